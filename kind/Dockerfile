@@ -1,0 +1,12 @@
+# The plugin and the webhook: one static binary, for whatever platform the engine runs.
+#   docker build -f kind/Dockerfile -t chipless .
+FROM docker.io/library/rust:1.95-bookworm AS build
+WORKDIR /chipless
+COPY Cargo.toml Cargo.lock build.rs README.md ./
+COPY kind kind
+COPY src src
+RUN kind/build-static /static-chipless
+
+FROM scratch
+COPY --from=build /static-chipless /chipless
+ENTRYPOINT ["/chipless"]

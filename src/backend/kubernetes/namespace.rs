@@ -1,0 +1,102 @@
+//! The namespace that a scenario has to itself.
+
+use k8s_openapi::api::core::v1 as core;
+use kube::{
+    Api, Client, ResourceExt,
+    api::{DeleteParams, ListParams, ObjectMeta, PostParams},
+    runtime::wait::{await_condition, conditions::is_deleted},
+};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{API_PATIENCE, eventually};
+use crate::{
+    backend::{Attempt, Error, runtime},
+    incluster::ADMISSION_LABEL,
+};
+
+/// Dropping it deletes it, and waits until its pods have given back their devices.
+pub struct Namespace {
+    pub name: String,
+    uid: String,
+    client: Client,
+}
+
+impl Namespace {
+    pub fn create(client: &Client, scenario: &str) -> Result<Self, Error> {
+        let stem: String = scenario
+            .to_lowercase()
+            .chars()
+            .filter(|c| c.is_ascii_alphanumeric() || *c == '-')
+            .take(30)
+            .collect();
+        let labels = [ADMISSION_LABEL, ("app.kubernetes.io/managed-by", "chipless")]
+            .map(|(key, value)| (key.into(), value.into()));
+        let metadata = ObjectMeta {
+            generate_name: Some(format!("chipless-{stem}-")),
+            labels: Some(labels.into()),
+            ..ObjectMeta::default()
+        };
+        // Cut short, this could leave behind a namespace whose name nobody knows.
+        let made =
+            runtime::to_the_end(runtime::within(API_PATIENCE, "create a namespace", async {
+                let namespace = core::Namespace { metadata, ..core::Namespace::default() };
+                Api::all(client.clone())
+                    .create(&PostParams::default(), &namespace)
+                    .await
+                    .trying_to("create a namespace")
+            }))?;
+        let namespace = Self {
+            name: made.name_any(),
+            uid: made.uid().unwrap_or_default(),
+            client: client.clone(),
+        };
+        runtime::interruptibly(wait_for_admission(client, &namespace.name))?;
+        Ok(namespace)
+    }
+
+    async fn delete(&self) -> Result<(), Error> {
+        let namespaces = Api::<core::Namespace>::all(self.client.clone());
+        namespaces.delete(&self.name, &DeleteParams::default()).await.trying_to("delete it")?;
+        // One second, not none: with none, a pod would be gone before its devices were free.
+        let pods = Api::<core::Pod>::namespaced(self.client.clone(), &self.name);
+        pods.delete_collection(&DeleteParams::default().grace_period(1), &ListParams::default())
+            .await
+            .trying_to("delete its pods")?;
+        await_condition(namespaces, &self.name, is_deleted(&self.uid))
+            .await
+            .map(drop)
+            .trying_to("see it go")
+    }
+}
+
+impl Drop for Namespace {
+    fn drop(&mut self) {
+        if let Err(error) =
+            runtime::to_the_end(runtime::within(API_PATIENCE, "see it go", self.delete()))
+        {
+            tracing::warn!("the namespace {} may be left over: {error}", self.name);
+        }
+    }
+}
+
+/// Waits until a trial pod passes through chipless's webhook.
+pub async fn wait_for_admission(client: &Client, namespace: &str) -> Result<(), Error> {
+    let container =
+        json!({"name": "trial", "image": "trial", "resources": {"limits": {"cpu": "1"}}});
+    let trial =
+        json!({"metadata": {"generateName": "trial-"}, "spec": {"containers": [container]}});
+    let trial = core::Pod::deserialize(trial).trying_to("describe a pod")?;
+    let (pods, dry_run) = (
+        Api::namespaced(client.clone(), namespace),
+        PostParams { dry_run: true, ..PostParams::default() },
+    );
+    eventually("get a pod admitted", async || {
+        let admitted = json!(pods.create(&dry_run, &trial).await.trying_to("create it")?);
+        match admitted["spec"]["containers"][0]["resources"]["limits"].get("cpu") {
+            None => Ok(()),
+            Some(_) => Err(Error::Environment("chipless's webhook is not called".into())),
+        }
+    })
+    .await
+}

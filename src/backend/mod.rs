@@ -1,0 +1,81 @@
+//! Where scenarios are played. The engine knows a backend only by these two traits.
+
+pub mod kind;
+pub mod kubernetes;
+pub mod runtime;
+pub mod sim;
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::{
+    observation::Observation,
+    scenario::{Action, Scenario},
+    units::Time,
+};
+
+pub trait Backend {
+    fn name(&self) -> &'static str;
+
+    /// Readies a cluster for one scenario. Dropping the driver cleans up after it.
+    fn start(&mut self, scenario: &Scenario, seed: u64) -> Result<Box<dyn Driver + '_>, Error>;
+}
+
+/// One scenario's hold on a cluster.
+pub trait Driver {
+    fn traits(&self) -> &Traits;
+
+    /// The time since the scenario began.
+    fn now(&self) -> Time;
+
+    /// Once this returns, the action's own effect is among the observations that are due.
+    fn act(&mut self, action: &Action) -> Result<(), Error>;
+
+    /// The next observation, or `None` once there are no more before `deadline`.
+    fn observe(&mut self, deadline: Time) -> Result<Option<Observation>, Error>;
+}
+
+/// What the engine and the reports must know of a driver.
+#[derive(Clone, Debug, Default)]
+pub struct Traits {
+    /// The deadline of a wait that gives none.
+    pub patience: Duration,
+    /// How late a change may be observed.
+    pub lag: Duration,
+    pub parts: Parts,
+    pub notes: Vec<String>,
+}
+
+/// Which parts of a run were the real software.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Parts {
+    pub real: Vec<String>,
+    pub fake: Vec<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The scenario needs what this backend lacks.
+    #[error("{0}")]
+    Unsupported(String),
+    /// The cluster refused something that the scenario gave it.
+    #[error("{0}")]
+    Refused(String),
+    /// The tools, the machine or the cluster failed, so nothing can be said of the scenario.
+    #[error("{0}")]
+    Environment(String),
+    #[error("interrupted")]
+    Interrupted,
+}
+
+/// Blames the environment for an error, saying what was being done.
+pub trait Attempt<T> {
+    fn trying_to(self, what: impl std::fmt::Display) -> Result<T, Error>;
+}
+
+impl<T, E: std::fmt::Display> Attempt<T> for Result<T, E> {
+    fn trying_to(self, what: impl std::fmt::Display) -> Result<T, Error> {
+        self.map_err(|error| Error::Environment(format!("could not {what}: {error}")))
+    }
+}

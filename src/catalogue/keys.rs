@@ -1,0 +1,31 @@
+//! The names of resources and labels that more than one module needs.
+
+pub const CPU: &str = "cpu";
+pub const MEMORY: &str = "memory";
+pub const PODS: &str = "pods";
+pub const TPU: &str = "google.com/tpu";
+pub const GPU: &str = "nvidia.com/gpu";
+pub const EFA: &str = "vpc.amazonaws.com/efa";
+pub const DEVICES: [&str; 3] = [TPU, GPU, EFA];
+
+pub const TPU_ACCELERATOR: &str = "cloud.google.com/gke-tpu-accelerator";
+pub const TPU_TOPOLOGY: &str = "cloud.google.com/gke-tpu-topology";
+pub const ACCELERATOR_COUNT: &str = "cloud.google.com/gke-accelerator-count";
+pub const GPU_ACCELERATOR: &str = "cloud.google.com/gke-accelerator";
+pub const NODE_POOL: &str = "cloud.google.com/gke-nodepool";
+pub const GKE_SPOT: &str = "cloud.google.com/gke-spot";
+pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
+pub const HOSTNAME: &str = "kubernetes.io/hostname";
+
+/// Opts a node in, and names the host of the fleet that it plays.
+pub const HOST: &str = "chipless.test/host";
+
+/// The labels that a real kubelet sets for itself.
+pub const SET_BY_KUBELET: [&str; 3] = [HOSTNAME, "kubernetes.io/arch", "kubernetes.io/os"];
+
+/// Whether a label says what a machine is, and not where it is or what it is for.
+pub fn describes_hardware(label: &str) -> bool {
+    [TPU_ACCELERATOR, TPU_TOPOLOGY, ACCELERATOR_COUNT, GPU_ACCELERATOR].contains(&label)
+        || ["/instance-type", "/machine-family", "/gke-gpu"].iter().any(|end| label.ends_with(end))
+        || label.starts_with("nvidia.com/gpu.")
+}

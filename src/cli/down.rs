@@ -1,0 +1,32 @@
+use clap::Args;
+
+use super::flags::{self, DEFAULT_CLUSTER};
+use crate::backend::kind::Record;
+
+/// Delete a cluster that chipless made
+#[derive(Args)]
+pub struct Down {
+    /// The cluster's name
+    #[arg(long, default_value = DEFAULT_CLUSTER, value_parser = flags::cluster_name)]
+    name: String,
+
+    /// Every cluster that chipless made, such as those that a killed run left
+    #[arg(long, conflicts_with = "name")]
+    all: bool,
+}
+
+impl Down {
+    pub fn run(self) -> anyhow::Result<()> {
+        let (doomed, others): (Vec<_>, Vec<_>) =
+            Record::all()?.into_iter().partition(|record| self.all || record.name == self.name);
+        if doomed.is_empty() {
+            tracing::info!("there is no such cluster to delete");
+            others.iter().for_each(|other| {
+                tracing::info!("`chipless down --name {}` deletes that one", other.name)
+            });
+        }
+        // One failure does not spare the rest.
+        let results: Vec<_> = doomed.iter().map(Record::delete).collect();
+        Ok(results.into_iter().collect::<Result<_, _>>()?)
+    }
+}

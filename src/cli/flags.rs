@@ -1,0 +1,145 @@
+//! Flags that several verbs share.
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
+
+use clap::{Args, builder::FalseyValueParser};
+
+use crate::{
+    backend::{
+        kind::{self, Engine},
+        kubernetes::Address,
+    },
+    fleet::Fleet,
+    input::{self, InputError},
+    manifest::is_dns_label,
+    scenario::{RayVersion, Scenario, Stack},
+    units::shell_word,
+};
+
+pub const DEFAULT_CLUSTER: &str = "chipless";
+
+#[derive(Args)]
+#[command(next_help_heading = "Software under test")]
+pub struct Software {
+    /// The release of Ray, in place of the scenario's or the default
+    #[arg(long, value_name = "VERSION")]
+    ray_version: Option<RayVersion>,
+
+    /// Run the image TO wherever a pod names FROM, with any tag if FROM has none
+    #[arg(long = "image", value_name = "FROM=TO", value_parser = swap)]
+    swaps: Vec<(String, String)>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Making a kind cluster")]
+pub struct Making {
+    /// The container engine [default: docker if it answers, else podman]
+    #[arg(long, env = "CHIPLESS_ENGINE")]
+    engine: Option<Engine>,
+
+    /// Use the node image from kind/offline/build, and no image registry
+    #[arg(long, env = "CHIPLESS_OFFLINE", value_parser = FalseyValueParser::new())]
+    offline: bool,
+
+    /// An image of chipless itself, in place of one made on the spot
+    #[arg(long, value_name = "IMAGE")]
+    plugin_image: Option<String>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "A cluster that is already up")]
+#[group(id = "existing", multiple = true)]
+pub struct Existing {
+    /// Its kubeconfig
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+
+    /// Its context, in that file or in your usual kubeconfig
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+}
+
+// `given` returns the flags as they would be typed again, for the command that replays a failure.
+
+impl Software {
+    pub fn given(&self) -> Vec<String> {
+        let swaps = self.swaps.iter().map(|(from, to)| flag("image", format!("{from}={to}")));
+        self.ray_version.iter().map(|version| flag("ray-version", version)).chain(swaps).collect()
+    }
+
+    pub fn swaps(&self) -> BTreeMap<String, String> {
+        self.swaps.iter().cloned().collect()
+    }
+
+    pub fn over(&self, stack: Stack) -> Stack {
+        Stack { ray: self.ray_version.clone().unwrap_or(stack.ray), ..stack }
+    }
+}
+
+impl Making {
+    pub fn given(&self) -> Vec<String> {
+        let engine = self.engine.map(|engine| flag("engine", engine.name()));
+        let image = self.plugin_image.as_ref().map(|image| flag("plugin-image", image));
+        [engine, self.offline.then(|| "--offline".into()), image].into_iter().flatten().collect()
+    }
+
+    pub fn options(&self, software: &Software) -> kind::Options {
+        kind::Options {
+            engine: self.engine,
+            offline: self.offline,
+            plugin_image: self.plugin_image.clone(),
+            swaps: software.swaps(),
+        }
+    }
+}
+
+impl Existing {
+    pub fn given(&self) -> Vec<String> {
+        let kubeconfig = self.kubeconfig.iter().map(|file| flag("kubeconfig", file.display()));
+        kubeconfig.chain(self.context.iter().map(|context| flag("context", context))).collect()
+    }
+
+    pub fn address(&self) -> Option<Address> {
+        let Self { kubeconfig, context } = self;
+        (kubeconfig.is_some() || context.is_some())
+            .then(|| Address { kubeconfig: kubeconfig.clone(), context: context.clone() })
+    }
+}
+
+/// The cluster that a fleet file, a scenario or a file of manifests needs. What had to be assumed goes to standard error.
+pub fn fleet_of(file: &Path) -> Result<(Fleet, Stack), InputError> {
+    let documents = input::read(file)?;
+    let (fleet, stack, notes) = match documents.iter().find(|document| Scenario::is_meant(document))
+    {
+        Some(_) => {
+            let scenario = Scenario::load(file)?;
+            (scenario.fleet, scenario.stack, scenario.assumptions)
+        }
+        None => Fleet::read_or_derive(file, documents)
+            .map(|(fleet, notes)| (fleet, Stack::default(), notes))?,
+    };
+    notes.iter().for_each(|note| tracing::info!("note: {note}"));
+    Ok((fleet, stack))
+}
+
+/// The name goes into host names, with `-control-plane` after it.
+pub fn cluster_name(name: &str) -> Result<String, &'static str> {
+    (is_dns_label(name) && name.len() <= 40)
+        .then(|| name.into())
+        .ok_or("use lower-case letters, digits and dashes, 40 at most")
+}
+
+fn flag(name: &str, value: impl ToString) -> String {
+    format!("--{name} {}", shell_word(&value.to_string()))
+}
+
+fn swap(text: &str) -> Result<(String, String), &'static str> {
+    let (from, to) = text
+        .split_once('=')
+        .filter(|(from, to)| !from.is_empty() && !to.is_empty())
+        .ok_or("write it as FROM=TO")?;
+    Ok((from.into(), to.into()))
+}

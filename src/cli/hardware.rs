@@ -1,0 +1,85 @@
+use clap::Args;
+use itertools::Itertools;
+
+use super::output::{print, table};
+use crate::{
+    catalogue::{Accelerator, Generation, Machine, Provider, keys},
+    input::{InputError, closest},
+};
+
+/// List the machine types, or the slices of a TPU generation
+#[derive(Args)]
+pub struct Hardware {
+    /// A TPU generation such as v6e, or part of a machine's or a GPU's name
+    filter: Option<String>,
+}
+
+impl Hardware {
+    pub fn run(self) -> anyhow::Result<()> {
+        let filter = self.filter.unwrap_or_default().to_lowercase();
+        if let Some(generation) =
+            Generation::ALL.into_iter().find(|generation| generation.to_string() == filter)
+        {
+            return print(slices(generation));
+        }
+        let matching = Machine::all().iter().filter(|machine| {
+            format!("{} {}", machine.name, accelerators(machine)).to_lowercase().contains(&filter)
+        });
+        match matching.collect_vec().as_slice() {
+            [] => {
+                let meant = closest(&filter, Machine::all().iter().map(|machine| &*machine.name));
+                let hint = meant.map_or("`chipless hardware` lists it all".into(), |meant| {
+                    format!("did you mean `{meant}`?")
+                });
+                Err(InputError::new(format!("no hardware matches `{filter}`: {hint}")).into())
+            }
+            found if filter.is_empty() => {
+                let generations = Generation::ALL.iter().join(", ");
+                print(format_args!(
+                    "{}\n`chipless hardware GENERATION` lists the slices of {generations}.\n",
+                    machines(found)
+                ))
+            }
+            found => print(machines(found)),
+        }
+    }
+}
+
+fn machines(machines: &[&Machine]) -> String {
+    let rows = machines.iter().map(|machine| {
+        let allocatable = machine.allocatable();
+        [
+            machine.name.clone(),
+            if machine.provider == Provider::Gke { "GKE" } else { "EKS" }.into(),
+            accelerators(machine),
+            machine.vcpus.to_string(),
+            (f64::from(machine.memory_mib) / 1024.0).to_string(),
+            format!("{}, {}", allocatable.get(keys::CPU), allocatable.get(keys::MEMORY)),
+        ]
+    });
+    table(["MACHINE TYPE", "CLOUD", "ACCELERATORS", "VCPU", "GIB", "ALLOCATABLE"], rows)
+}
+
+fn accelerators(machine: &Machine) -> String {
+    let efa = if machine.efa > 0 { format!(", {} x EFA", machine.efa) } else { String::new() };
+    match machine.accelerator {
+        Some(Accelerator::Tpu(host)) => format!("{} x TPU {}", host.chips, host.generation),
+        Some(Accelerator::Gpu(model, count)) => format!("{count} x {}{efa}", model.name),
+        None => "-".into(),
+    }
+}
+
+fn slices(generation: Generation) -> String {
+    let rows = generation.shapes().iter().map(|shape| {
+        let (chips, hosts) = (shape.topology.chips().to_string(), shape.hosts().to_string());
+        [
+            shape.topology.to_string(),
+            chips,
+            hosts,
+            shape.machine.name.clone(),
+            shape.host.label.into(),
+            shape.accelerator_type(),
+        ]
+    });
+    table(["TOPOLOGY", "CHIPS", "HOSTS", "MACHINE TYPE", "ACCELERATOR LABEL", "TYPE"], rows)
+}

@@ -1,0 +1,43 @@
+//! Progress and logs, on standard error.
+
+use std::fmt;
+
+use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::{
+    EnvFilter,
+    fmt::{FmtContext, FormatEvent, FormatFields, format::Writer},
+    registry::LookupSpan,
+};
+
+/// `CHIPLESS_LOG` takes a filter such as `chipless=debug`, and overrides `show_timeline`.
+pub fn start(show_timeline: bool) {
+    let default =
+        if show_timeline { "chipless=info" } else { "chipless=info,chipless::timeline=off" };
+    let filter = EnvFilter::try_from_env("CHIPLESS_LOG").unwrap_or_else(|_| default.into());
+    let logger = tracing_subscriber::fmt().log_internal_errors(false).with_writer(std::io::stderr);
+    logger.with_env_filter(filter).event_format(Plain).init();
+}
+
+/// The message alone, marked if it is a warning or an error.
+struct Plain;
+
+impl<S, N> FormatEvent<S, N> for Plain
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+    N: for<'a> FormatFields<'a> + 'static,
+{
+    fn format_event(
+        &self,
+        context: &FmtContext<'_, S, N>,
+        mut writer: Writer<'_>,
+        event: &Event<'_>,
+    ) -> fmt::Result {
+        match *event.metadata().level() {
+            Level::ERROR => write!(writer, "error: ")?,
+            Level::WARN => write!(writer, "warning: ")?,
+            _ => {}
+        }
+        context.format_fields(writer.by_ref(), event)?;
+        writeln!(writer)
+    }
+}

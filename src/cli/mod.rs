@@ -1,0 +1,71 @@
+//! The command line: one file for each verb.
+
+mod down;
+mod flags;
+mod hardware;
+mod logging;
+mod manifests;
+mod nodes;
+mod output;
+mod plugin;
+mod run;
+mod status;
+mod up;
+mod webhook;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::{backend, input::InputError};
+
+const INTERRUPTED: u8 = 130;
+
+/// Test Ray, KubeRay and training jobs on fake TPUs and GPUs.
+#[derive(Parser)]
+#[command(
+    version,
+    after_help = "Exit status: 0 passed, 1 a test failed, 2 bad input, 3 the environment is at fault."
+)]
+enum Chipless {
+    Run(run::Run),
+    Up(up::Up),
+    Status(status::Status),
+    Down(down::Down),
+    Nodes(nodes::Nodes),
+    Hardware(hardware::Hardware),
+    Manifests(manifests::Manifests),
+    Plugin(plugin::Plugin),
+    Webhook(webhook::Webhook),
+}
+
+/// Runs the command that the process was started with.
+pub fn main() -> ExitCode {
+    let command = Chipless::parse();
+    logging::start(matches!(&command, Chipless::Run(run) if run.shows_timeline()));
+    let done = |()| 0;
+    let status = match command {
+        Chipless::Run(verb) => verb.run(),
+        Chipless::Up(verb) => verb.run().map(done),
+        Chipless::Status(verb) => verb.run().map(done),
+        Chipless::Down(verb) => verb.run().map(done),
+        Chipless::Nodes(verb) => verb.run().map(done),
+        Chipless::Hardware(verb) => verb.run().map(done),
+        Chipless::Manifests(verb) => verb.run().map(done),
+        Chipless::Plugin(verb) => verb.run().map(done),
+        Chipless::Webhook(verb) => verb.run().map(done),
+    };
+    ExitCode::from(status.unwrap_or_else(|error| {
+        tracing::error!("{error:#}");
+        exit_status(&error)
+    }))
+}
+
+fn exit_status(error: &anyhow::Error) -> u8 {
+    match error.downcast_ref() {
+        Some(backend::Error::Interrupted) => INTERRUPTED,
+        Some(backend::Error::Refused(_) | backend::Error::Unsupported(_)) => 2,
+        _ if error.is::<InputError>() => 2,
+        _ => 3,
+    }
+}

@@ -1,0 +1,30 @@
+//! Results, on standard output.
+
+use std::{
+    fmt::Display,
+    io::{self, Write},
+};
+
+use anyhow::Context;
+use itertools::Itertools;
+
+/// Unlike `print!`, this does not panic when a reader such as `head` has had enough.
+pub fn print(text: impl Display) -> anyhow::Result<()> {
+    match write!(io::stdout().lock(), "{text}") {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("could not write to standard output"),
+    }
+}
+
+pub fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
+    let rows = std::iter::once(header.map(String::from)).chain(rows).collect_vec();
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0));
+    let line = |row: &[String; N]| {
+        row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}")).join("  ")
+    };
+    rows.iter().map(|row| line(row).trim_end().to_owned() + "\n").collect()
+}

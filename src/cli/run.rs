@@ -1,0 +1,144 @@
+use std::path::PathBuf;
+
+use anyhow::Context;
+use clap::{Args, ValueEnum};
+
+use super::{
+    INTERRUPTED,
+    flags::{Existing, Making, Software},
+    output::print,
+};
+use crate::{
+    backend::{Backend, kind::Kind, kubernetes::Cluster, runtime, sim::Sim},
+    engine,
+    input::InputError,
+    report::{self, Outcome, Report, Verdict},
+    scenario::Scenario,
+};
+
+/// Play scenario files, or folders of them
+#[derive(Args)]
+pub struct Run {
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+
+    /// Where to play them [default: sim, or kind on a cluster that is already up]
+    #[arg(long, short)]
+    backend: Option<BackendName>,
+
+    /// Decides sim's names, delays and ties. The same seed gives the same bytes
+    #[arg(long, default_value_t = 0, value_name = "N")]
+    seed: u64,
+
+    /// Write a JUnit report
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+
+    /// Write a JSON report
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+
+    /// Fail a scenario that the backend cannot play, and do not skip it
+    #[arg(long)]
+    no_skip: bool,
+
+    /// Show every event on standard error, as is always done on a real cluster
+    #[arg(long, short)]
+    verbose: bool,
+
+    #[command(flatten)]
+    software: Software,
+    #[command(flatten)]
+    making: Making,
+    #[command(flatten)]
+    existing: Existing,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum BackendName {
+    /// A model, in memory, on a virtual clock
+    Sim,
+    /// Real Kubernetes, KubeRay and Ray, with only the chips faked
+    Kind,
+}
+
+impl Run {
+    pub fn shows_timeline(&self) -> bool {
+        self.verbose || self.backend == Some(BackendName::Kind) || self.existing.address().is_some()
+    }
+
+    pub fn run(self) -> anyhow::Result<u8> {
+        // Everything is read first, so that a slow run does not end in a typo.
+        let scenarios: Vec<_> =
+            self.files()?.into_iter().map(|file| (Scenario::load(&file), file)).collect();
+        let mut backend = self.backend()?;
+        let mut report = Report::default();
+        let (bad, good): (Vec<_>, Vec<_>) =
+            scenarios.into_iter().partition(|(scenario, _)| scenario.is_err());
+        for (scenario, file) in
+            bad.into_iter().chain(good).take_while(|_| !runtime::was_interrupted())
+        {
+            let outcome = match scenario {
+                Ok(scenario) => self.play(scenario, backend.as_mut()),
+                Err(error) => Outcome::invalid(&file, backend.name(), self.seed, error.to_string()),
+            };
+            print(&outcome)?;
+            report.outcomes.push(outcome);
+        }
+        drop(backend);
+        print(format_args!("\n{report}"))?;
+        if let Some(path) = &self.json {
+            report::write_whole(path, &report.json())
+                .with_context(|| format!("could not write {}", path.display()))?;
+        }
+        if let Some(path) = &self.junit {
+            report::write_whole(path, &report.junit()?)
+                .with_context(|| format!("could not write {}", path.display()))?;
+        }
+        Ok(if runtime::was_interrupted() { INTERRUPTED } else { report.exit_status() })
+    }
+
+    fn files(&self) -> Result<Vec<PathBuf>, InputError> {
+        let mut files = Vec::new();
+        for path in &self.paths {
+            let found = if path.is_dir() { Scenario::files_in(path)? } else { vec![path.clone()] };
+            if found.is_empty() {
+                return Err(InputError::new(format!("there is no scenario in {}", path.display())));
+            }
+            files.extend(found);
+        }
+        Ok(files)
+    }
+
+    fn backend(&self) -> anyhow::Result<Box<dyn Backend>> {
+        let refuse = |message| Err(InputError::new(message).into());
+        let has_swaps = !self.software.swaps().is_empty();
+        match (self.backend, self.existing.address()) {
+            (Some(BackendName::Kind), None) => {
+                Ok(Box::new(Kind::new(self.making.options(&self.software))))
+            }
+            (Some(BackendName::Sim), Some(_)) => {
+                refuse("sim runs on no cluster: leave out --backend, or --kubeconfig and --context")
+            }
+            (_, Some(_)) if has_swaps => {
+                refuse("a cluster that is up has its images already: give --image to `chipless up`")
+            }
+            (_, Some(address)) => Ok(Box::new(Cluster::connect(&address)?)),
+            (_, None) => Ok(Box::new(Sim)),
+        }
+    }
+
+    fn play(&self, mut scenario: Scenario, backend: &mut dyn Backend) -> Outcome {
+        scenario.stack = self.software.over(scenario.stack);
+        let mut outcome = engine::play(&scenario, backend, self.seed);
+        if self.no_skip && outcome.verdict == Verdict::Skipped {
+            outcome.verdict = Verdict::Failed;
+        }
+        let mut flags = [self.software.given(), self.existing.given()].concat();
+        if self.backend == Some(BackendName::Kind) {
+            flags.extend(std::iter::once("--backend kind".into()).chain(self.making.given()));
+        }
+        outcome.replay.extend(flags.iter().map(|flag| format!(" {flag}")));
+        outcome
+    }
+}

@@ -1,0 +1,27 @@
+use std::{net::SocketAddr, path::PathBuf};
+
+use clap::Args;
+
+use crate::{
+    incluster::{self, webhook},
+    input,
+};
+
+/// Inside a cluster: admit pods as GKE would, and shrink them to fit
+#[derive(Args)]
+pub struct Webhook {
+    /// The images to swap, as `chipless manifests` writes them
+    #[arg(long, value_name = "FILE")]
+    images: PathBuf,
+
+    /// Where to serve
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8443")]
+    listen: SocketAddr,
+}
+
+impl Webhook {
+    pub fn run(self) -> anyhow::Result<()> {
+        let images = input::only(&self.images, &input::read(&self.images)?)?.parse()?;
+        incluster::run(async |client| webhook::serve(client, images, self.listen).await)
+    }
+}

@@ -1,0 +1,106 @@
+//! Whether a cluster has settled.
+
+use std::collections::BTreeMap;
+
+use crate::{
+    observation::{Change, Observation, Phase, Pod, Role, World},
+    units::{Name, Time},
+};
+
+const ROUNDS: u32 = 3;
+
+#[derive(Default)]
+pub struct Quiet {
+    last_change: Time,
+    /// For each autoscaler that has run at all, its rounds since the last change.
+    rounds: BTreeMap<Name, u32>,
+}
+
+/// What stands between a cluster and rest.
+#[derive(Debug, thiserror::Error)]
+pub enum Unrest {
+    #[error("pod {0} is still starting")]
+    PodStarting(Name),
+    #[error("pod {0} is still terminating")]
+    PodTerminating(Name),
+    #[error("actor {0} is still starting")]
+    ActorStarting(Name),
+    #[error("the autoscaler of {0} has finished {1} of {ROUNDS} rounds since the last change")]
+    TooFewRounds(Name, u32),
+    /// With no autoscaler to count rounds by, it takes until this time.
+    #[error("it is still changing")]
+    TooSoon(Time),
+}
+
+impl Unrest {
+    pub fn object(&self) -> Option<&Name> {
+        match self {
+            Self::PodStarting(name)
+            | Self::PodTerminating(name)
+            | Self::ActorStarting(name)
+            | Self::TooFewRounds(name, _) => Some(name),
+            Self::TooSoon(_) => None,
+        }
+    }
+}
+
+impl Quiet {
+    /// A change that is not `notable` would not be in the timeline either.
+    pub fn observe(&mut self, observation: &Observation, notable: bool) {
+        match &observation.change {
+            Change::Round(cluster) => *self.rounds.entry(cluster.clone()).or_default() += 1,
+            _ if notable => {
+                self.last_change = observation.at;
+                self.rounds.values_mut().for_each(|rounds| *rounds = 0);
+            }
+            _ => {}
+        }
+    }
+
+    /// Whether a cluster can take actors.
+    pub fn is_up(&self, world: &World, name: &Name) -> bool {
+        let has_autoscaler =
+            world.cluster(name).is_some_and(|cluster| cluster.autoscaling.is_some());
+        world
+            .head(name)
+            .is_some_and(|head| head.ready && head.is_live() && world.runs_ray(&head.name))
+            && (!has_autoscaler || self.rounds.contains_key(name))
+    }
+
+    pub fn unrest(&self, world: &World, now: Time) -> Option<Unrest> {
+        let too_recent = || {
+            world.clusters().find_map(|cluster| {
+                if cluster.autoscaling.is_some() && !cluster.suspended {
+                    let rounds = self.rounds.get(&cluster.name).copied().unwrap_or(0);
+                    (rounds < ROUNDS).then(|| Unrest::TooFewRounds(cluster.name.clone(), rounds))
+                } else {
+                    let until = self.last_change + ROUNDS * cluster.round_interval();
+                    (now < until).then_some(Unrest::TooSoon(until))
+                }
+            })
+        };
+        let actor_starting = || {
+            let (actor, _) =
+                world.clusters().find_map(|cluster| world.placeable_actor(&cluster.name))?;
+            Some(Unrest::ActorStarting(actor.name.clone()))
+        };
+        world
+            .pods()
+            .find_map(|pod| pod_unrest(world, pod))
+            .or_else(too_recent)
+            .or_else(actor_starting)
+    }
+}
+
+fn pod_unrest(world: &World, pod: &Pod) -> Option<Unrest> {
+    let has_left_ray = world.ray_node(&pod.name).is_some() && !world.runs_ray(&pod.name);
+    let is_up = pod.ready && (world.runs_ray(&pod.name) || !matches!(pod.role, Role::Head { .. }));
+    match pod.phase {
+        _ if pod.role == Role::Foreign => None,
+        _ if pod.terminating => Some(Unrest::PodTerminating(pod.name.clone())),
+        Phase::Pending | Phase::Running if !is_up && !has_left_ray => {
+            Some(Unrest::PodStarting(pod.name.clone()))
+        }
+        _ => None,
+    }
+}

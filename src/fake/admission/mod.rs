@@ -1,0 +1,109 @@
+//! What happens to a pod on its way in: what GKE would add, and what lets it run on a laptop.
+
+mod images;
+mod ray;
+mod tpu;
+
+pub use images::Images;
+use serde::Deserialize;
+use serde_json::{Value, json};
+pub use tpu::Replica;
+
+use super::stand_ins;
+use crate::{
+    catalogue::keys,
+    manifest::{PodSpec, Toleration, is_metered},
+    units::Labels,
+};
+
+/// A pod under admission: the parts that are read, and the JSON that is edited.
+pub struct Draft {
+    pub labels: Labels,
+    pub spec: PodSpec,
+    json: Value,
+}
+
+impl Draft {
+    pub fn new(json: Value) -> serde_json::Result<Self> {
+        let labels =
+            Option::<Labels>::deserialize(&json["metadata"]["labels"])?.unwrap_or_default();
+        Ok(Self { labels, spec: PodSpec::deserialize(&json["spec"])?, json })
+    }
+
+    /// The admitted pod. `replica` is for a Ray pod that asks for TPUs.
+    pub fn admit(mut self, images: &Images, replica: Option<&Replica>) -> Value {
+        self.use_stand_ins();
+        self.swap_images(images);
+        let requests = self.spec.requests();
+        for toleration in Toleration::implied_by(&requests)
+            .filter(|implied| !self.spec.tolerations.contains(implied))
+        {
+            push(&mut self.json["spec"]["tolerations"], json!(toleration));
+        }
+        if !requests.has(keys::TPU) && !requests.has(keys::GPU) {
+            self.prefer_the_system_host();
+        }
+        if self.is_ray() {
+            self.tame_ray();
+        }
+        if let Some(replica) = replica {
+            self.identify(replica);
+        }
+        self.json
+    }
+
+    fn use_stand_ins(&mut self) {
+        for (field, containers) in
+            [("containers", &self.spec.containers), ("initContainers", &self.spec.init_containers)]
+        {
+            for (index, container) in containers.iter().enumerate() {
+                for side in ["requests", "limits"] {
+                    let amounts = &mut self.json["spec"][field][index]["resources"][side];
+                    let mut kept = amounts.as_object().cloned().unwrap_or_default();
+                    kept.retain(|name, _| {
+                        is_metered(name) && name != keys::CPU && name != keys::MEMORY
+                    });
+                    // An extended resource's limit must equal its request.
+                    let stand_ins = stand_ins::of(&container.resources.requests());
+                    kept.extend(
+                        stand_ins.iter().map(|(name, amount)| (name.to_string(), json!(amount))),
+                    );
+                    *amounts = kept.into();
+                }
+            }
+        }
+    }
+
+    /// Where accelerator nodes have no taint, a head could otherwise take a worker's room.
+    fn prefer_the_system_host(&mut self) {
+        let system = json!({"key": keys::HOST, "operator": "In", "values": ["system"]});
+        let preferences = &mut self.json["spec"]["affinity"]["nodeAffinity"]["preferredDuringSchedulingIgnoredDuringExecution"];
+        push(preferences, json!({"weight": 100, "preference": {"matchExpressions": [system]}}));
+    }
+
+    /// Adds variables to a container, leaving any that it sets itself.
+    fn default_env(
+        &mut self,
+        container: usize,
+        variables: impl IntoIterator<Item = (&'static str, String)>,
+    ) {
+        for (name, value) in variables {
+            if self.spec.containers[container].env(name).is_none() {
+                push(
+                    &mut self.json["spec"]["containers"][container]["env"],
+                    json!({"name": name, "value": value}),
+                );
+            }
+        }
+    }
+}
+
+fn push(list: &mut Value, item: Value) {
+    match list {
+        Value::Array(items) => items.push(item),
+        absent => *absent = json!([item]),
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,139 @@
+//! What GKE's Ray add-on gives a pod that asks for TPUs.
+
+use itertools::{Itertools, iproduct};
+use serde_json::{Value, json};
+
+use super::{Draft, push};
+use crate::{
+    catalogue::{keys, stable_hex},
+    fake::Slot,
+    manifest::kuberay,
+    units::Name,
+};
+
+/// The same for the hosts of one replica, and for no other pod in any namespace.
+const REPLICA_KEY: &str = "chipless.test/replica";
+
+/// What admission must be told about a pod's replica.
+pub struct Replica {
+    pub namespace: String,
+    pub cluster: Name,
+    pub group: Name,
+    pub hosts: u32,
+    pub slot: Slot,
+}
+
+impl Draft {
+    /// The pod's place, if KubeRay has numbered it.
+    pub fn labelled_slot(&self) -> Option<Slot> {
+        let number = |label| self.labels.get(label)?.parse().ok();
+        Some(Slot {
+            replica: number(kuberay::REPLICA_INDEX)?,
+            host: number(kuberay::HOST_INDEX).unwrap_or(0),
+        })
+    }
+
+    pub(super) fn identify(&mut self, replica: &Replica) {
+        let name = replica.slot.tpu_name(&replica.group);
+        if self.labelled_slot().is_none() {
+            self.json["metadata"]["labels"][kuberay::GKE_REPLICA] = name.as_str().into();
+        }
+        if replica.hosts > 1 {
+            self.json["spec"]["hostname"] = replica.hostname(replica.slot).into();
+            self.json["spec"]["subdomain"] = replica.subdomain().into();
+            let name = self.labels.get(kuberay::REPLICA_NAME).map_or(name.as_str(), |name| name);
+            self.keep_to_one_slice(stable_hex(
+                &format!("{}/{}/{name}", replica.namespace, replica.cluster),
+                16,
+            ));
+        }
+        let containers = self
+            .spec
+            .containers
+            .iter()
+            .positions(|container| container.tpus().is_some())
+            .collect_vec();
+        for (process, &container) in (0..).zip(&containers) {
+            if self.spec.containers[container].env("TPU_DEVICE_PLUGIN_HOST_IP").is_none() {
+                let host_ip = json!({"name": "TPU_DEVICE_PLUGIN_HOST_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.hostIP"}}});
+                push(&mut self.json["spec"]["containers"][container]["env"], host_ip);
+            }
+            let is_multislice =
+                self.spec.containers[container].env("MEGASCALE_NUM_SLICES").is_some();
+            self.default_env(
+                container,
+                self.tpu_env(replica, process, containers.len() as u32, is_multislice),
+            );
+        }
+    }
+
+    /// Only tpu7x can run several TPU `processes` on a host, one to a container.
+    fn tpu_env(
+        &self,
+        replica: &Replica,
+        process: u32,
+        processes: u32,
+        is_multislice: bool,
+    ) -> Vec<(&'static str, String)> {
+        let slot = replica.slot;
+        let is_tpu7x = self
+            .spec
+            .node_selector
+            .get(keys::TPU_ACCELERATOR)
+            .is_some_and(|label| &**label == "tpu7x");
+        let hosts = (0..replica.hosts).map(|host| replica.address(Slot { host, ..slot }));
+        let mut env = vec![
+            ("TPU_WORKER_ID", (slot.host * processes + process).to_string()),
+            ("TPU_NAME", slot.tpu_name(&replica.group)),
+            ("TPU_DEVICE_PLUGIN_ADDR", "$(TPU_DEVICE_PLUGIN_HOST_IP):2112".into()),
+        ];
+        if replica.hosts > 1 {
+            env.push(("TPU_WORKER_HOSTNAMES", hosts.clone().join(",")));
+        }
+        if replica.hosts > 1 && is_tpu7x {
+            let addresses = iproduct!(hosts, 0..processes)
+                .map(|(host, process)| format!("{host}:{}", 8471 + process));
+            env.push(("TPU_PROCESS_ADDRESSES", addresses.format(",").to_string()));
+            env.push(("TPU_PROCESS_PORT", (8471 + process).to_string()));
+        }
+        if is_multislice {
+            let coordinator =
+                replica.address(Slot::default()) + if is_tpu7x { ":8081" } else { "" };
+            env.push(("MEGASCALE_SLICE_ID", slot.replica.to_string()));
+            env.push(("MEGASCALE_COORDINATOR_ADDRESS", coordinator));
+            env.push(("MEGASCALE_PORT", (8081 + process).to_string()));
+        }
+        env
+    }
+
+    /// Draws the pod to its siblings' node pool, and keeps it from any other replica's.
+    fn keep_to_one_slice(&mut self, replica: String) {
+        let term = |expressions: Value| json!({"labelSelector": {"matchExpressions": expressions}, "namespaceSelector": {}, "topologyKey": keys::NODE_POOL});
+        let is =
+            |operator: &str| json!({"key": REPLICA_KEY, "operator": operator, "values": [replica]});
+        let others = json!([{"key": REPLICA_KEY, "operator": "Exists"}, is("NotIn")]);
+        for (kind, term) in
+            [("podAffinity", term(json!([is("In")]))), ("podAntiAffinity", term(others))]
+        {
+            push(
+                &mut self.json["spec"]["affinity"][kind]["requiredDuringSchedulingIgnoredDuringExecution"],
+                term,
+            );
+        }
+        self.json["metadata"]["labels"][REPLICA_KEY] = replica.into();
+    }
+}
+
+impl Replica {
+    fn hostname(&self, slot: Slot) -> String {
+        format!("{}-{}-{}", self.group.to_lowercase(), slot.replica, slot.host)
+    }
+
+    fn subdomain(&self) -> String {
+        format!("{}-headless", self.cluster)
+    }
+
+    fn address(&self, slot: Slot) -> String {
+        format!("{}.{}", self.hostname(slot), self.subdomain())
+    }
+}

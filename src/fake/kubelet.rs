@@ -1,0 +1,30 @@
+//! The kubelet's part in handing out devices.
+
+use crate::{
+    catalogue::{Refusal, keys},
+    fleet::Host,
+    manifest::Template,
+    units::Name,
+};
+
+/// The devices that a pod gets on `host`, where `in_use` are taken, or its plugin's refusal.
+pub fn admit(host: &Host, template: &Template, in_use: &[&Name]) -> Result<Vec<Name>, Refusal> {
+    let mut granted = Vec::new();
+    for set in host.devices() {
+        let all = set.devices.iter().map(|device| device.id.clone());
+        let mut free: Vec<String> =
+            all.filter(|id| !in_use.iter().any(|used| ***used == **id)).collect();
+        // The plugin is asked once for each container, which matters only to the TPU plugin.
+        let shares = match set.resource {
+            keys::TPU => template.tpu_containers.iter().map(|&chips| chips as usize).collect(),
+            resource => vec![template.needs.requests.get(resource).units() as usize],
+        };
+        for count in shares.into_iter().filter(|&count| count > 0) {
+            let ids = set.prefer(&free, &[], count);
+            set.allocate(&ids)?;
+            free.retain(|id| !ids.contains(id));
+            granted.extend(ids.into_iter().map(Name::from));
+        }
+    }
+    Ok(granted)
+}

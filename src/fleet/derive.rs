@@ -1,0 +1,222 @@
+//! The fleet that manifests would need, for those who did not write one.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+
+use super::{Fleet, Host, Node, Pool};
+use crate::{
+    catalogue::{Accelerator, Generation, Hardware, Machine, Provider, Shape, Topology, keys},
+    input::{Document, InputError, Place},
+    manifest::{Needs, Operator, RayCluster, Requirement},
+    units::{Labels, Name, Resources},
+};
+
+/// A group gets hardware for this many replicas at most, unless it is told to run more.
+const REPLICA_CAP: u32 = 8;
+
+/// The pods of one group, or a head.
+struct Demand<'a> {
+    name: String,
+    needs: &'a Needs,
+    hosts: u32,
+    replicas: u32,
+    is_capped: bool,
+    place: &'a Place,
+}
+
+/// A fleet for every spec that the clusters will have, each with its source, and the assumptions behind it.
+pub fn derive(specs: &[(Arc<RayCluster>, Document)]) -> Result<(Fleet, Vec<String>), InputError> {
+    let (mut fleet, mut notes) = (Fleet::default(), Vec::new());
+    let system = first_node(Pool::system());
+    for demand in demands(specs) {
+        if system.obstacle(demand.needs, Resources::NONE).is_none() {
+            continue;
+        }
+        let name = (0..).map(|n| pool_name(&demand.name, n));
+        let mut free_names =
+            name.filter(|name| fleet.pools.iter().all(|pool| pool.spec.name != *name));
+        let pool = demand.pool(free_names.next().unwrap_or_default()).map_err(|why| {
+            demand.place.error(format!("no machine can hold the pods of `{}`: {why}", demand.name))
+        })?;
+        let cap = if demand.is_capped {
+            format!(", capped at {} replicas", demand.replicas)
+        } else {
+            String::new()
+        };
+        notes.push(format!("assumed the pool {}: {pool}{cap}", pool.spec.name));
+        fleet.add(pool).map_err(|message| demand.place.error(message))?;
+    }
+    Ok((fleet, notes))
+}
+
+fn demands(specs: &[(Arc<RayCluster>, Document)]) -> Vec<Demand<'_>> {
+    let mut all: Vec<(&Name, Demand<'_>)> = Vec::new();
+    for (cluster, document) in specs {
+        let place = document.near("spec.headGroupSpec").place();
+        let needs = &cluster.head.needs;
+        let head =
+            Demand { name: "head".into(), needs, hosts: 1, replicas: 1, is_capped: false, place };
+        let groups = cluster.groups.iter().enumerate().map(|(index, group)| {
+            let place =
+                document.list("spec.workerGroupSpecs").get(index).unwrap_or(document).place();
+            let replicas = group.max.min(REPLICA_CAP.max(group.desired_replicas()));
+            let (name, needs) = (group.name.to_string(), &group.template.needs);
+            Demand {
+                name,
+                needs,
+                hosts: group.hosts,
+                replicas,
+                is_capped: replicas < group.max,
+                place,
+            }
+        });
+        for demand in std::iter::once(head).chain(groups) {
+            let is_same = |(owner, other): &&mut (&Name, Demand<'_>)| {
+                (*owner, &other.name, other.needs, other.hosts)
+                    == (&cluster.name, &demand.name, demand.needs, demand.hosts)
+            };
+            match all.iter_mut().find(is_same) {
+                Some((_, earlier)) if earlier.replicas < demand.replicas => *earlier = demand,
+                Some(_) => {}
+                None => all.push((&cluster.name, demand)),
+            }
+        }
+    }
+    all.into_iter().map(|(_, demand)| demand).collect()
+}
+
+/// A valid pool name that ends in no number, so that no two pools' hosts can share a name.
+fn pool_name(group: &str, attempt: u32) -> Name {
+    let words = group.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let mut name = words.map(str::to_lowercase).join("-");
+    name.truncate(30);
+    let last_word = name.rsplit('-').next().unwrap_or_default();
+    if attempt > 0 {
+        format!("{name}-alt{attempt}").trim_start_matches('-').into()
+    } else if name == "system" || last_word.bytes().all(|byte| byte.is_ascii_digit()) {
+        format!("{name}-pool").trim_start_matches('-').into()
+    } else {
+        name.into()
+    }
+}
+
+fn first_node(pool: Pool) -> Node {
+    Host::new(pool.into(), 0, 0).node()
+}
+
+impl Demand<'_> {
+    /// The smallest hardware that fits, in the amount that is needed.
+    fn pool(&self, name: Name) -> Result<Pool, String> {
+        let sample = |hardware| first_node(self.dressed(Pool::of(name.clone(), hardware, 1)));
+        let all = self.candidates()?.into_iter().map(sample).collect_vec();
+        let selected =
+            all.iter().filter(|node| node.unmet_label(self.needs).is_none()).collect_vec();
+        let Some(node) =
+            selected.iter().find(|node| node.shortfall(self.needs, Resources::NONE).is_none())
+        else {
+            return Err(self.why_none_fits(&all, &selected));
+        };
+        let hardware = node.host.pool.hardware.clone();
+        let pods = u64::from(self.replicas) * u64::from(self.hosts);
+        let count = match hardware.hosts_per_slice() {
+            // A selector on the node pool names a single slice.
+            2.. if self.wanted(keys::NODE_POOL).is_some() => 1,
+            2.. if self.hosts > 1 => self.replicas.into(),
+            hosts => {
+                pods.div_ceil(self.needs.requests.times_in(&node.allocatable) * u64::from(hosts))
+            }
+        };
+        Ok(self.dressed(Pool::of(name, hardware, count.try_into().unwrap_or(u32::MAX))))
+    }
+
+    fn why_none_fits(&self, all: &[Node], selected: &[&Node]) -> String {
+        let largest = |node: &&&Node| {
+            let machine = node.host.pool.hardware.machine;
+            (
+                machine.accelerator_resource().is_some_and(|name| self.needs.requests.has(name)),
+                machine.vcpus,
+            )
+        };
+        if let Some(node) = selected.iter().max_by_key(largest)
+            && let Some(obstacle) = node.shortfall(self.needs, Resources::NONE)
+        {
+            return format!("on {}, {obstacle}", node.host.pool.hardware.machine.name);
+        }
+        match self
+            .requirements()
+            .find(|wanted| !all.iter().any(|node| wanted.is_met_by(&node.labels)))
+        {
+            Some(wanted) => format!("none has {wanted}"),
+            None => format!("none has all of {}", self.requirements().join(", ")),
+        }
+    }
+
+    /// Smallest first, and slices of `numOfHosts` hosts before others.
+    fn candidates(&self) -> Result<Vec<Hardware>, String> {
+        let mut all = self.shapes()?.into_iter().map(Hardware::from).collect_vec();
+        let others = Machine::all()
+            .iter()
+            .filter(|machine| !matches!(machine.accelerator, Some(Accelerator::Tpu(_))));
+        all.extend(others.map(|machine| Hardware { machine, shape: None }));
+        let prefers_eks = self.requirements().any(|wanted| wanted.key.contains("aws"));
+        all.sort_by_key(|hardware| {
+            let is_other_size = hardware.shape.is_some_and(|shape| shape.hosts() != self.hosts);
+            (
+                is_other_size,
+                (hardware.machine.provider == Provider::Eks) != prefers_eks,
+                hardware.size(),
+            )
+        });
+        Ok(all)
+    }
+
+    fn shapes(&self) -> Result<Vec<Shape>, String> {
+        let label = self.wanted(keys::TPU_ACCELERATOR);
+        let all = Generation::ALL.into_iter().flat_map(Generation::shapes).copied();
+        let labelled = all
+            .filter(|shape| {
+                label.map_or(!shape.host.is_legacy(), |label| shape.host.label == label)
+            })
+            .collect_vec();
+        let Some(topology) = self.wanted(keys::TPU_TOPOLOGY) else {
+            return Ok(labelled.into_iter().filter(|shape| shape.hosts() == self.hosts).collect());
+        };
+        let topology: Topology = topology.parse().map_err(|error| format!("{error}"))?;
+        if let (Some(_), Some(any)) = (label, labelled.first())
+            && labelled.iter().all(|shape| shape.topology != topology)
+        {
+            Shape::find(any.host.generation, topology, None).map_err(|error| error.to_string())?;
+        }
+        Ok(labelled.into_iter().filter(|shape| shape.topology == topology).collect())
+    }
+
+    /// Gives the pool whatever the pods select on that is not about hardware.
+    fn dressed(&self, mut pool: Pool) -> Pool {
+        pool.spec.spot = self.wanted(keys::GKE_SPOT) == Some("true");
+        let given = first_node(pool.clone()).labels;
+        let unmet = self.requirements().filter(|wanted| !wanted.is_met_by(&given));
+        let adopted =
+            unmet.filter(|wanted| !keys::describes_hardware(&wanted.key)).filter_map(|wanted| {
+                let value = match wanted.operator {
+                    Operator::In => wanted.values.first()?.clone(),
+                    Operator::Exists => "true".into(),
+                    _ => return None,
+                };
+                Some((wanted.key.clone(), value))
+            });
+        pool.spec.labels = adopted.collect::<Labels>();
+        pool
+    }
+
+    fn requirements(&self) -> impl Iterator<Item = &Requirement> {
+        self.needs.selector.iter().chain(self.needs.affinity.first().into_iter().flatten())
+    }
+
+    fn wanted(&self, label: &str) -> Option<&str> {
+        let wanted = self
+            .requirements()
+            .find(|wanted| &*wanted.key == label && wanted.operator == Operator::In)?;
+        wanted.values.first().map(|value| &**value)
+    }
+}

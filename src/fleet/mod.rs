@@ -1,0 +1,158 @@
+//! Pools of machines, the nodes that they amount to, and what fits on those.
+
+mod derive;
+mod host;
+mod node;
+mod pool;
+
+use std::{path::Path, sync::Arc};
+
+pub use derive::derive;
+pub use host::Host;
+pub use node::{Node, Obstacle};
+pub use pool::{Pool, PoolSpec};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::{
+    input::{self, Document, InputError},
+    manifest::Manifest,
+};
+
+/// The `apiVersion` of chipless's own files.
+pub const API_VERSION: &str = "chipless.test/v1";
+
+const MAX_HOSTS: u64 = 200_000;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Fleet {
+    pub pools: Vec<Arc<Pool>>,
+}
+
+/// Only to refuse unknown fields; the pools are read one by one, for their places.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[expect(dead_code, reason = "the fields are declared to be checked, not read")]
+struct Outline {
+    api_version: Option<String>,
+    kind: Option<String>,
+    metadata: Option<Metadata>,
+    pools: Vec<PoolSpec>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Metadata {
+    pub name: Option<String>,
+    #[expect(dead_code, reason = "for people to read in the file")]
+    description: Option<String>,
+}
+
+impl Fleet {
+    /// From a `Fleet` document, or from the `fleet` of a scenario.
+    pub fn read(document: &Document) -> Result<Self, InputError> {
+        if document.get("kind").is_some() {
+            expect_kind(document, "Fleet")?;
+        }
+        document.parse::<Outline>()?;
+        let mut fleet = Self::default();
+        for pool in document.list("pools") {
+            fleet.add(Pool::read(pool)?).map_err(|message| pool.error(message))?;
+        }
+        Ok(fleet)
+    }
+
+    /// From a file that holds one fleet and nothing else.
+    pub fn load(path: &Path) -> Result<Self, InputError> {
+        Self::read_file(path, &input::read(path)?)
+    }
+
+    fn read_file(path: &Path, documents: &[Document]) -> Result<Self, InputError> {
+        let document = input::only(path, documents)?;
+        expect_kind(document, "Fleet")?;
+        Self::read(document)
+    }
+
+    /// From a fleet file, or derived from a file of manifests, with what that assumed.
+    pub fn read_or_derive(
+        path: &Path,
+        documents: Vec<Document>,
+    ) -> Result<(Self, Vec<String>), InputError> {
+        let is_ours = |document: &Document| {
+            document.get("pools").is_some()
+                || document.get("kind").and_then(Document::as_str) == Some("Fleet")
+        };
+        if documents.iter().any(is_ours) {
+            return Ok((Self::read_file(path, &documents)?, Vec::new()));
+        }
+        let mut specs = Vec::new();
+        for document in documents {
+            let manifest = Manifest::new(document)?;
+            specs.extend(manifest.ray_cluster.map(|cluster| (cluster, manifest.document)));
+        }
+        if specs.is_empty() {
+            return Err(InputError::new(format!(
+                "{} holds neither a Fleet nor a RayCluster",
+                path.display()
+            )));
+        }
+        derive(&specs)
+    }
+
+    /// As a `Fleet` document.
+    pub fn to_value(&self) -> Value {
+        let pools: Vec<_> = self.pools.iter().map(|pool| &pool.spec).collect();
+        json!({"apiVersion": API_VERSION, "kind": "Fleet", "pools": pools})
+    }
+
+    /// The system host, then every host of every pool.
+    pub fn hosts(&self) -> impl Iterator<Item = Host> {
+        std::iter::once(Arc::new(Pool::system()))
+            .chain(self.pools.iter().cloned())
+            .flat_map(Host::all_of)
+    }
+
+    pub fn host(&self, name: &str) -> Option<Host> {
+        self.hosts().find(|host| &*host.name == name)
+    }
+
+    /// The hosts of the pools, the system host aside.
+    pub fn size(&self) -> u64 {
+        self.pools.iter().map(|pool| pool.hosts()).sum()
+    }
+
+    fn add(&mut self, pool: Pool) -> Result<(), String> {
+        // Hosts and slices are named by adding numbers to their pool's name.
+        let extends = |long: &str, short: &str| {
+            let rest = long.strip_prefix(short);
+            rest.is_some_and(|rest| {
+                rest.split('-').enumerate().all(|(n, part)| match n {
+                    0 => part.is_empty(),
+                    _ => part.parse::<u32>().is_ok(),
+                })
+            })
+        };
+        let (name, mut others) =
+            (&*pool.spec.name, self.pools.iter().map(|other| &*other.spec.name));
+        if let Some(other) = others.find(|other| extends(name, other) || extends(other, name)) {
+            return Err(format!(
+                "the hosts of the pools `{other}` and `{name}` could have the same names: rename one"
+            ));
+        }
+        if self.size() + pool.hosts() > MAX_HOSTS {
+            return Err(format!("this pool takes the fleet past the limit of {MAX_HOSTS} hosts"));
+        }
+        self.pools.push(pool.into());
+        Ok(())
+    }
+}
+
+/// Checks the `apiVersion` and `kind` of one of chipless's own documents.
+pub fn expect_kind(document: &Document, kind: &str) -> Result<(), InputError> {
+    for (field, wanted) in [("kind", kind), ("apiVersion", API_VERSION)] {
+        if document.get(field).and_then(Document::as_str) != Some(wanted) {
+            return Err(document.near(field).error(format!("expected `{field}: {wanted}`")));
+        }
+    }
+    Ok(())
+}

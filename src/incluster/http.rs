@@ -1,0 +1,48 @@
+use std::convert::Infallible;
+
+use hyper::{
+    Request, Response, StatusCode, body::Incoming, header::CONTENT_TYPE, server::conn::http1,
+    service::service_fn,
+};
+use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite};
+
+pub struct Reply {
+    status: StatusCode,
+    content_type: &'static str,
+    body: String,
+}
+
+impl Reply {
+    pub fn ok(content_type: &'static str, body: String) -> Self {
+        Self { status: StatusCode::OK, content_type, body }
+    }
+
+    pub fn text(status: StatusCode, text: impl std::fmt::Display) -> Self {
+        Self { status, content_type: "text/plain", body: format!("{text}\n") }
+    }
+}
+
+/// Answers the requests on one connection until the client is done.
+pub async fn converse<F: Future<Output = Reply>>(
+    connection: impl AsyncRead + AsyncWrite + Unpin,
+    answer: impl Fn(Request<Incoming>) -> F,
+) {
+    let service = service_fn(|request| {
+        let reply = answer(request);
+        async move {
+            let Reply { status, content_type, body } = reply.await;
+            let mut response = Response::new(body);
+            *response.status_mut() = status;
+            response
+                .headers_mut()
+                .insert(CONTENT_TYPE, hyper::header::HeaderValue::from_static(content_type));
+            Ok::<_, Infallible>(response)
+        }
+    });
+    if let Err(error) =
+        http1::Builder::new().serve_connection(TokioIo::new(connection), service).await
+    {
+        tracing::debug!("a connection ended badly: {error}");
+    }
+}

@@ -1,0 +1,71 @@
+use std::{collections::BTreeMap, path::Path};
+
+use serde_json::json;
+
+use crate::{
+    catalogue::stable_hex,
+    fake::admission::Images,
+    fleet::Fleet,
+    input::{self, InputError},
+    scenario::Stack,
+};
+
+pub const NAMESPACE: &str = "chipless-system";
+
+/// Opts a namespace in to admission.
+pub const ADMISSION_LABEL: (&str, &str) = ("chipless.test/admission", "enabled");
+
+/// What chipless is on one cluster. It is kept there, in a ConfigMap.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Installation {
+    pub fleet: Fleet,
+    pub stack: Stack,
+    pub images: Images,
+    /// How chipless made the cluster, in words. Absent if someone else did, and chose the operator.
+    pub origin: Option<String>,
+}
+
+impl Installation {
+    pub const CONFIG_MAP: &str = "chipless";
+
+    pub fn new(fleet: Fleet, stack: Stack, swaps: BTreeMap<String, String>) -> Self {
+        let images = Images { ray: format!("rayproject/ray:{}", stack.ray), swaps };
+        Self { fleet, stack, images, origin: None }
+    }
+
+    pub fn from_config_map(data: &BTreeMap<String, String>) -> Result<Self, InputError> {
+        let document = |name: &str| {
+            let documents =
+                input::parse(Path::new(name), data.get(name).cloned().unwrap_or_default())?;
+            input::only(Path::new(name), &documents).cloned()
+        };
+        Ok(Self {
+            fleet: Fleet::read(&document("fleet.json")?)?,
+            stack: document("stack.json")?.parse()?,
+            images: document("images.json")?.parse()?,
+            origin: data.get("origin").cloned(),
+        })
+    }
+
+    /// All that has to be applied, as YAML.
+    pub fn manifests(&self, plugin_image: &str) -> String {
+        let files = [
+            ("fleet.json", self.fleet.to_value()),
+            ("stack.json", json!(self.stack)),
+            ("images.json", json!(self.images)),
+        ];
+        let mut data: BTreeMap<_, _> =
+            files.into_iter().map(|(name, content)| (name, content.to_string())).collect();
+        data.extend(self.origin.clone().map(|origin| ("origin", origin)));
+        // A JSON string is a YAML string, whatever is in it.
+        let data: String =
+            data.iter().map(|(name, text)| format!("  {name}: {}\n", json!(text))).collect();
+
+        let workloads =
+            [include_str!("../../kind/plugin.yaml"), include_str!("../../kind/webhook.yaml")]
+                .join("---\n")
+                .replace("SETTINGS_DIGEST", &stable_hex(&data, 16))
+                .replace("\"PLUGIN_IMAGE\"", &json!(plugin_image).to_string());
+        format!("{}data:\n{data}---\n{workloads}", include_str!("../../kind/settings.yaml"))
+    }
+}

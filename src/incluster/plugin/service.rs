@@ -1,0 +1,81 @@
+//! The five calls of the device plugin API, answered from the catalogue.
+
+use std::sync::Arc;
+
+use futures::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
+use tonic::{Request, Response};
+
+use super::{api::*, status::Status};
+use crate::catalogue::DeviceSet;
+
+pub const OPTIONS: Options =
+    Options { pre_start_required: false, get_preferred_allocation_available: true };
+
+type Reply<T> = Result<Response<T>, tonic::Status>;
+
+pub struct Service {
+    pub set: DeviceSet,
+    pub status: Arc<Status>,
+}
+
+#[tonic::async_trait]
+impl device_plugin_server::DevicePlugin for Service {
+    type ListAndWatchStream = BoxStream<'static, Result<DeviceList, tonic::Status>>;
+
+    async fn get_device_plugin_options(&self, _: Request<Empty>) -> Reply<Options> {
+        Ok(OPTIONS.into())
+    }
+
+    async fn list_and_watch(&self, _: Request<Empty>) -> Reply<Self::ListAndWatchStream> {
+        let devices = self.set.devices.iter().map(|device| Device {
+            id: device.id.clone(),
+            health: "Healthy".into(),
+            topology: device.numa_node.map(|id| Topology { nodes: vec![NumaNode { id }] }),
+        });
+        // The kubelet takes the end of the stream for the end of the plugin.
+        Ok(stream::iter([Ok(DeviceList { devices: devices.collect() })])
+            .chain(stream::pending())
+            .boxed()
+            .into())
+    }
+
+    async fn get_preferred_allocation(
+        &self,
+        request: Request<PreferenceRequest>,
+    ) -> Reply<DeviceIdsByContainer> {
+        let containers = request.get_ref().containers.iter().map(|wish| DeviceIds {
+            ids: self.set.prefer(
+                &wish.available,
+                &wish.must_include,
+                wish.size.try_into().unwrap_or(0),
+            ),
+        });
+        Ok(DeviceIdsByContainer { containers: containers.collect() }.into())
+    }
+
+    async fn allocate(&self, request: Request<DeviceIdsByContainer>) -> Reply<AllocateResponse> {
+        let grants =
+            request.get_ref().containers.iter().map(|container| self.set.allocate(&container.ids));
+        let grants: Result<Vec<_>, _> = grants.collect();
+        self.status.count_allocation(self.set.resource, grants.is_ok());
+        let grants =
+            grants.map_err(|refusal| tonic::Status::invalid_argument(refusal.to_string()))?;
+        let fake = |container_path| DeviceFile {
+            container_path,
+            host_path: "/dev/null".into(),
+            permissions: "mrw".into(),
+        };
+        let containers = grants.into_iter().map(|grant| ContainerGrant {
+            envs: grant.env,
+            devices: grant.files.into_iter().map(fake).collect(),
+        });
+        Ok(AllocateResponse { containers: containers.collect() }.into())
+    }
+
+    async fn pre_start_container(&self, _: Request<DeviceIds>) -> Reply<Empty> {
+        Ok(Empty {}.into())
+    }
+}

@@ -1,0 +1,149 @@
+//! Serves admission to an API server.
+
+use std::{net::SocketAddr, sync::Arc};
+
+use anyhow::Context;
+use http_body_util::{BodyExt, Limited};
+use hyper::{Method, Request, StatusCode, body::Incoming};
+use k8s_openapi::{ByteString, api::admissionregistration::v1::MutatingWebhookConfiguration};
+use kube::{
+    Api, Client,
+    api::{DynamicObject, ListParams, Patch, PatchParams},
+    core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview},
+};
+use serde_json::json;
+use tokio::net::TcpListener;
+use tokio_rustls::{
+    TlsAcceptor,
+    rustls::{ServerConfig, crypto::ring},
+};
+
+use super::{
+    NAMESPACE,
+    http::{self, Reply},
+};
+use crate::{
+    backend::kubernetes::objects,
+    catalogue::keys,
+    fake::{
+        Slot,
+        admission::{Draft, Images, Replica},
+    },
+    manifest::kuberay,
+};
+
+const MAX_REVIEW_BYTES: usize = 8 << 20;
+
+struct Webhook {
+    client: Client,
+    images: Images,
+}
+
+pub async fn serve(client: Client, images: Images, address: SocketAddr) -> anyhow::Result<()> {
+    let tls = certify(&client).await.context("could not publish the webhook's certificate")?;
+    let listener = TcpListener::bind(address)
+        .await
+        .with_context(|| format!("could not listen on {address}"))?;
+    let webhook = Arc::new(Webhook { client, images });
+    tracing::info!("admitting pods on {address}");
+    loop {
+        let (handshake, webhook) = (tls.accept(listener.accept().await?.0), webhook.clone());
+        tokio::spawn(async move {
+            if let Ok(connection) = handshake.await {
+                http::converse(connection, |request| webhook.answer(request)).await;
+            }
+        });
+    }
+}
+
+/// Makes a key that never leaves this process, and has the API server trust it.
+#[allow(deprecated, reason = "ring is the provider that kube uses")]
+async fn certify(client: &Client) -> anyhow::Result<TlsAcceptor> {
+    let identity =
+        rcgen::generate_simple_self_signed([format!("chipless-webhook.{NAMESPACE}.svc")])?;
+    let bundle = ByteString(identity.cert.pem().into());
+    let patch = Patch::Strategic(
+        json!({"webhooks": [{"name": "pods.chipless.test", "clientConfig": {"caBundle": bundle}}]}),
+    );
+    Api::<MutatingWebhookConfiguration>::all(client.clone())
+        .patch("chipless", &PatchParams::default(), &patch)
+        .await?;
+    let config = ServerConfig::builder_with_provider(ring::default_provider().into())
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_single_cert(vec![identity.cert.into()], identity.signing_key.into())?;
+    Ok(Arc::new(config).into())
+}
+
+impl Webhook {
+    async fn answer(&self, request: Request<Incoming>) -> Reply {
+        if request.method() != Method::POST {
+            return Reply::text(StatusCode::OK, "ok");
+        }
+        match self.review(request).await {
+            Ok(review) => Reply::ok("application/json", review),
+            Err(error) => Reply::text(StatusCode::BAD_REQUEST, error),
+        }
+    }
+
+    async fn review(&self, request: Request<Incoming>) -> anyhow::Result<String> {
+        let body = Limited::new(request.into_body(), MAX_REVIEW_BYTES)
+            .collect()
+            .await
+            .map_err(anyhow::Error::from_boxed)?;
+        let review: AdmissionReview<DynamicObject> = serde_json::from_slice(&body.to_bytes())?;
+        let request: AdmissionRequest<DynamicObject> = review.try_into()?;
+        let response = match self.patch(&request).await {
+            Ok(patch) => AdmissionResponse::from(&request).with_patch(patch)?,
+            Err(error) => AdmissionResponse::from(&request).deny(format!("{error:#}")),
+        };
+        Ok(serde_json::to_string(&response.into_review())?)
+    }
+
+    async fn patch(
+        &self,
+        request: &AdmissionRequest<DynamicObject>,
+    ) -> anyhow::Result<json_patch::Patch> {
+        let pod =
+            serde_json::to_value(request.object.as_ref().context("the request holds no pod")?)?;
+        let draft = Draft::new(pod.clone())?;
+        let replica = match draft.is_ray() && draft.spec.requests().has(keys::TPU) {
+            true => {
+                Some(self.replica(&draft, request.namespace.as_deref().unwrap_or_default()).await?)
+            }
+            false => None,
+        };
+        Ok(json_patch::diff(&pod, &draft.admit(&self.images, replica.as_ref())))
+    }
+
+    /// Both reads go to the API server, since a cache that lags gives two pods one worker id.
+    async fn replica(&self, draft: &Draft, namespace: &str) -> anyhow::Result<Replica> {
+        let label = |key| draft.labels.get(key).cloned().unwrap_or_default();
+        let (cluster, group) = (label(kuberay::CLUSTER), label(kuberay::GROUP));
+        let owner = objects::ray_clusters(&self.client, namespace).get_opt(&cluster).await?;
+        let owner = owner.as_ref().map(objects::ray_cluster).transpose()?;
+        let hosts =
+            owner.as_ref().and_then(|owner| owner.group(&group)).map_or(1, |group| group.hosts);
+        let slot = match draft.labelled_slot() {
+            Some(slot) => slot,
+            None => {
+                let selector = format!("{}={cluster},{}={group}", kuberay::CLUSTER, kuberay::GROUP);
+                let siblings = objects::pods(&self.client, Some(namespace))
+                    .list(&ListParams::default().labels(&selector))
+                    .await?;
+                let live = siblings
+                    .iter()
+                    .filter_map(|pod| objects::pod(pod, namespace))
+                    .filter(|pod| pod.is_live());
+                let taken = live.filter_map(|pod| {
+                    Some(Slot {
+                        replica: pod.worker()?.replica_index?,
+                        host: pod.worker()?.worker_id?,
+                    })
+                });
+                Slot::first_free(taken, hosts)
+            }
+        };
+        Ok(Replica { namespace: namespace.into(), cluster, group, hosts, slot })
+    }
+}

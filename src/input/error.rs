@@ -1,0 +1,84 @@
+use std::{fmt, ops::Range, path::PathBuf, sync::Arc};
+
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+
+#[derive(Debug)]
+pub(super) struct Source {
+    pub path: PathBuf,
+    pub text: String,
+}
+
+/// A stretch of a file.
+#[derive(Clone, Debug)]
+pub struct Place {
+    pub(super) source: Arc<Source>,
+    pub(super) bytes: Range<usize>,
+}
+
+impl Place {
+    pub fn path(&self) -> &std::path::Path {
+        &self.source.path
+    }
+
+    pub fn line(&self) -> usize {
+        self.source.text.bytes().take(self.bytes.start).filter(|&byte| byte == b'\n').count() + 1
+    }
+
+    pub fn error(&self, message: impl fmt::Display) -> InputError {
+        InputError { message: message.to_string(), place: Some(self.clone()) }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.path().display(), self.line())
+    }
+}
+
+/// A file that cannot be read, or that asks for something impossible. It prints with the line at
+/// fault.
+#[derive(Clone, Debug)]
+pub struct InputError {
+    message: String,
+    place: Option<Place>,
+}
+
+impl InputError {
+    pub(crate) fn new(message: impl fmt::Display) -> Self {
+        Self { message: message.to_string(), place: None }
+    }
+
+    /// Blames `place`, unless a more exact one is known.
+    pub(crate) fn or_at(mut self, place: &Place) -> Self {
+        self.place.get_or_insert_with(|| place.clone());
+        self
+    }
+}
+
+impl std::error::Error for InputError {}
+
+impl fmt::Display for InputError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Some(Place { source, bytes }) = &self.place else {
+            return f.write_str(&self.message);
+        };
+        let text = &source.text;
+        let start = text.floor_char_boundary(bytes.start);
+        let line_end = text[start..].find(['\r', '\n']).map_or(text.len(), |length| start + length);
+        let end = text.floor_char_boundary(bytes.end).clamp(start, line_end);
+        let snippet = Snippet::source(text)
+            .path(source.path.to_string_lossy())
+            .annotation(AnnotationKind::Primary.span(start..end));
+        let report = Level::ERROR.no_name().primary_title(&self.message).element(snippet);
+        f.write_str(&Renderer::plain().render(&[report]))
+    }
+}
+
+/// The option that `word` is most likely a misspelling of.
+pub fn closest<'a>(word: &str, options: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let likeness = |option: &str| {
+        strsim::normalized_damerau_levenshtein(&word.to_lowercase(), &option.to_lowercase())
+    };
+    let scored = options.into_iter().map(|option| (likeness(option), option));
+    scored.filter(|(score, _)| *score >= 0.6).max_by(|a, b| a.0.total_cmp(&b.0)).map(|best| best.1)
+}

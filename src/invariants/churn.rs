@@ -1,0 +1,86 @@
+//! `bounded-churn`.
+
+use std::collections::BTreeMap;
+
+use super::{Findings, Invariant, findings::Breach};
+use crate::{
+    observation::{ActorState, Author, Change, Pod, Role, World},
+    units::{Name, some_of},
+};
+
+const REPLACEMENTS: usize = 3;
+
+/// A pod that is created after one of its group has left is taken for that one's replacement.
+#[derive(Default)]
+pub struct Churn {
+    /// For each replacement, the pods before it, oldest first.
+    forebears: BTreeMap<Name, Vec<Name>>,
+    /// For each group, the lines of pods that have ended and not been continued.
+    vacancies: BTreeMap<String, Vec<Vec<Name>>>,
+}
+
+impl Churn {
+    pub fn observe(&mut self, before: &World, change: &Change, findings: &mut Findings) {
+        match change {
+            Change::Cluster(_, Author::Step) | Change::Node(_) | Change::NodeGone(_) => {
+                self.forget()
+            }
+            // An actor that restarts is the same demand as before.
+            Change::Actor(actor) => {
+                let was_wanted =
+                    before.actor(&actor.name).is_some_and(|old| old.state != ActorState::Dead);
+                if was_wanted == (actor.state == ActorState::Dead) {
+                    self.forget();
+                }
+            }
+            Change::Pod(pod) => match before.pod(&pod.name) {
+                None => self.arrive(pod, findings),
+                Some(old) if old.is_live() && !pod.is_live() => self.leave(pod),
+                Some(_) => {}
+            },
+            Change::PodGone(name) => before
+                .pod(name)
+                .filter(|pod| pod.is_live())
+                .into_iter()
+                .for_each(|pod| self.leave(pod)),
+            _ => {}
+        }
+    }
+
+    fn forget(&mut self) {
+        self.forebears.clear();
+        self.vacancies.clear();
+    }
+
+    fn leave(&mut self, pod: &Pod) {
+        let Some(group) = group_of(pod) else { return };
+        let mut line = self.forebears.remove(&pod.name).unwrap_or_default();
+        line.push(pod.name.clone());
+        self.vacancies.entry(group).or_default().push(line);
+    }
+
+    fn arrive(&mut self, pod: &Pod, findings: &mut Findings) {
+        let Some(group) = group_of(pod) else { return };
+        let line = self.vacancies.get_mut(&group).and_then(Vec::pop).unwrap_or_default();
+        let breach = (line.len() >= REPLACEMENTS).then(|| Breach {
+            objects: line.iter().cloned().chain([pod.name.clone()]).collect(),
+            expected: format!(
+                "no pod of {group} to be replaced {REPLACEMENTS} times while nothing else changes"
+            ),
+            seen: format!("{} follows {}", pod.name, some_of(&line)),
+        });
+        if findings.judge(Invariant::BoundedChurn, breach) {
+            self.forebears.insert(pod.name.clone(), line);
+        } else {
+            self.forget();
+        }
+    }
+}
+
+fn group_of(pod: &Pod) -> Option<String> {
+    match &pod.role {
+        Role::Head { cluster } => Some(format!("the head of {cluster}")),
+        Role::Worker(worker) => Some(worker.group.to_string()),
+        Role::Other | Role::Foreign => None,
+    }
+}

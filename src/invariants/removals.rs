@@ -1,0 +1,200 @@
+//! `busy-hosts-kept` and `no-early-scale-down`, and the causes of removals that they rest on.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use super::{Findings, Invariant, Violation, findings::Breach, idleness::Idleness};
+use crate::{
+    manifest::{Group, GroupId},
+    observation::{Change, Observation, Phase, Pod, RayNodeState, Worker, World},
+    units::{Name, Span, Time, some_of},
+};
+
+/// How long after one host its siblings may still go, and shift the blame.
+const SIBLINGS_FOLLOW_WITHIN: Duration = Duration::from_secs(30);
+
+type ReplicaId = (GroupId, Name);
+
+pub struct Removals {
+    lag: Duration,
+    /// Pods that still exist, but whose removal has begun.
+    leaving: BTreeMap<GroupId, BTreeSet<Name>>,
+    episodes: BTreeMap<ReplicaId, Episode>,
+    /// Early scale-downs, held back in case the same event turns out to take a busy host.
+    suspects: Vec<(ReplicaId, Violation)>,
+    released: BTreeSet<GroupId>,
+}
+
+/// The removal of a replica, or of some of it.
+struct Episode {
+    cause: Cause,
+    first_host: Name,
+    blamed_on: Option<Invariant>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Cause {
+    Step,
+    OverMaximum,
+    Unhealthy,
+    Idleness,
+}
+
+/// The first that was seen of a removal.
+#[derive(Clone, Copy, PartialEq)]
+enum Sign {
+    Died,
+    RayStopped,
+    PodDeleted,
+}
+
+impl Removals {
+    pub fn new(lag: Duration) -> Self {
+        Self {
+            lag,
+            leaving: BTreeMap::new(),
+            episodes: BTreeMap::new(),
+            suspects: Vec::new(),
+            released: BTreeSet::new(),
+        }
+    }
+
+    /// Whether any host of the group has been removed for idleness.
+    pub fn has_released(&self, group: &GroupId) -> bool {
+        self.released.contains(group)
+    }
+
+    pub fn observe(
+        &mut self,
+        before: &World,
+        observation: &Observation,
+        idleness: &Idleness,
+        findings: &mut Findings,
+    ) {
+        self.blame_suspects(observation.at, findings);
+        let (name, sign) = match &observation.change {
+            Change::Pod(pod) if before.pod(&pod.name).is_none() => {
+                // A replica that gets a new host starts afresh.
+                pod.worker().map(|worker| self.episodes.remove(&replica_id(worker)));
+                return;
+            }
+            Change::Pod(pod) if pod.terminating => (&pod.name, Sign::PodDeleted),
+            Change::Pod(pod) if pod.phase == Phase::Ended => (&pod.name, Sign::Died),
+            Change::PodGone(name) => (name, Sign::PodDeleted),
+            Change::RayNode(node) if node.state == RayNodeState::Stopped => {
+                (&node.pod, Sign::RayStopped)
+            }
+            Change::RayNode(node) if node.state == RayNodeState::Lost => (&node.pod, Sign::Died),
+            Change::RayNode(node) => {
+                // Its container has restarted, so a host that is not being deleted is back.
+                if let Some(worker) =
+                    before.pod(&node.pod).filter(|pod| pod.is_live()).and_then(|pod| pod.worker())
+                    && self.leaving.entry(worker.group.clone()).or_default().remove(&node.pod)
+                {
+                    self.episodes.remove(&replica_id(worker));
+                }
+                return;
+            }
+            _ => return,
+        };
+        let Some((pod, worker)) = before.pod(name).and_then(|pod| Some((pod, pod.worker()?)))
+        else {
+            return;
+        };
+
+        if !self.leaving.get(&worker.group).is_some_and(|leaving| leaving.contains(name)) {
+            let cause = self.cause(before, worker, sign);
+            self.leaving.entry(worker.group.clone()).or_default().insert(name.clone());
+            let episode = Episode { cause, first_host: name.clone(), blamed_on: None };
+            self.episodes.entry(replica_id(worker)).or_insert(episode);
+            if let (Cause::Idleness, Some((_, group))) = (cause, before.group(&worker.group)) {
+                self.released.insert(worker.group.clone());
+                self.judge_idle_removal(before, pod, worker, group, idleness, findings);
+            }
+        }
+        if matches!(observation.change, Change::PodGone(_)) {
+            self.leaving.entry(worker.group.clone()).or_default().remove(name);
+            if before.replica_of(worker).len() == 1 {
+                self.episodes.remove(&replica_id(worker));
+            }
+        }
+    }
+
+    pub fn blame_suspects(&mut self, now: Time, findings: &mut Findings) {
+        let due = self
+            .suspects
+            .extract_if(.., |(_, violation)| violation.at + SIBLINGS_FOLLOW_WITHIN <= now);
+        findings.violations.extend(due.map(|(_, violation)| violation));
+    }
+
+    fn cause(&self, world: &World, worker: &Worker, sign: Sign) -> Cause {
+        let Some((cluster, group)) = world.group(&worker.group) else { return Cause::Step };
+        let staying = world.pods_in(&worker.group).len()
+            - self.leaving.get(&worker.group).map_or(0, BTreeSet::len);
+        let is_incomplete = || {
+            let joined =
+                world.replica_of(worker).filter(|pod| world.ray_node(&pod.name).is_some()).count();
+            joined < if worker.replica_index.is_some() { group.hosts as usize } else { 1 }
+        };
+        // The operator takes a replica whole; the autoscaler picks each host for a reason of its own.
+        let inherited = self.episodes.get(&replica_id(worker)).filter(|_| sign == Sign::PodDeleted);
+        match inherited {
+            _ if sign == Sign::Died => Cause::Unhealthy,
+            _ if cluster.suspended => Cause::Step,
+            Some(episode) => episode.cause,
+            None if cluster.autoscaling.is_none() && staying > cluster.desired_pods(group) => {
+                Cause::Step
+            }
+            None if staying > group.pods_for(group.max) => Cause::OverMaximum,
+            None if sign == Sign::PodDeleted && is_incomplete() => Cause::Unhealthy,
+            None => Cause::Idleness,
+        }
+    }
+
+    fn judge_idle_removal(
+        &mut self,
+        world: &World,
+        pod: &Pod,
+        worker: &Worker,
+        group: &Group,
+        idleness: &Idleness,
+        findings: &mut Findings,
+    ) {
+        findings.judged.extend([Invariant::BusyHostsKept, Invariant::NoEarlyScaleDown]);
+        let id = replica_id(worker);
+        let Some(episode) = self.episodes.get_mut(&id) else { return };
+        let how = match &episode.first_host {
+            first if *first == pod.name => "was removed as idle".into(),
+            first => format!("was removed along with the idle {first}"),
+        };
+        let actors = world.actors_on(&pod.name).map(|actor| actor.name.clone()).collect::<Vec<_>>();
+        let idle = idleness.at_most(&pod.name, findings.now);
+        let objects = std::iter::once(pod.name.clone()).chain(actors.iter().cloned()).collect();
+
+        if !actors.is_empty() && episode.blamed_on != Some(Invariant::BusyHostsKept) {
+            episode.blamed_on = Some(Invariant::BusyHostsKept);
+            self.suspects.retain(|(suspect, _)| *suspect != id);
+            let expected = "no host with a live actor to be removed for idleness".into();
+            let seen = format!("{}, which runs {}, {how}", pod.name, some_of(&actors));
+            findings.judge(Invariant::BusyHostsKept, Some(Breach { objects, expected, seen }));
+        } else if episode.blamed_on.is_none()
+            && world.ray_node(&pod.name).is_some()
+            && idle + self.lag < group.idle_timeout
+        {
+            episode.blamed_on = Some(Invariant::NoEarlyScaleDown);
+            let expected =
+                format!("a host to be idle for {} before it is removed", Span(group.idle_timeout));
+            let seen = format!("after {} of idleness, {} {how}", Span(idle), pod.name);
+            self.suspects.push((
+                id,
+                Breach { objects, expected, seen }.of(Invariant::NoEarlyScaleDown, findings.now),
+            ));
+        }
+    }
+}
+
+fn replica_id(worker: &Worker) -> ReplicaId {
+    (worker.group.clone(), worker.replica.clone())
+}

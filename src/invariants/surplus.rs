@@ -1,0 +1,48 @@
+//! The pods that KubeRay keeps on purpose: under autoscaling, it leaves the choice of victims to Ray.
+
+use std::collections::BTreeMap;
+
+use crate::{
+    manifest::GroupId,
+    observation::{Author, Change, World},
+};
+
+/// How many pods each group had when a step lowered its `replicas`, less those that have gone.
+#[derive(Default)]
+pub struct Surplus(BTreeMap<GroupId, usize>);
+
+impl Surplus {
+    pub fn observe(&mut self, before: &World, change: &Change) {
+        match change {
+            Change::Cluster(cluster, Author::Step)
+                if cluster.autoscaling.is_some() && !cluster.suspended =>
+            {
+                for group in &cluster.groups {
+                    let id = cluster.id_of(group);
+                    let Some((old_cluster, old)) = before.group(&id) else { continue };
+                    // Lowering the maximum is another matter: the autoscaler must enforce that.
+                    if group.replicas.max(group.min) < old.replicas.max(old.min) {
+                        let pods = old_cluster.desired_pods(old).max(before.pods_in(&id).len());
+                        self.0.insert(id, pods);
+                    }
+                }
+            }
+            Change::Cluster(cluster, Author::Step) => {
+                self.0.retain(|id, _| id.cluster != cluster.name)
+            }
+            Change::PodGone(name) => {
+                if let Some(kept) =
+                    before.pod(name).and_then(|pod| self.0.get_mut(&pod.worker()?.group))
+                {
+                    *kept = kept.saturating_sub(1);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// How many pods a group may have in all, whatever its `replicas`.
+    pub fn excuses(&self, group: &GroupId) -> usize {
+        self.0.get(group).copied().unwrap_or(0)
+    }
+}

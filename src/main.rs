@@ -1,0 +1,5 @@
+//! The `chipless` command.
+
+fn main() -> std::process::ExitCode {
+    chipless::cli::main()
+}

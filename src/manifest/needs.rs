@@ -1,0 +1,161 @@
+//! What a pod asks of a node.
+
+use std::fmt;
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::PodSpec;
+use crate::{
+    catalogue::keys,
+    units::{Labels, Name, Quantity, Resources},
+};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Needs {
+    pub requests: Resources,
+    pub selector: Vec<Requirement>,
+    /// A node must meet all of one of these, if there are any.
+    pub affinity: Vec<Vec<Requirement>>,
+    pub tolerations: Vec<Toleration>,
+}
+
+impl Needs {
+    /// As they are once the pod has been admitted.
+    pub fn of(spec: &PodSpec) -> Self {
+        let all = spec.requests();
+        let metered = all
+            .iter()
+            .filter(|(name, _)| is_metered(name))
+            .map(|(name, amount)| (name.clone(), amount));
+        let equals = |(key, value): (&Name, &Name)| Requirement {
+            key: key.clone(),
+            operator: Operator::In,
+            values: vec![value.clone()],
+        };
+        Self {
+            requests: metered.chain([(keys::PODS.into(), Quantity::whole(1))]).collect(),
+            selector: spec.node_selector.iter().map(equals).collect(),
+            affinity: spec.affinity_terms(),
+            tolerations: spec
+                .tolerations
+                .iter()
+                .cloned()
+                .chain(Toleration::implied_by(&all))
+                .collect(),
+        }
+    }
+
+    pub fn wants_tpus(&self) -> bool {
+        self.requests.has(keys::TPU)
+    }
+
+    pub fn tolerates(&self, taint: &Taint) -> bool {
+        taint.effect == Effect::PreferNoSchedule
+            || self.tolerations.iter().any(|toleration| toleration.covers(taint))
+    }
+}
+
+/// Disks and huge pages are set per node pool, so the catalogue cannot size them.
+pub fn is_metered(resource: &str) -> bool {
+    resource != "ephemeral-storage" && !resource.starts_with("hugepages-")
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct Requirement {
+    pub key: Name,
+    pub operator: Operator,
+    #[serde(default)]
+    pub values: Vec<Name>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+pub enum Operator {
+    In,
+    NotIn,
+    Exists,
+    DoesNotExist,
+    Gt,
+    Lt,
+}
+
+impl Requirement {
+    pub fn is_met_by(&self, labels: &Labels) -> bool {
+        let value = labels.get(&self.key);
+        let is_listed = value.is_some_and(|value| self.values.contains(value));
+        let number = |text: Option<&Name>| text?.parse::<i64>().ok();
+        let numbers = || number(value).zip(number(self.values.first()));
+        match self.operator {
+            Operator::In => is_listed,
+            Operator::NotIn => !is_listed,
+            Operator::Exists => value.is_some(),
+            Operator::DoesNotExist => value.is_none(),
+            Operator::Gt => numbers().is_some_and(|(has, bound)| has > bound),
+            Operator::Lt => numbers().is_some_and(|(has, bound)| has < bound),
+        }
+    }
+}
+
+impl fmt::Display for Requirement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.operator, self.values.as_slice()) {
+            (Operator::In, [value]) => write!(f, "{}={value}", self.key),
+            (operator, []) => write!(f, "{} {operator:?}", self.key),
+            (operator, values) => {
+                write!(f, "{} {operator:?} ({})", self.key, values.iter().format(", "))
+            }
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Taint {
+    pub key: Name,
+    #[serde(default, skip_serializing_if = "str::is_empty")]
+    pub value: Name,
+    pub effect: Effect,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Effect {
+    NoSchedule,
+    PreferNoSchedule,
+    NoExecute,
+}
+
+impl fmt::Display for Taint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let equals = if self.value.is_empty() { "" } else { "=" };
+        write!(f, "{}{equals}{}:{:?}", self.key, self.value, self.effect)
+    }
+}
+
+/// In a toleration, an empty key or effect matches any.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Toleration {
+    key: Name,
+    operator: Name,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    value: Name,
+    effect: Name,
+}
+
+impl Toleration {
+    /// On GKE, asking for an extended resource tolerates the taint of the same name.
+    pub fn implied_by(requests: &Resources) -> impl Iterator<Item = Self> {
+        requests.iter().filter(|(name, _)| name.contains('/')).map(|(name, _)| Self {
+            key: name.clone(),
+            operator: "Exists".into(),
+            effect: "NoSchedule".into(),
+            ..Self::default()
+        })
+    }
+
+    fn covers(&self, taint: &Taint) -> bool {
+        (self.key.is_empty() || self.key == taint.key)
+            && (&*self.operator == "Exists" || self.value == taint.value)
+            && (self.effect.is_empty() || *self.effect == format!("{:?}", taint.effect))
+    }
+}

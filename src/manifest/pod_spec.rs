@@ -1,0 +1,140 @@
+//! The parts of a pod's spec that chipless reads.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use super::{Requirement, Toleration};
+use crate::{
+    catalogue::keys,
+    units::{Labels, Name, Quantity, Resources},
+};
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodSpec {
+    pub containers: Vec<Container>,
+    pub init_containers: Vec<Container>,
+    pub node_name: Option<Name>,
+    pub node_selector: Labels,
+    pub tolerations: Vec<Toleration>,
+    affinity: Affinity,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Container {
+    pub name: String,
+    pub image: String,
+    pub env: Vec<EnvVar>,
+    pub resources: ResourceRequirements,
+    pub restart_policy: Option<String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct EnvVar {
+    pub name: String,
+    pub value: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct ResourceRequirements {
+    pub limits: Resources,
+    requests: BTreeMap<Name, Quantity>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Affinity {
+    node_affinity: NodeAffinity,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct NodeAffinity {
+    required_during_scheduling_ignored_during_execution: NodeSelector,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct NodeSelector {
+    node_selector_terms: Vec<NodeSelectorTerm>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct NodeSelectorTerm {
+    match_expressions: Vec<Requirement>,
+}
+
+impl PodSpec {
+    /// The most that the pod needs at any time. Init containers run in turn, and sidecars stay.
+    pub fn requests(&self) -> Resources {
+        let (mut running, mut peak) = (Resources::default(), Resources::default());
+        for container in &self.init_containers {
+            let mut meanwhile = container.resources.requests();
+            meanwhile += &running;
+            peak.raise_to(&meanwhile);
+            if container.restart_policy.as_deref() == Some("Always") {
+                running = meanwhile;
+            }
+        }
+        self.containers.iter().for_each(|container| running += &container.resources.requests());
+        peak.raise_to(&running);
+        peak
+    }
+
+    /// The alternatives of the required node affinity.
+    pub fn affinity_terms(&self) -> Vec<Vec<Requirement>> {
+        let required =
+            &self.affinity.node_affinity.required_during_scheduling_ignored_during_execution;
+        required.node_selector_terms.iter().map(|term| term.match_expressions.clone()).collect()
+    }
+}
+
+impl Container {
+    pub fn limited_to(limits: Resources) -> Self {
+        Self { resources: ResourceRequirements { limits, ..Default::default() }, ..Self::default() }
+    }
+
+    pub fn tpus(&self) -> Option<u32> {
+        let chips = self.resources.requests().get(keys::TPU).units();
+        (chips > 0).then(|| chips.try_into().unwrap_or(u32::MAX))
+    }
+
+    pub fn env(&self, name: &str) -> Option<&EnvVar> {
+        self.env.iter().rfind(|variable| variable.name == name)
+    }
+}
+
+impl ResourceRequirements {
+    /// A limit stands in for a request that is absent, though not for one that is zero.
+    pub fn requests(&self) -> Resources {
+        let mut requests = self.limits.clone();
+        self.requests.iter().for_each(|(name, amount)| requests.set(name.clone(), *amount));
+        requests
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_pod_requests_its_peak() {
+        let spec = PodSpec::deserialize(json!({
+            "initContainers": [
+                {"restartPolicy": "Always", "resources": {"limits": {"cpu": 1, "memory": "1Gi"}}},
+                {"resources": {"requests": {"cpu": "8"}}},
+            ],
+            "containers": [
+                {"resources": {"limits": {"cpu": 4, "memory": "4Gi"}, "requests": {"memory": "2Gi"}}},
+                {"resources": {"limits": {"memory": "9Gi"}, "requests": {"memory": 0}}},
+            ],
+        }));
+        assert_eq!(spec.unwrap().requests().to_string(), "{cpu: 9, memory: 3Gi}");
+    }
+}

@@ -1,0 +1,235 @@
+use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Container, Needs,
+    ray_resources::{Declared, declared},
+    ray_spec::{GroupSpec, Spec, UpscalingMode, Version},
+};
+use crate::{
+    catalogue::keys,
+    input::{Document, InputError},
+    units::{Name, Quantity, Resources},
+};
+
+/// A RayCluster's spec, with its defaults filled in.
+#[derive(Clone, Debug, PartialEq)]
+pub struct RayCluster {
+    pub name: Name,
+    pub ray_version: Option<Name>,
+    pub suspended: bool,
+    pub autoscaling: Option<Autoscaling>,
+    pub head: Arc<Template>,
+    pub groups: Vec<Group>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Autoscaling {
+    pub is_v1: bool,
+    pub conservative: bool,
+    pub env: Arc<BTreeMap<String, String>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Group {
+    pub name: Name,
+    pub replicas: u32,
+    pub min: u32,
+    pub max: u32,
+    /// `numOfHosts`.
+    pub hosts: u32,
+    pub suspended: bool,
+    pub idle_timeout: Duration,
+    pub priority: i32,
+    pub workers_to_delete: Vec<Name>,
+    pub template: Arc<Template>,
+}
+
+/// A worker group among all clusters.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct GroupId {
+    pub cluster: Name,
+    pub group: Name,
+}
+
+impl fmt::Display for GroupId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.cluster, self.group)
+    }
+}
+
+/// A pod as the operator builds it.
+#[derive(Debug, PartialEq)]
+pub struct Template {
+    /// That of its Ray container.
+    pub image: String,
+    pub needs: Arc<Needs>,
+    /// All that it requests, metered or not.
+    pub requests: Resources,
+    /// The chips that each of its TPU containers asks for.
+    pub tpu_containers: Vec<u32>,
+    pub ray_resources: Declared,
+}
+
+/// An edit of a worker group's counts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Scale {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub min_replicas: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_replicas: Option<u32>,
+}
+
+impl RayCluster {
+    pub fn read(document: &Document) -> Result<Self, InputError> {
+        let mut spec = Spec::read(document)?;
+        spec.add_operator_containers();
+        let options = &spec.autoscaler_options;
+        let env = options
+            .env
+            .iter()
+            .map(|variable| (variable.name.clone(), variable.value.clone().unwrap_or_default()));
+        let groups = spec.worker_group_specs.iter().zip(document.list("spec.workerGroupSpecs"));
+        let groups = groups.map(|(group, document)| {
+            let idle_seconds =
+                group.idle_timeout_seconds.or(options.idle_timeout_seconds).unwrap_or(60);
+            Ok(Group {
+                name: group.group_name.clone(),
+                replicas: group.replicas,
+                min: group.min_replicas,
+                max: group.max_replicas.unwrap_or(i32::MAX as u32),
+                hosts: group.num_of_hosts.unwrap_or(1),
+                suspended: group.suspend,
+                idle_timeout: Duration::from_secs(idle_seconds.into()),
+                priority: group.priority,
+                workers_to_delete: group.scale_strategy.workers_to_delete.clone(),
+                template: Template::of(group, document)?,
+            })
+        });
+        Ok(Self {
+            name: document.near("metadata.name").parse()?,
+            ray_version: spec.ray_version.clone(),
+            suspended: spec.suspend,
+            autoscaling: spec.enable_in_tree_autoscaling.then(|| Autoscaling {
+                is_v1: spec.autoscaler_version() == Some(Version::V1),
+                conservative: options.upscaling_mode == Some(UpscalingMode::Conservative),
+                env: Arc::new(env.collect()),
+            }),
+            head: Template::of(&spec.head_group_spec, document.near("spec.headGroupSpec"))?,
+            groups: groups.collect::<Result<_, InputError>>()?,
+        })
+    }
+
+    pub fn group(&self, name: &str) -> Option<&Group> {
+        self.groups.iter().find(|group| &*group.name == name)
+    }
+
+    /// The head's, and then each group's.
+    pub fn templates(&self) -> impl Iterator<Item = &Arc<Template>> {
+        std::iter::once(&self.head).chain(self.groups.iter().map(|group| &group.template))
+    }
+
+    pub fn id_of(&self, group: &Group) -> GroupId {
+        GroupId { cluster: self.name.clone(), group: group.name.clone() }
+    }
+
+    /// The pods that the operator wants for a group.
+    pub fn desired_pods(&self, group: &Group) -> usize {
+        if self.suspended { 0 } else { group.pods_for(group.desired_replicas()) }
+    }
+
+    /// The time between the autoscaler's rounds, or what it would be.
+    pub fn round_interval(&self) -> Duration {
+        let seconds =
+            self.autoscaling.as_ref().and_then(|options| options.setting(Autoscaling::INTERVAL));
+        Duration::from_secs(seconds.unwrap_or(5).into())
+    }
+
+    pub fn scaled(&self, name: &str, scale: Scale) -> Self {
+        let mut cluster = self.clone();
+        for group in cluster.groups.iter_mut().filter(|group| &*group.name == name) {
+            group.replicas = scale.replicas.unwrap_or(group.replicas);
+            group.min = scale.min_replicas.unwrap_or(group.min);
+            group.max = scale.max_replicas.unwrap_or(group.max);
+        }
+        cluster
+    }
+
+    /// This spec as an update of `live`, with the fields that the autoscaler owns left alone.
+    pub fn applied_over(&self, live: &Self) -> Self {
+        let mut cluster = self.clone();
+        for group in cluster.groups.iter_mut().filter(|_| self.autoscaling.is_some()) {
+            if let Some(live) = live.group(&group.name) {
+                group.replicas = live.replicas;
+                group.workers_to_delete.clone_from(&live.workers_to_delete);
+            }
+        }
+        cluster
+    }
+}
+
+impl Autoscaling {
+    pub const INTERVAL: &str = "AUTOSCALER_UPDATE_INTERVAL_S";
+
+    pub fn setting(&self, variable: &str) -> Option<u32> {
+        self.env.get(variable)?.parse().ok()
+    }
+}
+
+impl Group {
+    pub fn desired_replicas(&self) -> u32 {
+        if self.suspended { 0 } else { self.replicas.min(self.max).max(self.min) }
+    }
+
+    pub fn pods_for(&self, replicas: u32) -> usize {
+        replicas as usize * self.hosts as usize
+    }
+
+    /// Whether each replica must have a TPU slice to itself.
+    pub fn spans_a_slice(&self) -> bool {
+        self.hosts > 1 && self.template.needs.wants_tpus()
+    }
+}
+
+impl Template {
+    fn of(group: &GroupSpec, document: &Document) -> Result<Arc<Self>, InputError> {
+        let spec = &group.template.spec;
+        Ok(Arc::new(Self {
+            image: spec
+                .containers
+                .first()
+                .map(|container| container.image.clone())
+                .unwrap_or_default(),
+            needs: Needs::of(spec).into(),
+            requests: spec.requests(),
+            tpu_containers: spec.containers.iter().filter_map(Container::tpus).collect(),
+            ray_resources: declared(group, document)?,
+        }))
+    }
+}
+
+impl Spec {
+    /// KubeRay gives workers an init container, and an autoscaled head its sidecar.
+    fn add_operator_containers(&mut self) {
+        let sized = |milli, mebibytes| {
+            let limits = [
+                (keys::CPU, Quantity::from_milli(milli)),
+                (keys::MEMORY, Quantity::mebi(mebibytes)),
+            ];
+            Container::limited_to(limits.into_iter().collect())
+        };
+        for group in &mut self.worker_group_specs {
+            group.template.spec.init_containers.push(sized(200, 256));
+        }
+        if self.enable_in_tree_autoscaling {
+            let asked = self.autoscaler_options.resources.as_ref();
+            let sidecar = asked
+                .map_or_else(|| sized(500, 512), |asked| Container::limited_to(asked.requests()));
+            self.head_group_spec.template.spec.containers.push(sidecar);
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! The Ray resources that a group declares, through any of the four ways it can.
+
+use super::ray_spec::GroupSpec;
+use crate::{
+    catalogue::keys,
+    input::{Document, InputError},
+    units::{Name, Quantity},
+};
+
+/// Ray's names for the standard resources.
+pub mod names {
+    pub const CPU: &str = "CPU";
+    pub const GPU: &str = "GPU";
+    pub const TPU: &str = "TPU";
+    pub const MEMORY: &str = "memory";
+}
+
+/// Unlike in `Resources`, a zero is kept: a node detects only what it was not told.
+pub type Declared = std::collections::BTreeMap<Name, Quantity>;
+
+/// The group's `resources` come first, then `rayStartParams`, then the container's limits, and
+/// last its requests.
+pub fn declared(group: &GroupSpec, document: &Document) -> Result<Declared, InputError> {
+    let mut declared = Declared::new();
+    for container in group.template.spec.containers.iter().take(1) {
+        for (name, amount) in
+            container.resources.requests().iter().chain(container.resources.limits.iter())
+        {
+            let ray_name = match &**name {
+                keys::CPU => names::CPU,
+                keys::MEMORY => names::MEMORY,
+                keys::TPU => names::TPU,
+                name if name.ends_with("gpu") => names::GPU,
+                _ => continue,
+            };
+            declared.insert(ray_name.into(), Quantity::whole(amount.units()));
+        }
+    }
+    for (flag, text) in &group.ray_start_params {
+        let refuse = |wanted: &str| {
+            document.near("rayStartParams").near(flag).error(format!("`{flag}` takes {wanted}"))
+        };
+        let ray_name = match flag.as_str() {
+            "num-cpus" => names::CPU,
+            "num-gpus" => names::GPU,
+            "memory" => names::MEMORY,
+            "resources" => {
+                declared.extend(
+                    custom(text)
+                        .ok_or_else(|| refuse(r#"quoted JSON, as in '"{\"Custom\": 1}"'"#))?,
+                );
+                continue;
+            }
+            _ => continue,
+        };
+        let amount = text.parse().ok().filter(|_| text.bytes().all(|byte| byte.is_ascii_digit()));
+        declared.insert(ray_name.into(), amount.ok_or_else(|| refuse("a whole number"))?);
+    }
+    let named = |name: &Name| match name.to_lowercase().as_str() {
+        "cpu" => names::CPU.into(),
+        "gpu" => names::GPU.into(),
+        _ => name.clone(),
+    };
+    declared.extend(
+        group.resources.iter().map(|(name, amount)| (named(name), Quantity::whole(amount.units()))),
+    );
+    Ok(declared)
+}
+
+/// The flag is JSON inside the quotes that protect it from the shell.
+fn custom(flag: &str) -> Option<Declared> {
+    let json = flag.strip_prefix(['"', '\''])?.strip_suffix(['"', '\''])?;
+    serde_json::from_str(&json.replace('\\', "")).ok()
+}

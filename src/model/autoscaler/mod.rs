@@ -1,0 +1,237 @@
+//! Ray 2.61's autoscaler v2 with its KubeRay provider.
+//!
+//! It plans in hosts (`plan`) and writes replicas (`provider`), and nothing in between knows of
+//! slices. Its defects on multi-host groups all follow from that.
+
+mod packing;
+mod plan;
+mod provider;
+mod settings;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use itertools::Itertools;
+use provider::Provider;
+pub use settings::Settings;
+
+use crate::{
+    fake::gcs::Gcs,
+    manifest::RayCluster,
+    observation::World,
+    units::{Name, Time},
+};
+
+#[derive(Default)]
+pub struct Autoscaler {
+    instances: Vec<Instance>,
+}
+
+/// A host that the autoscaler wants or has.
+#[derive(Clone, Debug, PartialEq)]
+struct Instance {
+    group: Name,
+    status: Status,
+    since: Time,
+    pod: Option<Name>,
+    requests: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Status {
+    Queued,
+    /// Counted as on its way, whether or not the request changed `replicas`.
+    Requested,
+    /// Requested, and the provider said no.
+    Rejected,
+    /// It has a pod, even if only a Pending one.
+    Allocated,
+    Running,
+    /// Its pod is yet to be named in `workersToDelete`.
+    Doomed,
+    Terminating,
+}
+
+/// What a round does to the cluster.
+#[derive(Default)]
+pub struct Round {
+    /// Ray nodes to stop.
+    pub stop: Vec<Name>,
+    /// The spec after each patch.
+    pub patches: Vec<RayCluster>,
+    /// It ended in an exception, and reported nothing.
+    pub failed: bool,
+    /// Nothing changed, even within the autoscaler.
+    pub quiet: bool,
+}
+
+impl Autoscaler {
+    pub fn round(&mut self, now: Time, world: &World, cluster: &RayCluster, gcs: &Gcs) -> Round {
+        let settings = Settings::of(cluster);
+        let before = self.instances.clone();
+        let mut provider = Provider::new(world, cluster);
+        self.sync(now, &provider.pods, gcs);
+        self.time_out(now, &settings);
+
+        let mut round = Round::default();
+        let plan = plan::plan(now, &self.instances, cluster, gcs);
+        // Ray asks a Requested instance to stop like a running one, which its state machine forbids.
+        round.failed =
+            plan.remove.iter().any(|&index| self.instances[index].status == Status::Requested);
+        if !round.failed {
+            round.stop = self.carry_out(now, plan);
+            self.terminate(now, &mut provider);
+            self.launch(now, &settings, &mut provider);
+            round.patches = provider.patches;
+        }
+        round.quiet = self.instances == before && round.stop.is_empty() && round.patches.is_empty();
+        round
+    }
+
+    /// When time alone could next make a round do something.
+    pub fn next_deadline(&self, now: Time, cluster: &RayCluster, gcs: &Gcs) -> Option<Time> {
+        let settings = Settings::of(cluster);
+        let deadline = |instance: &Instance| match instance.status {
+            Status::Running => Some(
+                gcs.node(instance.pod.as_ref()?)?.idle_since()?
+                    + cluster.group(&instance.group)?.idle_timeout,
+            ),
+            status => Some(instance.since + settings.timeout(status)?),
+        };
+        self.instances.iter().filter_map(deadline).filter(|&deadline| deadline >= now).min()
+    }
+
+    /// Matches instances to the pods and Ray nodes that exist.
+    fn sync(&mut self, now: Time, pods: &BTreeMap<Name, Name>, gcs: &Gcs) {
+        let assigned: BTreeSet<Name> =
+            self.instances.iter().filter_map(|instance| instance.pod.clone()).collect();
+        let mut spare = BTreeMap::<&Name, Vec<&Name>>::new();
+        for (pod, group) in pods.iter().filter(|(pod, _)| !assigned.contains(*pod)) {
+            spare.entry(group).or_default().push(pod);
+        }
+        for instance in self.instances.iter_mut().filter(|instance| instance.status.is_requested())
+        {
+            if let Some(pod) = spare.get_mut(&instance.group).and_then(Vec::pop) {
+                instance.pod = Some(pod.clone());
+                instance.enter(Status::Allocated, now);
+            }
+        }
+        self.instances.retain(|instance| {
+            instance.status != Status::Rejected
+                && instance.pod.as_ref().is_none_or(|pod| pods.contains_key(pod))
+        });
+        for (group, unasked) in spare {
+            let adopt = |pod: &Name| Instance {
+                pod: Some(pod.clone()),
+                ..Instance::new(group, Status::Allocated, now)
+            };
+            self.instances.extend(unasked.into_iter().map(adopt));
+        }
+        for instance in &mut self.instances {
+            match (instance.status, &instance.pod) {
+                (Status::Allocated | Status::Running, Some(pod)) if gcs.has_stopped(pod) => {
+                    instance.enter(Status::Doomed, now)
+                }
+                (Status::Allocated, Some(pod)) if gcs.node(pod).is_some() => {
+                    instance.enter(Status::Running, now)
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn time_out(&mut self, now: Time, settings: &Settings) {
+        self.instances.retain_mut(|instance| {
+            match instance.status {
+                status
+                    if settings
+                        .timeout(status)
+                        .is_none_or(|timeout| now - instance.since <= timeout) => {}
+                Status::Requested if instance.requests > settings.request_retries => return false,
+                Status::Requested => instance.enter(Status::Queued, now),
+                _ => instance.enter(Status::Doomed, now),
+            }
+            true
+        });
+    }
+
+    /// Returns the Ray nodes to stop. Their pods are deleted only once a later round sees them dead.
+    fn carry_out(&mut self, now: Time, plan: plan::Plan) -> Vec<Name> {
+        let mut stop = Vec::new();
+        let mut index = 0..;
+        self.instances.retain_mut(|instance| {
+            match instance.status {
+                _ if index.next().is_none_or(|index| !plan.remove.contains(&index)) => {}
+                Status::Queued => return false,
+                Status::Running => stop.extend(instance.pod.clone()),
+                _ => instance.enter(Status::Doomed, now),
+            }
+            true
+        });
+        self.instances
+            .extend(plan.launch.iter().map(|group| Instance::new(group, Status::Queued, now)));
+        stop
+    }
+
+    fn terminate(&mut self, now: Time, provider: &mut Provider) {
+        let doomed = self
+            .instances
+            .iter_mut()
+            .filter(|instance| instance.status == Status::Doomed)
+            .collect_vec();
+        let pods = doomed.iter().filter_map(|instance| instance.pod.clone()).collect_vec();
+        if !pods.is_empty() && provider.terminate(&pods) {
+            doomed.into_iter().for_each(|instance| instance.enter(Status::Terminating, now));
+        }
+    }
+
+    fn launch(&mut self, now: Time, settings: &Settings, provider: &mut Provider) {
+        let with = |status| self.instances.iter().filter(move |instance| instance.status == status);
+        let mut slots = settings.max_launches.saturating_sub(with(Status::Requested).count());
+        let running = with(Status::Running).counts_by(|instance| instance.group.clone());
+        let mut first_requests = BTreeMap::<Name, Vec<usize>>::new();
+
+        for group in
+            with(Status::Queued).map(|instance| instance.group.clone()).unique().collect_vec()
+        {
+            let pace = settings.speed * running.get(&group).copied().unwrap_or(1);
+            let queued = self.instances.iter_mut().enumerate().filter(|(_, instance)| {
+                (instance.status, &instance.group) == (Status::Queued, &group)
+            });
+            for (index, instance) in queued.take(pace.min(slots)) {
+                slots -= 1;
+                instance.requests += 1;
+                instance.enter(Status::Requested, now);
+                // A retry keeps its request's id, so the provider takes it for done.
+                if instance.requests == 1 {
+                    first_requests.entry(group.clone()).or_default().push(index);
+                }
+            }
+        }
+        if !first_requests.is_empty() {
+            let rejected = provider.launch(
+                &first_requests.iter().map(|(group, new)| (group.clone(), new.len())).collect(),
+            );
+            for (group, count) in rejected {
+                for &index in first_requests.get(&group).into_iter().flatten().rev().take(count) {
+                    self.instances[index].status = Status::Rejected;
+                }
+            }
+        }
+    }
+}
+
+impl Instance {
+    fn new(group: &Name, status: Status, now: Time) -> Self {
+        Self { group: group.clone(), status, since: now, pod: None, requests: 0 }
+    }
+
+    fn enter(&mut self, status: Status, now: Time) {
+        (self.status, self.since) = (status, now);
+    }
+}
+
+impl Status {
+    fn is_requested(self) -> bool {
+        matches!(self, Self::Requested | Self::Rejected)
+    }
+}

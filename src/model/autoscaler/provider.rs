@@ -1,0 +1,66 @@
+//! From a number of hosts to a patch of the RayCluster.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use itertools::Itertools;
+
+use crate::{manifest::RayCluster, observation::World, units::Name};
+
+type HostsByGroup = BTreeMap<Name, usize>;
+
+pub struct Provider {
+    /// The worker pods that are not terminating, each with its group.
+    pub pods: BTreeMap<Name, Name>,
+    pub patches: Vec<RayCluster>,
+    cluster: RayCluster,
+}
+
+impl Provider {
+    pub fn new(world: &World, cluster: &RayCluster) -> Self {
+        let pods = cluster.groups.iter().flat_map(|group| {
+            let present = world.pods_in(&cluster.id_of(group)).filter(|pod| !pod.terminating);
+            present.map(|pod| (pod.name.clone(), group.name.clone()))
+        });
+        Self { pods: pods.collect(), patches: Vec::new(), cluster: cluster.clone() }
+    }
+
+    /// Returns whether it could.
+    pub fn terminate(&mut self, victims: &[Name]) -> bool {
+        self.scale(&HostsByGroup::new(), victims).is_some()
+    }
+
+    /// Returns how many hosts it turned down. What it rounds away is not among them.
+    pub fn launch(&mut self, hosts: &HostsByGroup) -> HostsByGroup {
+        self.scale(hosts, &[]).unwrap_or_else(|| hosts.clone())
+    }
+
+    /// Every request rewrites every group, and none is taken while a deletion is outstanding.
+    fn scale(&mut self, launch: &HostsByGroup, victims: &[Name]) -> Option<HostsByGroup> {
+        let named: BTreeSet<_> =
+            self.cluster.groups.iter().flat_map(|group| &group.workers_to_delete).collect();
+        if named.iter().any(|pod| self.pods.contains_key(*pod)) {
+            return None;
+        }
+        let (mut patched, mut rejected) = (self.cluster.clone(), HostsByGroup::new());
+        let present = self.pods.values().counts();
+        for group in &mut patched.groups {
+            group.workers_to_delete = victims
+                .iter()
+                .filter(|pod| self.pods.get(*pod) == Some(&group.name))
+                .cloned()
+                .collect();
+            let now = group
+                .pods_for(group.replicas.max(group.min))
+                .max(present.get(&group.name).copied().unwrap_or(0));
+            let hosts = now + launch.get(&group.name).unwrap_or(&0) - group.workers_to_delete.len();
+            let replicas = u32::try_from(hosts / group.hosts as usize).unwrap_or(u32::MAX);
+            rejected.insert(group.name.clone(), group.pods_for(replicas.saturating_sub(group.max)));
+            group.replicas = replicas.min(group.max).max(group.min);
+        }
+        if patched != self.cluster {
+            self.patches.push(patched.clone());
+            self.cluster = patched;
+        }
+        Some(rejected)
+    }
+}

@@ -1,0 +1,90 @@
+//! The Kubernetes scheduler, with the affinities that admission adds: first fit, one pod at a time.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use crate::{
+    catalogue::keys,
+    fleet::Node,
+    manifest::GroupId,
+    observation::{Pod, Worker, World},
+    units::Name,
+};
+
+/// One sweep over the pending pods, during which room only shrinks.
+pub struct Sweep {
+    nodes: Vec<Arc<Node>>,
+    /// How many nodes each search has ruled out, so that no search starts over.
+    ruled_out: BTreeMap<(usize, Option<Name>), usize>,
+    node_pools: BTreeMap<Name, Vec<Arc<Node>>>,
+    /// The node pools that a replica has to itself.
+    taken: BTreeSet<Name>,
+    homes: BTreeMap<(GroupId, Name), Name>,
+}
+
+impl Sweep {
+    pub fn new(world: &World) -> Self {
+        let mut nodes: Vec<_> = world.nodes().cloned().collect();
+        nodes.sort_by_key(|node| !node.host.pool.is_system());
+        let mut node_pools = BTreeMap::<_, Vec<_>>::new();
+        for node in &nodes {
+            node_pool(node)
+                .into_iter()
+                .for_each(|pool| node_pools.entry(pool.clone()).or_default().push(node.clone()));
+        }
+        let mut sweep = Self {
+            nodes,
+            ruled_out: BTreeMap::new(),
+            node_pools,
+            taken: BTreeSet::new(),
+            homes: BTreeMap::new(),
+        };
+        for pod in world.pods() {
+            if let Some(node) = pod.occupies().and_then(|name| world.node(name)) {
+                sweep.settle_in(world, pod, node);
+            }
+        }
+        sweep
+    }
+
+    /// Chooses a node. The caller binds the pod to it before asking again.
+    pub fn choose(&mut self, world: &World, pod: &Pod) -> Option<Arc<Node>> {
+        let replica =
+            slice_bound(world, pod).map(|worker| (worker.group.clone(), worker.replica.clone()));
+        let home = replica.as_ref().and_then(|replica| self.homes.get(replica));
+        let candidates = home.map_or(&self.nodes, |home| &self.node_pools[home]);
+        let is_welcome = |node: &Node| {
+            replica.is_none()
+                || home.is_some()
+                || node_pool(node).is_some_and(|pool| !self.taken.contains(pool))
+        };
+        // Pods of one template share their needs, so the address tells templates apart.
+        let ruled_out =
+            self.ruled_out.entry((Arc::as_ptr(&pod.needs).addr(), home.cloned())).or_default();
+        let fits = |node: &Arc<Node>| {
+            is_welcome(node) && node.obstacle(&pod.needs, world.used(&node.name)).is_none()
+        };
+        *ruled_out += candidates[*ruled_out..].iter().take_while(|node| !fits(node)).count();
+        let node = candidates.get(*ruled_out)?.clone();
+        self.settle_in(world, pod, &node);
+        Some(node)
+    }
+
+    fn settle_in(&mut self, world: &World, pod: &Pod, node: &Node) {
+        if let Some((worker, pool)) = slice_bound(world, pod).zip(node_pool(node)) {
+            self.homes.insert((worker.group.clone(), worker.replica.clone()), pool.clone());
+            self.taken.insert(pool.clone());
+        }
+    }
+}
+
+fn slice_bound<'a>(world: &World, pod: &'a Pod) -> Option<&'a Worker> {
+    pod.worker()
+        .filter(|worker| world.group(&worker.group).is_some_and(|(_, group)| group.spans_a_slice()))
+}
+
+fn node_pool(node: &Node) -> Option<&Name> {
+    node.labels.get(keys::NODE_POOL)
+}

@@ -1,0 +1,56 @@
+//! What came of a run, for people and for programs.
+
+mod junit;
+mod outcome;
+mod text;
+
+use std::{io::Write, path::Path};
+
+pub use outcome::{Event, Failure, GroupCounts, Known, Outcome, Standing, StepRef, Verdict};
+use serde_json::json;
+
+/// The outcomes of one `chipless run`.
+#[derive(Default)]
+pub struct Report {
+    pub outcomes: Vec<Outcome>,
+}
+
+impl Report {
+    pub fn count(&self, verdict: Verdict) -> usize {
+        self.outcomes.iter().filter(|outcome| outcome.verdict == verdict).count()
+    }
+
+    /// The highest of any scenario's. A run in which nothing ran is not a pass.
+    pub fn exit_status(&self) -> u8 {
+        let nothing_ran = self.count(Verdict::Skipped) == self.outcomes.len();
+        self.outcomes
+            .iter()
+            .map(|outcome| outcome.verdict.exit_status())
+            .fold(nothing_ran.into(), u8::max)
+    }
+
+    pub fn json(&self) -> String {
+        let counts = Verdict::ALL.map(|verdict| (verdict.to_string(), json!(self.count(verdict))));
+        let summary = serde_json::Map::from_iter(counts);
+        format!(
+            "{:#}\n",
+            json!({"version": 1, "exitStatus": self.exit_status(), "summary": summary, "scenarios": self.outcomes})
+        )
+    }
+}
+
+/// Writes a file whole or not at all.
+pub fn write_whole(path: &Path, text: &str) -> std::io::Result<()> {
+    // A pipe or a device, such as /dev/stdout, must not be replaced.
+    if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
+        return std::fs::write(path, text);
+    }
+    let folder =
+        path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    std::fs::create_dir_all(folder)?;
+    let mut draft =
+        tempfile::Builder::new().make_in(folder, |draft| std::fs::File::create_new(draft))?;
+    draft.write_all(text.as_bytes())?;
+    draft.persist(path)?;
+    Ok(())
+}

@@ -1,0 +1,208 @@
+use std::{collections::BTreeMap, fmt, path::Path};
+
+use serde::{Serialize, Serializer};
+
+use crate::{
+    backend::{self, Parts},
+    invariants::Invariant,
+    observation::World,
+    scenario::Scenario,
+    units::{Name, Time, shell_word},
+};
+
+/// What came of one scenario. It prints as `chipless run` prints it, and serializes as in the
+/// JSON report.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Outcome {
+    pub(crate) name: String,
+    pub(crate) file: String,
+    pub(crate) backend: &'static str,
+    pub(crate) seed: u64,
+    pub(crate) verdict: Verdict,
+    /// Why the scenario was not played to a verdict of its own.
+    pub(crate) reason: Option<String>,
+    pub(crate) failure: Option<Failure>,
+    pub(crate) known_failures: Vec<Known>,
+    pub(crate) invariants: BTreeMap<Invariant, Standing>,
+    pub(crate) groups: Vec<GroupCounts>,
+    #[serde(flatten)]
+    pub(crate) parts: Parts,
+    pub(crate) notes: Vec<String>,
+    #[serde(rename = "scenarioSeconds", serialize_with = "seconds")]
+    pub(crate) elapsed: Time,
+    pub(crate) replay: String,
+    pub(crate) timeline: Vec<Event>,
+}
+
+/// How a scenario ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Verdict {
+    /// Every step and every invariant held.
+    Passed,
+    /// It passed, but for the failures that it lists as known.
+    Known,
+    /// A step failed, an invariant broke, or a known failure did not appear.
+    Failed,
+    /// It needs what the backend lacks.
+    Skipped,
+    /// A file is wrong, or the cluster refused one.
+    Invalid,
+    /// The environment failed, so nothing was judged.
+    Error,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Standing {
+    Held,
+    Broken,
+    NotJudged,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Failure {
+    /// Absent when it is the step itself that failed.
+    pub invariant: Option<Invariant>,
+    pub step: StepRef,
+    #[serde(serialize_with = "seconds")]
+    pub at: Time,
+    pub expected: String,
+    pub seen: String,
+    pub objects: Vec<Name>,
+    pub hints: Vec<String>,
+    pub events: Vec<Event>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct StepRef {
+    pub number: usize,
+    pub line: usize,
+    pub text: String,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Known {
+    pub reason: String,
+    #[serde(flatten)]
+    pub failure: Failure,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Event {
+    #[serde(serialize_with = "seconds")]
+    pub at: Time,
+    pub text: String,
+}
+
+/// A worker group at the end of a run. Two runs agree if these and their verdicts do.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct GroupCounts {
+    cluster: Name,
+    group: Name,
+    replicas: u32,
+    pods: usize,
+    ready_pods: usize,
+    alive_actors: usize,
+}
+
+impl Outcome {
+    /// How the scenario ended.
+    pub fn verdict(&self) -> Verdict {
+        self.verdict
+    }
+
+    pub(crate) fn new(scenario: &Scenario, backend: &'static str, seed: u64) -> Self {
+        Self {
+            name: scenario.name.clone(),
+            notes: scenario.notes(),
+            ..Self::unplayed(&scenario.path, backend, seed)
+        }
+    }
+
+    /// For a file that is no valid scenario.
+    pub(crate) fn invalid(path: &Path, backend: &'static str, seed: u64, reason: String) -> Self {
+        Self {
+            verdict: Verdict::Invalid,
+            reason: Some(reason),
+            ..Self::unplayed(path, backend, seed)
+        }
+    }
+
+    pub(crate) fn end_with(&mut self, error: &backend::Error) {
+        self.reason = Some(error.to_string());
+        self.verdict = match error {
+            backend::Error::Unsupported(_) => Verdict::Skipped,
+            backend::Error::Refused(_) => Verdict::Invalid,
+            backend::Error::Environment(_) | backend::Error::Interrupted => Verdict::Error,
+        };
+    }
+
+    fn unplayed(path: &Path, backend: &'static str, seed: u64) -> Self {
+        let file = path.display().to_string();
+        Self {
+            name: path.file_stem().unwrap_or_default().to_string_lossy().into(),
+            replay: format!("chipless run {} --seed {seed}", shell_word(&file)),
+            file,
+            backend,
+            seed,
+            verdict: Verdict::Error,
+            reason: None,
+            failure: None,
+            known_failures: Vec::new(),
+            invariants: Invariant::ALL
+                .into_iter()
+                .map(|invariant| (invariant, Standing::NotJudged))
+                .collect(),
+            groups: Vec::new(),
+            parts: Parts::default(),
+            notes: Vec::new(),
+            elapsed: Time::ZERO,
+            timeline: Vec::new(),
+        }
+    }
+}
+
+impl Verdict {
+    pub(crate) const ALL: [Self; 6] =
+        [Self::Passed, Self::Known, Self::Failed, Self::Skipped, Self::Invalid, Self::Error];
+
+    pub(crate) fn exit_status(self) -> u8 {
+        match self {
+            Self::Passed | Self::Known | Self::Skipped => 0,
+            Self::Failed => 1,
+            Self::Invalid => 2,
+            Self::Error => 3,
+        }
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl GroupCounts {
+    pub fn all_in(world: &World) -> Vec<Self> {
+        let groups = world
+            .clusters()
+            .flat_map(|cluster| cluster.groups.iter().map(|group| (cluster.id_of(group), group)));
+        let counts = groups.map(|(id, group)| Self {
+            replicas: group.replicas,
+            pods: world.pods_in(&id).len(),
+            ready_pods: world.pods_in(&id).filter(|pod| pod.ready).count(),
+            alive_actors: world.pods_in(&id).map(|pod| world.actors_on(&pod.name).len()).sum(),
+            cluster: id.cluster,
+            group: id.group,
+        });
+        counts.collect()
+    }
+}
+
+fn seconds<S: Serializer>(time: &Time, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_f64(time.as_millis() as f64 / 1000.0)
+}

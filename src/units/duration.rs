@@ -1,0 +1,70 @@
+use std::{fmt, time::Duration};
+
+use serde::{Deserialize, Deserializer, de::Error};
+use serde_json::Value;
+
+use super::Time;
+
+const LONGEST: Duration = Duration::from_hours(366 * 24);
+
+/// A duration as people write it: `90s`, `1h30m`, `30d`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Span(pub Duration);
+
+impl<'de> Deserialize<'de> for Span {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let text = match Value::deserialize(deserializer)? {
+            Value::String(text) => text,
+            other => other.to_string(),
+        };
+        let refuse = |why: &str| D::Error::custom(format!("`{text}` {why}"));
+        // The parser would take `5M` for five months.
+        if text.contains('M') {
+            return Err(refuse("is ambiguous: write minutes as `m`"));
+        }
+        match humantime::parse_duration(&text) {
+            Ok(duration) if duration <= LONGEST => Ok(Self(duration)),
+            Ok(_) => Err(refuse("is longer than the limit of one year")),
+            Err(_) => Err(refuse("is not a duration: write a number and a unit, as in 90s or 5m")),
+        }
+    }
+}
+
+impl fmt::Display for Span {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let rounded = match self.0.as_secs() {
+            0 => Duration::from_millis(self.0.subsec_millis().into()),
+            seconds => Duration::from_secs(seconds),
+        };
+        f.write_str(&humantime::format_duration(rounded).to_string().replace(' ', ""))
+    }
+}
+
+/// A moment as a stopwatch shows it: `5:07.3`.
+pub fn clock(time: Time) -> String {
+    let (seconds, tenths) = (time.as_secs(), time.subsec_millis() / 100);
+    format!("{}:{:02}.{tenths}", seconds / 60, seconds % 60)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn durations_are_read_in_their_usual_spellings() {
+        for (text, seconds) in [("90s", 90), ("1h30m", 5400), ("1.5m", 90), ("30d", 2_592_000)] {
+            assert_eq!(Span::deserialize(json!(text)).unwrap().0.as_secs(), seconds, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_duration_is_never_guessed() {
+        for (value, why) in
+            [(json!(5), "a unit"), (json!("5M"), "ambiguous"), (json!("2y"), "limit")]
+        {
+            assert!(Span::deserialize(value).unwrap_err().to_string().contains(why));
+        }
+    }
+}

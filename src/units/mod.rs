@@ -1,0 +1,22 @@
+//! The small values that every other module speaks in.
+
+mod duration;
+mod quantity;
+mod resources;
+mod words;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+pub use duration::{Span, clock};
+pub use quantity::Quantity;
+pub use resources::Resources;
+pub use words::{counted, shell_word, some_of};
+
+/// The name of anything. Names are copied far more often than they are made.
+pub type Name = Arc<str>;
+
+/// Kubernetes labels.
+pub type Labels = BTreeMap<Name, Name>;
+
+/// A moment, as the time since the scenario began.
+pub type Time = std::time::Duration;

@@ -1,0 +1,105 @@
+use std::{
+    collections::BTreeMap,
+    fmt,
+    ops::{AddAssign, SubAssign},
+};
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::{Name, Quantity};
+
+/// Amounts by name, in Kubernetes' names or in Ray's. What is not listed is zero.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(from = "BTreeMap<Name, Quantity>")]
+pub struct Resources(BTreeMap<Name, Quantity>);
+
+impl Resources {
+    pub const NONE: &Self = &Self(BTreeMap::new());
+
+    pub fn get(&self, name: &str) -> Quantity {
+        self.0.get(name).copied().unwrap_or_default()
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.0.contains_key(name)
+    }
+
+    pub fn set(&mut self, name: impl Into<Name>, amount: Quantity) {
+        if amount > Quantity::ZERO {
+            self.0.insert(name.into(), amount);
+        } else {
+            self.0.remove(&name.into());
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&Name, Quantity)> {
+        self.0.iter().map(|(name, amount)| (name, *amount))
+    }
+
+    pub fn fits_in(&self, room: &Self) -> bool {
+        self.iter().all(|(name, amount)| amount <= room.get(name))
+    }
+
+    /// How many times this fits in `room`.
+    pub fn times_in(&self, room: &Self) -> u64 {
+        let times = self.iter().map(|(name, amount)| room.get(name).milli() / amount.milli());
+        times.min().map_or(u64::MAX, i64::unsigned_abs)
+    }
+
+    pub fn minus(&self, other: &Self) -> Self {
+        let mut rest = self.clone();
+        rest -= other;
+        rest
+    }
+
+    /// Raises each amount to at least the other's.
+    pub fn raise_to(&mut self, other: &Self) {
+        self.combine(other, i64::max);
+    }
+
+    fn combine(&mut self, other: &Self, operation: fn(i64, i64) -> i64) {
+        for (name, amount) in other.iter() {
+            let milli = operation(self.get(name).milli(), amount.milli());
+            self.set(name.clone(), Quantity::from_milli(milli));
+        }
+    }
+}
+
+impl AddAssign<&Self> for Resources {
+    fn add_assign(&mut self, other: &Self) {
+        self.combine(other, i64::saturating_add);
+    }
+}
+
+/// Stops at zero.
+impl SubAssign<&Self> for Resources {
+    fn sub_assign(&mut self, other: &Self) {
+        self.combine(other, i64::saturating_sub);
+    }
+}
+
+impl<N: Into<Name>> FromIterator<(N, Quantity)> for Resources {
+    fn from_iter<I: IntoIterator<Item = (N, Quantity)>>(amounts: I) -> Self {
+        let mut resources = Self::default();
+        amounts.into_iter().for_each(|(name, amount)| resources.set(name, amount));
+        resources
+    }
+}
+
+impl From<BTreeMap<Name, Quantity>> for Resources {
+    fn from(amounts: BTreeMap<Name, Quantity>) -> Self {
+        amounts.into_iter().collect()
+    }
+}
+
+impl fmt::Display for Resources {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let amounts = self.iter().map(|(name, amount)| format!("{name}: {amount}"));
+        write!(f, "{{{}}}", amounts.format(", "))
+    }
+}
