@@ -1,0 +1,115 @@
+//! What the integration tests share.
+#![allow(dead_code, reason = "each test binary uses a part")]
+
+use std::{fs, path::PathBuf, process::Command};
+
+use chipless::Scenario;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+pub const HEADER: &str = "apiVersion: chipless.test/v1\nkind: Scenario\n";
+
+pub const INVARIANTS: [&str; 11] = [
+    "devices-exclusive",
+    "one-replica-one-slice",
+    "busy-hosts-kept",
+    "no-early-scale-down",
+    "no-overprovision",
+    "bounded-churn",
+    "pods-match-replicas",
+    "whole-replicas",
+    "demand-served",
+    "idle-released",
+    "status-matches",
+];
+
+/// One of the bundled RayClusters, as text to edit.
+pub fn cluster(name: &str) -> String {
+    fs::read_to_string(format!("scenarios/clusters/{name}.yaml")).unwrap()
+}
+
+/// Like `str::replace`, but an edit that does nothing is a mistake.
+#[track_caller]
+pub fn edit(text: &str, from: &str, to: &str) -> String {
+    assert!(text.contains(from), "`{from}` is not in\n{text}");
+    text.replace(from, to)
+}
+
+/// A folder with `cluster.yaml` and `scenario.yaml`, which is also the home of the commands run in it.
+pub struct Sandbox(TempDir);
+
+pub struct Ran {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Sandbox {
+    pub fn new(cluster: &str, scenario: &str) -> Self {
+        let sandbox = Self(TempDir::new().unwrap());
+        sandbox.write("cluster.yaml", cluster);
+        sandbox.write("scenario.yaml", format!("{HEADER}{scenario}"));
+        sandbox
+    }
+
+    pub fn empty() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// The outcome on sim, as in the JSON report.
+    pub fn simulate(&self, seed: u64) -> Value {
+        let scenario =
+            Scenario::load(self.path("scenario.yaml")).unwrap_or_else(|error| panic!("{error}"));
+        json!(chipless::simulate(&scenario, seed))
+    }
+
+    pub fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_chipless"));
+        command
+            .args(shlex::split(arguments).unwrap())
+            .current_dir(&self.0)
+            .env("XDG_STATE_HOME", self.path("state"));
+        command.env_remove("CHIPLESS_LOG");
+        command
+    }
+
+    pub fn chipless(&self, arguments: &str) -> Ran {
+        run(&mut self.command(arguments))
+    }
+}
+
+pub fn run(command: &mut Command) -> Ran {
+    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    Ran {
+        status: output.status.code().unwrap(),
+        stdout: text(output.stdout),
+        stderr: text(output.stderr),
+    }
+}
+
+impl Ran {
+    /// Checks the exit status, and returns all that was printed.
+    #[track_caller]
+    pub fn exits(self, status: i32) -> String {
+        assert_eq!(self.status, status, "{}{}", self.stdout, self.stderr);
+        self.stdout + &self.stderr
+    }
+}
+
+/// The invariants that an outcome has as broken.
+pub fn broken(outcome: &Value) -> Vec<&'static str> {
+    INVARIANTS.into_iter().filter(|name| outcome["invariants"][name] == "broken").collect()
+}

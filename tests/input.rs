@@ -1,0 +1,136 @@
+//! Bad input gets exit status 2, its cause and its place. Odd but good input is simply read.
+#![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
+
+mod common;
+
+use common::{HEADER, Sandbox, cluster, edit};
+use insta::assert_snapshot;
+
+#[track_caller]
+fn refuses(sandbox: &Sandbox, cause: &str, place: &str) {
+    let output = sandbox.chipless("run scenario.yaml").exits(2);
+    assert!(output.contains(cause) && output.contains(&format!("--> {place}:")), "{output}");
+}
+
+#[test]
+fn an_error_shows_its_line() {
+    let sandbox = Sandbox::new(
+        &cluster("v4-16"),
+        "steps:\n  - apply: cluster.yaml\n  - expect: {group: tpu, readypods: 4}\n",
+    );
+    assert_snapshot!(sandbox.chipless("run scenario.yaml").exits(2));
+}
+
+#[test]
+fn a_bad_step_is_refused() {
+    for (step, cause) in [
+        ("createActor: {}", "did you mean `createActors`?"),
+        ("settle", "a step is a verb and a colon"),
+        ("{wait: 1s, settle: {}}", "a step has one verb"),
+        ("wait: 5", "write a number and a unit"),
+        ("apply: missing.yaml", "cannot read missing.yaml"),
+        ("apply: {kind: Pod}", "needs `apiVersion`"),
+        ("expect: {group: tpus, pods: 1}", "did you mean `tpu`?"),
+        ("expect: {group: tpu}", "nothing to check"),
+        ("expect: {pods: -1}", "a whole number, 0 or more"),
+        ("expect: {pods: 1, for: 1m}", "`for` belongs to `hold`"),
+        ("hold: {pods: 1}", "`hold` needs `for`"),
+        ("scale: {minReplicas: 3}", "minReplicas at 3 and maxReplicas at 2"),
+        ("killActors: [a-0, a-2]", "earlier steps made a (a-0 to a-1)"),
+        ("killActors: []", "name a set"),
+        ("createActors: {name: a, resources: {TPU: 4}}", "still have this name"),
+        ("createActors: {name: b, resources: {TPU: 3}}", "1, 2, 4 or 8"),
+        (
+            "createActors: {name: b, resources: {nvidia.com/gpu: 1}}",
+            "Ray calls this resource `GPU`",
+        ),
+        ("createActors: {name: b, count: 4000000000, resources: {CPU: 1}}", "200000 at most"),
+    ] {
+        let steps = format!(
+            "steps:\n  - apply: cluster.yaml\n  - createActors: {{name: a, count: 2, resources: {{TPU: 4}}}}\n  - {step}\n"
+        );
+        refuses(&Sandbox::new(&cluster("v4-16"), &steps), cause, "scenario.yaml:6");
+    }
+}
+
+#[test]
+fn a_bad_pool_is_refused() {
+    for (pool, cause) in [
+        ("{name: b, tpu: v6e, topology: 3x4}", "the nearest are 4x4, 2x4"),
+        ("{name: b, tpu: v6, topology: 4x4}", "did you mean `v6e`?"),
+        ("{name: b, tpu: v6e, topology: 4 by 4}", "not a TPU topology"),
+        ("{name: b, tpu: v6e, topology: 4x4, nodes: 4}", "and no `nodes`"),
+        ("{name: b, machineType: a3-highgpu-8}", "did you mean `a3-highgpu-8g`?"),
+        ("{name: b, machineType: ct6e-standard-4t}", "give `tpu: v6e`"),
+        ("{name: b, machineType: m5.large, labels: {spot: true}}", "put it in quotes"),
+        ("{name: b, machineType: m5.large, labels: {a b: c}}", "Kubernetes would refuse"),
+        ("{name: b, machineType: m5.large, nodes: 4000000000}", "limit of 200000 hosts"),
+        ("{name: a-0, machineType: m5.large}", "could have the same names"),
+        ("{name: system, machineType: m5.large}", "the pool that chipless adds"),
+    ] {
+        let text = format!(
+            "fleet:\n  pools:\n    - {{name: a, tpu: v4, topology: 2x2x2}}\n    - {pool}\nsteps: [wait: 1s]"
+        );
+        refuses(&Sandbox::new("", &text), cause, "scenario.yaml:6");
+    }
+}
+
+#[test]
+fn a_bad_manifest_is_refused() {
+    for (from, to, cause, line) in [
+        ("200G", "200GB", "not a quantity", 37),
+        ("minReplicas: 0", "minReplicas: 3", "more than `maxReplicas`", 24),
+        ("name: demo", "name: Demo", "a lower-case letter", 5),
+        ("rayStartParams: {}", "rayStartParams: {resources: '{\"A\": 1}'}", "quoted JSON", 27),
+        ("num-cpus: \"0\"", "num-cpus: 0", "put it in quotes", 13),
+        ("replicas: 0", "replicas: 0\n      replicas: 1", "duplicate", 24),
+        ("2x2x2", "2x2x3", "the nearest are 2x2x4", 22),
+        ("cpu: \"24\"", "cpu: \"999\"", "asks for 999 cpu, and a node has 239330m", 22),
+        ("tpu-v4-podslice", "tpu-v9", "none has cloud.google.com/gke-tpu-accelerator=tpu-v9", 22),
+    ] {
+        let sandbox =
+            Sandbox::new(&edit(&cluster("v4-16"), from, to), "steps: [apply: cluster.yaml]");
+        refuses(&sandbox, cause, &format!("cluster.yaml:{line}"));
+    }
+}
+
+#[test]
+fn a_file_reads_the_same_however_it_was_saved() {
+    let sandbox = Sandbox::new(&cluster("v4-16"), "");
+    let clean = format!(
+        "{HEADER}steps:\n  - apply: cluster.yaml\n  - scale: {{replicas: 1}}\n  - expect: {{readyPods: 2}}\n  - settle:\n"
+    );
+    let play = |bytes: Vec<u8>| {
+        sandbox.write("scenario.yaml", bytes);
+        sandbox.chipless("run scenario.yaml -v").exits(0)
+    };
+    let expected = play(clean.clone().into());
+    let utf16 = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let merged = edit(&clean, "{replicas: 1}", "{<<: &one {replicas: 1}}");
+    for text in [
+        clean.replace('\n', "\r\n"),
+        format!("\u{feff}{clean}"),
+        format!("---\n---\n{clean}---\n"),
+        merged,
+    ] {
+        assert_eq!(play(text.clone().into()), expected, "{text}");
+    }
+    assert_eq!(play(utf16), expected);
+}
+
+#[test]
+fn a_file_that_is_no_yaml_or_far_too_much_is_refused() {
+    let bomb: String =
+        (1..30).map(|n| format!("k{n}: &a{n} [*a{0}, *a{0}, *a{0}]\n", n - 1)).collect();
+    for content in [
+        vec![],
+        vec![0xff, 0, 0xc0],
+        b"[".repeat(100_000),
+        format!("k0: &a0 x\n{bomb}").into(),
+        b"#".repeat(17 << 20),
+    ] {
+        let sandbox = Sandbox::empty();
+        sandbox.write("scenario.yaml", content);
+        assert!(sandbox.chipless("run scenario.yaml").exits(2).contains("scenario.yaml"));
+    }
+}

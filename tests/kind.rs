@@ -1,0 +1,334 @@
+//! chipless on real kind clusters. `docs/testing.md` says how to run these.
+#![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
+
+mod common;
+
+use std::{
+    env, fs,
+    process::Command,
+    thread::sleep,
+    time::{Duration, Instant},
+};
+
+use common::{HEADER, Ran, Sandbox, run};
+use serde_json::{Value, json};
+
+const FLEET: &str = "apiVersion: chipless.test/v1
+kind: Fleet
+pools:
+  - {name: v4, tpu: v4, topology: 2x2x2, slices: 1}
+  - {name: p5, machineType: p5.48xlarge, nodes: 1}
+";
+
+const RECOVERY: Duration = Duration::from_secs(15);
+const PATIENCE: Duration = Duration::from_mins(10);
+
+/// A cluster from `chipless up`, deleted when this is dropped.
+struct Cluster(Sandbox);
+
+impl Cluster {
+    const NAME: &str = "chipless-test";
+
+    fn up() -> Self {
+        let cluster = Self(Sandbox::empty());
+        cluster.0.write("fleet.yaml", FLEET);
+        let swap = "--image images.invalid/tools=rayproject/ray:2.61.0";
+        cluster.0.chipless(&format!("up fleet.yaml --name {} {swap}", Self::NAME)).exits(0);
+        cluster
+    }
+
+    fn kubeconfig(&self) -> String {
+        self.0
+            .path(&format!("state/chipless/clusters/{}/kubeconfig", Self::NAME))
+            .display()
+            .to_string()
+    }
+
+    fn try_kubectl(&self, arguments: &str) -> Ran {
+        let mut kubectl = Command::new("kubectl");
+        run(kubectl
+            .env("KUBECONFIG", self.kubeconfig())
+            .env("HOME", self.0.path(""))
+            .args(shlex::split(arguments).unwrap()))
+    }
+
+    #[track_caller]
+    fn kubectl(&self, arguments: &str) -> String {
+        let ran = self.try_kubectl(arguments);
+        assert_eq!(ran.status, 0, "kubectl {arguments}: {}", ran.stderr);
+        ran.stdout
+    }
+
+    fn get(&self, what: &str) -> Value {
+        serde_json::from_str(&self.kubectl(&format!("get -o json {what}"))).unwrap()
+    }
+
+    fn node(&self, host: &str) -> Value {
+        self.get(&format!("nodes -l chipless.test/host={host}"))["items"][0].take()
+    }
+
+    fn node_name(&self, host: &str) -> String {
+        self.node(host)["metadata"]["name"].as_str().unwrap().into()
+    }
+
+    fn plugin_on(&self, node: &str) -> Value {
+        let selector = format!(
+            "-l app.kubernetes.io/name=chipless-plugin --field-selector spec.nodeName={node}"
+        );
+        self.get(&format!("pods -n chipless-system {selector}"))["items"][0].take()
+    }
+
+    fn on_node(&self, node: &str, command: &str) -> String {
+        let engine = env::var("CHIPLESS_ENGINE").unwrap_or("docker".into());
+        run(Command::new(engine).args(["exec", node, "sh", "-c", command])).exits(0)
+    }
+
+    fn start_pod(&self, name: &str, selector: Value, limits: Value) {
+        let container = json!({"name": "main", "image": "images.invalid/tools:1", "command": ["sleep", "3600"], "resources": {"limits": limits}});
+        let spec = json!({"nodeSelector": selector, "terminationGracePeriodSeconds": 1, "containers": [container]});
+        self.0.write(
+            "pod.json",
+            json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec})
+                .to_string(),
+        );
+        self.kubectl(&format!("create -f '{}'", self.0.path("pod.json").display()));
+    }
+
+    #[track_caller]
+    fn pod_status_comes_to_say(&self, name: &str, words: &str) {
+        eventually(PATIENCE, &format!("pod {name} to say {words}"), || {
+            self.get(&format!("pod {name}"))["status"].to_string().contains(words)
+        });
+    }
+
+    /// Each pod's identity and restarts, which change if it is disturbed in any way.
+    fn pod_fingerprints(&self) -> String {
+        self.kubectl("get pods -o 'jsonpath={range .items[*]}{.metadata.uid} {.status.phase} {.status.containerStatuses[*].containerID} {end}'")
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        self.0.chipless("down --all");
+    }
+}
+
+#[track_caller]
+fn eventually(limit: Duration, what: &str, is_true: impl Fn() -> bool) -> Duration {
+    let began = Instant::now();
+    while !is_true() {
+        assert!(began.elapsed() < limit, "waited {limit:?} for {what}");
+        sleep(Duration::from_millis(250));
+    }
+    began.elapsed()
+}
+
+/// One cluster serves all of these, since making it takes as long as any of them.
+#[test]
+#[ignore = "needs kind, kubectl, and docker or podman"]
+fn a_kept_cluster_behaves_as_the_real_hardware_would() {
+    let cluster = Cluster::up();
+    nodes_are_dressed_as_the_catalogue_says(&cluster);
+    pods_are_held_to_the_faked_machine(&cluster);
+    the_plugin_may_touch_only_its_own_node(&cluster);
+    a_production_manifest_comes_up_and_each_host_sees_its_own_chips(&cluster);
+    restarts_bring_capacity_back_and_disturb_no_pod(&cluster);
+    cluster.kubectl("delete rayclusters --all");
+    cluster.kubectl("delete pods --all --grace-period=1");
+    scenarios_play_in_namespaces_of_their_own(&cluster);
+
+    cluster.0.chipless(&format!("down --name {}", Cluster::NAME)).exits(0);
+    assert!(!run(Command::new("kind").args(["get", "clusters"])).exits(0).contains(Cluster::NAME));
+    assert!(cluster.0.chipless("status").exits(0).contains("No cluster is up"));
+}
+
+fn nodes_are_dressed_as_the_catalogue_says(cluster: &Cluster) {
+    let list: Value =
+        serde_json::from_str(&cluster.0.chipless("nodes fleet.yaml -o json").exits(0)).unwrap();
+    for wanted in list["items"].as_array().unwrap() {
+        let node = cluster.node(wanted["metadata"]["name"].as_str().unwrap());
+        for (key, value) in wanted["metadata"]["labels"]
+            .as_object()
+            .unwrap()
+            .iter()
+            .filter(|(key, _)| !key.starts_with("kubernetes.io/"))
+        {
+            assert_eq!(&node["metadata"]["labels"][key], value, "{key}");
+        }
+        for (name, amount) in wanted["status"]["allocatable"]
+            .as_object()
+            .unwrap()
+            .iter()
+            .filter(|(name, _)| name.contains('/'))
+        {
+            assert_eq!(&node["status"]["allocatable"][name], amount, "{name}");
+        }
+        assert_eq!(node["spec"].get("taints").unwrap_or(&json!([])), &wanted["spec"]["taints"]);
+    }
+    assert!(
+        cluster
+            .0
+            .chipless("status")
+            .exits(0)
+            .contains("0/8 nvidia.com/gpu, 0/32 vpc.amazonaws.com/efa")
+    );
+}
+
+fn pods_are_held_to_the_faked_machine(cluster: &Cluster) {
+    let (p5, v4) = (
+        json!({"node.kubernetes.io/instance-type": "p5.48xlarge"}),
+        json!({"cloud.google.com/gke-tpu-topology": "2x2x2"}),
+    );
+    cluster.start_pod("gpus", p5.clone(), json!({"cpu": "190", "memory": "1800Gi", "nvidia.com/gpu": "2", "vpc.amazonaws.com/efa": "1"}));
+    cluster.start_pod("too-big", p5, json!({"cpu": "192"}));
+    cluster.start_pod("half-a-host", v4, json!({"google.com/tpu": "2"}));
+    cluster.pod_status_comes_to_say("too-big", "Insufficient chipless.test/millicpu");
+    cluster.pod_status_comes_to_say(
+        "half-a-host",
+        "you must request all 4 chips on this node together",
+    );
+    cluster.pod_status_comes_to_say("gpus", r#""phase":"Running""#);
+
+    let files = cluster.kubectl("exec gpus -- sh -c 'echo /dev/nvidia[0-9]* /dev/infiniband/*'");
+    assert_eq!(files, "/dev/nvidia0 /dev/nvidia1 /dev/infiniband/uverbs0\n");
+    let visible = cluster.kubectl("exec gpus -- printenv NVIDIA_VISIBLE_DEVICES");
+    eventually(PATIENCE, "the node to name the same GPUs", || {
+        let holders =
+            cluster.node("p5-0")["metadata"]["annotations"]["chipless.test/devices"].to_string();
+        visible.trim().split(',').all(|id| holders.contains(id))
+    });
+    cluster.kubectl("delete pod too-big half-a-host");
+}
+
+fn the_plugin_may_touch_only_its_own_node(cluster: &Cluster) {
+    let (own, other) = (cluster.node_name("p5-0"), cluster.node_name("v4-0-0"));
+    let pod = cluster.plugin_on(&own)["metadata"]["name"].to_string();
+    let token = cluster.kubectl(&format!("-n chipless-system create token chipless-plugin --bound-object-kind Pod --bound-object-name {pod}"));
+    cluster.kubectl(&format!("config set-credentials plugin --token {token}"));
+    let annotate = |node| {
+        cluster.0.write("patch.json", json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": node, "annotations": {"a": "b"}}}).to_string());
+        cluster.try_kubectl(&format!(
+            "--user plugin apply --server-side --validate=false -f '{}'",
+            cluster.0.path("patch.json").display()
+        ))
+    };
+    annotate(&own).exits(0);
+    assert!(annotate(&other).exits(1).contains("may change only its own node"));
+    assert!(cluster.try_kubectl("--user plugin get pods").exits(1).contains("forbidden"));
+}
+
+fn a_production_manifest_comes_up_and_each_host_sees_its_own_chips(cluster: &Cluster) {
+    let manifest = env::var("CHIPLESS_TEST_V4_SLICE").unwrap_or("fixtures/v4-slice.yaml".into());
+    cluster.kubectl(&format!("apply -f '{manifest}'"));
+    cluster.kubectl("wait rayclusters --all --for=jsonpath={.status.state}=ready --timeout=15m");
+
+    let head = cluster.kubectl("get pod -l ray.io/node-type=head -o name");
+    let script = shlex::try_quote(include_str!("../fixtures/inspect_hosts.py")).unwrap();
+    let seen: Value = serde_json::from_str(
+        &cluster.kubectl(&format!("exec {} -- python -c {script}", head.trim())),
+    )
+    .unwrap();
+    let host = |id, resources: &[&str]| {
+        let devices = ["/dev/accel0", "/dev/accel1", "/dev/accel2", "/dev/accel3"];
+        json!({"devices": devices, "id": id, "name": "tpu-group-0", "isOwnHostname": true, "resources": resources})
+    };
+    let first = host("0", &["TPU", "TPU-v4-16-head", "accelerator_type:TPU-V4", "tpu-group-0"]);
+    assert_eq!(seen, json!([first, host("1", &["TPU", "accelerator_type:TPU-V4", "tpu-group-0"])]));
+
+    // Only the offline cluster's DNS logs its queries.
+    if env::var_os("CHIPLESS_OFFLINE").is_some() {
+        let queries = cluster.kubectl("-n kube-system logs -l k8s-app=kube-dns --tail=-1");
+        assert!(!queries.contains("metadata.google") && !queries.contains("ray.io"), "{queries}");
+    }
+}
+
+fn restarts_bring_capacity_back_and_disturb_no_pod(cluster: &Cluster) {
+    let before = cluster.pod_fingerprints();
+    for (host, resource, count) in
+        [("v4-0-0", "google.com/tpu", "4"), ("p5-0", "nvidia.com/gpu", "8")]
+    {
+        let node = cluster.node_name(host);
+        let size = cluster.node(host)["status"]["allocatable"].take();
+        assert_eq!(size[resource], count);
+        let socket =
+            || cluster.on_node(&node, "ls /var/lib/kubelet/device-plugins | grep chipless || true");
+        let kill_plugin = "kill -9 $(pgrep -f 'chipless [p]lugin')";
+        for (what, restart) in [("kubelet", "systemctl restart kubelet"), ("plugin", kill_plugin)] {
+            let (old_socket, began) = (socket(), Instant::now());
+            cluster.on_node(&node, restart);
+            // The API server shows the old figure until the kubelet next reports, so ask the kubelet too.
+            let registered = format!(
+                r#"kubelet_device_plugin_registration_total{{resource_name="{resource}"}}"#
+            );
+            eventually(RECOVERY, &format!("capacity after a {what} restart"), || {
+                let metrics = cluster
+                    .try_kubectl(&format!("get --raw /api/v1/nodes/{node}/proxy/metrics"))
+                    .stdout;
+                ![&old_socket, ""].contains(&&*socket()) && metrics.contains(&registered)
+            });
+            let lapse = last_lapse(began, || cluster.node(host)["status"]["allocatable"] != size);
+            println!("{host}: whole again {:.1?} after a {what} restart", lapse);
+            assert!(lapse < RECOVERY, "{host} took {lapse:?} after a {what} restart");
+        }
+    }
+    cluster.on_node(&cluster.node_name("system"), "systemctl restart kubelet");
+    last_lapse(Instant::now(), || false);
+    assert_eq!(cluster.pod_fingerprints(), before);
+}
+
+/// How long after `began` something was last wrong, looking for two of the kubelet's status periods.
+fn last_lapse(began: Instant, is_wrong: impl Fn() -> bool) -> Duration {
+    let mut lapse = began.elapsed();
+    while began.elapsed() < Duration::from_secs(22) {
+        if is_wrong() {
+            lapse = began.elapsed();
+        }
+        sleep(Duration::from_millis(250));
+    }
+    lapse
+}
+
+fn scenarios_play_in_namespaces_of_their_own(cluster: &Cluster) {
+    let namespaces = cluster.kubectl("get namespaces -o name");
+    let play = |manifest: &str, rest: &str| {
+        cluster.0.write("cluster.yaml", manifest);
+        cluster
+            .0
+            .write("scenario.yaml", format!("{HEADER}steps:\n  - apply: cluster.yaml\n{rest}"));
+        cluster.0.chipless(&format!("run scenario.yaml --kubeconfig '{}'", cluster.kubeconfig()))
+    };
+    let slice = include_str!("../fixtures/v4-slice.yaml");
+    let steps = "  - createActors: {name: a, count: 2, resources: {TPU: 4}}\n  - expect: {readyPods: 2, aliveActors: 2}\n  - apply: cluster.yaml\n";
+    assert!(
+        play(slice, steps)
+            .exits(0)
+            .contains("the image rayproject/ray:2.61.0 runs in place of images.invalid/training:7")
+    );
+    assert!(
+        play(&slice.replace("numOfHosts", "numOfHost"), "")
+            .exits(2)
+            .contains("the API server refused RayCluster fixed")
+    );
+    assert!(play(&common::cluster("v6e-16"), "").exits(1).contains("which the cluster lacks"));
+    assert_eq!(cluster.kubectl("get namespaces -o name"), namespaces);
+}
+
+#[test]
+#[ignore = "needs kind, and docker or podman, and takes about an hour"]
+fn every_bundled_scenario_agrees_on_sim_and_kind() {
+    let (sandbox, scenarios) = (Sandbox::empty(), fs::canonicalize("scenarios").unwrap());
+    let play = |backend| {
+        sandbox
+            .chipless(&format!(
+                "run '{}' --no-skip --backend {backend} --json report.json",
+                scenarios.display()
+            ))
+            .exits(0);
+        let report: Value = serde_json::from_str(&sandbox.read("report.json")).unwrap();
+        let outcomes = report["scenarios"].as_array().unwrap().iter();
+        outcomes
+            .map(|it| json!([it["name"], it["verdict"], it["groups"], common::broken(it)]))
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(play("kind"), play("sim"));
+}

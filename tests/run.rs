@@ -1,0 +1,224 @@
+//! `chipless run`: verdicts, exit statuses, and what people read.
+#![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
+
+mod common;
+
+use std::fs;
+
+use common::{HEADER, Sandbox, cluster, edit};
+use insta::assert_snapshot;
+use serde_json::Value;
+
+const TWO_ACTORS: &str = "steps:
+  - apply: cluster.yaml
+  - createActors: {name: trainer, count: 2, resources: {TPU: 4}}
+  - expect: {group: tpu, aliveActors: 2, within: 1m}
+";
+
+fn bundled() -> String {
+    fs::canonicalize("scenarios").unwrap().display().to_string()
+}
+
+#[test]
+fn the_bundled_scenarios_pass_whatever_the_seed() {
+    for seed in 0..10 {
+        let output = Sandbox::empty()
+            .chipless(&format!("run --no-skip --seed {seed} '{}'", bundled()))
+            .exits(0);
+        assert!(
+            output.contains(" passed, ") && output.ends_with(" with known failures\n"),
+            "{output}"
+        );
+    }
+}
+
+#[test]
+fn the_same_seed_gives_the_same_bytes() {
+    let sandbox = Sandbox::empty();
+    let play = |seed| {
+        let output = sandbox
+            .chipless(&format!("run '{}' -v --seed {seed} --json r.json --junit r.xml", bundled()))
+            .exits(0);
+        [output, sandbox.read("r.json"), sandbox.read("r.xml")]
+    };
+    assert_eq!(play(5), play(5));
+    assert_ne!(play(5)[0], play(6)[0]);
+}
+
+#[test]
+fn a_broken_invariant_explains_itself() {
+    let sandbox = Sandbox::new(
+        &cluster("v4-16"),
+        &format!("{TWO_ACTORS}  - killActors: trainer-1\n  - wait: 1m\n"),
+    );
+    assert_snapshot!(sandbox.chipless("run scenario.yaml --junit r.xml --json r.json").exits(1));
+    assert_snapshot!(sandbox.read("r.xml").lines().take(6).collect::<Vec<_>>().join("\n"));
+
+    let report: Value = serde_json::from_str(&sandbox.read("r.json")).unwrap();
+    let failure = &report["scenarios"][0]["failure"];
+    assert_eq!((&report["exitStatus"], &report["summary"]["failed"]), (&1.into(), &1.into()));
+    assert_eq!(
+        (&failure["invariant"], &failure["step"]["line"]),
+        (&"busy-hosts-kept".into(), &8.into())
+    );
+    assert_eq!(report["scenarios"][0]["invariants"]["status-matches"], "not-judged");
+}
+
+#[test]
+fn a_pending_pod_is_told_what_rules_out_each_pool() {
+    let fleet = "fleet:
+  pools:
+    - {name: other-shape, tpu: v4, topology: 2x2x4}
+    - {name: reserved, tpu: v4, topology: 2x2x2, taints: [{key: team, value: red, effect: NoSchedule}]}
+    - {name: small, tpu: v4, topology: 2x2x2}
+";
+    let greedy = edit(&cluster("v4-16"), r#"cpu: "24""#, r#"cpu: "240""#);
+    assert_snapshot!(
+        Sandbox::new(&greedy, &format!("{fleet}{TWO_ACTORS}"))
+            .chipless("run scenario.yaml")
+            .exits(1)
+    );
+}
+
+#[test]
+fn part_of_a_tpu_host_is_churn_with_the_kubelets_reason() {
+    let half = edit(
+        &edit(&cluster("v5e-4"), r#"tpu: "4""#, r#"tpu: "2""#),
+        "minReplicas: 0",
+        "minReplicas: 1",
+    );
+    let output =
+        Sandbox::new(&half, "steps: [apply: cluster.yaml]").chipless("run scenario.yaml").exits(1);
+    assert!(
+        output.contains("bounded-churn broke") && output.contains("you must request all 4 chips"),
+        "{output}"
+    );
+}
+
+#[test]
+fn several_hosts_on_single_host_slices_are_caught() {
+    let wrong = edit(&cluster("v5e-4"), "numOfHosts: 1", "numOfHosts: 2");
+    let output = Sandbox::new(&wrong, TWO_ACTORS).chipless("run scenario.yaml").exits(1);
+    assert!(output.contains("one-replica-one-slice broke"), "{output}");
+}
+
+#[test]
+fn a_hold_fails_the_moment_that_it_stops_being_true() {
+    let steps =
+        format!("{TWO_ACTORS}  - killActors: trainer\n  - hold: {{replicas: 1, for: 1h}}\n");
+    let failure = &Sandbox::new(&cluster("v4-16"), &steps).simulate(0)["failure"];
+    assert_eq!([&failure["expected"], &failure["seen"]], ["replicas: 1, for 1h", "replicas: 0"]);
+    assert!(failure["at"].as_f64().unwrap() < 70.0);
+}
+
+#[test]
+fn a_cluster_that_never_settles_fails() {
+    let lost_head = edit(
+        &cluster("v4-16"),
+        "      spec:\n        containers:",
+        "      spec:\n        nodeSelector: {a: b}\n        containers:",
+    );
+    let output = Sandbox::new(&lost_head, "fleet: {pools: []}\nsteps: [apply: cluster.yaml]")
+        .chipless("run scenario.yaml")
+        .exits(1);
+    assert!(
+        output.contains("the cluster to settle within 10m") && output.contains("wants a=b"),
+        "{output}"
+    );
+}
+
+#[test]
+fn a_known_failure_must_appear_unless_it_is_a_side_effect() {
+    let play = |entry: &str| {
+        Sandbox::new(&cluster("v4-16"), &format!("knownFailures: [{entry}]\n{TWO_ACTORS}"))
+            .chipless("run scenario.yaml")
+    };
+    assert!(
+        play("{invariant: demand-served, reason: r}")
+            .exits(1)
+            .contains("demand-served to be broken")
+    );
+    assert!(
+        play("{invariant: demand-served, reason: r, sideEffect: true}")
+            .exits(0)
+            .starts_with("PASS")
+    );
+}
+
+#[test]
+fn what_sim_does_not_model_is_named_and_skipped() {
+    let text = cluster("v4-16");
+    let in_pod = |field: &str| {
+        edit(
+            &text,
+            "          nodeSelector:",
+            &format!("          {field}\n          nodeSelector:"),
+        )
+    };
+    for (manifest, flags, gap) in [
+        (edit(&text, "version: v2", "version: v1"), "", "autoscaler v1 (cluster.yaml:10)"),
+        (edit(&text, "numOfHosts", "numOfHost"), "", "the field `numOfHost` (cluster.yaml:26)"),
+        (in_pod("schedulerName: volcano"), "", "the field `schedulerName` (cluster.yaml:30)"),
+        (
+            in_pod("volumes: [{name: v, persistentVolumeClaim: {claimName: c}}]"),
+            "",
+            "`persistentVolumeClaim`",
+        ),
+        (
+            format!("{text}---\n{{apiVersion: v1, kind: ResourceQuota, metadata: {{name: q}}}}"),
+            "",
+            "the kind ResourceQuota",
+        ),
+        (text.clone(), "--ray-version 2.44.1", "Ray 2.44.1"),
+    ] {
+        let output = Sandbox::new(&manifest, TWO_ACTORS)
+            .chipless(&format!("run scenario.yaml {flags}"))
+            .exits(1);
+        assert!(
+            output.starts_with("SKIP") && output.contains(gap) && output.contains("Nothing ran"),
+            "{output}"
+        );
+    }
+}
+
+#[test]
+fn of_several_exit_statuses_the_highest_wins() {
+    let sandbox = Sandbox::new(&cluster("v4-16"), TWO_ACTORS);
+    sandbox.write("skipped.yaml", format!("{HEADER}stack: {{ray: 2.44.1}}\n{TWO_ACTORS}"));
+    assert!(sandbox.chipless("run .").exits(0).ends_with("2 scenarios: 1 passed, 1 skipped\n"));
+    sandbox.chipless("run . --no-skip").exits(1);
+    sandbox.write("typo.yaml", format!("{HEADER}stepz: []"));
+    assert!(
+        sandbox.chipless("run . --no-skip").exits(2).ends_with("1 passed, 1 failed, 1 invalid\n")
+    );
+    let without_tools = common::run(
+        sandbox.command("run . --backend kind").env("PATH", "").env_remove("CHIPLESS_OFFLINE"),
+    );
+    assert!(without_tools.exits(3).contains("needs a running docker or podman"));
+}
+
+#[test]
+fn the_ambient_kube_context_is_never_used() {
+    let sandbox = Sandbox::new(&cluster("v4-16"), TWO_ACTORS);
+    sandbox.write("ambient", "not a kubeconfig");
+    let run = |arguments| common::run(sandbox.command(arguments).env("KUBECONFIG", "ambient"));
+    assert!(run("run scenario.yaml").exits(0).contains("on sim"));
+    assert!(run("status").exits(0).contains("No cluster is up"));
+    assert!(
+        run("run scenario.yaml --context named").exits(2).contains("cannot use the kubeconfig")
+    );
+}
+
+#[test]
+fn names_stay_text_in_a_junit_report() {
+    let sandbox = Sandbox::new(
+        &cluster("v4-16"),
+        &format!("metadata: {{name: '<a href=\"x\">&'}}\n{TWO_ACTORS}"),
+    );
+    sandbox.chipless("run scenario.yaml --junit reports/r.xml").exits(0);
+    assert!(
+        sandbox
+            .read("reports/r.xml")
+            .contains(r#"<testcase name="&lt;a href=&quot;x&quot;&gt;&amp;""#)
+    );
+}
