@@ -276,10 +276,10 @@ fn restarts_bring_capacity_back_and_disturb_no_pod(cluster: &Cluster) {
     assert_eq!(cluster.pod_fingerprints(), before);
 }
 
-/// How long after `began` something was last wrong, looking for two of the kubelet's status periods.
+/// How long after `began` something was last wrong, looking for a little longer than is allowed.
 fn last_lapse(began: Instant, is_wrong: impl Fn() -> bool) -> Duration {
     let mut lapse = began.elapsed();
-    while began.elapsed() < Duration::from_secs(22) {
+    while began.elapsed() < RECOVERY + Duration::from_secs(3) {
         if is_wrong() {
             lapse = began.elapsed();
         }
@@ -305,7 +305,7 @@ fn scenarios_play_in_namespaces_of_their_own(cluster: &Cluster) {
             .contains("the image rayproject/ray:2.61.0 runs in place of images.invalid/training:7")
     );
     assert!(
-        play(&slice.replace("numOfHosts", "numOfHost"), "")
+        play(&slice.replace("minReplicas", "minReplica"), "")
             .exits(2)
             .contains("the API server refused RayCluster fixed")
     );

@@ -98,7 +98,16 @@ fn part_of_a_tpu_host_is_churn_with_the_kubelets_reason() {
 #[test]
 fn several_hosts_on_single_host_slices_are_caught() {
     let wrong = edit(&cluster("v5e-4"), "numOfHosts: 1", "numOfHosts: 2");
-    let output = Sandbox::new(&wrong, TWO_ACTORS).chipless("run scenario.yaml").exits(1);
+    let fleet = "fleet: {pools: [{name: v5e, tpu: v5e, topology: 2x2, slices: 2}]}\n";
+    let output = Sandbox::new(&wrong, &format!("{fleet}{TWO_ACTORS}"))
+        .chipless("run scenario.yaml")
+        .exits(1);
+    assert!(
+        output.contains(
+            "GKE would refuse demo/tpu: at 4 chips a pod, a 2x2 slice needs numOfHosts 1"
+        ),
+        "{output}"
+    );
     assert!(output.contains("one-replica-one-slice broke"), "{output}");
 }
 
@@ -125,6 +134,85 @@ fn a_cluster_that_never_settles_fails() {
         output.contains("the cluster to settle within 10m") && output.contains("wants a=b"),
         "{output}"
     );
+}
+
+#[test]
+fn two_clusters_that_compete_for_one_slice_settle_and_count_their_own_actors() {
+    let fixed = |name| {
+        edit(&edit(&cluster("v4-16"), "name: demo", name), "minReplicas: 0", "minReplicas: 1")
+    };
+    let steps = "fleet: {pools: [{name: v4, tpu: v4, topology: 2x2x2}]}
+steps:
+  - apply: cluster.yaml
+  - settle: {}
+  - apply: late.yaml
+  - settle: {}
+  - createActors: {cluster: early, name: a, resources: {TPU: 4}}
+  - expect: {cluster: early, readyPods: 2, aliveActors: 1}
+  - hold: {cluster: late, pods: 2, readyPods: 0, aliveActors: 0, for: 1m}
+";
+    let sandbox = Sandbox::new(&fixed("name: early"), steps);
+    sandbox.write("late.yaml", fixed("name: late"));
+    let output = sandbox.chipless("run scenario.yaml").exits(0);
+    assert!(output.contains("note: at the end, no node fits late-tpu-worker-"), "{output}");
+}
+
+#[test]
+fn a_derived_fleet_leaves_room_for_a_small_group_on_a_big_ones_machines() {
+    let anywhere = edit(
+        &cluster("h100"),
+        "cloud.google.com/gke-accelerator: nvidia-h100-80gb",
+        "kubernetes.io/os: linux",
+    );
+    let big = edit(&anywhere, "maxReplicas: 2", "maxReplicas: 1");
+    let small = big
+        .split_once("workerGroupSpecs:\n")
+        .unwrap()
+        .1
+        .replace("groupName: gpu", "groupName: small");
+    let small = edit(
+        &edit(&small, r#""96", memory: 800Gi, nvidia.com/gpu: "4""#, "1, nvidia.com/gpu: 1"),
+        "minReplicas: 0",
+        "minReplicas: 1",
+    );
+    let steps = "steps: [apply: cluster.yaml, settle: {}, createActors: {name: a, resources: {GPU: 4}}, expect: {aliveActors: 1}]";
+    Sandbox::new(&(big + &small), steps).chipless("run scenario.yaml").exits(0);
+}
+
+#[test]
+fn an_actor_that_never_starts_is_explained() {
+    let sixteen =
+        edit(&edit(&cluster("v4-16"), "numOfHosts: 2", "numOfHosts: 16"), "2x2x2", "4x4x4");
+    for (manifest, actors, why) in [
+        (cluster("v4-16"), "{TPU: 4}", "demand-served broke"),
+        (cluster("v4-16"), "{TPUs: 4}", "no group's hosts offer that"),
+        (sixteen, "{TPU: 4}", "raise AUTOSCALER_MAX_CONCURRENT_LAUNCHES"),
+        (
+            edit(&cluster("v4-16"), "Autoscaling: true", "Autoscaling: false"),
+            "{TPU: 4}",
+            "has no autoscaler",
+        ),
+        (cluster("h100"), "{GPU: 0.6}", "sim does not model a share of a GPU"),
+    ] {
+        let steps = format!(
+            "steps: [apply: cluster.yaml, createActors: {{name: a, resources: {actors}}}, expect: {{aliveActors: 1}}]"
+        );
+        let output = Sandbox::new(&manifest, &steps).chipless("run scenario.yaml").exits(1);
+        assert!(output.contains(why), "{output}");
+    }
+}
+
+#[test]
+fn the_readme_shows_what_its_scenario_prints() {
+    let readme = fs::read_to_string("README.md").unwrap();
+    let block = |language| {
+        readme.split_once(&format!("```{language}\n")).unwrap().1.split_once("```").unwrap().0
+    };
+    let sandbox = Sandbox::empty();
+    sandbox.write("raycluster.yaml", cluster("v6e-16"));
+    sandbox.write("scenario.yaml", block("yaml"));
+    let output = sandbox.chipless("run scenario.yaml").exits(1);
+    assert!(output.starts_with(block("text")), "{output}");
 }
 
 #[test]
@@ -157,7 +245,7 @@ fn what_sim_does_not_model_is_named_and_skipped() {
     };
     for (manifest, flags, gap) in [
         (edit(&text, "version: v2", "version: v1"), "", "autoscaler v1 (cluster.yaml:10)"),
-        (edit(&text, "numOfHosts", "numOfHost"), "", "the field `numOfHost` (cluster.yaml:26)"),
+        (edit(&text, "minReplicas", "minReplica"), "", "the field `minReplica` (cluster.yaml:24)"),
         (in_pod("schedulerName: volcano"), "", "the field `schedulerName` (cluster.yaml:30)"),
         (
             in_pod("volumes: [{name: v, persistentVolumeClaim: {claimName: c}}]"),
@@ -168,6 +256,15 @@ fn what_sim_does_not_model_is_named_and_skipped() {
             format!("{text}---\n{{apiVersion: v1, kind: ResourceQuota, metadata: {{name: q}}}}"),
             "",
             "the kind ResourceQuota",
+        ),
+        (
+            edit(
+                &text,
+                "limits: {cpu: \"24\"",
+                "request: {}\n                limits: {cpu: \"24\"",
+            ),
+            "",
+            "the field `request`",
         ),
         (text.clone(), "--ray-version 2.44.1", "Ray 2.44.1"),
     ] {

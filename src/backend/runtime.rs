@@ -11,6 +11,9 @@ use tokio::{
 use super::{Attempt, Error};
 use crate::units::Span;
 
+/// The exit status after a signal.
+pub const INTERRUPTED: u8 = 130;
+
 struct Shared {
     runtime: Runtime,
     interrupted: watch::Receiver<bool>,
@@ -26,7 +29,15 @@ fn shared() -> Result<&'static Shared, Error> {
         for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
             let (mut signals, interrupt) =
                 (runtime.block_on(async { signal(kind) })?, interrupt.clone());
-            runtime.spawn(async move { signals.recv().await.map(|()| interrupt.send(true)) });
+            runtime.spawn(async move {
+                while signals.recv().await.is_some() {
+                    // Only a person presses Ctrl-C twice; supervisors send several signals as a matter of course.
+                    if interrupt.send_replace(true) && kind == SignalKind::interrupt() {
+                        tracing::warn!("not cleaning up: `chipless down --all` deletes any cluster that is left");
+                        std::process::exit(INTERRUPTED.into());
+                    }
+                }
+            });
         }
         Ok(Shared { runtime, interrupted })
     };

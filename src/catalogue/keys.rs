@@ -20,12 +20,23 @@ pub const HOSTNAME: &str = "kubernetes.io/hostname";
 /// Opts a node in, and names the host of the fleet that it plays.
 pub const HOST: &str = "chipless.test/host";
 
+/// The place in its slice that admission gave a pod.
+pub const WORKER_ID: &str = "chipless.test/worker-id";
+
 /// The labels that a real kubelet sets for itself.
 pub const SET_BY_KUBELET: [&str; 3] = [HOSTNAME, "kubernetes.io/arch", "kubernetes.io/os"];
 
+const HARDWARE: [&str; 5] =
+    [TPU_ACCELERATOR, TPU_TOPOLOGY, ACCELERATOR_COUNT, GPU_ACCELERATOR, INSTANCE_TYPE];
+
+/// The hardware label that `label` is a slip of the finger away from.
+pub fn misspelt_as(label: &str) -> Option<&'static str> {
+    HARDWARE.into_iter().find(|known| matches!(strsim::damerau_levenshtein(label, known), 1 | 2))
+}
+
 /// Whether a label says what a machine is, and not where it is or what it is for.
 pub fn describes_hardware(label: &str) -> bool {
-    [TPU_ACCELERATOR, TPU_TOPOLOGY, ACCELERATOR_COUNT, GPU_ACCELERATOR].contains(&label)
+    HARDWARE.contains(&label)
         || ["/instance-type", "/machine-family", "/gke-gpu"].iter().any(|end| label.ends_with(end))
         || label.starts_with("nvidia.com/gpu.")
 }

@@ -28,9 +28,10 @@ impl Hardware {
         match matching.collect_vec().as_slice() {
             [] => {
                 let meant = closest(&filter, Machine::all().iter().map(|machine| &*machine.name));
-                let hint = meant.map_or("`chipless hardware` lists it all".into(), |meant| {
-                    format!("did you mean `{meant}`?")
-                });
+                let hint = meant.map_or(
+                    format!("the TPU generations are {}", Generation::ALL.iter().join(", ")),
+                    |meant| format!("did you mean `{meant}`?"),
+                );
                 Err(InputError::new(format!("no hardware matches `{filter}`: {hint}")).into())
             }
             found if filter.is_empty() => {

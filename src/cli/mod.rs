@@ -19,8 +19,6 @@ use clap::Parser;
 
 use crate::{backend, input::InputError};
 
-const INTERRUPTED: u8 = 130;
-
 /// Test Ray, KubeRay and training jobs on fake TPUs and GPUs.
 #[derive(Parser)]
 #[command(
@@ -63,7 +61,7 @@ pub fn main() -> ExitCode {
 
 fn exit_status(error: &anyhow::Error) -> u8 {
     match error.downcast_ref() {
-        Some(backend::Error::Interrupted) => INTERRUPTED,
+        Some(backend::Error::Interrupted) => backend::runtime::INTERRUPTED,
         Some(backend::Error::Refused(_) | backend::Error::Unsupported(_)) => 2,
         _ if error.is::<InputError>() => 2,
         _ => 3,

@@ -4,7 +4,6 @@ use anyhow::Context;
 use clap::{Args, ValueEnum};
 
 use super::{
-    INTERRUPTED,
     flags::{Existing, Making, Software},
     output::print,
 };
@@ -75,10 +74,11 @@ impl Run {
         let mut report = Report::default();
         let (bad, good): (Vec<_>, Vec<_>) =
             scenarios.into_iter().partition(|(scenario, _)| scenario.is_err());
-        for (scenario, file) in
-            bad.into_iter().chain(good).take_while(|_| !runtime::was_interrupted())
-        {
+        for (scenario, file) in bad.into_iter().chain(good) {
             let outcome = match scenario {
+                Ok(scenario) if runtime::was_interrupted() => {
+                    Outcome::new(&scenario, backend.name(), self.seed).interrupted()
+                }
                 Ok(scenario) => self.play(scenario, backend.as_mut()),
                 Err(error) => Outcome::invalid(&file, backend.name(), self.seed, error.to_string()),
             };
@@ -95,7 +95,7 @@ impl Run {
             report::write_whole(path, &report.junit()?)
                 .with_context(|| format!("could not write {}", path.display()))?;
         }
-        Ok(if runtime::was_interrupted() { INTERRUPTED } else { report.exit_status() })
+        Ok(if runtime::was_interrupted() { runtime::INTERRUPTED } else { report.exit_status() })
     }
 
     fn files(&self) -> Result<Vec<PathBuf>, InputError> {

@@ -1,19 +1,58 @@
-//! Why pods are not running, which is so often the cause of a failure.
+//! Why pods and actors are not running, which is so often the cause of a failure.
 
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
 use crate::{
+    fake::{Slot, raylet},
     fleet::Obstacle,
-    observation::{Phase, Pod, Role, World},
-    units::some_of,
+    manifest::{Autoscaling, RayCluster, Template},
+    observation::{Actor, Phase, Pod, Role, World},
+    units::{Resources, some_of},
 };
 
 const MOST_HINTS: usize = 4;
 
+pub fn all(world: &World) -> Vec<String> {
+    let actors = world.clusters().flat_map(|cluster| {
+        let hint = |actor: &Actor| {
+            Some(format!(
+                "{} waits for {}, and {}",
+                actor.name,
+                actor.resources,
+                why_waiting(world, cluster, actor)?
+            ))
+        };
+        world.pending_kinds(&cluster.name).into_iter().filter_map(hint)
+    });
+    stuck_pods(world).into_iter().chain(actors.take(MOST_HINTS)).collect()
+}
+
+/// Only lasting causes. That a group is at its maximum is no news to whoever set it.
+fn why_waiting(world: &World, cluster: &RayCluster, actor: &Actor) -> Option<String> {
+    let offers = |name: &str, template: &Template| {
+        let mut nodes =
+            world.nodes().filter(|node| node.obstacle(&template.needs, Resources::NONE).is_none());
+        let offer =
+            nodes.next().map(|node| raylet::resources(template, &node.host, name, Slot::default()));
+        actor.resources.fits_in(&offer.unwrap_or_else(|| template.ray_resources.clone().into()))
+    };
+    let Some(group) = cluster.groups.iter().find(|group| offers(&group.name, &group.template))
+    else {
+        return (!offers("", &cluster.head)).then(|| "no group's hosts offer that".into());
+    };
+    match &cluster.autoscaling {
+        None => Some(format!("{} has no autoscaler to add hosts", cluster.name)),
+        Some(options) => (group.hosts > options.max_launches()).then(|| {
+            let (limit, variable) = (options.max_launches(), Autoscaling::MAX_LAUNCHES);
+            format!("Ray asks for {limit} hosts at a time, less than a replica: raise {variable} in autoscalerOptions.env")
+        }),
+    }
+}
+
 /// One hint for each run of pods that are stuck in the same way.
-pub fn stuck_pods(world: &World) -> Vec<String> {
+fn stuck_pods(world: &World) -> Vec<String> {
     let ours = world.pods().filter(|pod| pod.role != Role::Foreign && !pod.terminating);
     let stuck = ours.filter(|pod| pod.phase == Phase::Unschedulable || pod.trouble.is_some());
     let alike = stuck.chunk_by(|pod| (&pod.needs, &pod.trouble));

@@ -19,6 +19,8 @@ use crate::{
 };
 
 const EVENTS_IN_A_FAILURE: usize = 16;
+/// How many lags of quiet it takes to be sure that a controller is wrong, and not just slow.
+const LAGS_OF_DOUBT: u32 = 10;
 
 /// Plays one scenario from start to finish.
 pub fn play(scenario: &Scenario, backend: &mut dyn Backend, seed: u64) -> Outcome {
@@ -33,8 +35,8 @@ pub fn play(scenario: &Scenario, backend: &mut dyn Backend, seed: u64) -> Outcom
 struct Play<'a> {
     scenario: &'a Scenario,
     driver: &'a mut dyn Driver,
-    /// The index of the step under way.
-    step: usize,
+    /// When each step so far began.
+    beginnings: Vec<Time>,
     world: World,
     judge: Judge,
     quiet: Quiet,
@@ -60,7 +62,7 @@ impl<'a> Play<'a> {
             scenario,
             judge: Judge::new(driver.traits().lag),
             driver,
-            step: 0,
+            beginnings: Vec::new(),
             world: World::default(),
             quiet: Quiet::default(),
             ledger: Ledger::new(&scenario.known_failures),
@@ -69,26 +71,32 @@ impl<'a> Play<'a> {
     }
 
     fn run(mut self, outcome: &mut Outcome) {
-        let ending = self.scenario.steps.iter().enumerate().try_for_each(|(index, step)| {
-            self.step = index;
-            self.take(step)
-        });
+        let ending = self.scenario.steps.iter().try_for_each(|step| self.take(step));
         match ending.and_then(|()| self.check_known_failures_appeared()) {
             Ok(()) => {
                 outcome.verdict =
-                    if self.ledger.has_seen_any() { Verdict::Known } else { Verdict::Passed }
+                    if self.ledger.has_seen_any() { Verdict::Known } else { Verdict::Passed };
+                outcome.notes.extend(
+                    hints::all(&self.world).iter().map(|hint| format!("at the end, {hint}")),
+                );
             }
             Err(Stop::Failed(failure)) => {
                 (outcome.verdict, outcome.failure) = (Verdict::Failed, Some(*failure))
             }
-            Err(Stop::Backend(error)) => outcome.end_with(&error),
+            Err(Stop::Backend(error)) => {
+                // What was not seen to the end is not passed.
+                self.judge.findings.judged.clear();
+                outcome.end_with(&error);
+            }
         }
+        // The run has its verdict, but a violation that was held back must not count as held.
+        self.judge.conclude();
+        _ = self.file_violations();
+
         let traits = self.driver.traits();
         outcome.parts = traits.parts.clone();
         outcome.notes.extend(traits.notes.iter().cloned());
         outcome.elapsed = self.driver.now();
-        // What was not seen to the end is not passed.
-        self.judge.findings.judged.retain(|_| outcome.verdict != Verdict::Error);
         outcome.invariants = self.ledger.standings(&self.judge.findings.judged);
         outcome.groups = GroupCounts::all_in(&self.world);
         outcome.known_failures = self.ledger.into_known();
@@ -97,7 +105,9 @@ impl<'a> Play<'a> {
 
     fn take(&mut self, step: &Step) -> Result<(), Stop> {
         self.pass(Duration::ZERO)?;
-        self.log(self.driver.now(), format!("step {}, {}", self.step + 1, step.text));
+        let now = self.driver.now();
+        self.beginnings.push(now);
+        self.log(now, format!("step {}, {}", self.beginnings.len(), step.text));
         match &step.verb {
             Verb::Act(action) => self.act(action),
             Verb::Expect { condition, within } => {
@@ -127,20 +137,34 @@ impl<'a> Play<'a> {
                     set.cluster,
                     Span(patience)
                 );
-                return Err(self.fail(expected, "not running".into(), vec![set.cluster.clone()]));
+                let is_suspended =
+                    self.world.cluster(&set.cluster).is_some_and(|cluster| cluster.suspended);
+                let seen =
+                    if is_suspended { "the cluster is suspended" } else { "it is not running" };
+                return Err(self.fail(expected, seen.into(), vec![set.cluster.clone()]));
             }
         }
-        Ok(self.driver.act(action)?)
+        self.driver.act(action)?;
+        self.quiet.acted_at(self.driver.now());
+        Ok(())
     }
 
     fn settle(&mut self, within: Duration) -> Result<(), Stop> {
         let deadline = self.driver.now() + within;
         loop {
             let now = self.driver.now();
+            let sure = self.quiet.since() + LAGS_OF_DOUBT * self.driver.traits().lag;
             match self.quiet.unrest(&self.world, now) {
-                None => break,
+                None if now >= sure.min(deadline) || self.judge.would_pass(&self.world, now) => {
+                    break;
+                }
+                None => self.next(sure.min(deadline))?,
                 // An actor that has not started by now is not starting, and an invariant says so.
-                Some(Unrest::ActorStarting(_)) if now >= deadline => break,
+                Some(Unrest::ActorStarting(_))
+                    if now >= deadline && !self.judge.would_pass(&self.world, now) =>
+                {
+                    break;
+                }
                 Some(unrest) if now >= deadline => {
                     let objects = unrest.object().into_iter().cloned().collect();
                     return Err(self.fail(
@@ -233,28 +257,28 @@ impl<'a> Play<'a> {
         )
     }
 
-    /// A step has failed. If an invariant broke just before, that is the better explanation.
+    /// A step has failed. If an invariant is broken too, that is the better explanation.
     fn fail(&mut self, expected: String, seen: String, objects: Vec<Name>) -> Stop {
-        self.judge.conclude();
+        match self.quiet.unrest(&self.world, self.driver.now()) {
+            None => self.judge.settled(&self.world, self.driver.now()),
+            Some(_) => self.judge.conclude(),
+        }
         let own = Stop::Failed(self.failure(self.driver.now(), expected, seen, objects).into());
         self.file_violations().err().unwrap_or(own)
     }
 
     fn failure(&self, at: Time, expected: String, seen: String, objects: Vec<Name>) -> Failure {
-        let step = &self.scenario.steps[self.step];
+        let number = self.beginnings.partition_point(|&began| began <= at).max(1);
+        let step = &self.scenario.steps[number - 1];
         let until_then = &self.timeline[..self.timeline.partition_point(|event| event.at <= at)];
         Failure {
             invariant: None,
-            step: StepRef {
-                number: self.step + 1,
-                line: step.place.line(),
-                text: step.text.clone(),
-            },
+            step: StepRef { number, line: step.place.line(), text: step.text.clone() },
             at,
             expected,
             seen,
             objects,
-            hints: hints::stuck_pods(&self.world),
+            hints: hints::all(&self.world),
             events: until_then[until_then.len().saturating_sub(EVENTS_IN_A_FAILURE)..].to_vec(),
         }
     }

@@ -1,6 +1,6 @@
 //! Whether a cluster has settled.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use crate::{
     observation::{Change, Observation, Phase, Pod, Role, World},
@@ -8,6 +8,8 @@ use crate::{
 };
 
 const ROUNDS: u32 = 3;
+/// What three rounds take by default.
+const WITHOUT_ROUNDS: Duration = Duration::from_secs(15);
 
 #[derive(Default)]
 pub struct Quiet {
@@ -50,11 +52,20 @@ impl Quiet {
         match &observation.change {
             Change::Round(cluster) => *self.rounds.entry(cluster.clone()).or_default() += 1,
             _ if notable => {
-                self.last_change = observation.at;
+                self.last_change = self.last_change.max(observation.at);
                 self.rounds.values_mut().for_each(|rounds| *rounds = 0);
             }
             _ => {}
         }
+    }
+
+    /// An action's effects may take a while to show, even if nothing watched changed at once.
+    pub fn acted_at(&mut self, now: Time) {
+        self.last_change = now;
+    }
+
+    pub fn since(&self) -> Time {
+        self.last_change
     }
 
     /// Whether a cluster can take actors.
@@ -69,15 +80,19 @@ impl Quiet {
 
     pub fn unrest(&self, world: &World, now: Time) -> Option<Unrest> {
         let too_recent = || {
-            world.clusters().find_map(|cluster| {
-                if cluster.autoscaling.is_some() && !cluster.suspended {
-                    let rounds = self.rounds.get(&cluster.name).copied().unwrap_or(0);
-                    (rounds < ROUNDS).then(|| Unrest::TooFewRounds(cluster.name.clone(), rounds))
-                } else {
-                    let until = self.last_change + ROUNDS * cluster.round_interval();
-                    (now < until).then_some(Unrest::TooSoon(until))
+            let scaled = world
+                .clusters()
+                .filter(|cluster| cluster.autoscaling.is_some() && !cluster.suspended);
+            let rounds = scaled.map(|cluster| {
+                (self.rounds.get(&cluster.name).copied().unwrap_or(0), &cluster.name)
+            });
+            let until = self.last_change + WITHOUT_ROUNDS;
+            match rounds.min() {
+                Some((rounds, cluster)) => {
+                    (rounds < ROUNDS).then(|| Unrest::TooFewRounds(cluster.clone(), rounds))
                 }
-            })
+                None => (now < until).then_some(Unrest::TooSoon(until)),
+            }
         };
         let actor_starting = || {
             let (actor, _) =

@@ -9,7 +9,7 @@ use crate::{
     catalogue::{Accelerator, Generation, Hardware, Machine, Provider, Shape, Topology, keys},
     input::{Document, InputError, Place},
     manifest::{Needs, Operator, RayCluster, Requirement},
-    units::{Labels, Name, Resources},
+    units::{Labels, Name, Resources, counted},
 };
 
 /// A group gets hardware for this many replicas at most, unless it is told to run more.
@@ -27,18 +27,35 @@ struct Demand<'a> {
 
 /// A fleet for every spec that the clusters will have, each with its source, and the assumptions behind it.
 pub fn derive(specs: &[(Arc<RayCluster>, Document)]) -> Result<(Fleet, Vec<String>), InputError> {
-    let (mut fleet, mut notes) = (Fleet::default(), Vec::new());
     let system = first_node(Pool::system());
-    for demand in demands(specs) {
-        if system.obstacle(demand.needs, Resources::NONE).is_none() {
-            continue;
-        }
+    let mut demands = demands(specs);
+    demands.retain(|demand| !demand.fits(&system));
+    let refuse = |demand: &Demand<'_>, why| {
+        demand.place.error(format!("no machine can hold the pods of `{}`: {why}", demand.name))
+    };
+    let samples: Vec<Node> = demands
+        .iter()
+        .map(|demand| demand.smallest_node().map_err(|why| refuse(demand, why)))
+        .try_collect()?;
+
+    let (mut fleet, mut notes) = (Fleet::default(), Vec::new());
+    for (demand, node) in demands.iter().zip(&samples) {
+        // The scheduler may put other groups' pods here, even where this group cannot use theirs.
+        let squatters = demands
+            .iter()
+            .zip(&samples)
+            .filter(|(other, theirs)| other.fits(node) && !demand.fits(theirs));
+        let count = squatters
+            .map(|(other, _)| other.units_of(node))
+            .fold(demand.units_of(node), u32::saturating_add);
         let name = (0..).map(|n| pool_name(&demand.name, n));
         let mut free_names =
             name.filter(|name| fleet.pools.iter().all(|pool| pool.spec.name != *name));
-        let pool = demand.pool(free_names.next().unwrap_or_default()).map_err(|why| {
-            demand.place.error(format!("no machine can hold the pods of `{}`: {why}", demand.name))
-        })?;
+        let pool = demand.dressed(Pool::of(
+            free_names.next().unwrap_or_default(),
+            node.host.pool.hardware.clone(),
+            count,
+        ));
         let cap = if demand.is_capped {
             format!(", capped at {} replicas", demand.replicas)
         } else {
@@ -106,39 +123,63 @@ fn first_node(pool: Pool) -> Node {
 }
 
 impl Demand<'_> {
-    /// The smallest hardware that fits, in the amount that is needed.
-    fn pool(&self, name: Name) -> Result<Pool, String> {
-        let sample = |hardware| first_node(self.dressed(Pool::of(name.clone(), hardware, 1)));
+    fn fits(&self, node: &Node) -> bool {
+        node.obstacle(self.needs, Resources::NONE).is_none()
+    }
+
+    fn smallest_node(&self) -> Result<Node, String> {
+        if let Some((typo, meant)) =
+            self.requirements().find_map(|wanted| Some((wanted, keys::misspelt_as(&wanted.key)?)))
+        {
+            return Err(format!("none has the label {}: did you mean `{meant}`?", typo.key));
+        }
+        let sample = |hardware| first_node(self.dressed(Pool::of("sample".into(), hardware, 1)));
         let all = self.candidates()?.into_iter().map(sample).collect_vec();
         let selected =
             all.iter().filter(|node| node.unmet_label(self.needs).is_none()).collect_vec();
-        let Some(node) =
+        let Some(&node) =
             selected.iter().find(|node| node.shortfall(self.needs, Resources::NONE).is_none())
         else {
             return Err(self.why_none_fits(&all, &selected));
         };
-        let hardware = node.host.pool.hardware.clone();
+        match node.host.pool.hardware.shape {
+            Some(shape) if self.needs.wants_tpus() && shape.hosts() != self.hosts => Err(format!(
+                "a {} slice has {}, and numOfHosts is {}",
+                shape.topology,
+                counted(shape.hosts(), "host"),
+                self.hosts
+            )),
+            _ => Ok(node.clone()),
+        }
+    }
+
+    /// How many slices or nodes like `node` it takes to hold every replica.
+    fn units_of(&self, node: &Node) -> u32 {
         let pods = u64::from(self.replicas) * u64::from(self.hosts);
-        let count = match hardware.hosts_per_slice() {
+        match node.host.pool.hardware.hosts_per_slice() {
             // A selector on the node pool names a single slice.
             2.. if self.wanted(keys::NODE_POOL).is_some() => 1,
-            2.. if self.hosts > 1 => self.replicas.into(),
-            hosts => {
-                pods.div_ceil(self.needs.requests.times_in(&node.allocatable) * u64::from(hosts))
-            }
-        };
-        Ok(self.dressed(Pool::of(name, hardware, count.try_into().unwrap_or(u32::MAX))))
+            hosts => pods
+                .div_ceil(self.needs.requests.times_in(&node.allocatable) * u64::from(hosts))
+                .try_into()
+                .unwrap_or(u32::MAX),
+        }
     }
 
     fn why_none_fits(&self, all: &[Node], selected: &[&Node]) -> String {
-        let largest = |node: &&&Node| {
+        let mut asked = self.needs.requests.iter().map(|(name, _)| name);
+        if let Some(name) =
+            asked.find(|name| name.contains('/') && !keys::DEVICES.contains(&&***name))
+        {
+            return format!("none has {name}, only {}", keys::DEVICES.join(", "));
+        }
+        let closeness = |node: &&&Node| {
             let machine = node.host.pool.hardware.machine;
-            (
-                machine.accelerator_resource().is_some_and(|name| self.needs.requests.has(name)),
-                machine.vcpus,
-            )
+            let is_right_kind =
+                machine.accelerator_resource().is_some_and(|name| self.needs.requests.has(name));
+            (is_right_kind, machine.vcpus)
         };
-        if let Some(node) = selected.iter().max_by_key(largest)
+        if let Some(node) = selected.iter().max_by_key(closeness)
             && let Some(obstacle) = node.shortfall(self.needs, Resources::NONE)
         {
             return format!("on {}, {obstacle}", node.host.pool.hardware.machine.name);

@@ -1,4 +1,4 @@
-use std::fmt;
+use std::{cmp::Reverse, fmt};
 
 use super::Host;
 use crate::{
@@ -66,22 +66,19 @@ impl Node {
         })
     }
 
+    /// Of several, the one most worth telling: a lasting one, and then one of devices.
     pub(super) fn shortfall<'a>(&self, needs: &'a Needs, used: &Resources) -> Option<Obstacle<'a>> {
-        let too_small = needs.requests.iter().find_map(|(resource, asks)| {
+        let all = needs.requests.iter().filter_map(|(resource, asks)| {
             let has = self.allocatable.get(resource);
-            (asks > has).then_some(Obstacle::TooSmall { resource, asks, has })
+            let free = Quantity::from_milli((has.milli() - used.get(resource).milli()).max(0));
+            let obstacle = if asks > has {
+                Obstacle::TooSmall { resource, asks, has }
+            } else {
+                Obstacle::Full { resource, asks, free }
+            };
+            (asks > free).then(|| ((asks > has, resource.contains('/')), obstacle))
         });
-        too_small.or_else(|| {
-            needs.requests.iter().find_map(|(resource, asks)| {
-                let free =
-                    (self.allocatable.get(resource).milli() - used.get(resource).milli()).max(0);
-                (asks.milli() > free).then_some(Obstacle::Full {
-                    resource,
-                    asks,
-                    free: Quantity::from_milli(free),
-                })
-            })
-        })
+        all.min_by_key(|(weight, _)| Reverse(*weight)).map(|(_, obstacle)| obstacle)
     }
 }
 

@@ -9,17 +9,34 @@ use crate::{
     units::{Name, Time, counted},
 };
 
+/// From the autoscaler's reading the pods to its patch.
+const DECIDING: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
 pub struct Growth {
     lag: Duration,
     /// When each cluster's requests stopped being pending. The autoscaler may not know yet.
     withdrawn: BTreeMap<Name, Vec<Time>>,
-    /// Each group's live pods when its cluster's spec last changed.
-    pods_at_last_edit: BTreeMap<GroupId, usize>,
+    created: BTreeMap<Name, Time>,
+    /// When a step last edited each cluster.
+    last_edit: BTreeMap<Name, Time>,
+    /// Held back for one lag, since the demand behind a raise may be reported after it.
+    raises: Vec<Raise>,
+}
+
+struct Raise {
+    at: Time,
+    id: GroupId,
+    group: Group,
+    /// The hosts that the group had or was about to get, and those of them not yet in Ray.
+    had: usize,
+    on_their_way: usize,
+    requests: usize,
 }
 
 impl Growth {
     pub fn new(lag: Duration) -> Self {
-        Self { lag, withdrawn: BTreeMap::new(), pods_at_last_edit: BTreeMap::new() }
+        Self { lag, ..Self::default() }
     }
 
     pub fn observe(
@@ -28,7 +45,16 @@ impl Growth {
         &Observation { at, ref change }: &Observation,
         findings: &mut Findings,
     ) {
+        self.judge_raises(at, findings);
         match change {
+            Change::Pod(pod) => _ = self.created.entry(pod.name.clone()).or_insert(at),
+            Change::PodGone(name) => _ = self.created.remove(name),
+            Change::Actor(actor) if actor.state == ActorState::Pending => {
+                self.raises
+                    .iter_mut()
+                    .filter(|raise| raise.id.cluster == actor.cluster)
+                    .for_each(|raise| raise.requests += 1);
+            }
             Change::Actor(actor)
                 if before
                     .actor(&actor.name)
@@ -36,50 +62,72 @@ impl Growth {
             {
                 self.withdrawn.entry(actor.cluster.clone()).or_default().push(at);
             }
-            Change::Cluster(cluster, author) => {
-                for group in &cluster.groups {
-                    let id = cluster.id_of(group);
-                    let live = before.pods_in(&id).filter(|pod| pod.is_live()).count();
-                    // A surplus that the operator kept is not new, but pods may be seen before their cause.
-                    let kept =
-                        self.pods_at_last_edit.insert(id.clone(), live).unwrap_or(0).min(live);
-                    if let (Author::Autoscaler, Some((_, old))) = (author, before.group(&id))
-                        && group.replicas > old.replicas
-                    {
-                        let had = old.pods_for(old.desired_replicas()).max(kept);
-                        let requests = self.recent_requests(before, cluster, at);
-                        findings
-                            .judge(Invariant::NoOverprovision, excess(&id, group, had, requests));
-                    }
-                }
+            Change::Cluster(cluster, Author::Step) => {
+                _ = self.last_edit.insert(cluster.name.clone(), at)
+            }
+            Change::Cluster(cluster, Author::Autoscaler) => {
+                cluster.groups.iter().for_each(|group| self.note_raise(before, cluster, group, at));
+                self.judge_raises(at, findings);
             }
             _ => {}
         }
     }
 
-    /// The most that the autoscaler can have read in the round that led to a change at `now`.
-    fn recent_requests(&mut self, world: &World, cluster: &RayCluster, now: Time) -> usize {
+    pub fn judge_raises(&mut self, now: Time, findings: &mut Findings) {
+        for raise in self.raises.extract_if(.., |raise| raise.at + self.lag <= now) {
+            findings.judged.insert(Invariant::NoOverprovision);
+            findings.violations.extend(
+                raise.excess().map(|breach| breach.of(Invariant::NoOverprovision, raise.at)),
+            );
+        }
+    }
+
+    fn note_raise(&mut self, before: &World, cluster: &RayCluster, group: &Group, at: Time) {
+        let id = cluster.id_of(group);
+        let Some((_, old)) = before.group(&id).filter(|(_, old)| group.replicas > old.replicas)
+        else {
+            return;
+        };
+
+        // A surplus that the operator kept is not new. The newest pods may be this raise's own.
+        let live = || before.pods_in(&id).filter(|pod| pod.is_live());
+        let is_known = |pod: &Name| {
+            self.created.get(pod).is_some_and(|&created| created + self.lag + DECIDING <= at)
+        };
+        let kept = live().filter(|pod| {
+            self.created.get(&pod.name) <= self.last_edit.get(&cluster.name) || is_known(&pod.name)
+        });
+        let had = old.pods_for(old.desired_replicas()).max(kept.count());
+        let on_their_way = live()
+            .filter(|pod| is_known(&pod.name) && before.ray_node(&pod.name).is_none())
+            .count();
+
         let withdrawn = self.withdrawn.entry(cluster.name.clone()).or_default();
-        withdrawn.retain(|&at| at + cluster.round_interval() + self.lag >= now);
-        world.pending_actors(&cluster.name).len() + withdrawn.len()
+        withdrawn.retain(|&then| then + cluster.round_interval() + self.lag >= at);
+        let requests = before.pending_actors(&cluster.name).len() + withdrawn.len();
+        self.raises.push(Raise { at, id, group: group.clone(), had, on_their_way, requests });
     }
 }
 
-fn excess(id: &GroupId, group: &Group, had: usize, requests: usize) -> Option<Breach> {
-    let allowed =
-        (had + requests).next_multiple_of(group.hosts as usize).max(group.pods_for(group.min));
-    let now = group.pods_for(group.replicas);
-    (now > allowed).then(|| Breach {
-        objects: vec![id.to_string().into()],
-        expected: format!(
-            "{} at most to be added for {}",
-            counted(allowed - had, "host"),
-            counted(requests, "pending request")
-        ),
-        seen: format!(
-            "the autoscaler set replicas to {}, which adds {}",
-            group.replicas,
-            counted(now - had, "host")
-        ),
-    })
+impl Raise {
+    fn excess(&self) -> Option<Breach> {
+        let Self { group, had, on_their_way, requests, .. } = self;
+        let needed = had + requests.saturating_sub(*on_their_way);
+        let allowed = needed.next_multiple_of(group.hosts as usize).max(group.pods_for(group.min));
+        let now = group.pods_for(group.replicas);
+        (now > allowed).then(|| Breach {
+            objects: vec![self.id.to_string().into()],
+            expected: format!(
+                "{} at most to be added for {}, with {} on the way",
+                counted(allowed - had, "host"),
+                counted(*requests, "pending request"),
+                counted(*on_their_way, "host"),
+            ),
+            seen: format!(
+                "the autoscaler set replicas to {}, which adds {}",
+                group.replicas,
+                counted(now - had, "host")
+            ),
+        })
+    }
 }

@@ -60,17 +60,23 @@ impl Judge {
     /// Judges the invariants that hold once the cluster has settled.
     pub fn settled(&mut self, world: &World, now: Time) {
         self.conclude();
-        self.findings.now = now;
-        let past = settled::Past {
-            idleness: &self.idleness,
-            removals: &self.removals,
-            surplus: &self.surplus,
-        };
-        settled::judge(world, &past, &mut self.findings);
+        let found = settled::judge(world, &self.past(), now);
+        self.findings.judged.extend(found.judged);
+        self.findings.violations.extend(found.violations);
+    }
+
+    /// Whether [`Judge::settled`] would find nothing wrong.
+    pub fn would_pass(&self, world: &World, now: Time) -> bool {
+        settled::judge(world, &self.past(), now).violations.is_empty()
+    }
+
+    fn past(&self) -> settled::Past<'_> {
+        settled::Past { idleness: &self.idleness, removals: &self.removals, surplus: &self.surplus }
     }
 
     /// Gives up waiting for evidence that would shift the blame for a violation.
     pub fn conclude(&mut self) {
         self.removals.blame_suspects(Time::MAX, &mut self.findings);
+        self.growth.judge_raises(Time::MAX, &mut self.findings);
     }
 }

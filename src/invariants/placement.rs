@@ -15,12 +15,9 @@ pub fn observe(before: &World, change: &Change, findings: &mut Findings) {
         Change::Pod(pod) if pod.is_live() => {
             let old = before.pod(&pod.name);
             let is_newly_bound = pod.node.is_some() && old.is_none_or(|old| old.node.is_none());
-            let wants_devices =
-                keys::DEVICES.iter().any(|resource| pod.needs.requests.has(resource));
-            if is_newly_bound
-                && wants_devices
-                && !findings.judge(Invariant::DevicesExclusive, overdrawn(before, pod))
-            {
+            // That the counts add up is not enough to call the invariant held: that takes IDs.
+            if let Some(breach) = is_newly_bound.then(|| overdrawn(before, pod)).flatten() {
+                findings.judge(Invariant::DevicesExclusive, Some(breach));
                 return;
             }
             let Some(worker) = pod.worker() else { return };
@@ -57,25 +54,27 @@ fn shared_device(world: &World, pod: &Name, ids: &[Name]) -> Option<Breach> {
 fn overdrawn(world: &World, pod: &Pod) -> Option<Breach> {
     let node = world.node(pod.node.as_ref()?)?;
     let capacity = node.host.pool.hardware.machine.capacity();
-    keys::DEVICES.into_iter().find_map(|resource| {
-        let holders = world
-            .pods_on(&node.name)
-            .map(|holder| &**holder)
-            .filter(|holder| holder.is_live())
-            .chain([pod]);
-        let given = Quantity::from_milli(
-            holders.map(|holder| holder.needs.requests.get(resource).milli()).sum(),
-        );
-        (given > capacity.get(resource)).then(|| Breach {
-            objects: vec![node.name.clone(), pod.name.clone()],
-            expected: format!(
-                "node {} to give out {} {resource} at most",
-                node.name,
-                capacity.get(resource)
-            ),
-            seen: format!("with {}, its pods hold {given}", pod.name),
-        })
-    })
+    keys::DEVICES.into_iter().filter(|resource| pod.needs.requests.has(resource)).find_map(
+        |resource| {
+            let holders = world
+                .pods_on(&node.name)
+                .map(|holder| &**holder)
+                .filter(|holder| holder.is_live())
+                .chain([pod]);
+            let given = Quantity::from_milli(
+                holders.map(|holder| holder.needs.requests.get(resource).milli()).sum(),
+            );
+            (given > capacity.get(resource)).then(|| Breach {
+                objects: vec![node.name.clone(), pod.name.clone()],
+                expected: format!(
+                    "node {} to give out {} {resource} at most",
+                    node.name,
+                    capacity.get(resource)
+                ),
+                seen: format!("with {}, its pods hold {given}", pod.name),
+            })
+        },
+    )
 }
 
 fn misnumbered(world: &World, pod: &Pod, worker: &Worker, hosts: u32) -> Option<Breach> {

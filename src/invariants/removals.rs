@@ -8,7 +8,7 @@ use std::{
 use super::{Findings, Invariant, Violation, findings::Breach, idleness::Idleness};
 use crate::{
     manifest::{Group, GroupId},
-    observation::{Change, Observation, Phase, Pod, RayNodeState, Worker, World},
+    observation::{Author, Change, Observation, Phase, Pod, RayNodeState, Worker, World},
     units::{Name, Span, Time, some_of},
 };
 
@@ -25,11 +25,14 @@ pub struct Removals {
     /// Early scale-downs, held back in case the same event turns out to take a busy host.
     suspects: Vec<(ReplicaId, Violation)>,
     released: BTreeSet<GroupId>,
+    /// The pods that were there when a step edited a cluster that recreates its pods, and when.
+    outdated: BTreeMap<Name, Time>,
 }
 
 /// The removal of a replica, or of some of it.
 struct Episode {
     cause: Cause,
+    began: Time,
     first_host: Name,
     blamed_on: Option<Invariant>,
 }
@@ -58,6 +61,7 @@ impl Removals {
             episodes: BTreeMap::new(),
             suspects: Vec::new(),
             released: BTreeSet::new(),
+            outdated: BTreeMap::new(),
         }
     }
 
@@ -78,6 +82,11 @@ impl Removals {
             Change::Pod(pod) if before.pod(&pod.name).is_none() => {
                 // A replica that gets a new host starts afresh.
                 pod.worker().map(|worker| self.episodes.remove(&replica_id(worker)));
+                return;
+            }
+            Change::Cluster(cluster, Author::Step) if cluster.recreates_pods => {
+                let pods = before.pods().filter(|pod| pod.cluster() == Some(&cluster.name));
+                self.outdated = pods.map(|pod| (pod.name.clone(), observation.at)).collect();
                 return;
             }
             Change::Pod(pod) if pod.terminating => (&pod.name, Sign::PodDeleted),
@@ -105,9 +114,10 @@ impl Removals {
         };
 
         if !self.leaving.get(&worker.group).is_some_and(|leaving| leaving.contains(name)) {
-            let cause = self.cause(before, worker, sign);
+            let cause = self.cause(before, pod, worker, sign, observation.at);
             self.leaving.entry(worker.group.clone()).or_default().insert(name.clone());
-            let episode = Episode { cause, first_host: name.clone(), blamed_on: None };
+            let episode =
+                Episode { cause, began: observation.at, first_host: name.clone(), blamed_on: None };
             self.episodes.entry(replica_id(worker)).or_insert(episode);
             if let (Cause::Idleness, Some((_, group))) = (cause, before.group(&worker.group)) {
                 self.released.insert(worker.group.clone());
@@ -129,7 +139,7 @@ impl Removals {
         findings.violations.extend(due.map(|(_, violation)| violation));
     }
 
-    fn cause(&self, world: &World, worker: &Worker, sign: Sign) -> Cause {
+    fn cause(&self, world: &World, pod: &Pod, worker: &Worker, sign: Sign, now: Time) -> Cause {
         let Some((cluster, group)) = world.group(&worker.group) else { return Cause::Step };
         let staying = world.pods_in(&worker.group).len()
             - self.leaving.get(&worker.group).map_or(0, BTreeSet::len);
@@ -138,13 +148,15 @@ impl Removals {
                 world.replica_of(worker).filter(|pod| world.ray_node(&pod.name).is_some()).count();
             joined < if worker.replica_index.is_some() { group.hosts as usize } else { 1 }
         };
-        // The operator takes a replica whole; the autoscaler picks each host for a reason of its own.
-        let inherited = self.episodes.get(&replica_id(worker)).filter(|_| sign == Sign::PodDeleted);
-        match inherited {
-            _ if sign == Sign::Died => Cause::Unhealthy,
+        let is_recent = |then: Time| now <= then + SIBLINGS_FOLLOW_WITHIN;
+        // A host that Ray stops long after its sibling went is picked for a reason of its own.
+        let episode = self.episodes.get(&replica_id(worker));
+        match episode.filter(|episode| sign == Sign::PodDeleted || is_recent(episode.began)) {
             _ if cluster.suspended => Cause::Step,
             Some(episode) => episode.cause,
-            None if cluster.autoscaling.is_none() && staying > cluster.desired_pods(group) => {
+            None if sign == Sign::Died => Cause::Unhealthy,
+            None if cluster.autoscaling.is_none() => Cause::Step,
+            None if self.outdated.get(&pod.name).is_some_and(|&edited| is_recent(edited)) => {
                 Cause::Step
             }
             None if staying > group.pods_for(group.max) => Cause::OverMaximum,

@@ -15,6 +15,7 @@ use crate::{
 };
 
 /// "Well past" a time-out: a round to drain, one to delete, and as many again to spare.
+/// Shorter rounds than the default do not make the rest of the cluster any faster.
 const GRACE_ROUNDS: u32 = 4;
 
 pub struct Past<'a> {
@@ -26,8 +27,8 @@ pub struct Past<'a> {
 /// Whether an invariant applied, and if so how it is broken.
 type Verdict = Option<Option<Breach>>;
 
-pub fn judge(world: &World, past: &Past<'_>, findings: &mut Findings) {
-    let now = findings.now;
+pub fn judge(world: &World, past: &Past<'_>, now: Time) -> Findings {
+    let mut findings = Findings { now, ..Findings::default() };
     let mut passes = |invariant, verdict: Verdict| {
         verdict.is_none_or(|breach| findings.judge(invariant, breach))
     };
@@ -52,6 +53,7 @@ pub fn judge(world: &World, past: &Past<'_>, findings: &mut Findings) {
         }
         passes(Invariant::StatusMatches, Some(stale_status(world, cluster)));
     }
+    findings
 }
 
 struct GroupView<'a> {
@@ -146,7 +148,7 @@ impl GroupView<'_> {
         let (world, group) = (self.world, self.group);
         self.cluster.autoscaling.as_ref()?;
         let limit = group.idle_timeout
-            + GRACE_ROUNDS * self.cluster.round_interval().max(Duration::from_secs(1));
+            + GRACE_ROUNDS * self.cluster.round_interval().max(Duration::from_secs(5));
         let pending = world.pending_kinds(&self.cluster.name);
         let idle_for = |pod: &Arc<Pod>| {
             let offer = &world.ray_node(&pod.name)?.resources;

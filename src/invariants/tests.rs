@@ -173,6 +173,7 @@ fn four_tpus() -> Arc<Resources> {
 #[test]
 fn a_clean_trip_up_and_down_judges_every_invariant_and_breaks_none() {
     let mut history = History::busy();
+    history.see(Change::Devices { pod: "a0".into(), ids: vec!["accel0".into()] });
     history
         .settle()
         .kill("x")
@@ -272,6 +273,17 @@ fn a_busy_host_may_go_with_a_sibling_that_died_or_never_started() {
 }
 
 #[test]
+fn a_busy_host_may_go_when_a_step_has_every_pod_recreated() {
+    let mut history = History::busy();
+    let edited = RayCluster { recreates_pods: true, ..RayCluster::clone(&history.cluster()) };
+    history
+        .see(Change::Cluster(edited.into(), Author::Step))
+        .delete("a0")
+        .delete("a1")
+        .breaks_nothing();
+}
+
+#[test]
 fn a_scale_down_one_second_early_is_caught() {
     let seen = "after 29s of idleness, a0 was removed as idle";
     History::busy()
@@ -295,6 +307,24 @@ fn more_replicas_than_the_demand_rounds_up_to_are_caught() {
         .breaks(NoOverprovision, seen);
     History::new().actor("x", ActorState::Pending).replicas(1, Author::Autoscaler).breaks_nothing();
     History::new().replicas(2, Author::Step).breaks_nothing();
+}
+
+#[test]
+fn the_same_demand_does_not_excuse_a_second_raise() {
+    let mut history = History::new();
+    history
+        .actor("x", ActorState::Pending)
+        .actor("y", ActorState::Pending)
+        .replicas(1, Author::Autoscaler);
+    history.create("a0").create("a1").wait(5).replicas(2, Author::Autoscaler);
+    history.breaks(NoOverprovision, "the autoscaler set replicas to 2, which adds 2 hosts");
+}
+
+#[test]
+fn demand_that_is_reported_late_still_excuses_its_raise() {
+    let mut history = History { judge: Judge::new(Duration::from_secs(3)), ..History::new() };
+    history.replicas(1, Author::Autoscaler).wait(2).actor("x", ActorState::Pending).wait(9);
+    assert!(history.breaks_nothing().judged.contains(&NoOverprovision));
 }
 
 #[test]

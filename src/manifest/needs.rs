@@ -50,6 +50,11 @@ impl Needs {
         self.requests.has(keys::TPU)
     }
 
+    /// The value that the `nodeSelector` gives a label.
+    pub fn selected(&self, label: &str) -> Option<&Name> {
+        self.selector.iter().find(|wanted| &*wanted.key == label)?.values.first()
+    }
+
     pub fn tolerates(&self, taint: &Taint) -> bool {
         taint.effect == Effect::PreferNoSchedule
             || self.tolerations.iter().any(|toleration| toleration.covers(taint))

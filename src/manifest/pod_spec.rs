@@ -109,6 +109,22 @@ impl Container {
 }
 
 impl ResourceRequirements {
+    /// Why the API server would refuse these.
+    pub fn fault(&self) -> Option<String> {
+        self.requests().iter().find_map(|(name, request)| {
+            let (limit, is_extended) = (self.limits.get(name), name.contains('/'));
+            let fault = match () {
+                () if is_extended && request.milli() % 1000 != 0 => "must be a whole number",
+                () if is_extended && request != limit => {
+                    "needs a limit, and any request must equal it"
+                }
+                () if self.limits.has(name) && request > limit => "has a request above its limit",
+                () => return None,
+            };
+            Some(format!("Kubernetes would refuse this pod: {name} {fault}"))
+        })
+    }
+
     /// A limit stands in for a request that is absent, though not for one that is zero.
     pub fn requests(&self) -> Resources {
         let mut requests = self.limits.clone();

@@ -8,7 +8,7 @@ use super::{
     ray_spec::{GroupSpec, Spec, UpscalingMode, Version},
 };
 use crate::{
-    catalogue::keys,
+    catalogue::{Topology, keys},
     input::{Document, InputError},
     units::{Name, Quantity, Resources},
 };
@@ -19,6 +19,8 @@ pub struct RayCluster {
     pub name: Name,
     pub ray_version: Option<Name>,
     pub suspended: bool,
+    /// A change to a template replaces every pod.
+    pub recreates_pods: bool,
     pub autoscaling: Option<Autoscaling>,
     pub head: Arc<Template>,
     pub groups: Vec<Group>,
@@ -114,6 +116,8 @@ impl RayCluster {
             name: document.near("metadata.name").parse()?,
             ray_version: spec.ray_version.clone(),
             suspended: spec.suspend,
+            recreates_pods: document.get("spec.upgradeStrategy.type").and_then(Document::as_str)
+                == Some("Recreate"),
             autoscaling: spec.enable_in_tree_autoscaling.then(|| Autoscaling {
                 is_v1: spec.autoscaler_version() == Some(Version::V1),
                 conservative: options.upscaling_mode == Some(UpscalingMode::Conservative),
@@ -174,6 +178,12 @@ impl RayCluster {
 
 impl Autoscaling {
     pub const INTERVAL: &str = "AUTOSCALER_UPDATE_INTERVAL_S";
+    pub const MAX_LAUNCHES: &str = "AUTOSCALER_MAX_CONCURRENT_LAUNCHES";
+
+    /// The most hosts that the autoscaler asks for at once.
+    pub fn max_launches(&self) -> u32 {
+        self.setting(Self::MAX_LAUNCHES).unwrap_or(10)
+    }
 
     pub fn setting(&self, variable: &str) -> Option<u32> {
         self.env.get(variable)?.parse().ok()
@@ -187,6 +197,15 @@ impl Group {
 
     pub fn pods_for(&self, replicas: u32) -> usize {
         replicas as usize * self.hosts as usize
+    }
+
+    /// How a replica differs from the slice that its pods select.
+    pub fn slice_mismatch(&self) -> Option<String> {
+        let topology: Topology = self.template.needs.selected(keys::TPU_TOPOLOGY)?.parse().ok()?;
+        let chips = self.template.tpu_containers.iter().copied().reduce(u32::saturating_add)?;
+        let hosts = (topology.chips() / chips).max(1);
+        (hosts != self.hosts)
+            .then(|| format!("at {chips} chips a pod, a {topology} slice needs numOfHosts {hosts}"))
     }
 
     /// Whether each replica must have a TPU slice to itself.

@@ -7,12 +7,23 @@ use crate::{
     units::{Name, Quantity},
 };
 
-/// Ray's names for the standard resources.
+/// Ray's standard resources.
 pub mod names {
+    use crate::units::{Quantity, Resources};
+
     pub const CPU: &str = "CPU";
     pub const GPU: &str = "GPU";
     pub const TPU: &str = "TPU";
     pub const MEMORY: &str = "memory";
+
+    /// What a request uses up of a node. A share must fit on one GPU, so 0.6 takes a whole one.
+    pub fn footprint(request: &Resources) -> Resources {
+        let mut footprint = request.clone();
+        if let share @ 1..1000 = request.get(GPU).milli() {
+            footprint.set(GPU, Quantity::from_milli(1000 / (1000 / share)));
+        }
+        footprint
+    }
 }
 
 /// Unlike in `Resources`, a zero is kept: a node detects only what it was not told.

@@ -130,7 +130,11 @@ impl Spec {
 
     fn check_worker(&self, group: &GroupSpec, document: &Document) -> Result<(), InputError> {
         let faults = [
-            (group.group_name.is_empty(), "groupName", "a worker group needs a `groupName`"),
+            (
+                !group.group_name.to_lowercase().split('.').all(is_dns_label),
+                "groupName",
+                "a worker group needs a `groupName` of letters, digits and dashes, since its pods are named after it",
+            ),
             (group.num_of_hosts == Some(0), "numOfHosts", "`numOfHosts` is 1 or more"),
             (
                 group.max_replicas.is_some_and(|max| group.min_replicas > max),
@@ -162,6 +166,18 @@ impl GroupSpec {
             return Err(document
                 .near("template.spec.containers")
                 .error("a Ray pod needs a container"));
+        }
+        let PodSpec { containers, init_containers, .. } = &self.template.spec;
+        for (field, containers) in [("containers", containers), ("initContainers", init_containers)]
+        {
+            for (container, document) in
+                containers.iter().zip(document.near("template.spec").list(field))
+            {
+                container
+                    .resources
+                    .fault()
+                    .map_or(Ok(()), |fault| Err(document.near("resources").error(fault)))?;
+            }
         }
         let twice = ["num-cpus", "num-gpus", "memory", "resources"]
             .into_iter()

@@ -8,7 +8,7 @@ use super::autoscaler::Settings;
 use crate::{
     input::Document,
     manifest::{Manifest, RayCluster, ray},
-    scenario::{RayVersion, Scenario, Stack},
+    scenario::{Action, RayVersion, Scenario, Stack, Verb},
 };
 
 /// Kinds that have no bearing on placement or scaling.
@@ -26,6 +26,10 @@ const POD: &str = "containers initContainers nodeSelector affinity tolerations v
     serviceAccount automountServiceAccountToken imagePullSecrets securityContext dnsPolicy dnsConfig hostAliases hostIPC \
     hostPID hostname subdomain shareProcessNamespace enableServiceLinks terminationGracePeriodSeconds";
 
+const CONTAINER: &str = "name image imagePullPolicy command args workingDir ports env envFrom resources resizePolicy \
+    restartPolicy volumeMounts volumeDevices livenessProbe readinessProbe startupProbe lifecycle securityContext \
+    terminationMessagePath terminationMessagePolicy stdin stdinOnce tty";
+
 /// Variables that change how a Ray node presents itself.
 const NODE_VARIABLES: &str = "TPU_NAME TPU_WORKER_ID TPU_ACCELERATOR_TYPE RAY_OVERRIDE_RESOURCES";
 
@@ -38,6 +42,15 @@ pub fn gaps(scenario: &Scenario) -> Vec<String> {
     }
     let gates = stack.gates().into_keys().filter(|gate| *gate != Stack::MULTI_HOST_INDEXING);
     gaps.0.extend(gates.map(|gate| format!("the feature gate {gate}")));
+
+    for step in &scenario.steps {
+        if let Verb::Act(Action::CreateActors(set)) = &step.verb
+            && ray::footprint(&set.resources) != *set.resources
+        {
+            gaps.0
+                .push(format!("a share of a GPU that does not divide it evenly ({})", step.place));
+        }
+    }
 
     let mut applied = BTreeMap::new();
     for Manifest { kind, document, ray_cluster, .. } in scenario.manifests() {
@@ -59,6 +72,11 @@ pub fn gaps(scenario: &Scenario) -> Vec<String> {
 /// The objects that sim accepts and does nothing with.
 pub fn inert_objects(scenario: &Scenario) -> impl Iterator<Item = &Manifest> {
     scenario.manifests().filter(|manifest| lists(INERT_KINDS, &manifest.kind))
+}
+
+/// Misspelt, so that Ray would not start, or one that KubeRay refuses.
+fn is_odd_flag(flag: &str) -> bool {
+    flag.contains('_') || flag.starts_with('-') || ["num-cpu", "num-gpu", "labels"].contains(&flag)
 }
 
 fn lists(words: &str, word: &str) -> bool {
@@ -115,8 +133,12 @@ impl Gaps {
         {
             self.fields_beyond(understood, Some(group));
             self.in_template(group.near("template"));
+            let flags = group.get("rayStartParams").map_or(&[][..], Document::entries);
+            for (flag, value) in flags.iter().filter(|(flag, _)| is_odd_flag(flag)) {
+                self.add(value, &format!("the flag `{flag}`"));
+            }
             if cluster.autoscaling.is_some() && !template.ray_resources.contains_key(ray::CPU) {
-                self.add(group, "a group with no CPU figure, on which Ray's autoscaler fails");
+                self.add(group, "a group whose first container has no CPU figure, on which Ray's autoscaler fails");
             }
         }
     }
@@ -139,7 +161,9 @@ impl Gaps {
                 .into_iter()
                 .for_each(|source| self.field(volume, source));
         }
-        for container in pod.list("containers") {
+        for container in pod.list("containers").iter().chain(pod.list("initContainers")) {
+            self.fields_beyond(CONTAINER, Some(container));
+            self.fields_beyond("limits requests", container.get("resources"));
             container.list("ports").iter().for_each(|port| self.field(port, "hostPort"));
             for name in container.list("env").iter().filter_map(|variable| variable.get("name")) {
                 if let Some(variable) =

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::{Actor, Pod, World};
 use crate::{
     fleet::Node,
-    manifest::Group,
+    manifest::{Group, ray},
     units::{Name, Resources},
 };
 
@@ -52,10 +52,9 @@ impl World {
             .ray_node(&pod.name)
             .filter(|_| pod.is_live() && self.runs_ray(&pod.name))?
             .resources;
-        Some(
-            self.actors_on(&pod.name)
-                .fold(Resources::clone(total), |spare, actor| spare.minus(&actor.resources)),
-        )
+        Some(self.actors_on(&pod.name).fold(Resources::clone(total), |spare, actor| {
+            spare.minus(&ray::footprint(&actor.resources))
+        }))
     }
 
     /// A pending actor, and a host that has room for it now.

@@ -132,6 +132,11 @@ impl Outcome {
         }
     }
 
+    pub(crate) fn interrupted(mut self) -> Self {
+        self.end_with(&backend::Error::Interrupted);
+        self
+    }
+
     pub(crate) fn end_with(&mut self, error: &backend::Error) {
         self.reason = Some(error.to_string());
         self.verdict = match error {

@@ -2,7 +2,7 @@ use itertools::Itertools;
 
 use crate::{
     manifest::GroupId,
-    observation::{ActorState, World},
+    observation::{Actor, ActorState, World},
     units::Name,
 };
 
@@ -10,7 +10,8 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct Condition {
     pub group: Option<GroupId>,
-    /// The actors to count, or else all.
+    /// These two narrow down the actors that are counted.
+    pub(super) cluster: Option<Name>,
     pub(super) actors: Option<Vec<Name>>,
     pub(super) counts: Vec<(Count, usize)>,
 }
@@ -62,13 +63,17 @@ impl Condition {
 
     fn measure(&self, count: Count, world: &World) -> usize {
         let pods = || self.group.iter().flat_map(|id| world.pods_in(id));
-        let actors = |is_counted: fn(&ActorState) -> bool| match &self.actors {
-            Some(names) => names
-                .iter()
-                .filter_map(|name| world.actor(name))
-                .filter(|a| is_counted(&a.state))
-                .count(),
-            None => world.actors().filter(|actor| is_counted(&actor.state)).count(),
+        let actors = |state: fn(&ActorState) -> bool| {
+            let is_counted = |actor: &&Actor| {
+                state(&actor.state)
+                    && self.cluster.as_ref().is_none_or(|name| *name == actor.cluster)
+            };
+            match &self.actors {
+                Some(names) => {
+                    names.iter().filter_map(|name| world.actor(name)).filter(is_counted).count()
+                }
+                None => world.actors().filter(is_counted).count(),
+            }
         };
         match count {
             Count::Replicas => self

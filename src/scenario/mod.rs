@@ -15,7 +15,7 @@ pub use stack::{RayVersion, Stack};
 pub use step::{Action, ActorSet, Step, Verb};
 
 use crate::{
-    fleet::{self, Fleet, Metadata, expect_kind},
+    fleet::{self, API_VERSION, Fleet, Metadata, expect_kind},
     input::{self, Document, InputError},
     invariants::Invariant,
     manifest::{Manifest, is_metered},
@@ -93,6 +93,12 @@ impl Scenario {
     }
 
     pub(crate) fn read(document: &Document) -> Result<Self, InputError> {
+        if document.get("spec").is_some() && !Self::is_meant(document) {
+            return Err(document.near("kind").error(format!(
+                "this is a manifest. A scenario that plays it needs only three lines: \
+                 `apiVersion: {API_VERSION}`, `kind: Scenario` and `steps: [apply: PATH]`"
+            )));
+        }
         expect_kind(document, "Scenario")?;
         let outline: Outline = document.parse()?;
         if outline.steps.is_empty() {
@@ -149,6 +155,13 @@ impl Scenario {
                     "RayCluster {name} says Ray {written}, and Ray {tested} is under test"
                 ));
             }
+            notes.extend(cluster.groups.iter().filter_map(|group| {
+                Some(format!(
+                    "GKE would refuse {}: {}",
+                    cluster.id_of(group),
+                    group.slice_mismatch()?
+                ))
+            }));
             let unmetered = cluster
                 .templates()
                 .flat_map(|template| template.requests.iter())

@@ -208,7 +208,10 @@ impl Script {
         }
         let needs_group =
             step.group.is_some() || counts.iter().any(|(count, _)| count.is_of_a_group());
+        let cluster =
+            step.cluster.as_ref().map(|name| self.cluster(Some(name), body)).transpose()?;
         let condition = Condition {
+            cluster: cluster.map(|cluster| cluster.name.clone()),
             group: needs_group
                 .then(|| self.group(step.cluster.as_ref(), step.group.as_ref(), body))
                 .transpose()?,
@@ -331,8 +334,8 @@ fn check_actor_resources(resources: &Resources, document: &Document) -> Result<(
             (keys::TPU | "tpu", _) => format!("Ray calls this resource `{}`", ray::TPU),
             (ray::TPU, 1000 | 2000 | 4000 | 8000) => continue,
             (ray::TPU, _) => "Ray gives an actor 1, 2, 4 or 8 TPUs".into(),
-            (_, milli) if milli > 1000 && milli % 1000 != 0 => {
-                "Ray takes fractions only below 1".into()
+            (ray::GPU, milli) if milli > 1000 && milli % 1000 != 0 => {
+                "Ray gives an actor whole GPUs, or a share of one".into()
             }
             _ => continue,
         };

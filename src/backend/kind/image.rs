@@ -19,7 +19,7 @@ pub async fn build(engine: Engine) -> Result<String, Error> {
     if engine.has_image(&image).await {
         return Ok(image);
     }
-    let build = engine.tool().args(["build", "--tag", &image, "--file"]);
+    let build = engine.tool().patiently().args(["build", "--tag", &image, "--file"]);
     if cfg!(target_os = "linux") && engine.architecture().await? == env::consts::ARCH {
         let folder = tempfile::tempdir().trying_to("make a temporary folder")?;
         pack_self(&executable, folder.path()).trying_to("lay out the plugin's image")?;

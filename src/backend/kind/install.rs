@@ -17,6 +17,10 @@ use crate::{
 const OFFLINE_NODE_IMAGE: &str = "localhost/chipless-node:offline";
 const STOCK_CONFIG: &str = "kind: Cluster\napiVersion: kind.x-k8s.io/v1alpha4\n";
 
+/// By default a kubelet takes up to 10 s to report that its devices are back.
+const BRISK_KUBELETS: &str =
+    "kind: KubeletConfiguration\nnodeStatusUpdateFrequency: 2s\nnodeStatusReportFrequency: 5m\n";
+
 /// The part of KubeRay's `config` folder that is applied as it stands.
 const KUBERAY_FILES: [&str; 5] = [
     "crd/bases/ray.io_rayclusters.yaml",
@@ -106,8 +110,13 @@ pub async fn install(
 }
 
 async fn create(record: &Record, fleet: &Fleet, offline: bool) -> Result<(), Error> {
-    let mut create =
-        record.engine.kind().args(["create", "cluster", "--config=-", "--name", &record.name]);
+    let mut create = record.engine.kind().patiently().args([
+        "create",
+        "cluster",
+        "--config=-",
+        "--name",
+        &record.name,
+    ]);
     create = create.arg("--kubeconfig").arg(record.kubeconfig());
     if offline {
         create = create.args(["--image", OFFLINE_NODE_IMAGE]);
@@ -133,8 +142,9 @@ async fn create(record: &Record, fleet: &Fleet, offline: bool) -> Result<(), Err
 fn config(fleet: &Fleet, offline: bool) -> String {
     let base =
         if offline { include_str!("../../../kind/offline/cluster.yaml") } else { STOCK_CONFIG };
-    let nodes = fleet.hosts().map(|host| {
-        json!({"role": if host.pool.is_system() { "control-plane" } else { "worker" }, "labels": {keys::HOST: host.name}})
+    let nodes = fleet.hosts().map(|host| match json!({keys::HOST: host.name}) {
+        labels if host.pool.is_system() => json!({"role": "control-plane", "labels": labels, "kubeadmConfigPatches": [BRISK_KUBELETS]}),
+        labels => json!({"role": "worker", "labels": labels}),
     });
     format!("{base}nodes: {}\n", json!(nodes.collect::<Vec<_>>()))
 }
@@ -154,6 +164,7 @@ async fn load_if_local(record: &Record, image: &str) -> Result<(), Error> {
         record
             .engine
             .kind()
+            .patiently()
             .args(["load", "image-archive", "--name", &record.name])
             .arg(&archive)
             .run()

@@ -25,10 +25,11 @@ impl Record {
                     "there is a cluster `{name}` already: `chipless down --name {name}` deletes it"
                 )));
             }
-            made => made
-                .and_then(|()| fs::write(folder.join("engine"), engine.name()))
-                .trying_to(what)?,
+            made => made.trying_to(what)?,
         }
+        fs::write(folder.join("engine"), engine.name())
+            .inspect_err(|_| _ = fs::remove_dir_all(&folder))
+            .trying_to(what)?;
         Ok(Self { name: name.into(), engine, folder })
     }
 

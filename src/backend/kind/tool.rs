@@ -8,13 +8,12 @@ use tokio::{io::AsyncWriteExt, process::Command};
 
 use crate::backend::{Attempt, Error, runtime};
 
-/// Long enough to pull a node image, or to compile chipless.
-const PATIENCE: Duration = Duration::from_mins(30);
 const LINES_OF_STDERR: usize = 30;
 
 pub struct Tool {
     command: Command,
     input: String,
+    patience: Duration,
 }
 
 /// If the wait for a program is cut short, this ends it and all that it started.
@@ -22,7 +21,11 @@ struct Group(Option<Pid>);
 
 impl Tool {
     pub fn new(program: &str) -> Self {
-        Self { command: Command::new(program), input: String::new() }
+        Self {
+            command: Command::new(program),
+            input: String::new(),
+            patience: Duration::from_mins(6),
+        }
     }
 
     pub fn args(mut self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
@@ -41,6 +44,11 @@ impl Tool {
 
     pub fn input(self, input: String) -> Self {
         Self { input, ..self }
+    }
+
+    /// For what may pull a large image, or compile chipless.
+    pub fn patiently(self) -> Self {
+        Self { patience: Duration::from_mins(45), ..self }
     }
 
     /// Returns its standard output, or an error with the end of its standard error.
@@ -72,7 +80,7 @@ impl Tool {
         let finish = async {
             tokio::join!(feed, child.wait_with_output()).1.trying_to(format!("wait for `{line}`"))
         };
-        let output = runtime::within(PATIENCE, &format!("finish `{line}`"), finish).await?;
+        let output = runtime::within(self.patience, &format!("finish `{line}`"), finish).await?;
         group.0 = None;
         if !output.status.success() {
             let stderr = String::from_utf8_lossy(&output.stderr);

@@ -14,7 +14,8 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ POLL_SECONDS = 0.2
 ACTOR_STATES = {"ALIVE": "alive", "DEAD": "dead"}
 
 Json = dict[str, Any]
+Shape = frozenset[tuple[str, float]]
 
 
 class Actor:
@@ -40,6 +42,7 @@ class Agent:
         ray.init(address="auto", namespace="chipless", log_to_driver=False)
         self.gcs = ray._private.worker.global_worker.gcs_client
         self.handles: dict[str, Any] = {}
+        self.shapes: dict[str, Shape] = {}
         self.reported: dict[tuple[str, str], Json] = {}
         self.last_round: object = (0, None)
 
@@ -86,6 +89,7 @@ class Agent:
         if this_round != self.last_round:
             self.last_round = this_round
             self.emit("round")
+        self.emit("tick")
         return cluster
 
     def poll_until(self, done: Callable[[Any], bool]) -> None:
@@ -98,6 +102,7 @@ class Agent:
     def create(
         self, names: list[str], resources: dict[str, float], max_restarts: int, autoscaling: bool
     ) -> None:
+        shape = shape_of(resources)
         actor = ray.remote(
             num_cpus=resources.pop("CPU", 0),
             num_gpus=resources.pop("GPU", 0),
@@ -107,18 +112,24 @@ class Agent:
             lifetime="detached",
         )(Actor)
 
-        def all_are_placed_or_demand(cluster: Any) -> bool:
-            states = [self.state_of(name) for name in self.handles]
-            demand = sum(request.count for request in cluster.pending_resource_requests)
-            return None not in states and demand == states.count("pending")
-
         # Ray publishes demand bit by bit, and rounds each launch down to whole replicas.
         with autoscaler_paused() if autoscaling else contextlib.nullcontext():
-            self.poll()  # a round trip, behind any request that the autoscaler had already sent
+            # First let the demand of killed actors clear, or it would pass for that of the new.
+            self.poll_until(self.demand_is_current)
             for name in names:
                 self.reported.pop(("actor", name), None)
+                self.shapes[name] = shape
                 self.handles[name] = actor.options(name=name).remote()
-            self.poll_until(all_are_placed_or_demand)
+            self.poll_until(self.demand_is_current)
+
+    def demand_is_current(self, cluster: Any) -> bool:
+        """Whether the autoscaler would see exactly the actors that wait for a host."""
+        published: Counter[Shape] = Counter()
+        for demand in cluster.pending_resource_requests:
+            published[shape_of(demand.request.resources_bundle)] += demand.count
+        unplaced = [name for name in self.handles if self.state_of(name) not in ("alive", "dead")]
+        waiting = Counter(self.shapes[name] for name in unplaced)
+        return all(published[shape] == waiting[shape] for shape in self.shapes.values())
 
     def kill(self, names: list[str]) -> None:
         for name in names:
@@ -134,6 +145,10 @@ class Agent:
                 ((verb, arguments),) = commands.get(timeout=POLL_SECONDS).items()
                 getattr(self, verb)(**arguments)
                 self.emit("done")
+
+
+def shape_of(resources: Mapping[str, float]) -> Shape:
+    return frozenset((name, round(amount, 3)) for name, amount in resources.items() if amount)
 
 
 def read_commands(commands: queue.Queue[Json]) -> None:

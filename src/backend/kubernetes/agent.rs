@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use anyhow::Context;
 use itertools::Itertools;
 use k8s_openapi::api::core::v1 as core;
 use kube::{Api, api::AttachParams};
@@ -10,13 +11,17 @@ use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
     sync::mpsc,
     task::JoinSet,
+    time::timeout,
 };
 
-use super::watches::{Message, Outbox};
+use super::{
+    API_PATIENCE,
+    watches::{Message, Outbox},
+};
 use crate::{
     observation::{Actor, ActorState, Change, RayNode, RayNodeState},
     scenario::ActorSet,
-    units::{Name, Resources},
+    units::{Name, Resources, Time},
 };
 
 const LINES_OF_STDERR: usize = 12;
@@ -49,6 +54,8 @@ pub enum Event {
         pod: Option<Name>,
     },
     Round,
+    /// All that it saw in one poll has been told.
+    Tick,
     /// A command has been carried out, and its effects told.
     Done,
     #[serde(skip)]
@@ -68,6 +75,8 @@ pub struct Agent {
     /// Its pod is being deleted, so its end is expected.
     pub is_leaving: bool,
     pub unfinished_commands: usize,
+    /// When it last spoke.
+    pub heard: Option<Time>,
     commands: mpsc::UnboundedSender<Command>,
     nodes: BTreeMap<Name, RayNode>,
     actors: BTreeMap<Name, Actor>,
@@ -88,6 +97,7 @@ impl Agent {
             cluster,
             is_leaving: false,
             unfinished_commands: 0,
+            heard: None,
             commands,
             nodes: BTreeMap::new(),
             actors: BTreeMap::new(),
@@ -122,7 +132,8 @@ impl Agent {
         });
     }
 
-    pub fn interpret(&mut self, event: Event) -> Option<Change> {
+    pub fn interpret(&mut self, at: Time, event: Event) -> Option<Change> {
+        self.heard = Some(at);
         match event {
             Event::Node { name, state, resources } => {
                 // Ray forgets what a dead node had.
@@ -153,7 +164,7 @@ impl Agent {
                 self.unfinished_commands -= 1;
                 None
             }
-            Event::Ended(_) => None,
+            Event::Tick | Event::Ended(_) => None,
         }
     }
 
@@ -205,7 +216,9 @@ async fn converse(
     };
     let events = async {
         let mut lines = BufReader::new(stdout).lines();
-        while let Some(line) = lines.next_line().await? {
+        while let Some(line) =
+            timeout(API_PATIENCE, lines.next_line()).await.context("it has gone silent")??
+        {
             match serde_json::from_str(&line) {
                 Ok(event) => outbox.send(Message::Agent(head.clone(), event)),
                 Err(error) => anyhow::bail!("it wrote `{line}`: {error}"),

@@ -15,6 +15,8 @@ use crate::{
     incluster::ADMISSION_LABEL,
 };
 
+const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "chipless");
+
 /// Dropping it deletes it, and waits until its pods have given back their devices.
 pub struct Namespace {
     pub name: String,
@@ -24,14 +26,14 @@ pub struct Namespace {
 
 impl Namespace {
     pub fn create(client: &Client, scenario: &str) -> Result<Self, Error> {
+        runtime::interruptibly(wait_for_leftovers(client))?;
         let stem: String = scenario
             .to_lowercase()
             .chars()
             .filter(|c| c.is_ascii_alphanumeric() || *c == '-')
             .take(30)
             .collect();
-        let labels = [ADMISSION_LABEL, ("app.kubernetes.io/managed-by", "chipless")]
-            .map(|(key, value)| (key.into(), value.into()));
+        let labels = [ADMISSION_LABEL, MANAGED_BY].map(|(key, value)| (key.into(), value.into()));
         let metadata = ObjectMeta {
             generate_name: Some(format!("chipless-{stem}-")),
             labels: Some(labels.into()),
@@ -78,6 +80,25 @@ impl Drop for Namespace {
             tracing::warn!("the namespace {} may be left over: {error}", self.name);
         }
     }
+}
+
+/// An earlier scenario's pods would hold devices that this one counts on.
+async fn wait_for_leftovers(client: &Client) -> Result<(), Error> {
+    let ours = ListParams::default().labels(&format!("{}={}", MANAGED_BY.0, MANAGED_BY.1));
+    eventually("start on a clean cluster", async || {
+        let namespaces = Api::<core::Namespace>::all(client.clone())
+            .list(&ours)
+            .await
+            .trying_to("list the namespaces")?;
+        match namespaces.iter().find(|namespace| namespace.metadata.deletion_timestamp.is_some()) {
+            Some(left) => Err(Error::Environment(format!(
+                "the namespace {} is still terminating",
+                left.name_any()
+            ))),
+            None => Ok(()),
+        }
+    })
+    .await
 }
 
 /// Waits until a trial pod passes through chipless's webhook.

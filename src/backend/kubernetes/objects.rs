@@ -125,7 +125,8 @@ fn role(object: &PodObject, name: &Name) -> Role {
                 replica_index: label(kuberay::REPLICA_INDEX)
                     .or_else(|| by_gke?.rsplit('-').next())
                     .and_then(|n| n.parse().ok()),
-                worker_id: worker_id(&object.spec),
+                // A variable that the pod takes from elsewhere cannot be read here.
+                worker_id: worker_id(&object.spec).or_else(|| label(keys::WORKER_ID)?.parse().ok()),
             })
         }
         _ => Role::Other,

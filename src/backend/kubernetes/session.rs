@@ -114,8 +114,11 @@ impl Session {
             session.clusters.get(name).is_some_and(|(seen, _)| *seen >= generation)
         })
         .await?;
-        self.backlog.make_contiguous()[earlier..]
-            .sort_by_key(|observation| !matches!(observation.change, Change::Cluster(..)));
+        // Only pods give way: every other kind of change keeps its order.
+        let is_pod = |observation: &Observation| {
+            matches!(observation.change, Change::Pod(_) | Change::PodGone(_))
+        };
+        self.backlog.make_contiguous()[earlier..].sort_by_key(is_pod);
         Ok(())
     }
 
@@ -129,6 +132,7 @@ impl Session {
     }
 
     fn take_in(&mut self, at: Instant, message: Message) -> Result<(), Error> {
+        let at = at.saturating_duration_since(self.began);
         let changes = match message {
             Message::Fault(error) => return Err(error),
             Message::Synced => {
@@ -156,13 +160,18 @@ impl Session {
                     )));
                 }
                 (agent, event) => {
-                    agent.and_then(|agent| agent.interpret(event)).into_iter().collect()
+                    agent.and_then(|agent| agent.interpret(at, event)).into_iter().collect()
                 }
             },
         };
-        let at = at.saturating_duration_since(self.began);
         self.backlog.extend(changes.into_iter().map(|change| Observation { at, change }));
         Ok(())
+    }
+
+    /// Whether silence means that nothing has happened, and not that an agent has stalled.
+    fn has_heard_up_to(&self, time: Time) -> bool {
+        let listening = self.agents.values().filter(|agent| !agent.is_leaving);
+        listening.filter_map(|agent| agent.heard).all(|heard| heard + self.traits.lag >= time)
     }
 
     /// Keeps an agent in each head that is up. Returns what was lost with one that has gone.
@@ -210,7 +219,11 @@ impl Driver for Session {
         runtime::interruptibly(async {
             timeout_at(limit, self.receive_until(|session| !session.backlog.is_empty()))
                 .await
-                .unwrap_or(Ok(()))
+                .unwrap_or(Ok(()))?;
+            self.receive_until(|session| {
+                !session.backlog.is_empty() || session.has_heard_up_to(deadline)
+            })
+            .await
         })?;
         let due = self.backlog.pop_front_if(|next| next.at <= deadline);
         Ok(due.map(|next| {

@@ -121,9 +121,11 @@ impl Simulation {
             _ => None,
         };
         self.world.apply(&change);
+        if !matches!(change, Change::Round(_) | Change::Status { .. }) {
+            self.wake_autoscalers();
+        }
         self.outbox.push_back(Observation { at: self.now, change });
         if let Some(cluster) = cluster {
-            self.wake_autoscaler(&cluster);
             self.plan(delays::CONTROLLER, Event::Reconcile { cluster });
         }
     }

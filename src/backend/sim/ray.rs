@@ -94,7 +94,6 @@ impl Simulation {
                 self.plan(delays::CLEAN_UP, Event::Remove(node.pod.clone()));
             }
             self.publish(change);
-            self.wake_autoscaler(cluster);
         }
     }
 
@@ -120,10 +119,11 @@ impl Simulation {
         }
     }
 
-    pub(super) fn wake_autoscaler(&mut self, cluster: &Name) {
-        if let Some(ray) = self.rays.get_mut(cluster) {
-            ray.quiet_rounds = 0;
-            self.plan_round(cluster, self.now);
+    /// All of them, since settling counts every autoscaler's rounds from the last change anywhere.
+    pub(super) fn wake_autoscalers(&mut self) {
+        self.rays.values_mut().for_each(|ray| ray.quiet_rounds = 0);
+        for cluster in self.rays.keys().cloned().collect::<Vec<_>>() {
+            self.plan_round(&cluster, self.now);
         }
     }
 

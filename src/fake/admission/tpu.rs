@@ -38,6 +38,7 @@ impl Draft {
         if self.labelled_slot().is_none() {
             self.json["metadata"]["labels"][kuberay::GKE_REPLICA] = name.as_str().into();
         }
+        self.json["metadata"]["labels"][keys::WORKER_ID] = replica.slot.host.to_string().into();
         if replica.hosts > 1 {
             self.json["spec"]["hostname"] = replica.hostname(replica.slot).into();
             self.json["spec"]["subdomain"] = replica.subdomain().into();

@@ -17,7 +17,13 @@ mod api {
     }
 }
 
-use std::{net::SocketAddr, path::PathBuf, pin::pin, sync::Arc};
+use std::{
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    pin::pin,
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::Context;
 use futures::{StreamExt, future::try_join_all};
@@ -82,7 +88,15 @@ async fn play_host(
 
     let keep_dressed = async {
         while node.labels().get(keys::HOST) == Some(&name) {
-            status.set_dressed(node::dress(&nodes, &node, &host).await?);
+            match node::dress(&nodes, &node, &host).await {
+                Ok(is_dressed) => status.set_dressed(is_dressed),
+                // The devices stay on offer while the API server is away.
+                Err(error) => {
+                    tracing::warn!("could not patch the node: {error}");
+                    tokio::time::sleep(Duration::from_secs(1)).await;
+                    continue;
+                }
+            }
             node = versions.next().await.context("the watch on the node ended")?;
         }
         anyhow::bail!("the node no longer plays {name}")
@@ -103,9 +117,9 @@ async fn play_host(
 }
 
 /// Connects to one of the kubelet's sockets.
-async fn dial(socket: &std::path::Path) -> Result<Channel, tonic::transport::Error> {
+async fn dial(socket: &Path) -> Result<Channel, tonic::transport::Error> {
     Endpoint::from_shared(format!("unix://{}", socket.display()))?
-        .timeout(std::time::Duration::from_secs(15))
+        .timeout(Duration::from_secs(15))
         .connect()
         .await
 }

@@ -129,9 +129,7 @@ impl Candidate<'_> {
 /// What the autoscaler expects of a new host. It takes every one for the first of its slice.
 fn assumed_resources(group: &Group) -> Resources {
     let mut resources = Resources::from(group.template.ray_resources.clone());
-    let selected = |label: &str| {
-        group.template.needs.selector.iter().find(|wanted| &*wanted.key == label)?.values.first()
-    };
+    let selected = |label| group.template.needs.selected(label);
     let shape = || {
         let (label, topology) =
             (selected(keys::TPU_ACCELERATOR)?, selected(keys::TPU_TOPOLOGY)?.parse().ok()?);

@@ -3,7 +3,6 @@ use std::time::Duration;
 use super::Status;
 use crate::manifest::{Autoscaling, RayCluster};
 
-const MAX_LAUNCHES: &str = "AUTOSCALER_MAX_CONCURRENT_LAUNCHES";
 const REQUEST_TIMEOUT: &str = "RAY_AUTOSCALER_RECONCILE_REQUEST_STATUS_TIMEOUT_S";
 const ALLOCATE_TIMEOUT: &str = "RAY_AUTOSCALER_RECONCILE_ALLOCATE_STATUS_TIMEOUT_S";
 const REQUEST_RETRIES: &str = "RAY_AUTOSCALER_RECONCILE_MAX_NUM_RETRY_REQUEST_TO_ALLOCATE";
@@ -19,8 +18,13 @@ pub struct Settings {
 
 impl Settings {
     /// The environment variables that the model honours.
-    pub const VARIABLES: [&str; 5] =
-        [Autoscaling::INTERVAL, MAX_LAUNCHES, REQUEST_TIMEOUT, ALLOCATE_TIMEOUT, REQUEST_RETRIES];
+    pub const VARIABLES: [&str; 5] = [
+        Autoscaling::INTERVAL,
+        Autoscaling::MAX_LAUNCHES,
+        REQUEST_TIMEOUT,
+        ALLOCATE_TIMEOUT,
+        REQUEST_RETRIES,
+    ];
 
     pub(super) fn of(cluster: &RayCluster) -> Self {
         let options = cluster.autoscaling.as_ref();
@@ -28,7 +32,7 @@ impl Settings {
             options.and_then(|options| options.setting(variable)).unwrap_or(default)
         };
         Self {
-            max_launches: number(MAX_LAUNCHES, 10) as usize,
+            max_launches: options.map_or(0, Autoscaling::max_launches) as usize,
             speed: if options.is_some_and(|options| options.conservative) { 1 } else { 1000 },
             request_retries: number(REQUEST_RETRIES, 3),
             request_timeout: Duration::from_secs(number(REQUEST_TIMEOUT, 600).into()),
