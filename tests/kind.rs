@@ -4,13 +4,13 @@
 mod common;
 
 use std::{
-    env, fs,
+    env,
     process::Command,
     thread::sleep,
     time::{Duration, Instant},
 };
 
-use common::{HEADER, Ran, Sandbox, run};
+use common::{HEADER, Ran, Sandbox, eventually, run};
 use serde_json::{Value, json};
 
 const FLEET: &str = "apiVersion: chipless.test/v1
@@ -111,16 +111,6 @@ impl Drop for Cluster {
     fn drop(&mut self) {
         self.0.chipless("down --all");
     }
-}
-
-#[track_caller]
-fn eventually(limit: Duration, what: &str, is_true: impl Fn() -> bool) -> Duration {
-    let began = Instant::now();
-    while !is_true() {
-        assert!(began.elapsed() < limit, "waited {limit:?} for {what}");
-        sleep(Duration::from_millis(250));
-    }
-    began.elapsed()
 }
 
 /// One cluster serves all of these, since making it takes as long as any of them.
@@ -316,19 +306,5 @@ fn scenarios_play_in_namespaces_of_their_own(cluster: &Cluster) {
 #[test]
 #[ignore = "needs kind, and docker or podman, and takes about an hour"]
 fn every_bundled_scenario_agrees_on_sim_and_kind() {
-    let (sandbox, scenarios) = (Sandbox::empty(), fs::canonicalize("scenarios").unwrap());
-    let play = |backend| {
-        sandbox
-            .chipless(&format!(
-                "run '{}' --no-skip --backend {backend} --json report.json",
-                scenarios.display()
-            ))
-            .exits(0);
-        let report: Value = serde_json::from_str(&sandbox.read("report.json")).unwrap();
-        let outcomes = report["scenarios"].as_array().unwrap().iter();
-        outcomes
-            .map(|it| json!([it["name"], it["verdict"], it["groups"], common::broken(it)]))
-            .collect::<Vec<_>>()
-    };
-    assert_eq!(play("kind"), play("sim"));
+    common::assert_agrees_with_sim("kind");
 }

@@ -22,12 +22,13 @@ fn bundled() -> String {
 #[test]
 fn the_bundled_scenarios_pass_whatever_the_seed() {
     for seed in 0..10 {
-        let output = Sandbox::empty()
-            .chipless(&format!("run --no-skip --seed {seed} '{}'", bundled()))
-            .exits(0);
-        assert!(
-            output.contains(" passed, ") && output.ends_with(" with known failures\n"),
-            "{output}"
+        let output =
+            Sandbox::empty().chipless(&format!("run --seed {seed} '{}'", bundled())).exits(0);
+        let skipped: Vec<_> = output.lines().filter(|line| line.starts_with("SKIP")).collect();
+        assert_eq!(
+            skipped,
+            ["SKIP  maximum-ignores-hosts"],
+            "only the one that needs autoscaler v1"
         );
     }
 }

@@ -1,11 +1,13 @@
 //! Where scenarios are played. The engine knows a backend only by these two traits.
 
+pub mod hollow;
 pub mod kind;
 pub mod kubernetes;
 pub mod runtime;
 pub mod sim;
+mod tool;
 
-use std::time::Duration;
+use std::{env, path::PathBuf, time::Duration};
 
 use serde::Serialize;
 
@@ -67,6 +69,13 @@ pub enum Error {
     Environment(String),
     #[error("interrupted")]
     Interrupted,
+}
+
+/// chipless's part of one of the user's base folders.
+fn own_folder(variable: &str, in_home: &str) -> Result<PathBuf, Error> {
+    let chosen = env::var_os(variable).map(PathBuf::from).filter(|folder| folder.is_absolute());
+    let base = chosen.or_else(|| Some(env::home_dir()?.join(in_home)));
+    Ok(base.ok_or(format!("set HOME or {variable}")).trying_to("find a folder")?.join("chipless"))
 }
 
 /// Blames the environment for an error, saying what was being done.

@@ -9,6 +9,7 @@ use clap::{Args, builder::FalseyValueParser};
 
 use crate::{
     backend::{
+        hollow::Tools,
         kind::{self, Engine},
         kubernetes::Address,
     },
@@ -47,6 +48,26 @@ pub struct Making {
     /// An image of chipless itself, in place of one made on the spot
     #[arg(long, value_name = "IMAGE")]
     plugin_image: Option<String>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Your own builds, on hollow")]
+pub struct Own {
+    /// A KubeRay operator
+    #[arg(long, value_name = "FILE")]
+    operator: Option<PathBuf>,
+
+    /// Its CRDs, as in config/crd/bases
+    #[arg(long, value_name = "FOLDER")]
+    crds: Option<PathBuf>,
+
+    /// A Python that has Ray installed, with `ray` beside it
+    #[arg(long, value_name = "FILE")]
+    python: Option<PathBuf>,
+
+    /// A folder with etcd, kube-apiserver, kube-scheduler and kube-controller-manager
+    #[arg(long, value_name = "FOLDER")]
+    bin_dir: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -92,6 +113,30 @@ impl Making {
             offline: self.offline,
             plugin_image: self.plugin_image.clone(),
             swaps: software.swaps(),
+        }
+    }
+}
+
+impl Own {
+    pub fn given(&self) -> Vec<String> {
+        let all = [
+            ("operator", &self.operator),
+            ("crds", &self.crds),
+            ("python", &self.python),
+            ("bin-dir", &self.bin_dir),
+        ];
+        all.into_iter()
+            .filter_map(|(name, path)| Some(flag(name, path.as_ref()?.display())))
+            .collect()
+    }
+
+    pub fn tools(&self) -> Tools {
+        let Self { operator, crds, python, bin_dir } = self;
+        Tools {
+            operator: operator.clone(),
+            crds: crds.clone(),
+            python: python.clone(),
+            bin_dir: bin_dir.clone(),
         }
     }
 }

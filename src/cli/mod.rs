@@ -9,6 +9,7 @@ mod nodes;
 mod output;
 mod plugin;
 mod run;
+mod setup;
 mod status;
 mod up;
 mod webhook;
@@ -27,6 +28,7 @@ use crate::{backend, input::InputError};
 )]
 enum Chipless {
     Run(run::Run),
+    Setup(setup::Setup),
     Up(up::Up),
     Status(status::Status),
     Down(down::Down),
@@ -44,6 +46,7 @@ pub fn main() -> ExitCode {
     let done = |()| 0;
     let status = match command {
         Chipless::Run(verb) => verb.run(),
+        Chipless::Setup(verb) => verb.run().map(done),
         Chipless::Up(verb) => verb.run().map(done),
         Chipless::Status(verb) => verb.run().map(done),
         Chipless::Down(verb) => verb.run().map(done),

@@ -1,14 +1,14 @@
-use std::path::PathBuf;
+use std::{iter::once, path::PathBuf};
 
 use anyhow::Context;
 use clap::{Args, ValueEnum};
 
 use super::{
-    flags::{Existing, Making, Software},
+    flags::{Existing, Making, Own, Software},
     output::print,
 };
 use crate::{
-    backend::{Backend, kind::Kind, kubernetes::Cluster, runtime, sim::Sim},
+    backend::{Backend, hollow::Hollow, kind::Kind, kubernetes::Cluster, runtime, sim::Sim},
     engine,
     input::InputError,
     report::{self, Outcome, Report, Verdict},
@@ -41,12 +41,14 @@ pub struct Run {
     #[arg(long)]
     no_skip: bool,
 
-    /// Show every event on standard error, as is always done on a real cluster
+    /// Show every event on standard error, as is always done on kind
     #[arg(long, short)]
     verbose: bool,
 
     #[command(flatten)]
     software: Software,
+    #[command(flatten)]
+    own: Own,
     #[command(flatten)]
     making: Making,
     #[command(flatten)]
@@ -57,6 +59,8 @@ pub struct Run {
 enum BackendName {
     /// A model, in memory, on a virtual clock
     Sim,
+    /// A real control plane, operator and autoscaler over fake nodes, with idle time skipped
+    Hollow,
     /// Real Kubernetes, KubeRay and Ray, with only the chips faked
     Kind,
 }
@@ -114,12 +118,16 @@ impl Run {
         let refuse = |message| Err(InputError::new(message).into());
         let has_swaps = !self.software.swaps().is_empty();
         match (self.backend, self.existing.address()) {
+            (Some(BackendName::Hollow), None) => Ok(Box::new(Hollow::new(self.own.tools()))),
+            _ if !self.own.given().is_empty() => {
+                refuse("your own builds run only with --backend hollow")
+            }
             (Some(BackendName::Kind), None) => {
                 Ok(Box::new(Kind::new(self.making.options(&self.software))))
             }
-            (Some(BackendName::Sim), Some(_)) => {
-                refuse("sim runs on no cluster: leave out --backend, or --kubeconfig and --context")
-            }
+            (Some(BackendName::Sim | BackendName::Hollow), Some(_)) => refuse(
+                "this backend runs on no cluster of yours: leave out --backend, or --kubeconfig and --context",
+            ),
             (_, Some(_)) if has_swaps => {
                 refuse("a cluster that is up has its images already: give --image to `chipless up`")
             }
@@ -135,8 +143,14 @@ impl Run {
             outcome.verdict = Verdict::Failed;
         }
         let mut flags = [self.software.given(), self.existing.given()].concat();
-        if self.backend == Some(BackendName::Kind) {
-            flags.extend(std::iter::once("--backend kind".into()).chain(self.making.given()));
+        match self.backend {
+            Some(BackendName::Hollow) => {
+                flags.extend(once("--backend hollow".into()).chain(self.own.given()))
+            }
+            Some(BackendName::Kind) => {
+                flags.extend(once("--backend kind".into()).chain(self.making.given()))
+            }
+            Some(BackendName::Sim) | None => {}
         }
         outcome.replay.extend(flags.iter().map(|flag| format!(" {flag}")));
         outcome

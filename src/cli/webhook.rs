@@ -1,6 +1,8 @@
 use std::{net::SocketAddr, path::PathBuf};
 
+use anyhow::Context;
 use clap::Args;
+use tokio::net::TcpListener;
 
 use crate::{
     incluster::{self, webhook},
@@ -22,6 +24,17 @@ pub struct Webhook {
 impl Webhook {
     pub fn run(self) -> anyhow::Result<()> {
         let images = input::only(&self.images, &input::read(&self.images)?)?.parse()?;
-        incluster::run(async |client| webhook::serve(client, images, self.listen).await)
+        incluster::run(async |client| {
+            let listener = TcpListener::bind(self.listen)
+                .await
+                .with_context(|| format!("could not listen on {}", self.listen))?;
+            webhook::serve(
+                client,
+                images,
+                listener,
+                &format!("chipless-webhook.{}.svc", incluster::NAMESPACE),
+            )
+            .await
+        })
     }
 }

@@ -33,7 +33,7 @@ pub struct Raylet {
     actors: BTreeSet<Name>,
     idle_since: Time,
     /// Its pod is being deleted: it takes no more work, and stops once it has none.
-    draining: bool,
+    pub draining: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -75,6 +75,14 @@ impl Gcs {
         self.nodes.get(pod)
     }
 
+    pub fn nodes(&self) -> impl Iterator<Item = (&Name, &Raylet)> {
+        self.nodes.iter()
+    }
+
+    pub fn stopped(&self) -> impl Iterator<Item = &Name> {
+        self.stopped.iter()
+    }
+
     pub fn has_stopped(&self, pod: &str) -> bool {
         self.stopped.contains(pod)
     }
@@ -102,13 +110,13 @@ impl Gcs {
         self.place(std::slice::from_ref(pod));
     }
 
-    /// What SIGTERM does to `ray start`.
-    pub fn drain(&mut self, pod: &Name) {
-        match self.nodes.get_mut(pod) {
-            Some(node) if node.actors.is_empty() => self.stop(pod),
-            Some(node) => node.draining = true,
-            None => {}
-        }
+    /// What SIGTERM does to a node with actors. Returns whether it has any.
+    pub fn drain_if_busy(&mut self, pod: &Name) -> bool {
+        self.nodes
+            .get_mut(pod)
+            .filter(|node| !node.actors.is_empty())
+            .map(|node| node.draining = true)
+            .is_some()
     }
 
     /// Ends a node now. Its actors restart if they may.
@@ -165,8 +173,8 @@ impl Gcs {
         freed.sort();
         freed.dedup();
         for pod in &freed {
-            if self.nodes[pod].draining {
-                self.drain(pod);
+            if self.nodes[pod].draining && self.nodes[pod].actors.is_empty() {
+                self.stop(pod);
             }
         }
         self.place(&freed);

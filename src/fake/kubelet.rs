@@ -3,12 +3,12 @@
 use crate::{
     catalogue::{Refusal, keys},
     fleet::Host,
-    manifest::Template,
+    manifest::Needs,
     units::Name,
 };
 
 /// The devices that a pod gets on `host`, where `in_use` are taken, or its plugin's refusal.
-pub fn admit(host: &Host, template: &Template, in_use: &[&Name]) -> Result<Vec<Name>, Refusal> {
+pub fn admit(host: &Host, needs: &Needs, in_use: &[&Name]) -> Result<Vec<Name>, Refusal> {
     let mut granted = Vec::new();
     for set in host.devices() {
         let all = set.devices.iter().map(|device| device.id.clone());
@@ -16,8 +16,8 @@ pub fn admit(host: &Host, template: &Template, in_use: &[&Name]) -> Result<Vec<N
             all.filter(|id| !in_use.iter().any(|used| ***used == **id)).collect();
         // The plugin is asked once for each container, which matters only to the TPU plugin.
         let shares = match set.resource {
-            keys::TPU => template.tpu_containers.iter().map(|&chips| chips as usize).collect(),
-            resource => vec![template.needs.requests.get(resource).units() as usize],
+            keys::TPU => needs.tpu_containers.iter().map(|&chips| chips as usize).collect(),
+            resource => vec![needs.requests.get(resource).units() as usize],
         };
         for count in shares.into_iter().filter(|&count| count > 0) {
             let ids = set.prefer(&free, &[], count);

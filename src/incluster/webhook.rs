@@ -1,6 +1,6 @@
 //! Serves admission to an API server.
 
-use std::{net::SocketAddr, sync::Arc};
+use std::sync::Arc;
 
 use anyhow::Context;
 use http_body_util::{BodyExt, Limited};
@@ -18,10 +18,7 @@ use tokio_rustls::{
     rustls::{ServerConfig, crypto::ring},
 };
 
-use super::{
-    NAMESPACE,
-    http::{self, Reply},
-};
+use super::http::{self, Reply};
 use crate::{
     backend::kubernetes::objects,
     catalogue::keys,
@@ -39,13 +36,16 @@ struct Webhook {
     images: Images,
 }
 
-pub async fn serve(client: Client, images: Images, address: SocketAddr) -> anyhow::Result<()> {
-    let tls = certify(&client).await.context("could not publish the webhook's certificate")?;
-    let listener = TcpListener::bind(address)
-        .await
-        .with_context(|| format!("could not listen on {address}"))?;
+/// `hostname` is how the API server will address `listener`.
+pub async fn serve(
+    client: Client,
+    images: Images,
+    listener: TcpListener,
+    hostname: &str,
+) -> anyhow::Result<()> {
+    let tls =
+        certify(&client, hostname).await.context("could not publish the webhook's certificate")?;
     let webhook = Arc::new(Webhook { client, images });
-    tracing::info!("admitting pods on {address}");
     loop {
         let (handshake, webhook) = (tls.accept(listener.accept().await?.0), webhook.clone());
         tokio::spawn(async move {
@@ -58,9 +58,8 @@ pub async fn serve(client: Client, images: Images, address: SocketAddr) -> anyho
 
 /// Makes a key that never leaves this process, and has the API server trust it.
 #[allow(deprecated, reason = "ring is the provider that kube uses")]
-async fn certify(client: &Client) -> anyhow::Result<TlsAcceptor> {
-    let identity =
-        rcgen::generate_simple_self_signed([format!("chipless-webhook.{NAMESPACE}.svc")])?;
+async fn certify(client: &Client, hostname: &str) -> anyhow::Result<TlsAcceptor> {
+    let identity = rcgen::generate_simple_self_signed([hostname.to_owned()])?;
     let bundle = ByteString(identity.cert.pem().into());
     let patch = Patch::Strategic(
         json!({"webhooks": [{"name": "pods.chipless.test", "clientConfig": {"caBundle": bundle}}]}),
@@ -131,17 +130,9 @@ impl Webhook {
                 let siblings = objects::pods(&self.client, Some(namespace))
                     .list(&ListParams::default().labels(&selector))
                     .await?;
-                let live = siblings
-                    .iter()
-                    .filter_map(|pod| objects::pod(pod, namespace))
-                    .filter(|pod| pod.is_live());
-                let taken = live.filter_map(|pod| {
-                    Some(Slot {
-                        replica: pod.worker()?.replica_index?,
-                        host: pod.worker()?.worker_id?,
-                    })
-                });
-                Slot::first_free(taken, hosts)
+                let siblings: Vec<_> =
+                    siblings.iter().filter_map(|pod| objects::pod(pod, namespace)).collect();
+                Slot::among(&siblings, hosts)
             }
         };
         Ok(Replica { namespace: namespace.into(), cluster, group, hosts, slot })

@@ -13,6 +13,7 @@ pub use needs::{Effect, Needs, Operator, Requirement, Taint, Toleration, is_mete
 pub use pod_spec::{Container, PodSpec};
 pub use ray_cluster::{Autoscaling, Group, GroupId, RayCluster, Scale, Template};
 pub use ray_resources::names as ray;
+pub use ray_spec::Version as AutoscalerVersion;
 
 use crate::{
     input::{Document, InputError},

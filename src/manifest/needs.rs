@@ -5,7 +5,7 @@ use std::fmt;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::PodSpec;
+use super::{Container, PodSpec};
 use crate::{
     catalogue::keys,
     units::{Labels, Name, Quantity, Resources},
@@ -14,6 +14,8 @@ use crate::{
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Needs {
     pub requests: Resources,
+    /// The chips that each of its TPU containers asks for.
+    pub tpu_containers: Vec<u32>,
     pub selector: Vec<Requirement>,
     /// A node must meet all of one of these, if there are any.
     pub affinity: Vec<Vec<Requirement>>,
@@ -35,6 +37,7 @@ impl Needs {
         };
         Self {
             requests: metered.chain([(keys::PODS.into(), Quantity::whole(1))]).collect(),
+            tpu_containers: spec.containers.iter().filter_map(Container::tpus).collect(),
             selector: spec.node_selector.iter().map(equals).collect(),
             affinity: spec.affinity_terms(),
             tolerations: spec

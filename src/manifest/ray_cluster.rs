@@ -28,7 +28,8 @@ pub struct RayCluster {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Autoscaling {
-    pub is_v1: bool,
+    /// If the manifest chooses one.
+    pub version: Option<Version>,
     pub conservative: bool,
     pub env: Arc<BTreeMap<String, String>>,
 }
@@ -69,8 +70,6 @@ pub struct Template {
     pub needs: Arc<Needs>,
     /// All that it requests, metered or not.
     pub requests: Resources,
-    /// The chips that each of its TPU containers asks for.
-    pub tpu_containers: Vec<u32>,
     pub ray_resources: Declared,
 }
 
@@ -119,7 +118,7 @@ impl RayCluster {
             recreates_pods: document.get("spec.upgradeStrategy.type").and_then(Document::as_str)
                 == Some("Recreate"),
             autoscaling: spec.enable_in_tree_autoscaling.then(|| Autoscaling {
-                is_v1: spec.autoscaler_version() == Some(Version::V1),
+                version: spec.autoscaler_version(),
                 conservative: options.upscaling_mode == Some(UpscalingMode::Conservative),
                 env: Arc::new(env.collect()),
             }),
@@ -202,7 +201,8 @@ impl Group {
     /// How a replica differs from the slice that its pods select.
     pub fn slice_mismatch(&self) -> Option<String> {
         let topology: Topology = self.template.needs.selected(keys::TPU_TOPOLOGY)?.parse().ok()?;
-        let chips = self.template.tpu_containers.iter().copied().reduce(u32::saturating_add)?;
+        let chips =
+            self.template.needs.tpu_containers.iter().copied().reduce(u32::saturating_add)?;
         let hosts = (topology.chips() / chips).max(1);
         (hosts != self.hosts)
             .then(|| format!("at {chips} chips a pod, a {topology} slice needs numOfHosts {hosts}"))
@@ -225,7 +225,6 @@ impl Template {
                 .unwrap_or_default(),
             needs: Needs::of(spec).into(),
             requests: spec.requests(),
-            tpu_containers: spec.containers.iter().filter_map(Container::tpus).collect(),
             ray_resources: declared(group, document)?,
         }))
     }

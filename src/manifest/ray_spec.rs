@@ -38,7 +38,7 @@ pub struct AutoscalerOptions {
     pub resources: Option<ResourceRequirements>,
 }
 
-#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Version {
     V1,

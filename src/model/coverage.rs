@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::autoscaler::Settings;
 use crate::{
     input::Document,
-    manifest::{Manifest, RayCluster, ray},
+    manifest::{AutoscalerVersion, Manifest, RayCluster, ray},
     scenario::{Action, RayVersion, Scenario, Stack, Verb},
 };
 
@@ -112,7 +112,7 @@ impl Gaps {
         self.queue_labels(document);
         if let Some(options) = &cluster.autoscaling {
             self.fields_beyond(AUTOSCALER, spec.get("autoscalerOptions"));
-            if options.is_v1 {
+            if options.version == Some(AutoscalerVersion::V1) {
                 self.add(spec.near("autoscalerOptions.version"), "autoscaler v1");
             }
             for variable in options.env.keys().filter(|variable| variable.contains("AUTOSCALER")) {

@@ -164,6 +164,11 @@ impl Pod {
         }
     }
 
+    /// The name of its group, as Ray knows it.
+    pub fn ray_group(&self) -> &str {
+        self.worker().map_or("headgroup", |worker| &worker.group.group)
+    }
+
     pub fn is_live(&self) -> bool {
         !self.terminating && self.phase != Phase::Ended
     }

@@ -67,6 +67,11 @@ impl TryFrom<String> for Gate {
 pub struct RayVersion(String);
 
 impl RayVersion {
+    /// From 2.48.0, autoscaler v2 is the default under KubeRay.
+    pub fn defaults_to_v2(&self) -> bool {
+        self.0.split('.').map(|part| part.parse().unwrap_or(u32::MAX)).ge([2, 48, 0])
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

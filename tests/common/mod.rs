@@ -1,7 +1,13 @@
 //! What the integration tests share.
 #![allow(dead_code, reason = "each test binary uses a part")]
 
-use std::{fs, path::PathBuf, process::Command};
+use std::{
+    fs,
+    path::PathBuf,
+    process::Command,
+    thread::sleep,
+    time::{Duration, Instant},
+};
 
 use chipless::Scenario;
 use serde_json::{Value, json};
@@ -112,4 +118,33 @@ impl Ran {
 /// The invariants that an outcome has as broken.
 pub fn broken(outcome: &Value) -> Vec<&'static str> {
     INVARIANTS.into_iter().filter(|name| outcome["invariants"][name] == "broken").collect()
+}
+
+/// Every bundled scenario passes on `backend`, and agrees with sim wherever sim can play it.
+pub fn assert_agrees_with_sim(backend: &str) {
+    let (sandbox, scenarios) = (Sandbox::empty(), fs::canonicalize("scenarios").unwrap());
+    let play = |flags: &str| {
+        sandbox
+            .chipless(&format!("run '{}' --json report.json {flags}", scenarios.display()))
+            .exits(0);
+        let mut report: Value = serde_json::from_str(&sandbox.read("report.json")).unwrap();
+        serde_json::from_value::<Vec<Value>>(report["scenarios"].take()).unwrap()
+    };
+    let gist = |it: &Value| json!([it["name"], it["verdict"], it["groups"], broken(it)]);
+    let (real, modelled) = (play(&format!("--no-skip --backend {backend}")), play(""));
+    assert_eq!(real.len(), modelled.len());
+    for (real, modelled) in
+        real.iter().zip(&modelled).filter(|(_, modelled)| modelled["verdict"] != "skipped")
+    {
+        assert_eq!(gist(real), gist(modelled), "{real:#}");
+    }
+}
+
+#[track_caller]
+pub fn eventually(limit: Duration, what: &str, is_true: impl Fn() -> bool) {
+    let began = Instant::now();
+    while !is_true() {
+        assert!(began.elapsed() < limit, "waited {limit:?} for {what}");
+        sleep(Duration::from_millis(250));
+    }
 }

@@ -1,5 +1,4 @@
-use super::tool::Tool;
-use crate::backend::Error;
+use crate::backend::{Error, tool::Tool};
 
 /// The container engine under kind.
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]

@@ -4,9 +4,9 @@ use std::{env, fs};
 
 use serde_json::json;
 
-use super::{Engine, Options, Record, image, tool::Tool};
+use super::{Engine, Options, Record, image};
 use crate::{
-    backend::{Attempt, Error},
+    backend::{Attempt, Error, tool::Tool},
     catalogue::keys,
     fleet::Fleet,
     incluster::{Installation, NAMESPACE},

@@ -4,7 +4,6 @@ mod engine;
 mod image;
 mod install;
 mod record;
-mod tool;
 
 use std::{collections::BTreeMap, path::PathBuf};
 

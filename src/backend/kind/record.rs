@@ -1,11 +1,11 @@
 //! A folder for each cluster that chipless made. It touches no cluster that has none.
 
-use std::{env, fs, io, path::PathBuf};
+use std::{fs, io, path::PathBuf};
 
 use clap::ValueEnum;
 
 use super::Engine;
-use crate::backend::{Attempt, Error, kubernetes::Address, runtime};
+use crate::backend::{Attempt, Error, kubernetes::Address, own_folder, runtime};
 
 pub struct Record {
     pub name: String,
@@ -75,11 +75,5 @@ impl Record {
 }
 
 fn clusters_folder() -> Result<PathBuf, Error> {
-    let chosen =
-        env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
-    let state = chosen.or_else(|| Some(env::home_dir()?.join(".local/state")));
-    Ok(state
-        .ok_or("set HOME or XDG_STATE_HOME")
-        .trying_to("find a folder for the kubeconfig")?
-        .join("chipless/clusters"))
+    Ok(own_folder("XDG_STATE_HOME", ".local/state")?.join("clusters"))
 }

@@ -16,7 +16,7 @@ use kube::{
     api::ListParams,
     config::{KubeConfigOptions, Kubeconfig},
 };
-use session::Session;
+pub use session::Session;
 
 use super::{Attempt, Backend, Driver, Error, Parts, Traits, runtime};
 use crate::{
@@ -30,14 +30,39 @@ use crate::{
 /// Long enough to pull Ray's image.
 const PATIENCE: Duration = Duration::from_mins(15);
 /// For one request to the API server, or for chipless's own parts to come up.
-const API_PATIENCE: Duration = Duration::from_mins(3);
+pub const API_PATIENCE: Duration = Duration::from_mins(3);
 /// Ray is polled five times a second, but a busy machine can stall the poller.
 const LAG: Duration = Duration::from_secs(3);
+
+/// Whether a cluster's pods run anything.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Containers {
+    Real,
+    /// So there is no Ray to reach in a head, and nothing to wait for when a pod is deleted.
+    None,
+}
 
 /// Names a cluster. At least one part is given, since the ambient context is never used.
 pub struct Address {
     pub kubeconfig: Option<PathBuf>,
     pub context: Option<String>,
+}
+
+impl Address {
+    pub async fn client(&self) -> Result<Client, Error> {
+        let kubeconfig =
+            self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
+        let options =
+            KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        let bad_input = |error| Error::Refused(format!("cannot use the kubeconfig: {error}"));
+        let mut config = Config::from_custom_kubeconfig(kubeconfig.map_err(bad_input)?, &options)
+            .await
+            .map_err(bad_input)?;
+        if matches!(config.cluster_url.host(), Some("127.0.0.1" | "localhost" | "[::1]")) {
+            config.proxy_url = None;
+        }
+        Client::try_from(config).trying_to("make a client")
+    }
 }
 
 pub struct Cluster {
@@ -51,24 +76,7 @@ impl Cluster {
             Duration::from_secs(30),
             "reach the cluster",
             async {
-                let kubeconfig = address
-                    .kubeconfig
-                    .as_ref()
-                    .map_or_else(Kubeconfig::read, Kubeconfig::read_from);
-                let options = KubeConfigOptions {
-                    context: address.context.clone(),
-                    ..KubeConfigOptions::default()
-                };
-                let bad_input =
-                    |error| Error::Refused(format!("cannot use the kubeconfig: {error}"));
-                let mut config =
-                    Config::from_custom_kubeconfig(kubeconfig.map_err(bad_input)?, &options)
-                        .await
-                        .map_err(bad_input)?;
-                if matches!(config.cluster_url.host(), Some("127.0.0.1" | "localhost" | "[::1]")) {
-                    config.proxy_url = None;
-                }
-                let client = Client::try_from(config).trying_to("make a client")?;
+                let client = address.client().await?;
                 let settings = Api::<core::ConfigMap>::namespaced(client.clone(), NAMESPACE)
                     .get_opt(Installation::CONFIG_MAP)
                     .await;
@@ -221,12 +229,18 @@ impl Backend for Cluster {
                 some_of(missing)
             )));
         }
-        Ok(Box::new(Session::start(self, &scenario.name, traits)?))
+        Ok(Box::new(Session::start(
+            &self.client,
+            &self.installation.fleet,
+            &scenario.name,
+            traits,
+            Containers::Real,
+        )?))
     }
 }
 
 /// Polls for something that cannot be watched, and gives the last error if it never comes.
-async fn eventually(
+pub async fn eventually(
     what: &str,
     mut attempt: impl AsyncFnMut() -> Result<(), Error>,
 ) -> Result<(), Error> {
@@ -234,7 +248,7 @@ async fn eventually(
     loop {
         match runtime::within(API_PATIENCE, what, attempt()).await {
             Err(_) if tokio::time::Instant::now() < deadline => {
-                tokio::time::sleep(Duration::from_millis(250)).await
+                tokio::time::sleep(Duration::from_millis(100)).await
             }
             last => return last.trying_to(what),
         }

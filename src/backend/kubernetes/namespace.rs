@@ -9,7 +9,7 @@ use kube::{
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{API_PATIENCE, eventually};
+use super::{API_PATIENCE, Containers, eventually};
 use crate::{
     backend::{Attempt, Error, runtime},
     incluster::ADMISSION_LABEL,
@@ -20,13 +20,16 @@ const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "chipless");
 /// Dropping it deletes it, and waits until its pods have given back their devices.
 pub struct Namespace {
     pub name: String,
+    pub containers: Containers,
     uid: String,
     client: Client,
 }
 
 impl Namespace {
-    pub fn create(client: &Client, scenario: &str) -> Result<Self, Error> {
-        runtime::interruptibly(wait_for_leftovers(client))?;
+    pub fn create(client: &Client, scenario: &str, containers: Containers) -> Result<Self, Error> {
+        if containers == Containers::Real {
+            runtime::interruptibly(wait_for_leftovers(client))?;
+        }
         let stem: String = scenario
             .to_lowercase()
             .chars()
@@ -50,6 +53,7 @@ impl Namespace {
             }))?;
         let namespace = Self {
             name: made.name_any(),
+            containers,
             uid: made.uid().unwrap_or_default(),
             client: client.clone(),
         };
@@ -60,11 +64,18 @@ impl Namespace {
     async fn delete(&self) -> Result<(), Error> {
         let namespaces = Api::<core::Namespace>::all(self.client.clone());
         namespaces.delete(&self.name, &DeleteParams::default()).await.trying_to("delete it")?;
-        // One second, not none: with none, a pod would be gone before its devices were free.
+        // With no grace at all, a pod with containers would be gone before its devices were free.
+        let grace = u32::from(self.containers == Containers::Real);
         let pods = Api::<core::Pod>::namespaced(self.client.clone(), &self.name);
-        pods.delete_collection(&DeleteParams::default().grace_period(1), &ListParams::default())
-            .await
-            .trying_to("delete its pods")?;
+        pods.delete_collection(
+            &DeleteParams::default().grace_period(grace),
+            &ListParams::default(),
+        )
+        .await
+        .trying_to("delete its pods")?;
+        if self.containers == Containers::None {
+            return Ok(());
+        }
         await_condition(namespaces, &self.name, is_deleted(&self.uid))
             .await
             .map(drop)

@@ -10,14 +10,16 @@ use tokio::{
 };
 
 use super::{
-    API_PATIENCE, Cluster,
+    API_PATIENCE, Containers,
     agent::{Agent, Event},
     namespace::Namespace,
+    objects,
     watches::{self, Message, Outbox},
     writes::{self, Written},
 };
 use crate::{
-    backend::{Driver, Error, Traits, runtime},
+    backend::{Attempt, Driver, Error, Traits, runtime},
+    fleet::Fleet,
     observation::{Author, Change, Observation, Role},
     scenario::Action,
     units::{Name, Time},
@@ -43,12 +45,18 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn start(cluster: &Cluster, scenario: &str, traits: Traits) -> Result<Self, Error> {
+    pub fn start(
+        client: &Client,
+        fleet: &Fleet,
+        scenario: &str,
+        traits: Traits,
+        containers: Containers,
+    ) -> Result<Self, Error> {
         let (sender, inbox) = mpsc::unbounded_channel();
         let mut session = Self {
-            namespace: Namespace::create(&cluster.client, scenario)?,
+            namespace: Namespace::create(client, scenario, containers)?,
             traits,
-            client: cluster.client.clone(),
+            client: client.clone(),
             began: Instant::now(),
             inbox,
             outbox: Outbox(sender),
@@ -62,10 +70,36 @@ impl Session {
         };
         tracing::info!("playing {scenario} in the namespace {}", session.namespace.name);
         runtime::interruptibly(runtime::within(API_PATIENCE, "start watching", async {
-            watches::start(cluster, &session.namespace.name, &session.outbox, &mut session.watches);
+            watches::start(
+                client,
+                fleet,
+                &session.namespace.name,
+                &session.outbox,
+                &mut session.watches,
+            );
             session.receive_until(|session| session.synced == watches::WATCHES).await
         }))?;
         Ok(session)
+    }
+
+    pub fn namespace(&self) -> &str {
+        &self.namespace.name
+    }
+
+    /// Waits until the watch has caught up with a RayCluster's spec as it is now.
+    pub async fn catch_up_with(&mut self, cluster: &Name) -> Result<(), Error> {
+        let live = objects::ray_clusters(&self.client, self.namespace())
+            .get_metadata(cluster)
+            .await
+            .trying_to("read a RayCluster")?;
+        self.receive_generation(cluster, live.metadata.generation.unwrap_or(0)).await
+    }
+
+    async fn receive_generation(&mut self, cluster: &Name, generation: i64) -> Result<(), Error> {
+        self.receive_until(|session| {
+            session.clusters.get(cluster).is_some_and(|(seen, _)| *seen >= generation)
+        })
+        .await
     }
 
     async fn carry_out(&mut self, action: &Action) -> Result<(), Error> {
@@ -110,10 +144,7 @@ impl Session {
         let earlier = self.backlog.len();
         let Some(generation) = write.await? else { return Ok(()) };
         self.own_writes.insert((name.clone(), generation));
-        self.receive_until(|session| {
-            session.clusters.get(name).is_some_and(|(seen, _)| *seen >= generation)
-        })
-        .await?;
+        self.receive_generation(name, generation).await?;
         // Only pods give way: every other kind of change keeps its order.
         let is_pod = |observation: &Observation| {
             matches!(observation.change, Change::Pod(_) | Change::PodGone(_))
@@ -179,7 +210,11 @@ impl Session {
         match change {
             Change::Pod(pod) => match (self.agents.get_mut(&pod.name), &pod.role) {
                 (Some(agent), _) => agent.is_leaving = !pod.is_live(),
-                (None, Role::Head { cluster }) if pod.ready && pod.is_live() => {
+                (None, Role::Head { cluster })
+                    if self.namespace.containers == Containers::Real
+                        && pod.ready
+                        && pod.is_live() =>
+                {
                     let pods = Api::namespaced(self.client.clone(), &self.namespace.name);
                     self.agents.insert(
                         pod.name.clone(),

@@ -5,14 +5,14 @@ use std::{fmt::Debug, pin::pin, sync::Arc};
 use futures::TryStreamExt;
 use k8s_openapi::api::core::v1 as core;
 use kube::{
-    Api, Resource, ResourceExt,
+    Api, Client, Resource, ResourceExt,
     api::DynamicObject,
     runtime::watcher::{self, Event, watcher},
 };
 use serde::{Deserialize, de::DeserializeOwned};
 use tokio::{sync::mpsc, task::JoinSet, time::Instant};
 
-use super::{Cluster, agent, objects};
+use super::{agent, objects};
 use crate::{
     backend::{Attempt, Error},
     fleet::Fleet,
@@ -46,9 +46,14 @@ impl Outbox {
     }
 }
 
-pub fn start(cluster: &Cluster, namespace: &str, outbox: &Outbox, tasks: &mut JoinSet<()>) {
-    let client = &cluster.client;
-    let (fleet, own) = (cluster.installation.fleet.clone(), namespace.to_owned());
+pub fn start(
+    client: &Client,
+    fleet: &Fleet,
+    namespace: &str,
+    outbox: &Outbox,
+    tasks: &mut JoinSet<()>,
+) {
+    let (fleet, own) = (fleet.clone(), namespace.to_owned());
     tasks.spawn(follow("nodes", Api::all(client.clone()), outbox.clone(), move |node, is_gone| {
         Ok(node_changes(node, is_gone, &fleet, &own))
     }));

@@ -1,9 +1,6 @@
 //! The in-memory backend: the model and the fakes, wired to a virtual clock.
 
-mod agenda;
-mod delays;
-mod pods;
-mod ray;
+mod controllers;
 
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
@@ -11,19 +8,19 @@ use std::{
     time::Duration,
 };
 
-use agenda::Agenda;
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 
 use super::{Backend, Driver, Error, Parts, Traits};
 use crate::{
-    model::coverage,
-    observation::{Author, Change, Observation, World},
+    fake::{
+        Agenda, Rounds, delays,
+        nodes::{Effect, Nodes, Status},
+    },
+    model::{autoscaler::Autoscaler, coverage},
+    observation::{Author, Change, Observation, Phase, Pod, World},
     scenario::{Action, RayVersion, Scenario, Stack},
     units::{Name, Time},
 };
-
-/// The most pods that a cluster may ask for, so that a typo cannot exhaust memory.
-const MAX_PODS: usize = 500_000;
 
 pub struct Sim;
 
@@ -42,65 +39,60 @@ impl Backend for Sim {
 
 struct Simulation {
     traits: Traits,
-    indexing: bool,
     now: Time,
-    rng: ChaCha8Rng,
-    agenda: Agenda<Event>,
     /// The model reads only what it has published, as controllers read the API server.
     world: World,
     outbox: VecDeque<Observation>,
-    pods: BTreeMap<Name, pods::Record>,
+    nodes: Nodes,
+    rounds: Rounds,
+    autoscalers: BTreeMap<Name, Autoscaler>,
+
+    indexing: bool,
+    passes: Agenda<Pass>,
+    unbound: Vec<Name>,
+    namer: ChaCha8Rng,
     /// Every name that was ever generated.
     names: BTreeSet<Name>,
-    unbound: Vec<Name>,
-    rays: BTreeMap<Name, ray::Ray>,
 }
 
+/// A controller's turn.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-enum Event {
+enum Pass {
     Reconcile { cluster: Name },
-    Round { cluster: Name },
     Schedule,
-    Admit(Name),
-    Start(Name),
-    Join(Name),
-    Ready(Name),
-    Terminate(Name),
-    Kill(Name),
-    Remove(Name),
 }
 
 impl Simulation {
     fn new(scenario: &Scenario, seed: u64) -> Self {
-        let ray = RayVersion::default();
-        let modelled = [
+        let ray = format!("Ray {} with autoscaler v2", RayVersion::default());
+        let fake = vec![
+            "hardware".into(),
             "scheduler".into(),
             "kubelets".into(),
             format!("KubeRay {}", Stack::KUBERAY),
-            format!("Ray {ray} with autoscaler v2"),
+            ray,
         ];
         let inert = coverage::inert_objects(scenario)
             .map(|object| format!("sim does nothing with {} {}", object.kind, object.name));
+        let mut rng = ChaCha8Rng::seed_from_u64(seed);
         let mut simulation = Self {
             traits: Traits {
                 patience: Duration::from_mins(10),
                 lag: Duration::ZERO,
-                parts: Parts {
-                    real: vec!["manifests".into()],
-                    fake: std::iter::once("hardware".into()).chain(modelled).collect(),
-                },
+                parts: Parts { real: vec!["manifests".into()], fake },
                 notes: inert.collect(),
             },
-            indexing: scenario.stack.multi_host_indexing(),
             now: Time::ZERO,
-            rng: ChaCha8Rng::seed_from_u64(seed),
-            agenda: Agenda::new(),
             world: World::default(),
             outbox: VecDeque::new(),
-            pods: BTreeMap::new(),
-            names: BTreeSet::new(),
+            nodes: Nodes::new(rng.random()),
+            rounds: Rounds::new(rng.random()),
+            autoscalers: BTreeMap::new(),
+            indexing: scenario.stack.multi_host_indexing(),
+            passes: Agenda::new(rng.random()),
             unbound: Vec::new(),
-            rays: BTreeMap::new(),
+            namer: rng,
+            names: BTreeSet::new(),
         };
         scenario
             .fleet
@@ -114,41 +106,78 @@ impl Simulation {
         if !self.world.is_news(&change) {
             return;
         }
-        let cluster = match &change {
-            Change::Cluster(cluster, _) => Some(cluster.name.clone()),
-            Change::Pod(pod) => pod.cluster().cloned(),
-            Change::PodGone(name) => self.world.pod(name).and_then(|pod| pod.cluster()).cloned(),
-            _ => None,
+        let (cluster, frees_or_needs_room) = match &change {
+            Change::Cluster(cluster, _) => (Some(&cluster.name), false),
+            Change::Pod(pod) => {
+                (pod.cluster(), pod.phase == Phase::Ended || self.world.pod(&pod.name).is_none())
+            }
+            Change::PodGone(name) => (self.world.pod(name).and_then(|pod| pod.cluster()), true),
+            _ => (None, false),
         };
+        let reconcile = cluster.map(|cluster| Pass::Reconcile { cluster: cluster.clone() });
+        for pass in reconcile.into_iter().chain(frees_or_needs_room.then_some(Pass::Schedule)) {
+            self.passes.plan_after(self.now, delays::CONTROLLER, pass);
+        }
+        self.nodes.observe(self.now, &self.world, &change);
+        self.rounds.observe(self.now, &change);
         self.world.apply(&change);
-        if !matches!(change, Change::Round(_) | Change::Status { .. }) {
-            self.wake_autoscalers();
-        }
         self.outbox.push_back(Observation { at: self.now, change });
-        if let Some(cluster) = cluster {
-            self.plan(delays::CONTROLLER, Event::Reconcile { cluster });
+    }
+
+    fn edit(&mut self, name: &Name, edit: impl FnOnce(&mut Pod)) {
+        if let Some(mut pod) = self.world.pod(name).cloned() {
+            edit(Arc::make_mut(&mut pod));
+            self.publish(Change::Pod(pod));
         }
     }
 
-    fn plan(&mut self, delay: delays::Delay, event: Event) {
-        let at = self.now + Duration::from_millis(self.rng.random_range(delay));
-        self.agenda.plan(at, event);
+    fn carry_out_effects(&mut self) {
+        for effect in self.nodes.effects() {
+            match effect {
+                Effect::Status(name, Status::Running) => {
+                    self.edit(&name, |pod| pod.phase = Phase::Running)
+                }
+                Effect::Status(name, Status::Ready) => self.edit(&name, |pod| pod.ready = true),
+                Effect::Status(name, Status::Refused(why)) => {
+                    let trouble = Some(format!("{}: {why}", Status::REFUSED).into());
+                    self.edit(&name, |pod| (pod.phase, pod.trouble) = (Phase::Ended, trouble));
+                }
+                Effect::Remove(name) => self.publish(Change::PodGone(name)),
+                Effect::Observed(change) => self.publish(change),
+                Effect::HeadUp { cluster } => {
+                    if self
+                        .world
+                        .cluster(&cluster)
+                        .is_some_and(|cluster| cluster.autoscaling.is_some())
+                    {
+                        self.rounds.start(self.now, &cluster);
+                        self.autoscalers.insert(cluster, Autoscaler::default());
+                    }
+                }
+                Effect::HeadDown { cluster } => _ = self.autoscalers.remove(&cluster),
+            }
+        }
     }
 
-    fn handle(&mut self, event: Event) -> Result<(), Error> {
-        match event {
-            Event::Reconcile { cluster } => return self.reconcile(&cluster),
-            Event::Round { cluster } => self.autoscale(&cluster),
-            Event::Schedule => self.schedule(),
-            Event::Admit(pod) => self.admit(&pod),
-            Event::Start(pod) => self.start(&pod),
-            Event::Join(pod) => self.join(&pod),
-            Event::Ready(pod) => self.update_live(&pod, |pod| pod.ready = true),
-            Event::Terminate(pod) => self.terminate(&pod),
-            Event::Kill(pod) => self.kill(&pod),
-            Event::Remove(pod) => self.remove(&pod),
+    fn autoscale(&mut self, name: &Name) {
+        let (Some(autoscaler), Some(cluster), Some(gcs)) =
+            (self.autoscalers.get_mut(name), self.world.cluster(name), self.nodes.gcs(name))
+        else {
+            return;
+        };
+        let round = autoscaler.round(self.now, &self.world, cluster, gcs);
+        let deadline = || autoscaler.next_deadline(self.now, cluster, gcs);
+        self.rounds.finish(self.now, name, cluster.round_interval(), round.quiet, deadline);
+
+        self.nodes.stop_ray(self.now, name, &round.stop);
+        self.carry_out_effects();
+        round
+            .patches
+            .into_iter()
+            .for_each(|patched| self.publish(Change::Cluster(patched.into(), Author::Autoscaler)));
+        if !round.failed {
+            self.publish(Change::Round(name.clone()));
         }
-        Ok(())
     }
 }
 
@@ -180,24 +209,27 @@ impl Driver for Simulation {
                     ));
                 }
             }
-            Action::CreateActors(set) => self.with_gcs(&set.cluster, |gcs, _| gcs.create(set)),
-            Action::KillActors(names) => {
-                for cluster in self.rays.keys().cloned().collect::<Vec<_>>() {
-                    self.with_gcs(&cluster, |gcs, now| gcs.kill(now, names));
-                }
-            }
+            Action::CreateActors(set) => self.nodes.create_actors(self.now, set),
+            Action::KillActors(names) => self.nodes.kill_actors(self.now, names),
         }
+        self.carry_out_effects();
         Ok(())
     }
 
     fn observe(&mut self, deadline: Time) -> Result<Option<Observation>, Error> {
         while self.outbox.is_empty() {
-            let Some((at, event)) = self.agenda.next_by(deadline) else {
+            let due = [self.passes.next_due(), self.nodes.next_due(), self.rounds.next_due()];
+            let Some(at) = due.into_iter().flatten().min().filter(|&at| at <= deadline) else {
                 self.now = self.now.max(deadline);
                 break;
             };
             self.now = at;
-            self.handle(event)?;
+            match due.map(|due| due == Some(at)) {
+                [true, ..] => self.run_controller()?,
+                [_, true, _] => self.nodes.advance(&self.world),
+                _ => self.rounds.begin().into_iter().for_each(|cluster| self.autoscale(&cluster)),
+            }
+            self.carry_out_effects();
         }
         Ok(self.outbox.pop_front())
     }

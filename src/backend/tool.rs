@@ -6,7 +6,7 @@ use itertools::Itertools;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::{io::AsyncWriteExt, process::Command};
 
-use crate::backend::{Attempt, Error, runtime};
+use super::{Attempt, Error, runtime};
 
 const LINES_OF_STDERR: usize = 30;
 
@@ -20,7 +20,7 @@ pub struct Tool {
 struct Group(Option<Pid>);
 
 impl Tool {
-    pub fn new(program: &str) -> Self {
+    pub fn new(program: impl AsRef<OsStr>) -> Self {
         Self {
             command: Command::new(program),
             input: String::new(),

@@ -4,8 +4,8 @@ pub type Delay = std::ops::RangeInclusive<u64>;
 
 /// For the operator, the scheduler or a kubelet to notice a change.
 pub const CONTROLLER: Delay = 10..=60;
-/// From a head's binding to its start.
-pub const HEAD_START: Delay = 500..=2000;
+/// From the binding of any pod but a Ray worker to its start.
+pub const START: Delay = 500..=2000;
 /// From a worker's binding, or the head's coming up, through its init container.
 pub const WORKER_START: Delay = 2000..=7000;
 /// From a container's start to its Ray node's joining.

@@ -1,0 +1,9 @@
+# The second host of a legal slice is not over the maximum. Fixed in Ray 2.43.0.
+apiVersion: chipless.test/v1
+kind: Scenario
+metadata:
+  name: maximum-ignores-hosts
+steps:
+  - apply: ../clusters/v4-16-pinned.yaml
+  - expect: {group: tpu, readyPods: 2}
+  - hold: {group: tpu, readyPods: 2, for: 2m}

@@ -1,0 +1,83 @@
+//! A child that runs until it is dropped, and that not even SIGKILL of chipless leaves behind.
+
+use std::{
+    ffi::OsStr,
+    fs::{self, File},
+    path::{Path, PathBuf},
+    process::Stdio,
+};
+
+use itertools::Itertools;
+use tokio::process::{Child, Command};
+
+use crate::backend::{Attempt, Error};
+
+const LINES_OF_LOG: usize = 15;
+
+pub struct Process {
+    pub child: Child,
+    name: &'static str,
+    log: PathBuf,
+}
+
+impl Process {
+    /// It runs in `folder`, with nothing of the caller's environment but the PATH.
+    pub fn command(program: impl AsRef<OsStr>, folder: &Path) -> Command {
+        let mut command = Command::new("setpriv");
+        command
+            .args(["--pdeathsig", "KILL"])
+            .arg(program)
+            .current_dir(folder)
+            .process_group(0)
+            .kill_on_drop(true);
+        command
+            .env_clear()
+            .env("HOME", folder)
+            .envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        command
+    }
+
+    /// The kernel kills a child when the *thread* that made it ends, so call this on the main one.
+    pub fn spawn(name: &'static str, command: &mut Command, is_piped: bool) -> Result<Self, Error> {
+        let log = command
+            .as_std()
+            .get_current_dir()
+            .unwrap_or(Path::new("."))
+            .join(format!("{name}.log"));
+        let file = || {
+            File::options()
+                .create(true)
+                .append(true)
+                .open(&log)
+                .trying_to(format!("write {}", log.display()))
+        };
+        match is_piped {
+            true => command.stdin(Stdio::piped()).stdout(Stdio::piped()),
+            false => command.stdin(Stdio::null()).stdout(file()?),
+        };
+        let child = command
+            .stderr(file()?)
+            .spawn()
+            .trying_to(format!("start {name} with util-linux's setpriv"))?;
+        Ok(Self { child, name, log })
+    }
+
+    pub fn check(&mut self) -> Result<(), Error> {
+        match self.child.try_wait() {
+            Ok(None) => Ok(()),
+            _ => Err(self.obituary()),
+        }
+    }
+
+    pub fn obituary(&self) -> Error {
+        Error::Environment(format!(
+            "{} has exited:\n{}",
+            self.name,
+            self.log().lines().tail(LINES_OF_LOG).format("\n")
+        ))
+    }
+
+    pub fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned()
+    }
+}

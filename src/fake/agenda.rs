@@ -1,0 +1,62 @@
+use std::{collections::BTreeMap, time::Duration};
+
+use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
+
+use super::delays::Delay;
+use crate::units::Time;
+
+/// What is yet to happen, in order. An event that is planned twice happens once, at the earlier time.
+pub struct Agenda<E> {
+    queue: BTreeMap<Turn, E>,
+    turns: BTreeMap<E, Turn>,
+    planned: u64,
+    rng: ChaCha8Rng,
+}
+
+/// The count breaks ties, in the order of planning.
+type Turn = (Time, u64);
+
+impl<E: Clone + Ord> Agenda<E> {
+    /// The seed picks the length of each delay.
+    pub fn new(seed: u64) -> Self {
+        Self {
+            queue: BTreeMap::new(),
+            turns: BTreeMap::new(),
+            planned: 0,
+            rng: ChaCha8Rng::seed_from_u64(seed),
+        }
+    }
+
+    pub fn plan(&mut self, at: Time, event: E) {
+        match self.turns.get(&event) {
+            Some(&(earlier, _)) if earlier <= at => return,
+            Some(later) => _ = self.queue.remove(later),
+            None => {}
+        }
+        self.planned += 1;
+        self.turns.insert(event.clone(), (at, self.planned));
+        self.queue.insert((at, self.planned), event);
+    }
+
+    pub fn plan_after(&mut self, now: Time, delay: Delay, event: E) {
+        let at = now + Duration::from_millis(self.rng.random_range(delay));
+        self.plan(at, event);
+    }
+
+    /// Brings an event forward, if it is planned at all.
+    pub fn hasten(&mut self, to: Time, event: &E) {
+        if self.turns.contains_key(event) {
+            self.plan(to, event.clone());
+        }
+    }
+
+    pub fn next_due(&self) -> Option<Time> {
+        self.queue.first_key_value().map(|((at, _), _)| *at)
+    }
+
+    pub fn pop(&mut self) -> Option<(Time, E)> {
+        let ((at, _), event) = self.queue.pop_first()?;
+        self.turns.remove(&event);
+        Some((at, event))
+    }
+}

@@ -1,0 +1,109 @@
+//! chipless on a real control plane. `docs/testing.md` says how to run these.
+#![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
+
+mod common;
+
+use std::{
+    fs,
+    io::{BufRead, BufReader},
+    process::{Child, Stdio},
+    time::Duration,
+};
+
+use common::{Sandbox, cluster, eventually, run};
+
+const UP: &str = "steps:
+  - apply: cluster.yaml
+  - createActors: {name: trainer, count: 2, resources: {TPU: 4}}
+  - expect: {replicas: 1, aliveActors: 2}
+";
+
+#[test]
+fn a_missing_tool_names_the_command_that_installs_it() {
+    let sandbox = Sandbox::new(&cluster("v4-16"), UP);
+    let ran = run(sandbox
+        .command("run scenario.yaml -b hollow --ray-version 2.44.1")
+        .env("XDG_CACHE_HOME", sandbox.path("empty")));
+    assert!(ran.exits(3).contains("run `chipless setup --ray-version 2.44.1`"));
+}
+
+#[test]
+#[ignore = "needs `chipless setup`"]
+fn every_bundled_scenario_agrees_on_sim_and_hollow() {
+    common::assert_agrees_with_sim("hollow");
+}
+
+#[test]
+#[ignore = "needs `chipless setup`"]
+fn an_operator_of_ones_own_that_dies_is_no_verdict() {
+    let ran = Sandbox::new(&cluster("v4-16"), UP)
+        .chipless("run scenario.yaml -b hollow --operator /bin/false");
+    assert!(ran.exits(3).contains("the operator has exited"));
+}
+
+/// Starts a run that would take hours, and returns once its autoscaler has scaled up.
+fn start_endless(sandbox: &Sandbox) -> Child {
+    fs::create_dir(sandbox.path("tmp")).unwrap();
+    let mut command = sandbox.command("run scenario.yaml -b hollow -v");
+    let mut child = command
+        .env("TMPDIR", sandbox.path("tmp"))
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut progress = BufReader::new(child.stderr.as_mut().unwrap()).lines();
+    assert!(progress.any(|line| line.unwrap().contains("step 4")));
+    child
+}
+
+/// Every process that hollow starts works in its temporary folder.
+fn processes_in(sandbox: &Sandbox) -> usize {
+    let folders = fs::read_dir("/proc")
+        .unwrap()
+        .filter_map(|entry| fs::read_link(entry.ok()?.path().join("cwd")).ok());
+    folders.filter(|folder| folder.starts_with(sandbox.path("tmp"))).count()
+}
+
+#[test]
+#[ignore = "needs `chipless setup`"]
+fn two_runs_do_not_collide_and_no_process_outlives_either() {
+    let [killed, interrupted] =
+        [(); 2].map(|()| Sandbox::new(&cluster("v4-16"), &format!("{UP}  - wait: 300d\n")));
+    let [mut first, mut second] = [&killed, &interrupted].map(start_endless);
+    assert!(processes_in(&killed) >= 6 && processes_in(&interrupted) >= 6);
+
+    first.kill().unwrap();
+    first.wait().unwrap();
+    rustix::process::kill_process(
+        rustix::process::Pid::from_child(&second),
+        rustix::process::Signal::INT,
+    )
+    .unwrap();
+    assert_eq!(second.wait().unwrap().code(), Some(130));
+    eventually(Duration::from_secs(30), "the children to end", || {
+        processes_in(&killed) + processes_in(&interrupted) == 0
+    });
+    assert_eq!(fs::read_dir(interrupted.path("tmp")).unwrap().count(), 0);
+}
+
+#[test]
+#[ignore = "installs eight releases of Ray, and takes about ten minutes"]
+fn each_regression_fails_on_the_affected_ray_and_passes_on_the_fixed_one() {
+    let sandbox = Sandbox::empty();
+    for (name, affected, fixed, symptom) in [
+        ("pending-pod-over-maximum", "2.47.1", "2.48.0", "SYMPTOM"),
+        ("hosts-written-as-replicas", "2.50.1", "2.51.0", "the autoscaler set replicas to 4"),
+        ("maximum-ignores-hosts", "2.42.1", "2.43.0", "SYMPTOM"),
+        ("slice-never-released", "2.47.1", "2.48.0", "SYMPTOM"),
+        ("v5e-head-resource", "2.55.1", "2.56.0", "still pending for {TPU-v5litepod-4-head: 1}"),
+    ] {
+        sandbox.chipless(&format!("setup --ray-version {affected},{fixed}")).exits(0);
+        let file = fs::canonicalize(format!("scenarios/regressions/{name}.yaml")).unwrap();
+        let play = |ray| {
+            sandbox.chipless(&format!("run '{}' -b hollow --ray-version {ray}", file.display()))
+        };
+        let output = play(affected).exits(1);
+        assert!(output.contains(symptom), "{output}");
+        play(fixed).exits(0);
+    }
+}
