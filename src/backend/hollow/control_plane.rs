@@ -1,8 +1,8 @@
 //! A real control plane and the real operator, as child processes on loopback.
 
-use std::{fs, net::Ipv4Addr, path::Path};
+use std::{fs, io, net::Ipv4Addr, os::unix::fs::PermissionsExt, path::Path};
 
-use futures::future::try_join_all;
+use futures::future::{select_all, try_join_all};
 use k8s_openapi::{
     api::admissionregistration::v1::MutatingWebhookConfiguration,
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
@@ -114,15 +114,14 @@ const CONTROLLERS: &str = "--kubeconfig=kubeconfig --secure-port=0 --leader-elec
     --kube-api-qps=500 --kube-api-burst=1000 --node-monitor-period=1s";
 const OPERATOR: &str = "--kubeconfig=kubeconfig --enable-leader-election=false --metrics-addr=0 --health-probe-bind-address=0";
 
-fn private_folder() -> std::io::Result<TempDir> {
-    use std::os::unix::fs::PermissionsExt;
+fn private_folder() -> io::Result<TempDir> {
     tempfile::Builder::new()
         .prefix("chipless-")
         .permissions(fs::Permissions::from_mode(0o700))
         .tempdir()
 }
 
-fn reserve_port() -> std::io::Result<TcpSocket> {
+fn reserve_port() -> io::Result<TcpSocket> {
     let socket = TcpSocket::new_v4()?;
     socket.bind((Ipv4Addr::LOCALHOST, 0).into())?;
     // Only after binding, or the kernel could pick a port that another run shares.
@@ -172,7 +171,7 @@ async fn until_one_exits(
     let exits = processes.iter_mut().map(|process| Box::pin(process.child.wait()));
     let index = tokio::select! {
         done = work => return done,
-        (_, index, _) = futures::future::select_all(exits) => index,
+        (_, index, _) = select_all(exits) => index,
     };
     Err(processes[index].obituary())
 }

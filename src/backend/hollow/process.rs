@@ -5,6 +5,8 @@ use std::{
     fs::{self, File},
     path::{Path, PathBuf},
     process::Stdio,
+    thread,
+    time::Duration,
 };
 
 use itertools::Itertools;
@@ -24,12 +26,7 @@ impl Process {
     /// It runs in `folder`, with nothing of the caller's environment but the PATH.
     pub fn command(program: impl AsRef<OsStr>, folder: &Path) -> Command {
         let mut command = Command::new("setpriv");
-        command
-            .args(["--pdeathsig", "KILL"])
-            .arg(program)
-            .current_dir(folder)
-            .process_group(0)
-            .kill_on_drop(true);
+        command.args(["--pdeathsig", "KILL"]).arg(program).current_dir(folder).process_group(0);
         command
             .env_clear()
             .env("HOME", folder)
@@ -79,5 +76,16 @@ impl Process {
 
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned()
+    }
+}
+
+/// Waits for the end, so that nothing writes in a folder that is being removed.
+impl Drop for Process {
+    fn drop(&mut self) {
+        if self.child.start_kill().is_ok() {
+            while matches!(self.child.try_wait(), Ok(None)) {
+                thread::sleep(Duration::from_millis(2));
+            }
+        }
     }
 }

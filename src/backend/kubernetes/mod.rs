@@ -1,4 +1,4 @@
-//! The driver for any real cluster that chipless is installed on.
+//! The driver for any real API server, and the backend for a cluster that chipless is installed on.
 
 mod agent;
 mod namespace;
