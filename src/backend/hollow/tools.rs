@@ -112,7 +112,6 @@ async fn conda(folder: &Path, packages: &[&str]) -> Result<(), Error> {
     let create = Tool::new("micromamba").patiently().args([
         "create",
         "--yes",
-        "--quiet",
         "--channel",
         "conda-forge",
         "--prefix",
