@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use crate::{
-    observation::{Change, Observation, Phase, Pod, Role, World},
+    observation::{ActorState, Change, Observation, Phase, Pod, Role, World},
     units::{Name, Time},
 };
 
@@ -99,11 +99,21 @@ impl Quiet {
                 world.clusters().find_map(|cluster| world.placeable_actor(&cluster.name))?;
             Some(Unrest::ActorStarting(actor.name.clone()))
         };
+        // Ray takes a while to miss a node that was killed outright.
+        let unmissed = || {
+            world.actors().find_map(|actor| match &actor.state {
+                ActorState::Alive(pod) if world.pod(pod).is_none() => {
+                    Some(Unrest::PodTerminating(pod.clone()))
+                }
+                _ => None,
+            })
+        };
         world
             .pods()
             .find_map(|pod| pod_unrest(world, pod))
             .or_else(too_recent)
             .or_else(actor_starting)
+            .or_else(unmissed)
     }
 }
 
