@@ -30,7 +30,7 @@ fn a_missing_tool_names_the_command_that_installs_it() {
 #[test]
 #[ignore = "needs `chipless setup`"]
 fn every_bundled_scenario_agrees_on_sim_and_hollow() {
-    common::assert_agrees_with_sim("hollow");
+    common::assert_agrees_with_sim("hollow", usize::MAX);
 }
 
 #[test]
@@ -91,10 +91,20 @@ fn two_runs_do_not_collide_and_no_process_outlives_either() {
 fn each_regression_fails_on_the_affected_ray_and_passes_on_the_fixed_one() {
     let sandbox = Sandbox::empty();
     for (name, affected, fixed, symptom) in [
-        ("pending-pod-over-maximum", "2.47.1", "2.48.0", "SYMPTOM"),
+        (
+            "pending-pod-over-maximum",
+            "2.47.1",
+            "2.48.0",
+            "Invalid status transition from ALLOCATED to RAY_STOP_REQUESTED",
+        ),
         ("hosts-written-as-replicas", "2.50.1", "2.51.0", "the autoscaler set replicas to 4"),
-        ("maximum-ignores-hosts", "2.42.1", "2.43.0", "SYMPTOM"),
-        ("slice-never-released", "2.47.1", "2.48.0", "SYMPTOM"),
+        ("maximum-ignores-hosts", "2.42.1", "2.43.0", "no-early-scale-down broke"),
+        (
+            "slice-never-released",
+            "2.47.1",
+            "2.48.0",
+            "AssertionError, in _initialize_scale_request",
+        ),
         ("v5e-head-resource", "2.55.1", "2.56.0", "still pending for {TPU-v5litepod-4-head: 1}"),
     ] {
         sandbox.chipless(&format!("setup --ray-version {affected},{fixed}")).exits(0);

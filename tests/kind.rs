@@ -305,6 +305,6 @@ fn scenarios_play_in_namespaces_of_their_own(cluster: &Cluster) {
 
 #[test]
 #[ignore = "needs kind, and docker or podman, and takes about an hour"]
-fn every_bundled_scenario_agrees_on_sim_and_kind() {
-    common::assert_agrees_with_sim("kind");
+fn every_bundled_scenario_of_four_hosts_or_fewer_agrees_on_sim_and_kind() {
+    common::assert_agrees_with_sim("kind", 4);
 }

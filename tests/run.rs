@@ -27,8 +27,8 @@ fn the_bundled_scenarios_pass_whatever_the_seed() {
         let skipped: Vec<_> = output.lines().filter(|line| line.starts_with("SKIP")).collect();
         assert_eq!(
             skipped,
-            ["SKIP  maximum-ignores-hosts"],
-            "only the one that needs autoscaler v1"
+            ["SKIP  v1-doubles-the-slices", "SKIP  maximum-ignores-hosts"],
+            "only those that need autoscaler v1"
         );
     }
 }

@@ -4,6 +4,7 @@ kind: Scenario
 metadata:
   name: maximum-ignores-hosts
 steps:
-  - apply: ../clusters/v4-16-pinned.yaml
+  - apply: ../clusters/v4-16-v1.yaml
+  - scale: {group: tpu, replicas: 1, minReplicas: 1, maxReplicas: 1}
   - expect: {group: tpu, readyPods: 2}
   - hold: {group: tpu, readyPods: 2, for: 2m}

@@ -120,13 +120,28 @@ pub fn broken(outcome: &Value) -> Vec<&'static str> {
     INVARIANTS.into_iter().filter(|name| outcome["invariants"][name] == "broken").collect()
 }
 
-/// Every bundled scenario passes on `backend`, and agrees with sim wherever sim can play it.
-pub fn assert_agrees_with_sim(backend: &str) {
-    let (sandbox, scenarios) = (Sandbox::empty(), fs::canonicalize("scenarios").unwrap());
+/// Every bundled scenario that is small enough passes on `backend`, and agrees with sim wherever
+/// sim can play it.
+pub fn assert_agrees_with_sim(backend: &str, most_hosts: usize) {
+    let sandbox = Sandbox::empty();
+    let folders = fs::read_dir("scenarios")
+        .unwrap()
+        .map(|folder| folder.unwrap().path())
+        .filter(|folder| !folder.ends_with("clusters"));
+    let files = folders
+        .flat_map(|folder| fs::read_dir(folder).unwrap())
+        .map(|file| fs::canonicalize(file.unwrap().path()).unwrap());
+    let hosts = |file: &String| {
+        sandbox.chipless(&format!("nodes {file}")).exits(0).matches("kind: Node").count()
+    };
+    let mut files: Vec<_> = files
+        .map(|file| format!("'{}'", file.display()))
+        .filter(|file| hosts(file) <= most_hosts)
+        .collect();
+    files.sort();
+
     let play = |flags: &str| {
-        sandbox
-            .chipless(&format!("run '{}' --json report.json {flags}", scenarios.display()))
-            .exits(0);
+        sandbox.chipless(&format!("run {} --json report.json {flags}", files.join(" "))).exits(0);
         let mut report: Value = serde_json::from_str(&sandbox.read("report.json")).unwrap();
         serde_json::from_value::<Vec<Value>>(report["scenarios"].take()).unwrap()
     };

@@ -1,4 +1,4 @@
-# One TPU v4 slice of two hosts, no more and no less, under autoscaler v1.
+# One TPU v6e slice of sixteen hosts, which the autoscaler may ask for all at once.
 apiVersion: ray.io/v1
 kind: RayCluster
 metadata:
@@ -7,8 +7,9 @@ spec:
   rayVersion: "2.61.0"
   enableInTreeAutoscaling: true
   autoscalerOptions:
-    version: v1
-    idleTimeoutSeconds: 30
+    version: v2
+    env: [{name: AUTOSCALER_MAX_CONCURRENT_LAUNCHES, value: "16"}]
+    idleTimeoutSeconds: 300
   headGroupSpec:
     rayStartParams: {num-cpus: "0"}
     template:
@@ -20,16 +21,16 @@ spec:
               limits: {cpu: "4", memory: 16Gi}
   workerGroupSpecs:
     - groupName: tpu
-      replicas: 1
-      minReplicas: 1
+      replicas: 0
+      minReplicas: 0
       maxReplicas: 1
-      numOfHosts: 2
+      numOfHosts: 16
       rayStartParams: {}
       template:
         spec:
           nodeSelector:
-            cloud.google.com/gke-tpu-accelerator: tpu-v4-podslice
-            cloud.google.com/gke-tpu-topology: 2x2x2
+            cloud.google.com/gke-tpu-accelerator: tpu-v6e-slice
+            cloud.google.com/gke-tpu-topology: 8x8
           containers:
             - name: ray-worker
               image: rayproject/ray:2.61.0
