@@ -98,7 +98,7 @@ fn each_regression_fails_on_the_affected_ray_and_passes_on_the_fixed_one() {
             "Invalid status transition from ALLOCATED to RAY_STOP_REQUESTED",
         ),
         ("hosts-written-as-replicas", "2.50.1", "2.51.0", "the autoscaler set replicas to 4"),
-        ("maximum-ignores-hosts", "2.42.1", "2.43.0", "no-early-scale-down broke"),
+        ("maximum-ignores-hosts", "2.42.1", "2.43.0", "workersToDelete [demo-tpu-worker-"),
         (
             "slice-never-released",
             "2.47.1",

@@ -126,6 +126,7 @@ fn a_kept_cluster_behaves_as_the_real_hardware_would() {
     cluster.kubectl("delete rayclusters --all");
     cluster.kubectl("delete pods --all --grace-period=1");
     scenarios_play_in_namespaces_of_their_own(&cluster);
+    a_node_is_left_alone_until_it_is_opted_in(&cluster);
 
     cluster.0.chipless(&format!("down --name {}", Cluster::NAME)).exits(0);
     assert!(!run(Command::new("kind").args(["get", "clusters"])).exits(0).contains(Cluster::NAME));
@@ -301,6 +302,34 @@ fn scenarios_play_in_namespaces_of_their_own(cluster: &Cluster) {
     );
     assert!(play(&common::cluster("v6e-16"), "").exits(1).contains("which the cluster lacks"));
     assert_eq!(cluster.kubectl("get namespaces -o name"), namespaces);
+}
+
+fn a_node_is_left_alone_until_it_is_opted_in(cluster: &Cluster) {
+    const POOL: &str = "eks.amazonaws.com/nodegroup";
+    let node = cluster.node_name("p5-0");
+    let mut spec = cluster.plugin_on(&node)["spec"].take();
+    cluster.kubectl(&format!("label node {node} chipless.test/host- {POOL}-"));
+    eventually(PATIENCE, "the DaemonSet to leave", || cluster.plugin_on(&node).is_null());
+
+    // Even a plugin that is put there by force does nothing.
+    spec["affinity"].take();
+    cluster.0.write(
+        "pod.json",
+        json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "stray"}, "spec": spec})
+            .to_string(),
+    );
+    cluster.kubectl(&format!(
+        "-n chipless-system create -f '{}'",
+        cluster.0.path("pod.json").display()
+    ));
+    let health = "get --raw /api/v1/namespaces/chipless-system/pods/stray:2112/proxy/healthz";
+    eventually(PATIENCE, "the stray plugin to serve", || cluster.try_kubectl(health).status == 0);
+    let is_dressed = || cluster.get(&format!("node {node}"))["metadata"]["labels"][POOL] == "p5";
+    sleep(Duration::from_secs(3));
+    assert!(!is_dressed());
+
+    cluster.kubectl(&format!("label node {node} chipless.test/host=p5-0"));
+    eventually(PATIENCE, "the node to be dressed again", is_dressed);
 }
 
 #[test]
