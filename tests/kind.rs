@@ -64,7 +64,7 @@ impl Cluster {
     }
 
     fn node(&self, host: &str) -> Value {
-        self.get(&format!("nodes -l chipless.test/host={host}"))["items"][0].take()
+        self.get(&format!("nodes -l chipless.test/host={host}"))["items"][0].clone()
     }
 
     fn node_name(&self, host: &str) -> String {
@@ -75,7 +75,7 @@ impl Cluster {
         let selector = format!(
             "-l app.kubernetes.io/name=chipless-plugin --field-selector spec.nodeName={node}"
         );
-        self.get(&format!("pods -n chipless-system {selector}"))["items"][0].take()
+        self.get(&format!("pods -n chipless-system {selector}"))["items"][0].clone()
     }
 
     fn on_node(&self, node: &str, command: &str) -> String {
