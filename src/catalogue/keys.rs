@@ -20,6 +20,9 @@ pub const HOSTNAME: &str = "kubernetes.io/hostname";
 /// Opts a node in, and names the host of the fleet that it plays.
 pub const HOST: &str = "chipless.test/host";
 
+/// The host, and the pool, that every fleet has for heads and other CPU pods.
+pub const SYSTEM: &str = "system";
+
 /// The place in its slice that admission gave a pod.
 pub const WORKER_ID: &str = "chipless.test/worker-id";
 

@@ -111,7 +111,7 @@ fn pool_name(group: &str, attempt: u32) -> Name {
     let last_word = name.rsplit('-').next().unwrap_or_default();
     if attempt > 0 {
         format!("{name}-alt{attempt}").trim_start_matches('-').into()
-    } else if name == "system" || last_word.bytes().all(|byte| byte.is_ascii_digit()) {
+    } else if name == keys::SYSTEM || last_word.bytes().all(|byte| byte.is_ascii_digit()) {
         format!("{name}-pool").trim_start_matches('-').into()
     } else {
         name.into()

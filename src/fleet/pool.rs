@@ -3,13 +3,12 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    catalogue::{Accelerator, Generation, Hardware, Machine, Shape, Topology},
+    catalogue::{Accelerator, Generation, Hardware, Machine, Shape, Topology, keys::SYSTEM},
     input::{Document, InputError},
     manifest::{Taint, is_dns_label, is_label_key, is_label_value},
     units::{Labels, Name, counted},
 };
 
-const SYSTEM: &str = "system";
 const MAX_NAME_LENGTH: usize = 40;
 
 /// A pool as it is written.

@@ -17,8 +17,7 @@ use super::{
 use crate::{
     backend::{
         Driver, Error, Parts, Traits,
-        kubernetes::{API_PATIENCE, Containers, Session},
-        runtime,
+        kubernetes::{API_PATIENCE, Containers, Session, patiently},
     },
     fake::{
         Rounds,
@@ -270,10 +269,6 @@ impl Driver for Run<'_> {
         }
         Ok(self.outbox.pop_front())
     }
-}
-
-fn patiently<T>(what: &str, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-    runtime::interruptibly(runtime::within(API_PATIENCE, what, work))
 }
 
 fn parts(own: &Tools, stack: &Stack) -> Parts {

@@ -13,7 +13,7 @@ use control_plane::ControlPlane;
 use driver::Run;
 pub use tools::Tools;
 
-use super::{Backend, Driver, Error, kubernetes::API_PATIENCE, runtime};
+use super::{Backend, Driver, Error, kubernetes::patiently};
 use crate::scenario::Scenario;
 
 /// Each is a Node and a Lease to write.
@@ -53,11 +53,7 @@ impl Backend for Hollow {
         self.plane.take_if(|plane| plane.gates != gates || plane.check().is_err());
         let plane = match self.plane.take() {
             Some(plane) => plane,
-            None => runtime::interruptibly(runtime::within(
-                API_PATIENCE,
-                "start a control plane",
-                ControlPlane::start(&self.tools, gates),
-            ))?,
+            None => patiently("start a control plane", ControlPlane::start(&self.tools, gates))?,
         };
         Ok(Box::new(Run::start(self.plane.insert(plane), &self.tools, python, scenario, seed)?))
     }

@@ -110,7 +110,7 @@ impl Cluster {
 
     /// The fleet's nodes and the pods on them, as they are now.
     pub fn snapshot(&self) -> Result<World, Error> {
-        runtime::interruptibly(runtime::within(API_PATIENCE, "read the cluster", async {
+        patiently("read the cluster", async {
             let pods = objects::pods(&self.client, None)
                 .list(&ListParams::default())
                 .await
@@ -127,7 +127,7 @@ impl Cluster {
                 .chain(pods)
                 .for_each(|change| world.apply(&change));
             Ok(world)
-        }))
+        })
     }
 
     async fn nodes(&self) -> Result<Vec<Node>, Error> {
@@ -220,8 +220,7 @@ impl Backend for Cluster {
             notes: self.fit(scenario)?,
             parts: self.parts(),
         };
-        let nodes =
-            runtime::interruptibly(runtime::within(API_PATIENCE, "list the nodes", self.nodes()))?;
+        let nodes = patiently("list the nodes", self.nodes())?;
         let missing = self.missing_hosts(&nodes).collect_vec();
         if !missing.is_empty() {
             return Err(Error::Environment(format!(
@@ -237,6 +236,11 @@ impl Backend for Cluster {
             Containers::Real,
         )?))
     }
+}
+
+/// Does work against the API server, until Ctrl-C or its deadline. `what` completes "could not ...".
+pub fn patiently<T>(what: &str, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    runtime::interruptibly(runtime::within(API_PATIENCE, what, work))
 }
 
 /// Polls for something that cannot be watched, and gives the last error if it never comes.

@@ -10,10 +10,10 @@ use tokio::{
 };
 
 use super::{
-    API_PATIENCE, Containers,
+    Containers,
     agent::{Agent, Event},
     namespace::Namespace,
-    objects,
+    objects, patiently,
     watches::{self, Message, Outbox},
     writes::{self, Written},
 };
@@ -69,7 +69,7 @@ impl Session {
             watches: JoinSet::new(),
         };
         tracing::info!("playing {scenario} in the namespace {}", session.namespace.name);
-        runtime::interruptibly(runtime::within(API_PATIENCE, "start watching", async {
+        patiently("start watching", async {
             watches::start(
                 client,
                 fleet,
@@ -78,7 +78,7 @@ impl Session {
                 &mut session.watches,
             );
             session.receive_until(|session| session.synced == watches::WATCHES).await
-        }))?;
+        })?;
         Ok(session)
     }
 
@@ -242,11 +242,7 @@ impl Driver for Session {
     }
 
     fn act(&mut self, action: &Action) -> Result<(), Error> {
-        runtime::interruptibly(runtime::within(
-            API_PATIENCE,
-            "carry out the step",
-            self.carry_out(action),
-        ))
+        patiently("carry out the step", self.carry_out(action))
     }
 
     fn observe(&mut self, deadline: Time) -> Result<Option<Observation>, Error> {

@@ -76,7 +76,7 @@ impl Draft {
 
     /// Where accelerator nodes have no taint, a head could otherwise take a worker's room.
     fn prefer_the_system_host(&mut self) {
-        let system = json!({"key": keys::HOST, "operator": "In", "values": ["system"]});
+        let system = json!({"key": keys::HOST, "operator": "In", "values": [keys::SYSTEM]});
         let preferences = &mut self.json["spec"]["affinity"]["nodeAffinity"]["preferredDuringSchedulingIgnoredDuringExecution"];
         push(preferences, json!({"weight": 100, "preference": {"matchExpressions": [system]}}));
     }
