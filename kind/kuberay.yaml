@@ -1,4 +1,5 @@
 # The KubeRay operator. Its CRDs and its ClusterRole are KubeRay's own files, applied first.
+# chipless fills in the words in capitals.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -9,7 +10,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: kuberay-operator
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kuberay-operator}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: OPERATOR_ROLE}
 subjects:
   - {kind: ServiceAccount, name: kuberay-operator, namespace: chipless-system}
 ---
@@ -29,9 +30,10 @@ spec:
       nodeSelector: {chipless.test/host: system}
       containers:
         - name: operator
-          image: quay.io/kuberay/operator:v1.8.0
+          image: OPERATOR_IMAGE
+          imagePullPolicy: IfNotPresent
           command: [/manager]
-          args: [--enable-leader-election=false, --feature-gates=FEATURE_GATES]
+          args: [--enable-leader-election=false, FEATURE_GATES]
           readinessProbe:
             httpGet: {path: /readyz, port: 8082}
             periodSeconds: 1

@@ -10,7 +10,7 @@ kind: ClusterRole
 metadata:
   name: chipless-webhook
 rules:
-  - {apiGroups: [""], resources: [pods], verbs: [list]}
+  - {apiGroups: [""], resources: [nodes, pods], verbs: [list]}
   - {apiGroups: [ray.io], resources: [rayclusters], verbs: [get]}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]

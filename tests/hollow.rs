@@ -4,13 +4,15 @@
 mod common;
 
 use std::{
-    fs,
+    env, fs,
     io::{BufRead, BufReader},
+    os::unix::fs::symlink,
+    path::PathBuf,
     process::{Child, Stdio},
     time::Duration,
 };
 
-use common::{Sandbox, cluster, eventually, run};
+use common::{Sandbox, cluster, eventually, processes_in, run};
 
 const UP: &str = "steps:
   - apply: cluster.yaml
@@ -28,17 +30,27 @@ fn a_missing_tool_names_the_command_that_installs_it() {
 }
 
 #[test]
-#[ignore = "needs `chipless setup`"]
+#[ignore = "needs `chipless setup --add-on trainer,mpi,kueue`"]
 fn every_bundled_scenario_agrees_on_sim_and_hollow() {
-    common::assert_agrees_with_sim("hollow", usize::MAX);
+    common::assert_agree_with_sim("hollow", &common::bundled());
 }
 
 #[test]
 #[ignore = "needs `chipless setup`"]
-fn an_operator_of_ones_own_that_dies_is_no_verdict() {
-    let ran = Sandbox::new(&cluster("v4-16"), UP)
-        .chipless("run scenario.yaml -b hollow --operator /bin/false");
-    assert!(ran.exits(3).contains("the operator has exited"));
+fn ones_own_builds_run_in_place_of_the_pinned_ones() {
+    let sandbox = Sandbox::new(&cluster("v4-16"), UP);
+    let cache = env::var_os("XDG_CACHE_HOME")
+        .map_or(env::home_dir().unwrap().join(".cache"), PathBuf::from);
+    symlink(cache.join("chipless/hollow"), sandbox.path("own")).unwrap();
+    let play = |operator: &str| {
+        let own = "--bin-dir own/kubernetes-1.34.3/bin --python own/ray-2.61.0/bin/python --crds own/kuberay-v1.8.0-go/crds";
+        let gates = "--feature-gates RayMultiHostIndexing=false";
+        let mut command = sandbox
+            .command(&format!("run scenario.yaml -b hollow {own} {gates} --operator {operator}"));
+        run(command.env("XDG_CACHE_HOME", sandbox.path("empty")))
+    };
+    assert!(play("own/kuberay-v1.8.0-go/controller").exits(0).contains("KubeRay (own/"));
+    assert!(play("/bin/false").exits(3).contains("the operator has exited"));
 }
 
 /// Starts a run that would take hours, and returns once its autoscaler has scaled up.
@@ -54,14 +66,6 @@ fn start_endless(sandbox: &Sandbox) -> Child {
     let mut progress = BufReader::new(child.stderr.as_mut().unwrap()).lines();
     assert!(progress.any(|line| line.unwrap().contains("step 4")));
     child
-}
-
-/// Every process that hollow starts works in its temporary folder.
-fn processes_in(sandbox: &Sandbox) -> usize {
-    let folders = fs::read_dir("/proc")
-        .unwrap()
-        .filter_map(|entry| fs::read_link(entry.ok()?.path().join("cwd")).ok());
-    folders.filter(|folder| folder.starts_with(sandbox.path("tmp"))).count()
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod common;
 
 use std::{
     env,
+    path::Path,
     process::Command,
     thread::sleep,
     time::{Duration, Instant},
@@ -84,14 +85,18 @@ impl Cluster {
     }
 
     fn start_pod(&self, name: &str, selector: Value, limits: Value) {
+        self.try_pod(json!({"name": name}), selector, limits).exits(0);
+    }
+
+    fn try_pod(&self, metadata: Value, selector: Value, limits: Value) -> Ran {
         let container = json!({"name": "main", "image": "images.invalid/tools:1", "command": ["sleep", "3600"], "resources": {"limits": limits}});
         let spec = json!({"nodeSelector": selector, "terminationGracePeriodSeconds": 1, "containers": [container]});
         self.0.write(
             "pod.json",
-            json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec})
+            json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
                 .to_string(),
         );
-        self.kubectl(&format!("create -f '{}'", self.0.path("pod.json").display()));
+        self.try_kubectl(&format!("create -f '{}'", self.0.path("pod.json").display()))
     }
 
     #[track_caller]
@@ -126,6 +131,8 @@ fn a_kept_cluster_behaves_as_the_real_hardware_would() {
     cluster.kubectl("delete rayclusters --all");
     cluster.kubectl("delete pods --all --grace-period=1");
     scenarios_play_in_namespaces_of_their_own(&cluster);
+    faults_go_through_the_real_plugin(&cluster);
+    hollow_nodes_join_and_leave(&cluster);
     a_node_is_left_alone_until_it_is_opted_in(&cluster);
 
     cluster.0.chipless(&format!("down --name {}", Cluster::NAME)).exits(0);
@@ -172,7 +179,11 @@ fn pods_are_held_to_the_faked_machine(cluster: &Cluster) {
     );
     cluster.start_pod("gpus", p5.clone(), json!({"cpu": "190", "memory": "1800Gi", "nvidia.com/gpu": "2", "vpc.amazonaws.com/efa": "1"}));
     cluster.start_pod("too-big", p5, json!({"cpu": "192"}));
-    cluster.start_pod("half-a-host", v4, json!({"google.com/tpu": "2"}));
+    let half = json!({"google.com/tpu": "2"});
+    let refusal = cluster.try_pod(json!({"name": "refused"}), v4.clone(), half.clone()).exits(1);
+    assert!(refusal.contains("Missing nodeSelector/nodeAffinity label"), "{refusal}");
+    let skip = json!({"cloud.google.com/skip-tpu-webhook-check": "true"});
+    cluster.try_pod(json!({"name": "half-a-host", "annotations": skip}), v4, half).exits(0);
     cluster.pod_status_comes_to_say("too-big", "Insufficient chipless.test/millicpu");
     cluster.pod_status_comes_to_say(
         "half-a-host",
@@ -279,6 +290,43 @@ fn last_lapse(began: Instant, is_wrong: impl Fn() -> bool) -> Duration {
     lapse
 }
 
+fn faults_go_through_the_real_plugin(cluster: &Cluster) {
+    let chipless = |verb: &str| cluster.0.chipless(&format!("{verb} --name {}", Cluster::NAME));
+    let chips_come_to = |wanted: [&str; 2]| {
+        eventually(PATIENCE, &format!("{wanted:?} chips"), || {
+            let status = &cluster.node("v4-0-1")["status"];
+            ["capacity", "allocatable"].map(|field| &status[field]["google.com/tpu"]) == wanted
+        })
+    };
+    chipless("fault device-unhealthy --host v4-0-1").exits(0);
+    chips_come_to(["4", "3"]);
+    assert!(chipless("repair").exits(0).contains("is drained for a repair"));
+    chips_come_to(["4", "4"]);
+    assert!(chipless("pool resize v4 --slices 2").exits(2).contains("pools resize on hollow"));
+}
+
+fn hollow_nodes_join_and_leave(cluster: &Cluster) {
+    let nodes = cluster.kubectl("get nodes -o name");
+    let up = |fleet: &str| {
+        cluster.0.write("guests.yaml", fleet);
+        cluster.0.chipless(&format!(
+            "up guests.yaml --name guests --kubeconfig '{}'",
+            cluster.kubeconfig()
+        ))
+    };
+    assert!(up(FLEET).exits(2).contains("the cluster has a host p5-0 already"));
+    up(&FLEET.replace("name: ", "name: hollow-")).exits(0);
+    cluster.start_pod(
+        "guest",
+        json!({"chipless.test/host": "hollow-p5-0"}),
+        json!({"nvidia.com/gpu": "8"}),
+    );
+    cluster.kubectl("wait pod/guest --for=condition=Ready --timeout=2m");
+    cluster.kubectl("delete pod guest --timeout=2m");
+    cluster.0.chipless("down --name guests").exits(0);
+    assert_eq!(cluster.kubectl("get nodes -o name"), nodes);
+}
+
 fn scenarios_play_in_namespaces_of_their_own(cluster: &Cluster) {
     let namespaces = cluster.kubectl("get namespaces -o name");
     let play = |manifest: &str, rest: &str| {
@@ -333,7 +381,42 @@ fn a_node_is_left_alone_until_it_is_opted_in(cluster: &Cluster) {
 }
 
 #[test]
-#[ignore = "needs kind, and docker or podman, and takes about an hour"]
+#[ignore = "needs kind, and docker or podman, and takes about two hours"]
 fn every_bundled_scenario_of_four_hosts_or_fewer_agrees_on_sim_and_kind() {
-    common::assert_agrees_with_sim("kind", 4);
+    let sandbox = Sandbox::empty();
+    // Scenarios on the same fleet come together, so that they share a cluster.
+    let mut fleets: Vec<_> = common::bundled()
+        .into_iter()
+        .map(|file| (run(sandbox.command("nodes").arg(&file)).stdout, file))
+        .filter(|(nodes, _)| nodes.matches("kind: Node").count() <= 4)
+        .collect();
+    fleets.sort();
+    let files: Vec<_> =
+        fleets.into_iter().map(|(_, file)| file).filter(|file| !needs_fake_nodes(file)).collect();
+    common::assert_agree_with_sim("kind", &files);
+}
+
+/// kind says so before it looks for its tools.
+fn needs_fake_nodes(file: &Path) -> bool {
+    let ran = run(Sandbox::empty().command("run -b kind").arg(file).env("PATH", ""));
+    ran.stdout.contains("only sim and hollow have")
+}
+
+#[test]
+#[ignore = "needs kind, kubectl, docker or podman, and `chipless setup --add-on trainer,mpi,kueue`"]
+fn a_suite_of_someone_elses_is_watched_beside_the_add_ons() {
+    let sandbox = Sandbox::empty();
+    sandbox.write("fleet.yaml", FLEET.split("  - {name: p5").next().unwrap());
+    for file in ["upstream-suite.sh", "v4-job-set.yaml"] {
+        sandbox.write(file, std::fs::read(format!("fixtures/{file}")).unwrap());
+    }
+    sandbox.write("cluster.yaml", common::cluster("v4-16"));
+    let own = "--operator-image quay.io/kuberay/operator:v1.8.0 --add-on trainer,mpi,kueue";
+    let output = sandbox
+        .chipless(&format!(
+            "up fleet.yaml {own} --watch --known busy-hosts-kept -- sh upstream-suite.sh"
+        ))
+        .exits(0);
+    assert!(output.contains("KNOWN") && output.contains("KubeRay (quay.io"), "{output}");
+    assert!(sandbox.chipless("status").exits(0).contains("No cluster is up"));
 }

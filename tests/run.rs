@@ -24,12 +24,11 @@ fn the_bundled_scenarios_pass_whatever_the_seed() {
     for seed in 0..10 {
         let output =
             Sandbox::empty().chipless(&format!("run --seed {seed} '{}'", bundled())).exits(0);
-        let skipped: Vec<_> = output.lines().filter(|line| line.starts_with("SKIP")).collect();
-        assert_eq!(
-            skipped,
-            ["SKIP  v1-doubles-the-slices", "SKIP  maximum-ignores-hosts"],
-            "only those that need autoscaler v1"
-        );
+        let mut lines = output.lines();
+        while lines.any(|line| line.starts_with("SKIP")) {
+            let reason = lines.find(|line| !line.contains("note:")).unwrap();
+            assert!(reason.contains("autoscaler v1") || reason.contains("the add-on"), "{reason}");
+        }
     }
 }
 
@@ -82,14 +81,19 @@ fn a_pending_pod_is_told_what_rules_out_each_pool() {
 }
 
 #[test]
-fn part_of_a_tpu_host_is_churn_with_the_kubelets_reason() {
+fn part_of_a_tpu_host_is_refused_by_gke_or_else_by_the_kubelet() {
     let half = edit(
         &edit(&cluster("v5e-4"), r#"tpu: "4""#, r#"tpu: "2""#),
         "minReplicas: 0",
         "minReplicas: 1",
     );
+    let play = |cluster: &str| {
+        Sandbox::new(cluster, "steps: [apply: cluster.yaml]").chipless("run scenario.yaml").exits(1)
+    };
+    assert!(play(&half).contains("GKE refuses the pods of demo/tpu: Invalid resource requests"));
+    let skip = "metadata: {annotations: {cloud.google.com/skip-tpu-webhook-check: 'true'}}";
     let output =
-        Sandbox::new(&half, "steps: [apply: cluster.yaml]").chipless("run scenario.yaml").exits(1);
+        play(&edit(&half, "      template:\n", &format!("      template:\n        {skip}\n")));
     assert!(
         output.contains("bounded-churn broke") && output.contains("you must request all 4 chips"),
         "{output}"

@@ -1,15 +1,21 @@
 //! Where scenarios are played. The engine knows a backend only by these two traits.
 
+pub mod addons;
+pub mod container_engine;
 pub mod hollow;
+pub mod kept;
 pub mod kind;
 pub mod kubernetes;
+pub mod record;
+pub mod recording;
 pub mod runtime;
 pub mod sim;
 mod tool;
+pub mod tools;
 
 use std::{env, path::PathBuf, time::Duration};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{
     observation::Observation,
@@ -36,10 +42,19 @@ pub trait Driver {
 
     /// The next observation, or `None` once there are no more before `deadline`.
     fn observe(&mut self, deadline: Time) -> Result<Option<Observation>, Error>;
+
+    /// Says whether it would be a failure to reach the next deadlines. A driver that skips time
+    /// then takes more care before it does.
+    fn be_hopeful(&mut self, _is_hopeful: bool) {}
+
+    /// Ends a run that has its verdict.
+    fn finish(&mut self) -> Result<(), Error> {
+        Ok(())
+    }
 }
 
 /// What the engine and the reports must know of a driver.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Traits {
     /// The deadline of a wait that gives none.
     pub patience: Duration,
@@ -50,7 +65,7 @@ pub struct Traits {
 }
 
 /// Which parts of a run were the real software.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Parts {
     pub real: Vec<String>,
     pub fake: Vec<String>,

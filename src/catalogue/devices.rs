@@ -46,6 +46,8 @@ pub enum Refusal {
     PartOfHost(usize),
     #[error("two chips of a tpu7x host must be on the same NUMA node")]
     AcrossNumaNodes,
+    #[error("Allocate failed, as the fault allocate-fails has it")]
+    Fault,
 }
 
 impl Hardware {
@@ -108,6 +110,11 @@ impl Kind {
 }
 
 impl DeviceSet {
+    /// How many devices are left, from the first on, if so many of a host's chips are `bad`.
+    pub fn good(&self, bad: usize) -> usize {
+        self.devices.len().saturating_sub(if self.resource == keys::EFA { 0 } else { bad })
+    }
+
     /// Picks `count` of the `available` devices: the `required` ones, then close neighbours.
     pub fn prefer(&self, available: &[String], required: &[String], count: usize) -> Vec<String> {
         let free =

@@ -23,6 +23,15 @@ pub const HOST: &str = "chipless.test/host";
 /// The host, and the pool, that every fleet has for heads and other CPU pods.
 pub const SYSTEM: &str = "system";
 
+/// The annotation that holds what is wrong with a node.
+pub const PLIGHT: &str = "chipless.test/plight";
+
+/// The label and the taint of a hollow node that has joined a cluster which chipless did not make.
+pub const HOLLOW: &str = "chipless.test/hollow";
+
+pub const JOB_NAME: &str = "batch.kubernetes.io/job-name";
+pub const JOB_INDEX: &str = "batch.kubernetes.io/job-completion-index";
+
 /// The place in its slice that admission gave a pod.
 pub const WORKER_ID: &str = "chipless.test/worker-id";
 

@@ -1,7 +1,7 @@
 use clap::Args;
 
 use super::flags::{self, DEFAULT_CLUSTER};
-use crate::backend::kind::Record;
+use crate::backend::{kept, record::Record};
 
 /// Delete a cluster that chipless made
 #[derive(Args)]
@@ -26,7 +26,7 @@ impl Down {
             });
         }
         // One failure does not spare the rest.
-        let results: Vec<_> = doomed.iter().map(Record::delete).collect();
+        let results: Vec<_> = doomed.iter().map(kept::delete).collect();
         Ok(results.into_iter().collect::<Result<_, _>>()?)
     }
 }

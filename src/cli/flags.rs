@@ -5,22 +5,22 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use anyhow::Context;
 use clap::{Args, builder::FalseyValueParser};
 
 use crate::{
-    backend::{
-        hollow::Tools,
-        kind::{self, Engine},
-        kubernetes::Address,
-    },
+    backend::{container_engine::Engine, kind, kubernetes::Address, record::Record, tools::Tools},
     fleet::Fleet,
     input::{self, InputError},
     manifest::is_dns_label,
-    scenario::{RayVersion, Scenario, Stack},
+    report::{self, Report},
+    scenario::{Gate, RayVersion, Scenario, Stack},
     units::shell_word,
 };
 
 pub const DEFAULT_CLUSTER: &str = "chipless";
+/// Names the cluster that a command of `up` runs on, for the commands of chipless within it.
+pub const CLUSTER_VARIABLE: &str = "CHIPLESS_CLUSTER";
 
 #[derive(Args)]
 #[command(next_help_heading = "Software under test")]
@@ -28,6 +28,10 @@ pub struct Software {
     /// The release of Ray, in place of the scenario's or the default
     #[arg(long, value_name = "VERSION")]
     ray_version: Option<RayVersion>,
+
+    /// KubeRay's feature gates, over the scenario's
+    #[arg(long, value_name = "GATE=BOOL", value_delimiter = ',', value_parser = gate)]
+    feature_gates: Vec<(Gate, bool)>,
 
     /// Run the image TO wherever a pod names FROM, with any tag if FROM has none
     #[arg(long = "image", value_name = "FROM=TO", value_parser = swap)]
@@ -50,22 +54,26 @@ pub struct Making {
     plugin_image: Option<String>,
 }
 
-#[derive(Args)]
-#[command(next_help_heading = "Your own builds, on hollow")]
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Your own builds")]
 pub struct Own {
-    /// A KubeRay operator
+    /// On hollow: a KubeRay operator
     #[arg(long, value_name = "FILE")]
     operator: Option<PathBuf>,
+
+    /// On kind: an image with one at /manager
+    #[arg(long, value_name = "IMAGE")]
+    operator_image: Option<String>,
 
     /// Its CRDs, as in config/crd/bases
     #[arg(long, value_name = "FOLDER")]
     crds: Option<PathBuf>,
 
-    /// A Python that has Ray installed, with `ray` beside it
+    /// On hollow: a Python that has Ray installed, with `ray` beside it
     #[arg(long, value_name = "FILE")]
     python: Option<PathBuf>,
 
-    /// A folder with etcd, kube-apiserver, kube-scheduler and kube-controller-manager
+    /// On hollow: a folder with etcd, kube-apiserver, kube-scheduler and kube-controller-manager
     #[arg(long, value_name = "FOLDER")]
     bin_dir: Option<PathBuf>,
 }
@@ -83,19 +91,51 @@ pub struct Existing {
     context: Option<String>,
 }
 
+/// A cluster that is up, for a command that needs one.
+#[derive(Args)]
+pub struct Target {
+    /// The name that `chipless up` gave it [default: chipless]
+    #[arg(long, env = CLUSTER_VARIABLE, value_parser = cluster_name)]
+    name: Option<String>,
+
+    #[command(flatten)]
+    existing: Existing,
+}
+
+#[derive(Args)]
+pub struct Reports {
+    /// Write a JUnit report
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+
+    /// Write a JSON report
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+}
+
 // `given` returns the flags as they would be typed again, for the command that replays a failure.
 
 impl Software {
     pub fn given(&self) -> Vec<String> {
         let swaps = self.swaps.iter().map(|(from, to)| flag("image", format!("{from}={to}")));
-        self.ray_version.iter().map(|version| flag("ray-version", version)).chain(swaps).collect()
+        let gates = self
+            .feature_gates
+            .iter()
+            .map(|(gate, on)| flag("feature-gates", format!("{gate}={on}")));
+        self.ray_version
+            .iter()
+            .map(|version| flag("ray-version", version))
+            .chain(gates)
+            .chain(swaps)
+            .collect()
     }
 
     pub fn swaps(&self) -> BTreeMap<String, String> {
         self.swaps.iter().cloned().collect()
     }
 
-    pub fn over(&self, stack: Stack) -> Stack {
+    pub fn over(&self, mut stack: Stack) -> Stack {
+        stack.feature_gates.extend(self.feature_gates.clone());
         Stack { ray: self.ray_version.clone().unwrap_or(stack.ray), ..stack }
     }
 }
@@ -107,13 +147,21 @@ impl Making {
         [engine, self.offline.then(|| "--offline".into()), image].into_iter().flatten().collect()
     }
 
-    pub fn options(&self, software: &Software) -> kind::Options {
-        kind::Options {
+    pub fn options(&self, software: &Software, own: &Own) -> Result<kind::Options, InputError> {
+        if own.operator.is_some() || own.python.is_some() || own.bin_dir.is_some() {
+            return Err(InputError::new(
+                "kind runs images, not programs: see --operator-image and --image",
+            ));
+        }
+        Ok(kind::Options {
+            operator_image: own.operator_image.clone(),
+            crds: own.crds.clone(),
+            no_operator: false,
             engine: self.engine,
             offline: self.offline,
             plugin_image: self.plugin_image.clone(),
             swaps: software.swaps(),
-        }
+        })
     }
 }
 
@@ -127,16 +175,15 @@ impl Own {
         ];
         all.into_iter()
             .filter_map(|(name, path)| Some(flag(name, path.as_ref()?.display())))
+            .chain(self.operator_image.iter().map(|image| flag("operator-image", image)))
             .collect()
     }
 
-    pub fn tools(&self) -> Tools {
-        let Self { operator, crds, python, bin_dir } = self;
-        Tools {
-            operator: operator.clone(),
-            crds: crds.clone(),
-            python: python.clone(),
-            bin_dir: bin_dir.clone(),
+    pub fn tools(&self) -> Result<Tools, InputError> {
+        let Self { operator, crds, python, bin_dir, operator_image } = self.clone();
+        match operator_image {
+            Some(_) => Err(InputError::new("hollow runs programs, not images: see --operator")),
+            None => Ok(Tools { operator, crds, python, bin_dir, no_operator: false }),
         }
     }
 }
@@ -151,6 +198,42 @@ impl Existing {
         let Self { kubeconfig, context } = self;
         (kubeconfig.is_some() || context.is_some())
             .then(|| Address { kubeconfig: kubeconfig.clone(), context: context.clone() })
+    }
+}
+
+impl Target {
+    pub fn name(&self) -> String {
+        let Existing { kubeconfig, context } = &self.existing;
+        let given = context.clone().or_else(|| Some(kubeconfig.as_ref()?.display().to_string()));
+        given.or(self.name.clone()).unwrap_or(DEFAULT_CLUSTER.into())
+    }
+
+    pub fn address(&self) -> anyhow::Result<Address> {
+        let missing = || {
+            InputError::new(format!(
+                "chipless made no cluster `{}`: see `chipless status`",
+                self.name()
+            ))
+        };
+        match self.existing.address() {
+            Some(address) => Ok(address),
+            None => Ok(Record::named(&self.name())?.ok_or_else(missing)?.address()),
+        }
+    }
+}
+
+impl Reports {
+    pub fn is_given(&self) -> bool {
+        self.junit.is_some() || self.json.is_some()
+    }
+
+    pub fn write(&self, report: &Report) -> anyhow::Result<()> {
+        let write = |path: &PathBuf, text: &str| {
+            report::write_whole(path, text)
+                .with_context(|| format!("could not write {}", path.display()))
+        };
+        self.json.iter().try_for_each(|path| write(path, &report.json()))?;
+        self.junit.iter().try_for_each(|path| write(path, &report.junit()?))
     }
 }
 
@@ -179,6 +262,14 @@ pub fn cluster_name(name: &str) -> Result<String, &'static str> {
 
 fn flag(name: &str, value: impl ToString) -> String {
     format!("--{name} {}", shell_word(&value.to_string()))
+}
+
+fn gate(text: &str) -> Result<(Gate, bool), String> {
+    let (name, on) = text
+        .split_once('=')
+        .and_then(|(name, on)| Some((name, on.parse().ok()?)))
+        .ok_or("write it as GATE=true or GATE=false")?;
+    Ok((name.to_owned().try_into()?, on))
 }
 
 fn swap(text: &str) -> Result<(String, String), &'static str> {

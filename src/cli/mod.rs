@@ -1,17 +1,23 @@
 //! The command line: one file for each verb.
 
 mod down;
+mod fault;
 mod flags;
 mod hardware;
+mod intervene;
 mod logging;
 mod manifests;
 mod nodes;
 mod output;
 mod plugin;
+mod pool;
 mod run;
+mod serve;
 mod setup;
 mod status;
+mod suite;
 mod up;
+mod watch;
 mod webhook;
 
 use std::process::ExitCode;
@@ -31,23 +37,37 @@ enum Chipless {
     Setup(setup::Setup),
     Up(up::Up),
     Status(status::Status),
+    Watch(watch::Watch),
+    Pool(pool::Pool),
+    Fault(fault::Fault),
+    Repair(fault::Mend),
     Down(down::Down),
     Nodes(nodes::Nodes),
     Hardware(hardware::Hardware),
     Manifests(manifests::Manifests),
     Plugin(plugin::Plugin),
     Webhook(webhook::Webhook),
+    #[command(hide = true)]
+    Serve(serve::Serve),
 }
 
 /// Runs the command that the process was started with.
 pub fn main() -> ExitCode {
     let command = Chipless::parse();
-    logging::start(matches!(&command, Chipless::Run(run) if run.shows_timeline()));
+    logging::start(match &command {
+        Chipless::Run(run) => run.shows_timeline(),
+        other => matches!(other, Chipless::Watch(_)),
+    });
     let done = |()| 0;
     let status = match command {
         Chipless::Run(verb) => verb.run(),
         Chipless::Setup(verb) => verb.run().map(done),
-        Chipless::Up(verb) => verb.run().map(done),
+        Chipless::Up(verb) => verb.run(),
+        Chipless::Watch(verb) => verb.run(),
+        Chipless::Pool(verb) => verb.run().map(done),
+        Chipless::Fault(verb) => verb.run().map(done),
+        Chipless::Repair(verb) => verb.run().map(done),
+        Chipless::Serve(verb) => verb.run().map(done),
         Chipless::Status(verb) => verb.run().map(done),
         Chipless::Down(verb) => verb.run().map(done),
         Chipless::Nodes(verb) => verb.run().map(done),

@@ -1,18 +1,26 @@
 use std::{iter::once, path::PathBuf};
 
-use anyhow::Context;
 use clap::{Args, ValueEnum};
 
 use super::{
-    flags::{Existing, Making, Own, Software},
+    flags::{Existing, Making, Own, Reports, Software},
     output::print,
 };
 use crate::{
-    backend::{Backend, hollow::Hollow, kind::Kind, kubernetes::Cluster, runtime, sim::Sim},
+    backend::{
+        Backend,
+        hollow::Hollow,
+        kept,
+        kind::Kind,
+        recording::{Recorder, Replay},
+        runtime,
+        sim::Sim,
+    },
     engine,
     input::InputError,
-    report::{self, Outcome, Report, Verdict},
+    report::{Outcome, Report, Verdict},
     scenario::Scenario,
+    units::shell_word,
 };
 
 /// Play scenario files, or folders of them
@@ -29,13 +37,16 @@ pub struct Run {
     #[arg(long, default_value_t = 0, value_name = "N")]
     seed: u64,
 
-    /// Write a JUnit report
-    #[arg(long, value_name = "FILE")]
-    junit: Option<PathBuf>,
+    #[command(flatten)]
+    reports: Reports,
 
-    /// Write a JSON report
-    #[arg(long, value_name = "FILE")]
-    json: Option<PathBuf>,
+    /// Keep what each run observes in this folder
+    #[arg(long, value_name = "FOLDER")]
+    record: Option<PathBuf>,
+
+    /// Judge the runs that --record kept, with no cluster
+    #[arg(long, value_name = "FOLDER", conflicts_with_all = ["record", "backend", "existing"])]
+    replay: Option<PathBuf>,
 
     /// Fail a scenario that the backend cannot play, and do not skip it
     #[arg(long)]
@@ -91,14 +102,7 @@ impl Run {
         }
         drop(backend);
         print(format_args!("\n{report}"))?;
-        if let Some(path) = &self.json {
-            report::write_whole(path, &report.json())
-                .with_context(|| format!("could not write {}", path.display()))?;
-        }
-        if let Some(path) = &self.junit {
-            report::write_whole(path, &report.junit()?)
-                .with_context(|| format!("could not write {}", path.display()))?;
-        }
+        self.reports.write(&report)?;
         Ok(if runtime::was_interrupted() { runtime::INTERRUPTED } else { report.exit_status() })
     }
 
@@ -115,15 +119,23 @@ impl Run {
     }
 
     fn backend(&self) -> anyhow::Result<Box<dyn Backend>> {
+        let backend = self.bare_backend()?;
+        Ok(match self.record.clone() {
+            Some(folder) => Box::new(Recorder { backend, folder }),
+            None => backend,
+        })
+    }
+
+    fn bare_backend(&self) -> anyhow::Result<Box<dyn Backend>> {
         let refuse = |message| Err(InputError::new(message).into());
         let has_swaps = !self.software.swaps().is_empty();
         match (self.backend, self.existing.address()) {
-            (Some(BackendName::Hollow), None) => Ok(Box::new(Hollow::new(self.own.tools()))),
-            _ if !self.own.given().is_empty() => {
-                refuse("your own builds run only with --backend hollow")
-            }
+            (Some(BackendName::Hollow), None) => Ok(Box::new(Hollow::new(self.own.tools()?))),
             (Some(BackendName::Kind), None) => {
-                Ok(Box::new(Kind::new(self.making.options(&self.software))))
+                Ok(Box::new(Kind::new(self.making.options(&self.software, &self.own)?)))
+            }
+            _ if !self.own.given().is_empty() => {
+                refuse("your own builds run only on a cluster that --backend hollow or kind makes")
             }
             (Some(BackendName::Sim | BackendName::Hollow), Some(_)) => refuse(
                 "this backend runs on no cluster of yours: leave out --backend, or --kubeconfig and --context",
@@ -131,8 +143,11 @@ impl Run {
             (_, Some(_)) if has_swaps => {
                 refuse("a cluster that is up has its images already: give --image to `chipless up`")
             }
-            (_, Some(address)) => Ok(Box::new(Cluster::connect(&address)?)),
-            (_, None) => Ok(Box::new(Sim)),
+            (_, Some(address)) => Ok(Box::new(kept::connect(&address)?)),
+            (_, None) => match self.replay.clone() {
+                Some(folder) => Ok(Box::new(Replay { folder })),
+                None => Ok(Box::new(Sim)),
+            },
         }
     }
 
@@ -143,13 +158,16 @@ impl Run {
             outcome.verdict = Verdict::Failed;
         }
         let mut flags = [self.software.given(), self.existing.given()].concat();
+        flags.extend(
+            self.replay.iter().map(|it| format!("--replay {}", shell_word(&it.to_string_lossy()))),
+        );
         match self.backend {
             Some(BackendName::Hollow) => {
                 flags.extend(once("--backend hollow".into()).chain(self.own.given()))
             }
-            Some(BackendName::Kind) => {
-                flags.extend(once("--backend kind".into()).chain(self.making.given()))
-            }
+            Some(BackendName::Kind) => flags.extend(
+                once("--backend kind".into()).chain(self.making.given()).chain(self.own.given()),
+            ),
             Some(BackendName::Sim) | None => {}
         }
         outcome.replay.extend(flags.iter().map(|flag| format!(" {flag}")));

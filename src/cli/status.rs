@@ -6,8 +6,10 @@ use super::{
     output::{print, table},
 };
 use crate::{
-    backend::{Error, kind::Record, kubernetes::Cluster},
+    backend::{Error, kept, kubernetes::Address, record::Record},
     catalogue::keys,
+    engine,
+    fleet::Node,
     input::InputError,
 };
 
@@ -25,7 +27,7 @@ pub struct Status {
 impl Status {
     pub fn run(self) -> anyhow::Result<()> {
         if let Some(address) = self.existing.address() {
-            return print(nodes(&Cluster::connect(&address)?)?);
+            return print(nodes(&address)?);
         }
         let records = match &self.name {
             Some(name) => vec![
@@ -42,10 +44,10 @@ impl Status {
             print(format_args!(
                 "cluster {} on {}, kubeconfig {}\n",
                 record.name,
-                record.engine.name(),
+                record.maker.name(),
                 record.kubeconfig().display()
             ))?;
-            match Cluster::connect(&record.address()).and_then(|cluster| nodes(&cluster)) {
+            match nodes(&record.address()) {
                 Ok(nodes) => print(nodes)?,
                 Err(Error::Interrupted) => return Err(Error::Interrupted.into()),
                 Err(error) => silent.push(format!("{}: {error}", record.name)),
@@ -61,28 +63,38 @@ impl Status {
 }
 
 /// A table of the fleet's hosts, and the nodes that play them.
-pub fn nodes(cluster: &Cluster) -> Result<String, Error> {
-    let world = cluster.snapshot()?;
-    let rows = cluster.installation.fleet.hosts().map(|host| {
-        let (name, hardware) = (host.name.to_string(), host.pool.hardware.to_string());
-        let Some(node) = world.nodes().find(|node| node.host.name == host.name) else {
-            return [name, "-".into(), "no node".into(), hardware, String::new()];
-        };
+pub fn nodes(address: &Address) -> Result<String, Error> {
+    let mut cluster = kept::attach(address, false)?;
+    let world = engine::present(cluster.driver.as_mut())?;
+    let present = world.nodes().map(|node| {
         let devices = keys::DEVICES.into_iter().filter(|resource| node.allocatable.has(resource));
-        let in_use = devices.map(|resource| {
-            format!(
-                "{}/{} {resource}",
-                world.used(&node.name).get(resource),
-                node.allocatable.get(resource)
-            )
-        });
-        [
-            name,
-            node.name.to_string(),
-            if node.is_whole() { "ready" } else { "not ready" }.into(),
-            hardware,
-            in_use.format(", ").to_string(),
-        ]
+        let used = world.used(&node.name);
+        let mut in_use =
+            devices.map(|it| format!("{}/{} {it}", used.get(it), node.allocatable.get(it)));
+        (node.host.clone(), [node.name.to_string(), state(node), in_use.join(", ")])
+    });
+    // Only real nodes are meant to stay.
+    let absent = cluster
+        .fleet
+        .hosts()
+        .filter(|host| cluster.backend == "kind" && world.nodes().all(|node| node.host != *host));
+    let absent = absent.map(|host| (host, ["-".into(), "no node".into(), String::new()]));
+    let hosts = present.chain(absent).sorted_by_key(|(host, _)| {
+        (!host.pool.is_system(), host.pool.spec.name.clone(), host.number)
+    });
+    let rows = hosts.map(|(host, [node, state, in_use])| {
+        [host.name.to_string(), node, state, host.pool.hardware.to_string(), in_use]
     });
     Ok(table(["HOST", "NODE", "STATE", "HARDWARE", "DEVICES IN USE"], rows))
+}
+
+fn state(node: &Node) -> String {
+    let state = match node.plight.leaving {
+        Some(_) => "draining",
+        None if node.is_whole() => "ready",
+        None => "not ready",
+    };
+    std::iter::once(state.into())
+        .chain(node.plight.faults.iter().map(ToString::to_string))
+        .join(", ")
 }

@@ -1,61 +1,143 @@
-use std::path::PathBuf;
+use std::{ffi::OsString, path::PathBuf};
 
 use clap::{Args, ValueEnum};
 
 use super::{
-    flags::{self, DEFAULT_CLUSTER, Making, Software},
+    flags::{self, DEFAULT_CLUSTER, Existing, Making, Own, Software},
     output::print,
-    status,
+    status, suite,
+    watch::Judging,
 };
-use crate::{backend::kind::Made, units::shell_word};
+use crate::{
+    backend::{hollow, kept, kind, record::Record, tools::Tools},
+    input::InputError,
+    scenario::AddOn,
+    units::shell_word,
+};
 
-/// Make a cluster to keep, for a fleet, a scenario or manifests
+/// Make a cluster for a fleet, a scenario or manifests: to keep, or for one command
 ///
-/// The file decides the hardware. Nothing in it is applied.
+/// The file decides the hardware. Nothing in it is applied. With --kubeconfig or --context, the
+/// fleet joins that cluster as hollow nodes.
 #[derive(Args)]
 pub struct Up {
     file: PathBuf,
 
-    /// What to make it with
-    #[arg(long, short, default_value = "kind")]
-    backend: BackendName,
+    /// What to make it with [default: kind, or hollow to join a cluster]
+    #[arg(long, short)]
+    backend: Option<BackendName>,
 
-    /// The cluster's name
-    #[arg(long, default_value = DEFAULT_CLUSTER, value_parser = flags::cluster_name)]
-    name: String,
+    /// The cluster's name [default: chipless, or one of its own for a command]
+    #[arg(long, value_parser = flags::cluster_name)]
+    name: Option<String>,
 
+    /// Controllers to run beside KubeRay
+    #[arg(
+        long = "add-on",
+        value_name = "NAME",
+        value_delimiter = ',',
+        conflicts_with = "existing"
+    )]
+    add_ons: Vec<AddOn>,
+
+    /// Install no KubeRay, and no CRDs but those of --crds
+    #[arg(long, conflicts_with_all = ["operator", "operator_image"])]
+    no_operator: bool,
+
+    /// Judge the invariants while the command runs
+    #[arg(long, requires = "command")]
+    watch: bool,
+
+    /// Run this with KUBECONFIG set, pass on its exit status, and delete the cluster
+    #[arg(last = true)]
+    command: Vec<OsString>,
+
+    #[command(flatten)]
+    judging: Judging,
     #[command(flatten)]
     software: Software,
     #[command(flatten)]
+    own: Own,
+    #[command(flatten)]
     making: Making,
+    #[command(flatten)]
+    existing: Existing,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum BackendName {
+    /// A real control plane, operator and autoscaler over fake nodes that run no containers
+    Hollow,
+    /// Real Kubernetes, KubeRay and Ray, with only the chips faked
     Kind,
 }
 
 impl Up {
-    pub fn run(self) -> anyhow::Result<()> {
-        let (fleet, stack) = flags::fleet_of(&self.file)?;
-        let made = match self.backend {
-            BackendName::Kind => Made::create(
-                &self.name,
-                &fleet,
-                &self.software.over(stack),
-                &self.making.options(&self.software),
-            )?,
-        };
-        let nodes = status::nodes(&made.cluster)?;
-        let kubeconfig = shell_word(&made.keep().to_string_lossy());
-        let name = if self.name == DEFAULT_CLUSTER {
-            String::new()
-        } else {
-            format!(" --name {}", self.name)
-        };
-        print(format_args!(
-            "{nodes}\nNext:\n  export KUBECONFIG={kubeconfig}\n  kubectl get nodes --show-labels\n  \
-             chipless run SCENARIO --kubeconfig \"$KUBECONFIG\"\n  chipless down{name}\n"
-        ))
+    pub fn run(self) -> anyhow::Result<u8> {
+        if !self.watch && self.judging.is_given() {
+            return Err(InputError::new("known failures and reports belong to --watch").into());
+        }
+        let record = self.create()?;
+        if self.command.is_empty() {
+            return show(&record).map(|()| 0);
+        }
+        let status = suite::run(&record, &self.command, self.watch.then_some(&self.judging));
+        match (kept::delete(&record), status) {
+            (Err(error), Ok(0)) => Err(error.into()),
+            (deleted, status) => {
+                deleted.unwrap_or_else(|error| tracing::warn!("{error}"));
+                status
+            }
+        }
     }
+
+    fn create(&self) -> anyhow::Result<Record> {
+        let (fleet, stack) = flags::fleet_of(&self.file)?;
+        let mut stack = self.software.over(stack);
+        stack.add(self.add_ons.iter().copied());
+        let is_kept = self.command.is_empty();
+        let name = match &self.name {
+            Some(name) => name.clone(),
+            None if is_kept => DEFAULT_CLUSTER.into(),
+            None => format!("chipless-up-{}", std::process::id()),
+        };
+        let no_operator = self.no_operator;
+        Ok(match (self.backend, self.existing.address()) {
+            (Some(BackendName::Kind), Some(_)) => {
+                return Err(
+                    InputError::new("only hollow nodes can join a cluster that is up").into()
+                );
+            }
+            (None | Some(BackendName::Kind), None) => {
+                let options = kind::Options {
+                    no_operator,
+                    ..self.making.options(&self.software, &self.own)?
+                };
+                kind::Made::create(&name, &fleet, &stack, &options)?.keep()
+            }
+            (_, Some(_)) if !self.own.given().is_empty() => {
+                return Err(
+                    InputError::new("a cluster that is joined runs its own software").into()
+                );
+            }
+            (_, joined) => {
+                let tools = Tools { no_operator, ..self.own.tools()? };
+                hollow::kept::start(&name, &fleet, &stack, &tools, joined.as_ref(), !is_kept)?
+            }
+        })
+    }
+}
+
+fn show(record: &Record) -> anyhow::Result<()> {
+    let nodes = status::nodes(&record.address())?;
+    let kubeconfig = shell_word(&record.kubeconfig().to_string_lossy());
+    let name = if record.name == DEFAULT_CLUSTER {
+        String::new()
+    } else {
+        format!(" --name {}", record.name)
+    };
+    print(format_args!(
+        "{nodes}\nNext:\n  export KUBECONFIG={kubeconfig}\n  kubectl get nodes --show-labels\n  \
+         chipless watch{name}\n  chipless down{name}\n"
+    ))
 }

@@ -30,7 +30,7 @@ impl Webhook {
                 .with_context(|| format!("could not listen on {}", self.listen))?;
             webhook::serve(
                 client,
-                images,
+                Some(images),
                 listener,
                 &format!("chipless-webhook.{}.svc", incluster::NAMESPACE),
             )

@@ -8,35 +8,44 @@ use crate::{
     fake::{Slot, raylet},
     fleet::Obstacle,
     manifest::{Autoscaling, RayCluster, Template},
-    observation::{Actor, Phase, Pod, Role, World},
+    observation::{Demand, Phase, Pod, World},
     units::{Resources, some_of},
 };
 
 const MOST_HINTS: usize = 4;
 
 pub fn all(world: &World) -> Vec<String> {
-    let actors = world.clusters().flat_map(|cluster| {
-        let hint = |actor: &Actor| {
-            Some(format!(
-                "{} waits for {}, and {}",
-                actor.name,
-                actor.resources,
-                why_waiting(world, cluster, actor)?
-            ))
+    let demands = world.clusters().flat_map(|cluster| {
+        let hint = |demand: Demand<'_>| {
+            let mut shapes = demand.shapes().into_iter();
+            let why = shapes.find_map(|shape| why_waiting(world, cluster, shape))?;
+            Some(format!("{demand}, and {why}"))
         };
-        world.pending_kinds(&cluster.name).into_iter().filter_map(hint)
+        world.demands(&cluster.name).into_iter().filter_map(hint)
     });
-    stuck_pods(world).into_iter().chain(actors.take(MOST_HINTS)).collect()
+    let refused = world.clusters().flat_map(|cluster| {
+        cluster.groups.iter().filter(|group| cluster.desired_pods(group) > 0).filter_map(|group| {
+            Some(format!(
+                "GKE refuses the pods of {}: {}",
+                cluster.id_of(group),
+                group.template.refusal.as_ref()?
+            ))
+        })
+    });
+    let blocked = world.pools().filter_map(|pool| {
+        Some(format!("pool {} cannot grow: {}", pool.name, pool.blocked.as_ref()?))
+    });
+    itertools::chain!(refused, stuck_pods(world), blocked, demands.take(MOST_HINTS)).collect()
 }
 
 /// Only lasting causes. That a group is at its maximum is no news to whoever set it.
-fn why_waiting(world: &World, cluster: &RayCluster, actor: &Actor) -> Option<String> {
+fn why_waiting(world: &World, cluster: &RayCluster, request: &Resources) -> Option<String> {
     let offers = |name: &str, template: &Template| {
         let mut nodes =
             world.nodes().filter(|node| node.obstacle(&template.needs, Resources::NONE).is_none());
         let offer =
             nodes.next().map(|node| raylet::resources(template, &node.host, name, Slot::default()));
-        actor.resources.fits_in(&offer.unwrap_or_else(|| template.ray_resources.clone().into()))
+        request.fits_in(&offer.unwrap_or_else(|| template.ray_resources.clone().into()))
     };
     let Some(group) = cluster.groups.iter().find(|group| offers(&group.name, &group.template))
     else {
@@ -53,7 +62,7 @@ fn why_waiting(world: &World, cluster: &RayCluster, actor: &Actor) -> Option<Str
 
 /// One hint for each run of pods that are stuck in the same way.
 fn stuck_pods(world: &World) -> Vec<String> {
-    let ours = world.pods().filter(|pod| pod.role != Role::Foreign && !pod.terminating);
+    let ours = world.pods().filter(|pod| pod.is_workload() && !pod.terminating);
     let stuck = ours.filter(|pod| pod.phase == Phase::Unschedulable || pod.trouble.is_some());
     let alike = stuck.chunk_by(|pod| (&pod.needs, &pod.trouble));
     let hints = alike.into_iter().take(MOST_HINTS).map(|((_, trouble), pods)| {
@@ -61,17 +70,17 @@ fn stuck_pods(world: &World) -> Vec<String> {
         let names = some_of(pods.iter().map(|pod| &pod.name));
         match trouble {
             Some(trouble) => format!("{names}: {trouble}"),
-            None => format!("no node fits {names}\n  {}", why_pending(world, pods[0]).join("\n  ")),
+            None => format!("no node fits {names}\n{}", why_pending(world, pods[0])),
         }
     });
     hints.collect()
 }
 
 /// For each pool, what keeps the pod off the node that comes closest to taking it.
-fn why_pending(world: &World, pod: &Pod) -> Vec<String> {
+pub fn why_pending(world: &World, pod: &Pod) -> String {
     let closeness = |obstacle: &Option<Obstacle<'_>>| match obstacle {
         Some(Obstacle::Label { .. } | Obstacle::Taint(_) | Obstacle::TooSmall { .. }) => 0,
-        Some(Obstacle::Full { .. }) => 1,
+        Some(Obstacle::Full { .. } | Obstacle::OutOfService) => 1,
         None => 2,
     };
     let mut pools = BTreeMap::<_, Vec<_>>::new();
@@ -81,13 +90,12 @@ fn why_pending(world: &World, pod: &Pod) -> Vec<String> {
             .or_default()
             .push(node.obstacle(&pod.needs, world.used(&node.name)));
     }
-    let group = pod.worker().and_then(|worker| world.group(&worker.group));
     let reasons = pools.into_iter().map(|(pool, obstacles)| {
         match obstacles.into_iter().max_by_key(closeness).flatten() {
             Some(obstacle) => format!("pool {pool}: {obstacle}"),
-            None if group.is_some_and(|(_, group)| group.spans_a_slice()) => {
+            None if world.confined(pod).is_some() => {
                 format!(
-                    "pool {pool}: a node is free, but a replica must keep to one slice of its own"
+                    "pool {pool}: a node is free, but its replica or Job must keep to a node pool of its own"
                 )
             }
             None => format!(
@@ -95,5 +103,5 @@ fn why_pending(world: &World, pod: &Pod) -> Vec<String> {
             ),
         }
     });
-    reasons.collect()
+    reasons.map(|reason| format!("  {reason}")).join("\n")
 }

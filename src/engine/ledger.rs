@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
-    invariants::Invariant,
+    invariants::{Invariant, Judge},
     report::{Failure, Known, Standing},
     scenario::KnownFailure,
 };
@@ -20,13 +20,15 @@ impl<'a> Ledger<'a> {
     }
 
     /// Notes that an invariant broke. Only its first breach is worth a report.
-    pub fn is_first_breach_of(&mut self, invariant: Invariant) -> bool {
-        self.broken.insert(invariant)
+    pub fn is_first_breach_of(&mut self, invariant: &Invariant) -> bool {
+        self.broken.insert(invariant.clone())
     }
 
     /// Keeps a failure that is listed, and hands back one that is not.
-    pub fn file(&mut self, invariant: Invariant, failure: Failure) -> Option<Failure> {
-        let Some(entry) = self.listed.iter().find(|entry| entry.invariant == invariant) else {
+    pub fn file(&mut self, failure: Failure) -> Option<Failure> {
+        let Some(entry) =
+            self.listed.iter().find(|entry| Some(&entry.invariant) == failure.invariant.as_ref())
+        else {
             return Some(failure);
         };
         self.known.push(Known { reason: entry.reason.clone(), failure });
@@ -40,17 +42,18 @@ impl<'a> Ledger<'a> {
     /// An invariant that should have broken and has not.
     pub fn first_missing(&self) -> Option<Invariant> {
         let required = self.listed.iter().filter(|entry| !entry.side_effect);
-        required.map(|entry| entry.invariant).find(|invariant| !self.broken.contains(invariant))
+        required
+            .map(|entry| entry.invariant.clone())
+            .find(|invariant| !self.broken.contains(invariant))
     }
 
-    pub fn standings(&self, judged: &BTreeSet<Invariant>) -> BTreeMap<Invariant, Standing> {
-        let standing =
-            |invariant| match (self.broken.contains(&invariant), judged.contains(&invariant)) {
-                (true, _) => Standing::Broken,
-                (_, true) => Standing::Held,
-                _ => Standing::NotJudged,
-            };
-        Invariant::ALL.into_iter().map(|invariant| (invariant, standing(invariant))).collect()
+    pub fn standings(&self, judge: &Judge) -> BTreeMap<Invariant, Standing> {
+        let standing = |invariant: &Invariant| match () {
+            () if self.broken.contains(invariant) => Standing::Broken,
+            () if judge.findings.judged.contains(invariant) => Standing::Held,
+            () => Standing::NotJudged,
+        };
+        judge.invariants().map(|invariant| (invariant.clone(), standing(&invariant))).collect()
     }
 
     pub fn into_known(self) -> Vec<Known> {

@@ -3,7 +3,8 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use crate::{
-    observation::{ActorState, Change, Observation, Phase, Pod, Role, World},
+    fleet::Node,
+    observation::{Change, ClaimState, Observation, Phase, Pod, RayNodeState, Role, World},
     units::{Name, Time},
 };
 
@@ -25,8 +26,12 @@ pub enum Unrest {
     PodStarting(Name),
     #[error("pod {0} is still terminating")]
     PodTerminating(Name),
-    #[error("actor {0} is still starting")]
-    ActorStarting(Name),
+    #[error("node {0} is still coming up or going down")]
+    NodeChanging(Name),
+    #[error("pool {0} is still waiting for machines")]
+    PoolGrowing(Name),
+    #[error("{0} is still starting")]
+    ClaimStarting(Name),
     #[error("the autoscaler of {0} has finished {1} of {ROUNDS} rounds since the last change")]
     TooFewRounds(Name, u32),
     /// With no autoscaler to count rounds by, it takes until this time.
@@ -39,7 +44,9 @@ impl Unrest {
         match self {
             Self::PodStarting(name)
             | Self::PodTerminating(name)
-            | Self::ActorStarting(name)
+            | Self::NodeChanging(name)
+            | Self::PoolGrowing(name)
+            | Self::ClaimStarting(name)
             | Self::TooFewRounds(name, _) => Some(name),
             Self::TooSoon(_) => None,
         }
@@ -49,6 +56,9 @@ impl Unrest {
 impl Quiet {
     /// A change that is not `notable` would not be in the timeline either.
     pub fn observe(&mut self, observation: &Observation, notable: bool) {
+        if let Change::ClusterGone(cluster) = &observation.change {
+            self.rounds.remove(cluster);
+        }
         match &observation.change {
             Change::Round(cluster) => *self.rounds.entry(cluster.clone()).or_default() += 1,
             _ if notable => {
@@ -94,15 +104,14 @@ impl Quiet {
                 None => (now < until).then_some(Unrest::TooSoon(until)),
             }
         };
-        let actor_starting = || {
-            let (actor, _) =
-                world.clusters().find_map(|cluster| world.placeable_actor(&cluster.name))?;
-            Some(Unrest::ActorStarting(actor.name.clone()))
+        let claim_starting = || {
+            let demand = world.clusters().find_map(|cluster| world.placeable(&cluster.name))?;
+            Some(Unrest::ClaimStarting(demand.claims().first()?.name.clone()))
         };
         // Ray takes a while to miss a node that was killed outright.
         let unmissed = || {
-            world.actors().find_map(|actor| match &actor.state {
-                ActorState::Alive(pod) if world.pod(pod).is_none() => {
+            world.claims().find_map(|claim| match &claim.state {
+                ClaimState::Alive(pod) if world.pod(pod).is_none() => {
                     Some(Unrest::PodTerminating(pod.clone()))
                 }
                 _ => None,
@@ -112,20 +121,35 @@ impl Quiet {
             .pods()
             .find_map(|pod| pod_unrest(world, pod))
             .or_else(too_recent)
-            .or_else(actor_starting)
+            .or_else(|| fleet_unrest(world))
+            .or_else(claim_starting)
             .or_else(unmissed)
     }
 }
 
 fn pod_unrest(world: &World, pod: &Pod) -> Option<Unrest> {
-    let has_left_ray = world.ray_node(&pod.name).is_some() && !world.runs_ray(&pod.name);
-    let is_up = pod.ready && (world.runs_ray(&pod.name) || !matches!(pod.role, Role::Head { .. }));
+    // A pod whose Ray was stopped runs on without it. One whose Ray died is about to exit.
+    let ray = world.ray_node(&pod.name).map(|node| node.state);
+    let is_up = match ray {
+        Some(RayNodeState::Alive) => pod.ready,
+        Some(state) => state == RayNodeState::Stopped,
+        None => pod.ready && !matches!(pod.role, Role::Head { .. }),
+    };
     match pod.phase {
-        _ if pod.role == Role::Foreign => None,
+        _ if !pod.is_workload() || world.node_of(pod).is_some_and(|node| !node.ready) => None,
         _ if pod.terminating => Some(Unrest::PodTerminating(pod.name.clone())),
-        Phase::Pending | Phase::Running if !is_up && !has_left_ray => {
-            Some(Unrest::PodStarting(pod.name.clone()))
-        }
+        Phase::Pending | Phase::Running if !is_up => Some(Unrest::PodStarting(pod.name.clone())),
         _ => None,
     }
+}
+
+fn fleet_unrest(world: &World) -> Option<Unrest> {
+    let is_changing = |node: &Node| {
+        node.plight.is_in_passing() || (node.plight.faults.is_empty() && !node.is_whole())
+    };
+    let growing = world.pools().find(|pool| pool.coming > 0 && pool.blocked.is_none());
+    let changing = || world.nodes().find(|node| is_changing(node));
+    growing
+        .map(|pool| Unrest::PoolGrowing(pool.name.clone()))
+        .or_else(|| Some(Unrest::NodeChanging(changing()?.name.clone())))
 }

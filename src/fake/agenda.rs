@@ -50,6 +50,10 @@ impl<E: Clone + Ord> Agenda<E> {
         }
     }
 
+    pub fn cancel(&mut self, event: &E) {
+        self.turns.remove(event).map(|turn| self.queue.remove(&turn));
+    }
+
     pub fn next_due(&self) -> Option<Time> {
         self.queue.first_key_value().map(|((at, _), _)| *at)
     }

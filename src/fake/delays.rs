@@ -18,3 +18,16 @@ pub const AUTOSCALER_START: Delay = 1000..=6000;
 pub const DRAIN: Delay = 30_000..=30_000;
 /// From a container's exit to its pod's removal.
 pub const CLEAN_UP: Delay = 500..=1500;
+/// From the loss of its head to a worker's exit.
+pub const ORPHANED: Delay = 60_000..=65_000;
+/// From a restart of a kubelet or a device plugin to its devices' being allocatable again.
+pub const RESTART: Delay = 2000..=5000;
+
+// The rest are assumed, and were not measured on any cloud.
+
+/// From an order for machines to their nodes' registering.
+pub const PROVISION: Delay = 60_000..=120_000;
+/// From there to Ready.
+pub const BOOT: Delay = 3000..=8000;
+/// From there to allocatable devices.
+pub const DRIVERS: Delay = 20_000..=60_000;

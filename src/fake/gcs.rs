@@ -1,4 +1,4 @@
-//! Ray's view of one cluster: its nodes, its actors, and where they go.
+//! Ray's view of one cluster: its nodes, its actors and placement groups, and where they go.
 
 use std::{
     cmp::Reverse,
@@ -7,44 +7,50 @@ use std::{
     time::Duration,
 };
 
+use itertools::Itertools;
+
 use crate::{
     manifest::ray,
-    observation::{Actor, ActorState, Change, RayNode, RayNodeState},
-    scenario::ActorSet,
+    observation::{Bundles, Change, Claim, ClaimState, Gang, RayNode, RayNodeState, Strategy},
+    scenario::{ClaimSet, RayAction},
     units::{Name, Resources, Time},
 };
 
 /// Ray packs a node until it is this full, in thousandths, and then turns to the emptiest.
 const SPREAD_THRESHOLD: i64 = 500;
+const WITHOUT_LIMIT: i32 = -1;
 
 /// Its methods record what they change; [`Gcs::changes`] hands that over.
 #[derive(Default)]
 pub struct Gcs {
     nodes: BTreeMap<Name, Raylet>,
     stopped: BTreeSet<Name>,
-    actors: BTreeMap<Name, (Actor, Restarts)>,
-    waiting: BTreeMap<Arc<Resources>, VecDeque<Name>>,
+    claims: BTreeMap<Name, (Claim, Life)>,
+    waiting_actors: BTreeMap<Arc<Resources>, VecDeque<Name>>,
+    waiting_bundles: BTreeMap<Gang, Vec<Name>>,
+    floor: Bundles,
     changes: Vec<Change>,
 }
 
 pub struct Raylet {
     pub total: Arc<Resources>,
     pub available: Resources,
-    actors: BTreeSet<Name>,
+    claims: BTreeSet<Name>,
     idle_since: Time,
     /// Its pod is being deleted: it takes no more work, and stops once it has none.
     pub draining: bool,
 }
 
 #[derive(Clone, Copy)]
-struct Restarts {
-    max: i32,
-    used: i32,
+struct Life {
+    max_restarts: i32,
+    restarts: i32,
+    span: Option<Duration>,
 }
 
 impl Raylet {
     pub fn idle_since(&self) -> Option<Time> {
-        self.actors.is_empty().then_some(self.idle_since)
+        self.claims.is_empty().then_some(self.idle_since)
     }
 
     pub fn idle_for(&self, now: Time) -> Duration {
@@ -87,9 +93,27 @@ impl Gcs {
         self.stopped.contains(pod)
     }
 
-    /// Each request that is pending, and how many times.
+    /// Each request of actors that is pending, and how many times.
     pub fn demand(&self) -> impl Iterator<Item = (&Resources, usize)> {
-        self.waiting.iter().map(|(request, actors)| (&**request, actors.len()))
+        self.waiting_actors.iter().map(|(request, actors)| (&**request, actors.len()))
+    }
+
+    /// Each placement group that is pending, with its bundles that have no host.
+    pub fn gangs(&self) -> impl Iterator<Item = (&Gang, Bundles)> {
+        self.waiting_bundles.iter().map(|(gang, names)| (gang, self.bundles(names)))
+    }
+
+    pub fn gangs_on<'a>(&'a self, node: &'a Raylet) -> impl Iterator<Item = &'a Gang> {
+        node.claims.iter().filter_map(|name| self.claims[name].0.gang.as_ref())
+    }
+
+    pub fn floor(&self) -> &Bundles {
+        &self.floor
+    }
+
+    /// How long an actor runs, each time that it starts.
+    pub fn lifetime(&self, actor: &str) -> Option<Duration> {
+        self.claims.get(actor)?.1.span
     }
 
     pub fn join(&mut self, now: Time, pod: &Name, resources: Resources) {
@@ -102,128 +126,173 @@ impl Gcs {
         let raylet = Raylet {
             total,
             available: resources,
-            actors: BTreeSet::new(),
+            claims: BTreeSet::new(),
             idle_since: now,
             draining: false,
         };
+        self.stopped.remove(pod);
         self.nodes.insert(pod.clone(), raylet);
         self.place(std::slice::from_ref(pod));
     }
 
-    /// What SIGTERM does to a node with actors. Returns whether it has any.
+    /// What SIGTERM does to a node that is in use. Returns whether it is.
     pub fn drain_if_busy(&mut self, pod: &Name) -> bool {
         self.nodes
             .get_mut(pod)
-            .filter(|node| !node.actors.is_empty())
+            .filter(|node| !node.claims.is_empty())
             .map(|node| node.draining = true)
             .is_some()
     }
 
-    /// Ends a node now. Its actors restart if they may.
-    pub fn stop(&mut self, pod: &Name) {
+    /// Ends a node now. Its actors restart if they may, and its bundles always do.
+    pub fn stop(&mut self, pod: &Name, state: RayNodeState) {
         let Some(node) = self.nodes.remove(pod) else { return };
         self.stopped.insert(pod.clone());
         self.changes.push(Change::RayNode(RayNode {
             pod: pod.clone(),
-            state: RayNodeState::Stopped,
+            state,
             resources: node.total,
         }));
-        for name in &node.actors {
-            let Some((_, restarts)) = self.actors.get_mut(name) else { continue };
+        for name in &node.claims {
+            let Some((_, life)) = self.claims.get_mut(name) else { continue };
             // A drain counts as a preemption, which uses up no restart.
-            let may_restart = restarts.max < 0
-                || restarts.used < restarts.max
-                || (node.draining && restarts.max > 0);
-            restarts.used += i32::from(!node.draining);
-            self.set_state(name, if may_restart { ActorState::Pending } else { ActorState::Dead });
+            let may_restart = life.max_restarts == WITHOUT_LIMIT
+                || life.restarts < life.max_restarts
+                || (node.draining && life.max_restarts > 0);
+            life.restarts += i32::from(!node.draining);
+            self.set_state(name, if may_restart { ClaimState::Pending } else { ClaimState::Dead });
         }
-        if !node.actors.is_empty() {
+        if !node.claims.is_empty() {
             self.place_anywhere();
         }
     }
 
-    pub fn create(&mut self, set: &ActorSet) {
-        for name in &set.names {
-            let (cluster, resources) = (set.cluster.clone(), set.resources.clone());
-            let actor =
-                Actor { name: name.clone(), cluster, resources, state: ActorState::Pending };
-            self.actors.insert(name.clone(), (actor, Restarts { max: set.max_restarts, used: 0 }));
-            self.set_state(name, ActorState::Pending);
+    pub fn act(&mut self, now: Time, action: &RayAction) {
+        match action {
+            &RayAction::Create(ClaimSet { ref claims, max_restarts, lifetime }) => {
+                for claim in claims {
+                    let max_restarts = if claim.is_actor() { max_restarts } else { WITHOUT_LIMIT };
+                    let life = Life { max_restarts, restarts: 0, span: lifetime };
+                    self.claims.insert(claim.name.clone(), (claim.clone(), life));
+                    self.set_state(&claim.name, ClaimState::Pending);
+                }
+                self.place_anywhere();
+            }
+            RayAction::End(names) => self.end(now, names),
+            RayAction::RequestResources { cluster, bundles } => {
+                self.floor.clone_from(bundles);
+                let (cluster, bundles) = (cluster.clone(), bundles.clone());
+                self.changes.push(Change::Floor { cluster, bundles });
+            }
         }
-        self.place_anywhere();
     }
 
     /// Names that are not this cluster's are passed over.
-    pub fn kill(&mut self, now: Time, names: &[Name]) {
-        let mut freed = Vec::new();
+    pub fn end(&mut self, now: Time, names: &[Name]) {
+        let mut freed = BTreeSet::new();
         for name in names {
-            let Some((actor, _)) = self.actors.get(name) else { continue };
-            if let ActorState::Alive(pod) = &actor.state
+            let Some((claim, _)) = self.claims.get(name) else { continue };
+            if let ClaimState::Alive(pod) = &claim.state
                 && let Some(node) = self.nodes.get_mut(pod)
             {
-                node.actors.remove(name);
-                node.available += &actor.resources;
+                node.claims.remove(name);
+                node.available += &claim.resources;
                 node.idle_since = now;
-                freed.push(pod.clone());
+                freed.insert(pod.clone());
             }
-            self.set_state(name, ActorState::Dead);
+            self.set_state(name, ClaimState::Dead);
         }
-        let is_waiting = |name: &Name| self.actors[name].0.state == ActorState::Pending;
-        self.waiting.values_mut().for_each(|queue| queue.retain(is_waiting));
-        freed.sort();
-        freed.dedup();
+        let is_waiting = |name: &Name| self.claims[name].0.state == ClaimState::Pending;
+        self.waiting_actors.values_mut().for_each(|queue| queue.retain(is_waiting));
+        self.waiting_bundles.retain(|_, bundles| bundles.iter().all(is_waiting));
         for pod in &freed {
-            if self.nodes[pod].draining && self.nodes[pod].actors.is_empty() {
-                self.stop(pod);
+            if self.nodes[pod].draining && self.nodes[pod].claims.is_empty() {
+                self.stop(pod, RayNodeState::Stopped);
             }
         }
-        self.place(&freed);
+        self.place(&Vec::from_iter(freed));
     }
 
     /// Without fault tolerance, everything goes with the head.
     pub fn shut_down(&mut self, now: Time) {
-        let pods: Vec<Name> = self.nodes.keys().cloned().collect();
-        self.actors.values_mut().for_each(|(_, restarts)| restarts.max = 0);
-        pods.iter().for_each(|pod| self.stop(pod));
-        self.kill(now, &self.waiting.values().flatten().cloned().collect::<Vec<_>>());
+        self.claims.values_mut().for_each(|(_, life)| life.max_restarts = 0);
+        for pod in self.nodes.keys().cloned().collect_vec() {
+            self.stop(&pod, RayNodeState::Lost);
+        }
+        self.end(now, &self.claims.keys().cloned().collect_vec());
     }
 
     fn place_anywhere(&mut self) {
-        self.place(&self.nodes.keys().cloned().collect::<Vec<_>>());
+        self.place(&self.nodes.keys().cloned().collect_vec());
     }
 
-    /// Gives waiting actors to any of `candidates` that have room.
+    /// `candidates` are the nodes that have gained room.
     fn place(&mut self, candidates: &[Name]) {
-        for (request, mut queue) in std::mem::take(&mut self.waiting) {
+        for (gang, names) in std::mem::take(&mut self.waiting_bundles) {
+            match self.hosts_for(&gang, &self.bundles(&names)) {
+                Some(pods) => names.iter().zip(pods).for_each(|(name, pod)| self.grant(name, &pod)),
+                None => _ = self.waiting_bundles.insert(gang, names),
+            }
+        }
+        for (request, mut queue) in std::mem::take(&mut self.waiting_actors) {
             let open = candidates
                 .iter()
                 .filter_map(|pod| Some((self.nodes.get(pod).filter(|node| !node.draining)?, pod)));
             let mut best: BinaryHeap<_> =
                 open.map(|(node, pod)| Reverse((node.fullness(), pod))).collect();
             while let Some(Reverse((_, pod))) = best.pop() {
-                let Some(node) =
-                    self.nodes.get_mut(pod).filter(|node| request.fits_in(&node.available))
-                else {
-                    continue;
-                };
-                let Some(name) = queue.pop_front() else { break };
-                node.available -= &request;
-                node.actors.insert(name.clone());
-                best.push(Reverse((node.fullness(), pod)));
-                self.set_state(&name, ActorState::Alive(pod.clone()));
+                if request.fits_in(&self.nodes[pod].available) {
+                    let Some(name) = queue.pop_front() else { break };
+                    self.grant(&name, pod);
+                    best.push(Reverse((self.nodes[pod].fullness(), pod)));
+                }
             }
             if !queue.is_empty() {
-                self.waiting.insert(request, queue);
+                self.waiting_actors.insert(request, queue);
             }
         }
     }
 
-    fn set_state(&mut self, name: &Name, state: ActorState) {
-        let Some((actor, _)) = self.actors.get_mut(name) else { return };
-        if state == ActorState::Pending {
-            self.waiting.entry(actor.resources.clone()).or_default().push_back(name.clone());
+    fn hosts_for(&self, gang: &Gang, bundles: &Bundles) -> Option<Vec<Name>> {
+        let spreads = gang.strategy == Strategy::StrictSpread;
+        if spreads && self.nodes.len() < bundles.len() {
+            return None;
         }
-        actor.state = state;
-        self.changes.push(Change::Actor(actor.clone()));
+        let is_barred = |node| spreads && self.gangs_on(node).contains(gang);
+        let open = self.nodes().filter(|(_, node)| !node.draining && !is_barred(node));
+        let (pods, rooms): (Vec<_>, _) =
+            open.map(|(pod, node)| (pod, node.available.clone())).unzip();
+        Some(
+            gang.strategy.fit(bundles, rooms)?.into_iter().map(|room| pods[room].clone()).collect(),
+        )
+    }
+
+    fn bundles(&self, names: &[Name]) -> Bundles {
+        names.iter().map(|name| self.claims[name].0.resources.clone()).collect()
+    }
+
+    fn grant(&mut self, name: &Name, pod: &Name) {
+        if let Some(node) = self.nodes.get_mut(pod) {
+            node.available -= &self.claims[name].0.resources;
+            node.claims.insert(name.clone());
+            self.set_state(name, ClaimState::Alive(pod.clone()));
+        }
+    }
+
+    fn set_state(&mut self, name: &Name, state: ClaimState) {
+        let Some((claim, _)) = self.claims.get_mut(name) else { return };
+        match (&state, &claim.gang) {
+            (ClaimState::Pending, Some(gang)) => {
+                self.waiting_bundles.entry(gang.clone()).or_default().push(name.clone())
+            }
+            (ClaimState::Pending, None) => self
+                .waiting_actors
+                .entry(claim.resources.clone())
+                .or_default()
+                .push_back(name.clone()),
+            _ => {}
+        }
+        claim.state = state;
+        self.changes.push(Change::Claim(claim.clone()));
     }
 }

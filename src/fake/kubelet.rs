@@ -2,16 +2,20 @@
 
 use crate::{
     catalogue::{Refusal, keys},
-    fleet::Host,
+    fleet::{FaultKind, Node},
     manifest::Needs,
     units::Name,
 };
 
-/// The devices that a pod gets on `host`, where `in_use` are taken, or its plugin's refusal.
-pub fn admit(host: &Host, needs: &Needs, in_use: &[&Name]) -> Result<Vec<Name>, Refusal> {
+/// The devices that a pod gets on `node`, where `in_use` are taken, or its plugin's refusal.
+pub fn admit(node: &Node, needs: &Needs, in_use: &[&Name]) -> Result<Vec<Name>, Refusal> {
     let mut granted = Vec::new();
-    for set in host.devices() {
-        let all = set.devices.iter().map(|device| device.id.clone());
+    for set in node.host.devices() {
+        let all = set
+            .devices
+            .iter()
+            .take(set.good(node.plight.bad_chips()))
+            .map(|device| device.id.clone());
         let mut free: Vec<String> =
             all.filter(|id| !in_use.iter().any(|used| ***used == **id)).collect();
         // The plugin is asked once for each container, which matters only to the TPU plugin.
@@ -20,6 +24,9 @@ pub fn admit(host: &Host, needs: &Needs, in_use: &[&Name]) -> Result<Vec<Name>, 
             resource => vec![needs.requests.get(resource).units() as usize],
         };
         for count in shares.into_iter().filter(|&count| count > 0) {
+            if node.plight.has(FaultKind::AllocateFails) {
+                return Err(Refusal::Fault);
+            }
             let ids = set.prefer(&free, &[], count);
             set.allocate(&ids)?;
             free.retain(|id| !ids.contains(id));

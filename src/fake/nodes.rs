@@ -1,200 +1,240 @@
-//! What runs on fake nodes: their kubelets, and Ray in their pods. From changes and time to effects.
+//! What runs on fake nodes: their kubelets, and Ray in their pods.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     sync::Arc,
+    time::Duration,
 };
 
-use super::{Agenda, Slot, delays, gcs::Gcs, kubelet, raylet};
+use itertools::Itertools;
+use wildmatch::WildMatch;
+
+use super::{
+    Agenda, Effect, Slot, Status,
+    delays::{self, Delay},
+    effect::Deletion,
+    gcs::Gcs,
+    kubelet, raylet,
+};
 use crate::{
-    manifest::Template,
-    observation::{Change, Pod, RayNodeState, Role, World},
-    scenario::ActorSet,
+    manifest::{Ending, Template},
+    observation::{Change, ClaimState, Phase, Pod, RayNodeState, Role, World},
+    scenario::RayAction,
     units::{Name, Time},
 };
 
+/// A kubelet restarts a container at once, then after this long, and doubles that up to a limit.
+const FIRST_BACK_OFF: Duration = Duration::from_secs(10);
+const LONGEST_BACK_OFF: Duration = Duration::from_mins(5);
+const TERMINATED: u8 = 143;
+
 pub struct Nodes {
+    pub(super) effects: VecDeque<Effect>,
     agenda: Agenda<Event>,
+    /// For each node whose kubelet is down, what that has yet to do.
+    parked: BTreeMap<Name, Vec<Event>>,
     /// What each Ray pod was made from, which a later edit of its group does not change.
     templates: BTreeMap<Name, Arc<Template>>,
     /// Workers whose init container waits for their head.
     waiting: BTreeSet<Name>,
+    /// Pods whose probes pass, whatever the API server has been told.
+    healthy: BTreeSet<Name>,
+    /// The last that matches a pod's name counts.
+    scripts: Vec<(WildMatch, Option<Ending>)>,
     /// For each cluster whose head is up.
     rays: BTreeMap<Name, Gcs>,
-    effects: Vec<Effect>,
 }
 
-/// What the owner of the nodes has to carry out or pass on.
-pub enum Effect {
-    Status(Name, Status),
-    /// A terminating pod's containers have exited.
-    Remove(Name),
-    Observed(Change),
-    HeadUp {
-        cluster: Name,
-    },
-    HeadDown {
-        cluster: Name,
-    },
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Event {
+    Pod(Name, Stage),
+    ActorEnds(Name),
 }
 
-#[derive(Clone, PartialEq)]
-pub enum Status {
-    /// At the kubelet's admission, with the plugin's words.
-    Refused(String),
-    Running,
-    Ready,
-}
-
-impl Status {
-    /// The kubelet's reason for a refusal.
-    pub const REFUSED: &str = "UnexpectedAdmissionError";
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum Stage {
     Admit,
+    Refuse(String),
     Start,
     Join,
     Ready,
+    Exit(u8),
     Terminate,
     Kill,
     Remove,
 }
 
-type Event = (Stage, Name);
-
 impl Nodes {
-    pub fn new(seed: u64) -> Self {
+    pub(super) fn new(seed: u64) -> Self {
         Self {
+            effects: VecDeque::new(),
             agenda: Agenda::new(seed),
+            parked: BTreeMap::new(),
             templates: BTreeMap::new(),
             waiting: BTreeSet::new(),
+            healthy: BTreeSet::new(),
+            scripts: Vec::new(),
             rays: BTreeMap::new(),
-            effects: Vec::new(),
         }
-    }
-
-    /// Hands over the effects of the calls so far.
-    pub fn effects(&mut self) -> Vec<Effect> {
-        std::mem::take(&mut self.effects)
     }
 
     pub fn gcs(&self, cluster: &str) -> Option<&Gcs> {
         self.rays.get(cluster)
     }
 
-    pub fn next_due(&self) -> Option<Time> {
+    /// An autoscaler stops Ray nodes. Their pods go on running.
+    pub fn stop_ray(&mut self, now: Time, cluster: &Name, pods: &[Name]) {
+        self.with_gcs(now, cluster, |gcs| {
+            pods.iter().for_each(|pod| gcs.stop(pod, RayNodeState::Stopped))
+        });
+    }
+
+    pub(super) fn next_due(&self) -> Option<Time> {
         self.agenda.next_due()
     }
 
-    /// `before` is the world without this change.
-    pub fn observe(&mut self, now: Time, before: &World, change: &Change) {
+    pub(super) fn observe(&mut self, now: Time, before: &World, change: &Change) {
         match change {
-            Change::Pod(pod) if pod.role != Role::Foreign => {
-                let old = before.pod(&pod.name);
-                if old.is_none() {
-                    self.templates.extend(
-                        template_of(before, pod)
-                            .map(|template| (pod.name.clone(), template.clone())),
-                    );
-                }
-                if pod.node.is_some() && old.is_none_or(|old| old.node.is_none()) {
-                    self.agenda.plan_after(
-                        now,
-                        delays::CONTROLLER,
-                        (Stage::Admit, pod.name.clone()),
-                    );
-                }
-                if pod.terminating && old.is_none_or(|old| !old.terminating) {
-                    self.agenda.plan_after(
-                        now,
-                        delays::CONTROLLER,
-                        (Stage::Terminate, pod.name.clone()),
-                    );
-                }
-            }
+            Change::Pod(pod) if pod.role != Role::Foreign => self.follow(now, before, pod),
             Change::PodGone(name) => {
                 // A pod that is deleted by force has had no time to leave Ray.
-                before.pod(name).into_iter().for_each(|pod| self.kill(now, pod));
+                before
+                    .pod(name)
+                    .into_iter()
+                    .for_each(|pod| self.end_ray(now, pod, RayNodeState::Lost));
                 self.templates.remove(name);
                 self.waiting.remove(name);
+                self.healthy.remove(name);
+            }
+            Change::Node(node)
+                if before.node(&node.name).is_some_and(|old| old.ready != node.ready) =>
+            {
+                for pod in before.pods_on(&node.name).filter(|pod| self.healthy.contains(&pod.name))
+                {
+                    let status = if node.ready { Status::Ready } else { Status::Running };
+                    self.effects.push_back(Effect::Status(pod.name.clone(), status));
+                }
+                for event in self.parked.remove(&node.name).into_iter().flatten() {
+                    self.agenda.plan_after(now, delays::CONTROLLER, event);
+                }
             }
             _ => {}
         }
     }
 
     /// Carries out the event that is due next.
-    pub fn advance(&mut self, world: &World) {
-        let Some((now, (stage, name))) = self.agenda.pop() else { return };
-        let Some(pod) = world.pod(&name) else { return };
+    pub(super) fn advance(&mut self, world: &World) {
+        let (now, name, stage) = match self.agenda.pop() {
+            Some((now, Event::Pod(name, stage))) => (now, name, stage),
+            Some((now, Event::ActorEnds(name))) => {
+                return self.act(now, &RayAction::End(vec![name]));
+            }
+            None => return,
+        };
+        let Some((pod, node)) = world.pod(&name).and_then(|pod| Some((pod, world.node_of(pod)?)))
+        else {
+            return;
+        };
         match stage {
+            _ if !node.ready => {
+                self.parked.entry(node.name.clone()).or_default().push(Event::Pod(name, stage))
+            }
             Stage::Terminate => self.terminate(now, pod),
             Stage::Kill => self.kill(now, pod),
-            Stage::Remove => self.effects.push(Effect::Remove(name)),
+            Stage::Remove => self.effects.push_back(Effect::DeletePod(name, Deletion::Immediate)),
             _ if !pod.is_live() => {}
             Stage::Admit => self.admit(now, world, pod),
+            Stage::Refuse(why) => self.report(pod, Status::Refused(why)),
             Stage::Start => self.start(now, pod),
             Stage::Join => self.join(now, world, pod),
-            Stage::Ready => self.effects.push(Effect::Status(name, Status::Ready)),
+            Stage::Ready => self.report(pod, Status::Ready),
+            Stage::Exit(code) => self.exit(now, pod, code),
         }
     }
 
-    pub fn create_actors(&mut self, now: Time, set: &ActorSet) {
-        self.with_gcs(now, &set.cluster, |gcs| gcs.create(set));
-    }
-
-    pub fn kill_actors(&mut self, now: Time, names: &[Name]) {
-        for cluster in self.rays.keys().cloned().collect::<Vec<_>>() {
-            self.with_gcs(now, &cluster, |gcs| gcs.kill(now, names));
+    pub(super) fn act(&mut self, now: Time, action: &RayAction) {
+        for cluster in self.rays.keys().filter(|name| action.concerns(name)).cloned().collect_vec()
+        {
+            self.with_gcs(now, &cluster, |gcs| gcs.act(now, action));
         }
     }
 
-    /// An autoscaler stops Ray nodes. Their pods go on running.
-    pub fn stop_ray(&mut self, now: Time, cluster: &Name, pods: &[Name]) {
-        self.with_gcs(now, cluster, |gcs| pods.iter().for_each(|pod| gcs.stop(pod)));
+    pub(super) fn script(&mut self, pods: &WildMatch, ending: Option<Ending>) {
+        self.scripts.push((pods.clone(), ending));
+    }
+
+    pub(super) fn delete(&mut self, pods: &[Name], force: bool) {
+        let how = if force { Deletion::Immediate } else { Deletion::Graceful };
+        self.effects.extend(pods.iter().map(|pod| Effect::DeletePod(pod.clone(), how)));
+    }
+
+    fn follow(&mut self, now: Time, before: &World, pod: &Pod) {
+        let old = before.pod(&pod.name);
+        if old.is_none() {
+            self.templates.extend(
+                template_of(before, pod).map(|template| (pod.name.clone(), template.clone())),
+            );
+        }
+        if pod.node.is_some() && old.is_none_or(|old| old.node.is_none()) {
+            self.plan(now, delays::CONTROLLER, pod, Stage::Admit);
+        }
+        if pod.terminating && old.is_none_or(|old| !old.terminating) {
+            self.plan(now, delays::CONTROLLER, pod, Stage::Terminate);
+        }
+        // Kubernetes marks the pods of a node that was not Ready, and may do so late.
+        if !pod.ready && self.healthy.contains(&pod.name) {
+            self.plan(now, delays::CONTROLLER, pod, Stage::Ready);
+        }
     }
 
     fn admit(&mut self, now: Time, world: &World, pod: &Pod) {
-        let Some(node) = pod.node.as_ref().and_then(|node| world.node(node)) else { return };
-        let name = pod.name.clone();
+        let Some(node) = world.node_of(pod) else { return };
         let holders = world
             .pods_on(&node.name)
             .take_while(|_| node.host.pool.hardware.machine.accelerator.is_some());
-        let in_use: Vec<_> = holders.flat_map(|holder| world.devices(&holder.name)).collect();
-        match kubelet::admit(&node.host, &pod.needs, &in_use) {
+        let in_use = holders.flat_map(|holder| world.devices(&holder.name)).collect_vec();
+        match kubelet::admit(node, &pod.needs, &in_use) {
             Ok(ids) => {
-                self.effects.push(Effect::Observed(Change::Devices { pod: name.clone(), ids }));
+                self.effects
+                    .push_back(Effect::Observed(Change::Devices { pod: pod.name.clone(), ids }));
+                let slowness = world.faults().filter_map(|(fault, _)| fault.by).max();
                 let delay =
                     if pod.worker().is_some() { delays::WORKER_START } else { delays::START };
-                self.agenda.plan_after(now, delay, (Stage::Start, name));
+                self.plan(
+                    now + slowness.map_or(Duration::ZERO, |by| by.0),
+                    delay,
+                    pod,
+                    Stage::Start,
+                );
             }
-            Err(refusal) => {
-                self.effects.push(Effect::Status(name, Status::Refused(refusal.to_string())))
-            }
+            Err(refusal) => self.plan(now, delays::START, pod, Stage::Refuse(refusal.to_string())),
         }
     }
 
     fn start(&mut self, now: Time, pod: &Pod) {
-        if pod.worker().is_some_and(|worker| !self.rays.contains_key(&worker.group.cluster)) {
+        let is_ray = self.templates.contains_key(&pod.name);
+        if is_ray
+            && pod.worker().is_some_and(|worker| !self.rays.contains_key(&worker.group.cluster))
+        {
             self.waiting.insert(pod.name.clone());
             return;
         }
-        self.effects.push(Effect::Status(pod.name.clone(), Status::Running));
-        match pod.cluster() {
-            Some(_) => {
-                self.agenda.plan_after(now, delays::RAY_START, (Stage::Join, pod.name.clone()))
-            }
-            None => {
-                self.agenda.plan_after(now, delays::CONTROLLER, (Stage::Ready, pod.name.clone()))
-            }
+        self.report(pod, Status::Running);
+        match is_ray {
+            true => self.plan(now, delays::RAY_START, pod, Stage::Join),
+            false => self.plan(now, delays::CONTROLLER, pod, Stage::Ready),
+        }
+        let scripted = self.scripts.iter().rfind(|(pods, _)| pods.matches(&pod.name));
+        if let Some(Ending { after, code }) =
+            scripted.map_or(pod.program.ending, |(_, ending)| *ending)
+        {
+            self.agenda.plan(now + after, Event::Pod(pod.name.clone(), Stage::Exit(code)));
         }
     }
 
     fn join(&mut self, now: Time, world: &World, pod: &Pod) {
-        let node = pod.node.as_ref().and_then(|node| world.node(node));
         let (Some(cluster), Some(node), Some(template)) =
-            (pod.cluster(), node, self.templates.get(&pod.name))
+            (pod.cluster(), world.node_of(pod), self.templates.get(&pod.name))
         else {
             return;
         };
@@ -202,39 +242,90 @@ impl Nodes {
         let resources = raylet::resources(template, &node.host, pod.ray_group(), slot);
         if pod.worker().is_none() {
             self.rays.insert(cluster.clone(), Gcs::default());
-            self.effects.push(Effect::HeadUp { cluster: cluster.clone() });
+            self.effects.push_back(Effect::HeadUp { cluster: cluster.clone() });
             for worker in std::mem::take(&mut self.waiting) {
-                self.agenda.plan_after(now, delays::WORKER_START, (Stage::Start, worker));
+                self.agenda.plan_after(now, delays::WORKER_START, Event::Pod(worker, Stage::Start));
             }
+        } else if !self.rays.contains_key(cluster) {
+            self.waiting.insert(pod.name.clone());
+            return;
         }
         self.with_gcs(now, cluster, |gcs| gcs.join(now, &pod.name, resources));
-        self.agenda.plan_after(now, delays::FIRST_PROBE, (Stage::Ready, pod.name.clone()));
+        self.plan(now, delays::FIRST_PROBE, pod, Stage::Ready);
+    }
+
+    fn exit(&mut self, now: Time, pod: &Pod, code: u8) {
+        self.end_ray(now, pod, RayNodeState::Lost);
+        for stage in [Stage::Join, Stage::Ready] {
+            self.agenda.cancel(&Event::Pod(pod.name.clone(), stage));
+        }
+        if !pod.program.restarts_after(code) {
+            return self.report(pod, Status::Exited(code));
+        }
+        self.report(pod, Status::Crashed(code));
+        let doubled =
+            |times| FIRST_BACK_OFF.saturating_mul(2u32.saturating_pow(times)).min(LONGEST_BACK_OFF);
+        self.plan(
+            now + pod.restarts.checked_sub(1).map_or(Duration::ZERO, doubled),
+            delays::START,
+            pod,
+            Stage::Start,
+        );
     }
 
     /// SIGTERM reaches a pod. A busy worker holds out until its actors end or its drain runs out.
     fn terminate(&mut self, now: Time, pod: &Pod) {
         let gcs = pod.worker().and_then(|worker| self.rays.get_mut(&worker.group.cluster));
         match gcs.is_some_and(|gcs| gcs.drain_if_busy(&pod.name)) {
-            true => self.agenda.plan_after(now, delays::DRAIN, (Stage::Kill, pod.name.clone())),
+            true => self.plan(now, delays::DRAIN, pod, Stage::Kill),
             false => self.kill(now, pod),
         }
     }
 
     fn kill(&mut self, now: Time, pod: &Pod) {
-        match &pod.role {
-            Role::Head { cluster }
-                if self.gcs(cluster).is_some_and(|gcs| gcs.node(&pod.name).is_some()) =>
-            {
-                self.with_gcs(now, cluster, |gcs| gcs.shut_down(now));
-                self.rays.remove(cluster);
-                self.effects.push(Effect::HeadDown { cluster: cluster.clone() });
-            }
-            Role::Worker(worker) => {
-                self.stop_ray(now, &worker.group.cluster, std::slice::from_ref(&pod.name))
-            }
-            _ => {}
+        self.end_ray(now, pod, RayNodeState::Stopped);
+        // A Job may wait to see how its pod ended.
+        if matches!(pod.role, Role::Task(_)) && matches!(pod.phase, Phase::Pending | Phase::Running)
+        {
+            self.report(pod, Status::Exited(TERMINATED));
         }
-        self.agenda.plan_after(now, delays::CLEAN_UP, (Stage::Remove, pod.name.clone()));
+        self.plan(now, delays::CLEAN_UP, pod, Stage::Remove);
+    }
+
+    fn end_ray(&mut self, now: Time, pod: &Pod, how: RayNodeState) {
+        let Some((cluster, gcs)) =
+            pod.cluster().and_then(|name| Some((name, self.rays.get(name)?)))
+        else {
+            return;
+        };
+        if pod.worker().is_some() {
+            self.with_gcs(now, cluster, |gcs| gcs.stop(&pod.name, how));
+        } else if gcs.node(&pod.name).is_some() {
+            for (worker, _) in gcs.nodes().filter(|(name, _)| **name != pod.name) {
+                self.agenda.plan_after(
+                    now,
+                    delays::ORPHANED,
+                    Event::Pod(worker.clone(), Stage::Exit(1)),
+                );
+            }
+            self.with_gcs(now, cluster, |gcs| gcs.shut_down(now));
+            self.rays.remove(cluster);
+            let floor = Change::Floor { cluster: cluster.clone(), bundles: Vec::new() };
+            self.effects
+                .extend([Effect::Observed(floor), Effect::HeadDown { cluster: cluster.clone() }]);
+        }
+    }
+
+    fn report(&mut self, pod: &Pod, status: Status) {
+        match status {
+            Status::Ready => self.healthy.insert(pod.name.clone()),
+            _ => self.healthy.remove(&pod.name),
+        };
+        self.effects.push_back(Effect::Status(pod.name.clone(), status));
+    }
+
+    fn plan(&mut self, now: Time, delay: Delay, pod: &Pod, stage: Stage) {
+        self.agenda.plan_after(now, delay, Event::Pod(pod.name.clone(), stage));
     }
 
     /// Lets `act` loose on a cluster's GCS, if its head is up.
@@ -242,13 +333,23 @@ impl Nodes {
         let Some(gcs) = self.rays.get_mut(cluster) else { return };
         act(gcs);
         for change in gcs.changes() {
-            // A drain that ends early need not run out.
-            if let Change::RayNode(node) = &change
-                && node.state != RayNodeState::Alive
-            {
-                self.agenda.hasten(now, &(Stage::Kill, node.pod.clone()));
+            match &change {
+                // A drain that ends early need not run out.
+                Change::RayNode(node) if node.state != RayNodeState::Alive => {
+                    self.agenda.hasten(now, &Event::Pod(node.pod.clone(), Stage::Kill));
+                }
+                Change::Claim(claim) => {
+                    let end = Event::ActorEnds(claim.name.clone());
+                    match (&claim.state, gcs.lifetime(&claim.name)) {
+                        (ClaimState::Alive(_), Some(lifetime)) => {
+                            self.agenda.plan(now + lifetime, end)
+                        }
+                        _ => self.agenda.cancel(&end),
+                    }
+                }
+                _ => {}
             }
-            self.effects.push(Effect::Observed(change));
+            self.effects.push_back(Effect::Observed(change));
         }
     }
 }
@@ -256,7 +357,6 @@ impl Nodes {
 fn template_of<'a>(world: &'a World, pod: &Pod) -> Option<&'a Arc<Template>> {
     match &pod.role {
         Role::Head { cluster } => Some(&world.cluster(cluster)?.head),
-        Role::Worker(worker) => Some(&world.group(&worker.group)?.1.template),
-        Role::Other | Role::Foreign => None,
+        _ => Some(&world.group(&pod.worker()?.group)?.1.template),
     }
 }

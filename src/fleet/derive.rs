@@ -8,29 +8,31 @@ use super::{Fleet, Host, Node, Pool};
 use crate::{
     catalogue::{Accelerator, Generation, Hardware, Machine, Provider, Shape, Topology, keys},
     input::{Document, InputError, Place},
-    manifest::{Needs, Operator, RayCluster, Requirement},
+    manifest::{Manifest, Needs, Operator, RayCluster, Requirement, Template, workload::PodSet},
     units::{Labels, Name, Resources, counted},
 };
 
 /// A group gets hardware for this many replicas at most, unless it is told to run more.
 const REPLICA_CAP: u32 = 8;
 
-/// The pods of one group, or a head.
-struct Demand<'a> {
+/// The pods of one group, a head, or one part of another workload.
+struct Demand {
     name: String,
-    needs: &'a Needs,
+    needs: Arc<Needs>,
+    /// The pods that work together, and the field that says how many those are.
     hosts: u32,
+    hosts_field: Option<&'static str>,
     replicas: u32,
     is_capped: bool,
-    place: &'a Place,
+    place: Place,
 }
 
-/// A fleet for every spec that the clusters will have, each with its source, and the assumptions behind it.
-pub fn derive(specs: &[(Arc<RayCluster>, Document)]) -> Result<(Fleet, Vec<String>), InputError> {
+/// A fleet for every state that the objects will be in, and the assumptions behind it.
+pub fn derive(manifests: &[Manifest]) -> Result<(Fleet, Vec<String>), InputError> {
     let system = first_node(Pool::system());
-    let mut demands = demands(specs);
+    let mut demands = demands(manifests);
     demands.retain(|demand| !demand.fits(&system));
-    let refuse = |demand: &Demand<'_>, why| {
+    let refuse = |demand: &Demand, why| {
         demand.place.error(format!("no machine can hold the pods of `{}`: {why}", demand.name))
     };
     let samples: Vec<Node> = demands
@@ -67,40 +69,43 @@ pub fn derive(specs: &[(Arc<RayCluster>, Document)]) -> Result<(Fleet, Vec<Strin
     Ok((fleet, notes))
 }
 
-fn demands(specs: &[(Arc<RayCluster>, Document)]) -> Vec<Demand<'_>> {
-    let mut all: Vec<(&Name, Demand<'_>)> = Vec::new();
-    for (cluster, document) in specs {
-        let place = document.near("spec.headGroupSpec").place();
-        let needs = &cluster.head.needs;
-        let head =
-            Demand { name: "head".into(), needs, hosts: 1, replicas: 1, is_capped: false, place };
-        let groups = cluster.groups.iter().enumerate().map(|(index, group)| {
-            let place =
-                document.list("spec.workerGroupSpecs").get(index).unwrap_or(document).place();
-            let replicas = group.max.min(REPLICA_CAP.max(group.desired_replicas()));
-            let (name, needs) = (group.name.to_string(), &group.template.needs);
-            Demand {
-                name,
-                needs,
-                hosts: group.hosts,
-                replicas,
-                is_capped: replicas < group.max,
-                place,
-            }
-        });
-        for demand in std::iter::once(head).chain(groups) {
-            let is_same = |(owner, other): &&mut (&Name, Demand<'_>)| {
-                (*owner, &other.name, other.needs, other.hosts)
-                    == (&cluster.name, &demand.name, demand.needs, demand.hosts)
+fn demands(manifests: &[Manifest]) -> Vec<Demand> {
+    let mut all: Vec<(&Name, Demand)> = Vec::new();
+    for manifest in manifests {
+        let of_ray =
+            manifest.ray_spec().into_iter().flat_map(|(cluster, spec)| ray_demands(cluster, spec));
+        for demand in of_ray.chain(manifest.pod_sets().into_iter().flat_map(Demand::of)) {
+            let is_same = |(owner, other): &&mut (&Name, Demand)| {
+                (*owner, &other.name, &other.needs, other.hosts)
+                    == (&manifest.name, &demand.name, &demand.needs, demand.hosts)
             };
             match all.iter_mut().find(is_same) {
                 Some((_, earlier)) if earlier.replicas < demand.replicas => *earlier = demand,
                 Some(_) => {}
-                None => all.push((&cluster.name, demand)),
+                None => all.push((&manifest.name, demand)),
             }
         }
     }
     all.into_iter().map(|(_, demand)| demand).collect()
+}
+
+fn ray_demands(cluster: &RayCluster, spec: &Document) -> Vec<Demand> {
+    let one = |name: &str, template: &Template, document: &Document| Demand {
+        name: name.into(),
+        needs: template.needs.clone(),
+        hosts: 1,
+        hosts_field: Some("numOfHosts"),
+        replicas: 1,
+        is_capped: false,
+        place: document.place().clone(),
+    };
+    let groups =
+        cluster.groups.iter().zip(spec.list("workerGroupSpecs")).map(|(group, document)| {
+            let replicas = group.max.min(REPLICA_CAP.max(group.desired_replicas()));
+            let (hosts, is_capped) = (group.hosts, replicas < group.max);
+            Demand { hosts, replicas, is_capped, ..one(&group.name, &group.template, document) }
+        });
+    std::iter::once(one("head", &cluster.head, spec.near("headGroupSpec"))).chain(groups).collect()
 }
 
 /// A valid pool name that ends in no number, so that no two pools' hosts can share a name.
@@ -122,9 +127,29 @@ fn first_node(pool: Pool) -> Node {
     Host::new(pool.into(), 0, 0).node()
 }
 
-impl Demand<'_> {
+impl Demand {
+    /// Exclusive Jobs off TPUs need a node pool each, which is what a demand gets.
+    fn of(set: PodSet) -> Vec<Self> {
+        let is_team =
+            set.size > 1 && set.template.needs.slice_hosts().is_some_and(|hosts| hosts > 1);
+        let demand = |replicas| Self {
+            name: set.name.to_string(),
+            needs: set.template.needs.clone(),
+            hosts: set.size,
+            hosts_field: is_team.then_some("parallelism"),
+            replicas,
+            is_capped: false,
+            place: set.place.clone(),
+        };
+        if !set.is_exclusive || is_team {
+            return vec![demand(set.teams)];
+        }
+        let pools = 0..set.teams.min(REPLICA_CAP);
+        pools.map(|team| Self { name: format!("{}-job{team}", set.name), ..demand(1) }).collect()
+    }
+
     fn fits(&self, node: &Node) -> bool {
-        node.obstacle(self.needs, Resources::NONE).is_none()
+        node.obstacle(&self.needs, Resources::NONE).is_none()
     }
 
     fn smallest_node(&self) -> Result<Node, String> {
@@ -136,19 +161,21 @@ impl Demand<'_> {
         let sample = |hardware| first_node(self.dressed(Pool::of("sample".into(), hardware, 1)));
         let all = self.candidates()?.into_iter().map(sample).collect_vec();
         let selected =
-            all.iter().filter(|node| node.unmet_label(self.needs).is_none()).collect_vec();
+            all.iter().filter(|node| node.unmet_label(&self.needs).is_none()).collect_vec();
         let Some(&node) =
-            selected.iter().find(|node| node.shortfall(self.needs, Resources::NONE).is_none())
+            selected.iter().find(|node| node.shortfall(&self.needs, Resources::NONE).is_none())
         else {
             return Err(self.why_none_fits(&all, &selected));
         };
-        match node.host.pool.hardware.shape {
-            Some(shape) if self.needs.wants_tpus() && shape.hosts() != self.hosts => Err(format!(
-                "a {} slice has {}, and numOfHosts is {}",
-                shape.topology,
-                counted(shape.hosts(), "host"),
-                self.hosts
-            )),
+        match node.host.pool.hardware.shape.zip(self.hosts_field) {
+            Some((shape, field)) if self.needs.wants_tpus() && shape.hosts() != self.hosts => {
+                Err(format!(
+                    "a {} slice has {}, and {field} is {}",
+                    shape.topology,
+                    counted(shape.hosts(), "host"),
+                    self.hosts
+                ))
+            }
             _ => Ok(node.clone()),
         }
     }
@@ -180,7 +207,7 @@ impl Demand<'_> {
             (is_right_kind, machine.vcpus)
         };
         if let Some(node) = selected.iter().max_by_key(closeness)
-            && let Some(obstacle) = node.shortfall(self.needs, Resources::NONE)
+            && let Some(obstacle) = node.shortfall(&self.needs, Resources::NONE)
         {
             return format!("on {}, {obstacle}", node.host.pool.hardware.machine.name);
         }

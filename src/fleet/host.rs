@@ -1,49 +1,98 @@
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Node, Pool};
+use super::{Node, Plight, Pool};
 use crate::{
     catalogue::{DeviceSet, Site, keys},
+    input::{self, InputError},
     manifest::{Effect, Taint},
     units::{Labels, Name},
 };
 
 /// One machine of a fleet.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(into = "Stored", try_from = "Stored")]
 pub struct Host {
     /// `POOL-N`, or `POOL-SLICE-N` in a multi-host slice.
     pub name: Name,
     pub pool: Arc<Pool>,
-    /// The TPU slice that it is part of, or is all of.
-    pub slice: Option<Name>,
-    node_pool: Name,
-    index: u32,
+    /// `POOL-N`: the slice that it is part of, or else itself. A unit comes and goes whole.
+    pub unit: Name,
+    /// That of its unit.
+    pub number: u32,
+    position: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    pool: Value,
+    number: u32,
+    position: u32,
+}
+
+impl From<Host> for Stored {
+    fn from(Host { pool, number, position, .. }: Host) -> Self {
+        Self { pool: json!(pool.spec), number, position }
+    }
+}
+
+impl TryFrom<Stored> for Host {
+    type Error = InputError;
+
+    fn try_from(Stored { pool, number, position }: Stored) -> Result<Self, InputError> {
+        let pool = match pool["name"] == keys::SYSTEM {
+            true => Pool::system(),
+            false => Pool::read(&input::from_value("a host's pool", &pool)?)?,
+        };
+        Ok(Self::new(pool.into(), number, position))
+    }
 }
 
 impl Host {
-    pub(super) fn all_of(pool: Arc<Pool>) -> impl Iterator<Item = Self> {
-        itertools::iproduct!(0..pool.count(), 0..pool.hardware.hosts_per_slice())
-            .map(move |(unit, position)| Self::new(pool.clone(), unit, position))
+    /// The hosts of one slice, or one node.
+    pub fn of_unit(pool: Arc<Pool>, number: u32) -> impl Iterator<Item = Self> {
+        (0..pool.hardware.hosts_per_slice())
+            .map(move |position| Self::new(pool.clone(), number, position))
     }
 
-    /// The host at `position` in slice number `unit`, or else node number `unit`.
-    pub(super) fn new(pool: Arc<Pool>, unit: u32, position: u32) -> Self {
-        let unit_name: Name = format!("{}-{unit}", pool.spec.name).into();
-        let slice = pool.hardware.shape.map(|_| unit_name.clone());
-        // As on GKE, a multi-host slice is a node pool of its own.
-        let (name, node_pool, index) = match pool.hardware.hosts_per_slice() {
-            _ if pool.is_system() => (pool.spec.name.clone(), pool.spec.name.clone(), 0),
-            1 => (unit_name, pool.spec.name.clone(), unit),
-            _ => (format!("{unit_name}-{position}").into(), unit_name, position),
+    pub(super) fn new(pool: Arc<Pool>, number: u32, position: u32) -> Self {
+        let unit: Name = format!("{}-{number}", pool.spec.name).into();
+        let name = match pool.hardware.hosts_per_slice() {
+            _ if pool.is_system() => pool.spec.name.clone(),
+            1 => unit.clone(),
+            _ => format!("{unit}-{position}").into(),
         };
-        Self { name, pool, slice, node_pool, index }
+        Self { name, pool, unit, number, position }
+    }
+
+    /// The host of this name, at whatever size `pool` would have it.
+    pub(super) fn named(pool: Arc<Pool>, name: &str) -> Option<Self> {
+        let numbers = name.strip_prefix(&*pool.spec.name)?.split('-').skip(1);
+        let mut numbers = numbers.map(|number| number.parse().ok());
+        let (number, position) =
+            (numbers.next().unwrap_or(Some(0))?, numbers.next().unwrap_or(Some(0))?);
+        let is_in_slice = position < pool.hardware.hosts_per_slice();
+        Some(Self::new(pool, number, position)).filter(|host| is_in_slice && &*host.name == name)
+    }
+
+    /// The TPU slice that it is part of, or is all of.
+    pub fn slice(&self) -> Option<&Name> {
+        self.pool.hardware.shape.map(|_| &self.unit)
+    }
+
+    pub fn has_siblings(&self) -> bool {
+        self.pool.hardware.hosts_per_slice() > 1
     }
 
     pub fn labels(&self) -> Labels {
-        let spot = self.pool.spec.spot;
-        let site =
-            Site { hostname: &self.name, node_pool: &self.node_pool, index: self.index, spot };
+        // As on GKE, a multi-host slice is a node pool of its own.
+        let (node_pool, index) = match self.has_siblings() {
+            true => (&self.unit, self.position),
+            false => (&self.pool.spec.name, self.number),
+        };
+        let site = Site { hostname: &self.name, node_pool, index, spot: self.pool.spec.spot };
         let mut labels = self.pool.hardware.labels(&site);
         labels.extend(self.pool.spec.labels.clone());
         labels.insert(keys::HOST.into(), self.name.clone());
@@ -80,6 +129,8 @@ impl Host {
             labels: self.labels(),
             taints: self.taints(),
             allocatable: self.pool.hardware.machine.allocatable(),
+            ready: true,
+            plight: Plight::default(),
         }
     }
 

@@ -1,13 +1,15 @@
 //! Pools of machines, the nodes that they amount to, and what fits on those.
 
 mod derive;
+mod fault;
 mod host;
 mod node;
 mod pool;
 
-use std::{path::Path, sync::Arc};
+use std::{collections::BTreeMap, path::Path, sync::Arc};
 
 pub use derive::derive;
+pub use fault::{Departure, Fault, FaultKind, Plight};
 pub use host::Host;
 pub use node::{Node, Obstacle};
 pub use pool::{Pool, PoolSpec};
@@ -15,18 +17,22 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
-    input::{self, Document, InputError},
+    catalogue::keys,
+    input::{self, Document, InputError, unknown},
     manifest::Manifest,
+    units::Name,
 };
 
 /// The `apiVersion` of chipless's own files.
 pub const API_VERSION: &str = "chipless.test/v1";
 
-const MAX_HOSTS: u64 = 200_000;
+pub const MAX_HOSTS: u64 = 200_000;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Fleet {
     pub pools: Vec<Arc<Pool>>,
+    /// The most accelerators of each resource that the pools may have together, if it is listed.
+    pub quota: BTreeMap<Name, u32>,
 }
 
 /// Only to refuse unknown fields; the pools are read one by one, for their places.
@@ -38,6 +44,8 @@ struct Outline {
     kind: Option<String>,
     metadata: Option<Metadata>,
     pools: Vec<PoolSpec>,
+    #[serde(default)]
+    quota: BTreeMap<Name, u32>,
 }
 
 #[derive(Default, Deserialize)]
@@ -54,12 +62,23 @@ impl Fleet {
         if document.get("kind").is_some() {
             expect_kind(document, "Fleet")?;
         }
-        document.parse::<Outline>()?;
-        let mut fleet = Self::default();
+        let mut fleet = Self { quota: document.parse::<Outline>()?.quota, pools: Vec::new() };
         for pool in document.list("pools") {
             fleet.add(Pool::read(pool)?).map_err(|message| pool.error(message))?;
         }
-        Ok(fleet)
+        if let Some(name) =
+            fleet.quota.keys().find(|name| ![keys::TPU, keys::GPU].contains(&&***name))
+        {
+            let message = format!("a quota counts {} or {}, and not {name}", keys::TPU, keys::GPU);
+            return Err(document.near("quota").error(message));
+        }
+        match fleet.exceeded_quota(fleet.pools.iter().map(|pool| (&**pool, pool.count() as usize)))
+        {
+            Some(why) => {
+                Err(document.near("quota").error(format!("the pools begin over the {why}")))
+            }
+            None => Ok(fleet),
+        }
     }
 
     /// From a file that holds one fleet and nothing else.
@@ -85,35 +104,57 @@ impl Fleet {
         if documents.iter().any(is_ours) {
             return Ok((Self::read_file(path, &documents)?, Vec::new()));
         }
-        let mut specs = Vec::new();
-        for document in documents {
-            let manifest = Manifest::new(document)?;
-            specs.extend(manifest.ray_cluster.map(|cluster| (cluster, manifest.document)));
-        }
-        if specs.is_empty() {
+        let manifests = documents.into_iter().map(Manifest::new).collect::<Result<Vec<_>, _>>()?;
+        if manifests.iter().all(|it| it.ray_cluster.is_none() && it.workload.is_none()) {
             return Err(InputError::new(format!(
-                "{} holds neither a Fleet nor a RayCluster",
+                "{} holds neither a Fleet nor a workload that one can be derived from",
                 path.display()
             )));
         }
-        derive(&specs)
+        derive(&manifests)
     }
 
     /// As a `Fleet` document.
     pub fn to_value(&self) -> Value {
         let pools: Vec<_> = self.pools.iter().map(|pool| &pool.spec).collect();
-        json!({"apiVersion": API_VERSION, "kind": "Fleet", "pools": pools})
+        json!({"apiVersion": API_VERSION, "kind": "Fleet", "pools": pools, "quota": self.quota})
     }
 
-    /// The system host, then every host of every pool.
+    /// The system host, then every host that the pools begin with.
     pub fn hosts(&self) -> impl Iterator<Item = Host> {
-        std::iter::once(Arc::new(Pool::system()))
-            .chain(self.pools.iter().cloned())
-            .flat_map(Host::all_of)
+        self.all_pools().flat_map(|pool| {
+            (0..pool.count()).flat_map(move |number| Host::of_unit(pool.clone(), number))
+        })
     }
 
+    /// Also one that its pool has yet to grow to.
     pub fn host(&self, name: &str) -> Option<Host> {
-        self.hosts().find(|host| &*host.name == name)
+        self.all_pools().find_map(|pool| Host::named(pool, name))
+    }
+
+    pub fn pool(&self, name: &str) -> Result<&Arc<Pool>, String> {
+        let names = self.pools.iter().map(|pool| &*pool.spec.name);
+        self.pools
+            .iter()
+            .find(|pool| &*pool.spec.name == name)
+            .ok_or_else(|| unknown("pool", name, names))
+    }
+
+    /// The quota that pools of these sizes would be over, in words.
+    pub fn exceeded_quota<'a>(
+        &self,
+        sizes: impl Iterator<Item = (&'a Pool, usize)> + Clone,
+    ) -> Option<String> {
+        self.quota.iter().find_map(|(name, &limit)| {
+            let chips =
+                |(pool, size): (&Pool, usize)| pool.accelerators().get(name).units() * size as i64;
+            (sizes.clone().map(chips).sum::<i64>() > limit.into())
+                .then(|| format!("quota of {limit} {name}"))
+        })
+    }
+
+    fn all_pools(&self) -> impl Iterator<Item = Arc<Pool>> {
+        std::iter::once(Arc::new(Pool::system())).chain(self.pools.iter().cloned())
     }
 
     /// The hosts of the pools, the system host aside.
@@ -139,7 +180,9 @@ impl Fleet {
                 "the hosts of the pools `{other}` and `{name}` could have the same names: rename one"
             ));
         }
-        if self.size() + pool.hosts() > MAX_HOSTS {
+        let largest =
+            |pool: &Pool| pool.hosts_at(pool.spec.autoscale.map_or(pool.count(), |it| it.max));
+        if self.pools.iter().map(|pool| largest(pool)).sum::<u64>() + largest(&pool) > MAX_HOSTS {
             return Err(format!("this pool takes the fleet past the limit of {MAX_HOSTS} hosts"));
         }
         self.pools.push(pool.into());

@@ -1,6 +1,8 @@
 use std::{cmp::Reverse, fmt};
 
-use super::Host;
+use serde::{Deserialize, Serialize};
+
+use super::{Host, Plight};
 use crate::{
     catalogue::keys,
     manifest::{Needs, Requirement, Taint},
@@ -8,13 +10,15 @@ use crate::{
 };
 
 /// A host as the scheduler sees it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Node {
     pub name: Name,
     pub host: Host,
     pub labels: Labels,
     pub taints: Vec<Taint>,
     pub allocatable: Resources,
+    pub ready: bool,
+    pub plight: Plight,
 }
 
 /// Why a pod cannot go on a node.
@@ -22,6 +26,7 @@ pub struct Node {
 pub enum Obstacle<'a> {
     Label { by: &'static str, wanted: &'a Requirement, has: Option<&'a Name> },
     Taint(&'a Taint),
+    OutOfService,
     TooSmall { resource: &'a Name, asks: Quantity, has: Quantity },
     Full { resource: &'a Name, asks: Quantity, free: Quantity },
 }
@@ -33,6 +38,7 @@ impl Node {
             .or_else(|| {
                 self.taints.iter().find(|taint| !needs.tolerates(taint)).map(Obstacle::Taint)
             })
+            .or_else(|| (!self.is_in_service()).then_some(Obstacle::OutOfService))
             .or_else(|| self.shortfall(needs, used))
     }
 
@@ -44,13 +50,18 @@ impl Node {
         }
     }
 
-    /// Whether it is ready, and offers all that its machine should.
+    pub fn is_in_service(&self) -> bool {
+        self.ready && self.plight.leaving.is_none()
+    }
+
+    /// Whether it is in service, and offers all that its machine should.
     pub fn is_whole(&self) -> bool {
         let offers = |(name, amount): (&Name, Quantity)| {
             &**name == keys::PODS || self.allocatable.get(name) == amount
         };
-        self.host.pool.hardware.machine.allocatable().iter().all(offers)
-            && !self.taints.iter().any(|taint| taint.key.starts_with("node.kubernetes.io/"))
+        self.is_in_service()
+            && self.host.pool.hardware.machine.allocatable().iter().all(offers)
+            && !self.taints.iter().any(Taint::follows_a_condition)
     }
 
     pub(super) fn unmet_label<'a>(&'a self, needs: &'a Needs) -> Option<Obstacle<'a>> {
@@ -92,6 +103,7 @@ impl fmt::Display for Obstacle<'_> {
                 write!(f, "its {by} wants {wanted}, and there is no such label")
             }
             Self::Taint(taint) => write!(f, "it does not tolerate the taint {taint}"),
+            Self::OutOfService => write!(f, "its nodes are not Ready, or are cordoned"),
             Self::TooSmall { resource, asks, has } => {
                 write!(f, "it asks for {asks} {resource}, and a node has {has}")
             }

@@ -6,7 +6,7 @@ use crate::{
     catalogue::{Accelerator, Generation, Hardware, Machine, Shape, Topology, keys::SYSTEM},
     input::{Document, InputError},
     manifest::{Taint, is_dns_label, is_label_key, is_label_value},
-    units::{Labels, Name, counted},
+    units::{Labels, Name, Quantity, Resources, Span, counted},
 };
 
 const MAX_NAME_LENGTH: usize = 40;
@@ -34,6 +34,23 @@ pub struct PoolSpec {
     pub taints: Vec<Taint>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub spot: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub autoscale: Option<Bounds>,
+    /// From an order for machines to their nodes' registering.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub provisioning_delay: Option<Span>,
+    /// From a node's being Ready to its devices' being allocatable.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub device_delay: Option<Span>,
+}
+
+/// In slices for a TPU pool, and in nodes for any other.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Bounds {
+    #[serde(default)]
+    pub min: u32,
+    pub max: u32,
 }
 
 /// A pool whose hardware exists.
@@ -93,7 +110,14 @@ impl Pool {
             }
             _ => return Err(document.error(kind)),
         };
-        Ok(Self { spec, hardware })
+        let pool = Self { spec, hardware };
+        match pool.spec.autoscale {
+            Some(Bounds { min, max }) if !(min..=max).contains(&pool.count()) => Err(fault(
+                "autoscale",
+                &"`min` is at most the pool's size, and `max` at least that",
+            )),
+            _ => Ok(pool),
+        }
     }
 
     /// `count` slices, or nodes, of some hardware.
@@ -127,11 +151,32 @@ impl Pool {
 
     /// Slices in a TPU pool, and nodes in any other.
     pub fn count(&self) -> u32 {
-        self.spec.slices.or(self.spec.nodes).unwrap_or(1)
+        self.spec.slices.or(self.spec.nodes).or(self.spec.autoscale.map(|it| it.min)).unwrap_or(1)
     }
 
     pub fn hosts(&self) -> u64 {
-        u64::from(self.count()) * u64::from(self.hardware.hosts_per_slice())
+        self.hosts_at(self.count())
+    }
+
+    /// The hosts that it would have at some size.
+    pub fn hosts_at(&self, count: u32) -> u64 {
+        u64::from(count) * u64::from(self.hardware.hosts_per_slice())
+    }
+
+    /// The accelerators of one slice or node, which is what quotas count.
+    pub fn accelerators(&self) -> Resources {
+        let machine = self.hardware.machine;
+        let chips = i64::from(machine.accelerators()) * i64::from(self.hardware.hosts_per_slice());
+        machine
+            .accelerator_resource()
+            .map(|name| (name, Quantity::whole(chips)))
+            .into_iter()
+            .collect()
+    }
+
+    /// What its size counts.
+    pub fn noun(&self) -> &'static str {
+        if self.hardware.shape.is_some() { "slice" } else { "node" }
     }
 
     /// Whether its nodes are like those of `other`, whatever the pools' names and sizes.
@@ -144,8 +189,7 @@ impl Pool {
 
 impl fmt::Display for Pool {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let noun = if self.hardware.shape.is_some() { "slice" } else { "node" };
-        write!(f, "{} of {}", counted(self.count(), noun), self.hardware)?;
+        write!(f, "{} of {}", counted(self.count(), self.noun()), self.hardware)?;
         if self.hardware.hosts_per_slice() > 1 {
             write!(f, " ({})", counted(self.hosts(), "host"))?;
         }

@@ -1,6 +1,6 @@
 use std::{collections::BTreeMap, path::Path};
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::{
     catalogue::stable_hex,
@@ -12,6 +12,15 @@ use crate::{
 
 pub const NAMESPACE: &str = "chipless-system";
 
+/// Kubernetes' own, kind's and chipless's.
+pub const SYSTEM_NAMESPACES: [&str; 3] = [NAMESPACE, "kube-system", "local-path-storage"];
+
+/// A webhook's `namespaceSelector` for all the others.
+pub fn system_namespaces_left_out() -> Value {
+    let name = "kubernetes.io/metadata.name";
+    json!({"matchExpressions": [{"key": name, "operator": "NotIn", "values": SYSTEM_NAMESPACES}]})
+}
+
 /// Opts a namespace in to admission.
 pub const ADMISSION_LABEL: (&str, &str) = ("chipless.test/admission", "enabled");
 
@@ -21,8 +30,10 @@ pub struct Installation {
     pub fleet: Fleet,
     pub stack: Stack,
     pub images: Images,
-    /// How chipless made the cluster, in words. Absent if someone else did, and chose the operator.
+    /// How chipless made the cluster, in words. Absent if someone else did.
     pub origin: Option<String>,
+    /// The KubeRay that chipless installed, in words. Absent if that is left to someone else.
+    pub operator: Option<String>,
 }
 
 impl Installation {
@@ -30,7 +41,7 @@ impl Installation {
 
     pub fn new(fleet: Fleet, stack: Stack, swaps: BTreeMap<String, String>) -> Self {
         let images = Images { ray: format!("rayproject/ray:{}", stack.ray), swaps };
-        Self { fleet, stack, images, origin: None }
+        Self { fleet, stack, images, origin: None, operator: None }
     }
 
     pub fn from_config_map(data: &BTreeMap<String, String>) -> Result<Self, InputError> {
@@ -44,6 +55,7 @@ impl Installation {
             stack: document("stack.json")?.parse()?,
             images: document("images.json")?.parse()?,
             origin: data.get("origin").cloned(),
+            operator: data.get("operator").cloned(),
         })
     }
 
@@ -57,6 +69,7 @@ impl Installation {
         let mut data: BTreeMap<_, _> =
             files.into_iter().map(|(name, content)| (name, content.to_string())).collect();
         data.extend(self.origin.clone().map(|origin| ("origin", origin)));
+        data.extend(self.operator.clone().map(|operator| ("operator", operator)));
         // A JSON string is a YAML string, whatever is in it.
         let data: String =
             data.iter().map(|(name, text)| format!("  {name}: {}\n", json!(text))).collect();

@@ -6,7 +6,9 @@ pub mod plugin;
 pub mod webhook;
 
 use anyhow::Context;
-pub use installation::{ADMISSION_LABEL, Installation, NAMESPACE};
+pub use installation::{
+    ADMISSION_LABEL, Installation, NAMESPACE, SYSTEM_NAMESPACES, system_namespaces_left_out,
+};
 use kube::{Client, Config};
 
 use crate::backend::{Attempt, Error, runtime};

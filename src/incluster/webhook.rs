@@ -5,11 +5,14 @@ use std::sync::Arc;
 use anyhow::Context;
 use http_body_util::{BodyExt, Limited};
 use hyper::{Method, Request, StatusCode, body::Incoming};
-use k8s_openapi::{ByteString, api::admissionregistration::v1::MutatingWebhookConfiguration};
+use k8s_openapi::{
+    ByteString,
+    api::{admissionregistration::v1::MutatingWebhookConfiguration, core::v1::Node},
+};
 use kube::{
     Api, Client,
     api::{DynamicObject, ListParams, Patch, PatchParams},
-    core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview},
+    core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview, Operation},
 };
 use serde_json::json;
 use tokio::net::TcpListener;
@@ -20,26 +23,28 @@ use tokio_rustls::{
 
 use super::http::{self, Reply};
 use crate::{
-    backend::kubernetes::objects,
+    backend::kubernetes::{Scope, objects},
     catalogue::keys,
     fake::{
         Slot,
         admission::{Draft, Images, Replica},
     },
     manifest::kuberay,
+    units::Span,
 };
 
 const MAX_REVIEW_BYTES: usize = 8 << 20;
 
 struct Webhook {
     client: Client,
-    images: Images,
+    /// Absent where no container runs.
+    images: Option<Images>,
 }
 
 /// `hostname` is how the API server will address `listener`.
 pub async fn serve(
     client: Client,
-    images: Images,
+    images: Option<Images>,
     listener: TcpListener,
     hostname: &str,
 ) -> anyhow::Result<()> {
@@ -103,23 +108,38 @@ impl Webhook {
         &self,
         request: &AdmissionRequest<DynamicObject>,
     ) -> anyhow::Result<json_patch::Patch> {
+        anyhow::ensure!(
+            request.operation != Operation::Connect,
+            "hollow nodes run no containers, so there is nothing to connect to: use `--backend kind`"
+        );
         let pod =
             serde_json::to_value(request.object.as_ref().context("the request holds no pod")?)?;
-        let draft = Draft::new(pod.clone())?;
+        let mut draft = Draft::new(pod.clone())?;
+        draft.check().map_err(anyhow::Error::msg)?;
         let replica = match draft.is_ray() && draft.spec.requests().has(keys::TPU) {
             true => {
                 Some(self.replica(&draft, request.namespace.as_deref().unwrap_or_default()).await?)
             }
             false => None,
         };
-        Ok(json_patch::diff(&pod, &draft.admit(&self.images, replica.as_ref())))
+        if let Some(images) = &self.images {
+            draft.swap_images(images);
+            self.slowness().await?.into_iter().for_each(|by| draft.delay(by.0, &images.ray));
+        }
+        Ok(json_patch::diff(&pod, &draft.admit(replica.as_ref())))
+    }
+
+    async fn slowness(&self) -> anyhow::Result<Option<Span>> {
+        let system = ListParams::default().labels(&format!("{}={}", keys::HOST, keys::SYSTEM));
+        let nodes = Api::<Node>::all(self.client.clone()).list_metadata(&system).await?;
+        Ok(nodes.iter().find_map(|node| objects::plight(node).slow_start()))
     }
 
     /// Both reads go to the API server, since a cache that lags gives two pods one worker id.
     async fn replica(&self, draft: &Draft, namespace: &str) -> anyhow::Result<Replica> {
         let label = |key| draft.labels.get(key).cloned().unwrap_or_default();
         let (cluster, group) = (label(kuberay::CLUSTER), label(kuberay::GROUP));
-        let owner = objects::ray_clusters(&self.client, namespace).get_opt(&cluster).await?;
+        let owner = objects::ray_clusters(&self.client, Some(namespace)).get_opt(&cluster).await?;
         let owner = owner.as_ref().map(objects::ray_cluster).transpose()?;
         let hosts =
             owner.as_ref().and_then(|owner| owner.group(&group)).map_or(1, |group| group.hosts);
@@ -130,8 +150,10 @@ impl Webhook {
                 let siblings = objects::pods(&self.client, Some(namespace))
                     .list(&ListParams::default().labels(&selector))
                     .await?;
-                let siblings: Vec<_> =
-                    siblings.iter().filter_map(|pod| objects::pod(pod, namespace)).collect();
+                let siblings: Vec<_> = siblings
+                    .iter()
+                    .filter_map(|pod| objects::pod(pod, &Scope::only(namespace)))
+                    .collect();
                 Slot::among(&siblings, hosts)
             }
         };

@@ -103,15 +103,29 @@ impl Document {
 
     /// As JSON. A field that is null is left out, as the API server would leave it.
     pub fn value(&self) -> Value {
+        self.json(false)
+    }
+
+    /// For a merge patch, in which null takes a field away.
+    pub fn value_with_nulls(&self) -> Value {
+        self.json(true)
+    }
+
+    fn json(&self, keeps_nulls: bool) -> Value {
         match &*self.content {
             Content::Scalar(value) => value.clone(),
-            Content::List(items) => items.iter().map(Self::value).collect(),
+            Content::List(items) => items.iter().map(|item| item.json(keeps_nulls)).collect(),
             Content::Map(entries) => entries
                 .iter()
-                .filter(|(_, child)| !child.is_null())
-                .map(|(key, child)| (key.clone(), child.value()))
+                .filter(|(_, child)| keeps_nulls || !child.is_null())
+                .map(|(key, child)| (key.clone(), child.json(keeps_nulls)))
                 .collect(),
         }
+    }
+
+    /// What is at a dotted path, if anything is.
+    pub fn optional<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>, InputError> {
+        self.get(path).map(Self::parse).transpose()
     }
 
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, InputError> {
@@ -141,6 +155,8 @@ fn reworded(message: &str) -> String {
     }
     match message.rsplit_once(", expected ") {
         Some((found, "u32")) => format!("{found}, expected a whole number, 0 or more"),
+        Some((found, "u8")) => format!("{found}, expected a whole number from 0 to 255"),
+        Some((found, "a nonzero u32")) => format!("{found}, expected a whole number, 1 or more"),
         Some((found, "i32" | "i64")) => format!("{found}, expected a whole number"),
         Some((found, expected)) if expected.starts_with("struct ") => {
             format!("{found}, expected a map")

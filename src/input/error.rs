@@ -48,6 +48,10 @@ impl InputError {
         Self { message: message.to_string(), place: None }
     }
 
+    pub(crate) fn message(&self) -> &str {
+        &self.message
+    }
+
     /// Blames `place`, unless a more exact one is known.
     pub(crate) fn or_at(mut self, place: &Place) -> Self {
         self.place.get_or_insert_with(|| place.clone());
@@ -81,4 +85,18 @@ pub fn closest<'a>(word: &str, options: impl IntoIterator<Item = &'a str>) -> Op
     };
     let scored = options.into_iter().map(|option| (likeness(option), option));
     scored.filter(|(score, _)| *score >= 0.6).max_by(|a, b| a.0.total_cmp(&b.0)).map(|best| best.1)
+}
+
+/// Says that `word` is none of the `options`, and which it may be meant as.
+pub fn unknown<'a>(
+    what: &str,
+    word: &str,
+    options: impl IntoIterator<Item = &'a str> + Clone,
+) -> String {
+    let all = itertools::join(options.clone(), ", ");
+    match closest(word, options) {
+        Some(meant) => format!("unknown {what} `{word}`: did you mean `{meant}`?"),
+        None if all.is_empty() => format!("unknown {what} `{word}`: there is none"),
+        None => format!("unknown {what} `{word}`: expected one of {all}"),
+    }
 }

@@ -15,7 +15,17 @@ const MAX_MEBIBYTES: u64 = 16;
 
 /// The documents of a YAML or JSON file. Empty ones are dropped, and a `List` is opened.
 pub fn read(path: &Path) -> Result<Vec<Document>, InputError> {
-    parse(path, read_text(path).map_err(|error| unreadable(path, &error))?)
+    parse(path, read_text(path)?)
+}
+
+pub fn read_text(path: &Path) -> Result<String, InputError> {
+    decode(path).map_err(|error| unreadable(path, &error))
+}
+
+/// A value from elsewhere than a file, to be read as a file's would be. `origin` stands for its path.
+pub fn from_value(origin: &str, value: &serde_json::Value) -> Result<Document, InputError> {
+    let path = Path::new(origin);
+    only(path, &parse(path, format!("{value:#}"))?).cloned()
 }
 
 /// Like [`read`], for text that is already in memory.
@@ -72,7 +82,7 @@ fn unreadable(path: &Path, error: &io::Error) -> InputError {
     InputError::new(format!("cannot read {}: {error}", path.display()))
 }
 
-fn read_text(path: &Path) -> io::Result<String> {
+fn decode(path: &Path) -> io::Result<String> {
     let mut bytes = Vec::new();
     File::open(path)?.take((MAX_MEBIBYTES << 20) + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > MAX_MEBIBYTES << 20 {

@@ -5,5 +5,5 @@ mod error;
 mod file;
 
 pub use document::Document;
-pub use error::{InputError, Place, closest};
-pub use file::{only, parse, read, yaml_files};
+pub use error::{InputError, Place, closest, unknown};
+pub use file::{from_value, only, parse, read, read_text, yaml_files};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::{Findings, Invariant, findings::Breach};
 use crate::{
-    observation::{ActorState, Author, Change, Pod, Role, World},
+    observation::{Author, Change, ClaimState, Pod, Role, World},
     units::{Name, some_of},
 };
 
@@ -22,14 +22,17 @@ pub struct Churn {
 impl Churn {
     pub fn observe(&mut self, before: &World, change: &Change, findings: &mut Findings) {
         match change {
-            Change::Cluster(_, Author::Step) | Change::Node(_) | Change::NodeGone(_) => {
-                self.forget()
-            }
+            _ if before.faults().any(|(fault, _)| !fault.kind.is_of_the_cluster()) => self.forget(),
+            Change::Cluster(_, Author::Step)
+            | Change::ClusterGone(_)
+            | Change::Floor { .. }
+            | Change::Node(_)
+            | Change::NodeGone(_) => self.forget(),
             // An actor that restarts is the same demand as before.
-            Change::Actor(actor) => {
+            Change::Claim(claim) => {
                 let was_wanted =
-                    before.actor(&actor.name).is_some_and(|old| old.state != ActorState::Dead);
-                if was_wanted == (actor.state == ActorState::Dead) {
+                    before.claim(&claim.name).is_some_and(|old| old.state != ClaimState::Dead);
+                if was_wanted == (claim.state == ClaimState::Dead) {
                     self.forget();
                 }
             }
@@ -47,7 +50,7 @@ impl Churn {
         }
     }
 
-    fn forget(&mut self) {
+    pub fn forget(&mut self) {
         self.forebears.clear();
         self.vacancies.clear();
     }
@@ -81,6 +84,6 @@ fn group_of(pod: &Pod) -> Option<String> {
     match &pod.role {
         Role::Head { cluster } => Some(format!("the head of {cluster}")),
         Role::Worker(worker) => Some(worker.group.to_string()),
-        Role::Other | Role::Foreign => None,
+        _ => None,
     }
 }

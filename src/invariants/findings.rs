@@ -37,7 +37,7 @@ impl Findings {
     /// Notes that `invariant` applied, and returns whether it held.
     pub(super) fn judge(&mut self, invariant: Invariant, breach: Option<Breach>) -> bool {
         let held = breach.is_none();
-        self.judged.insert(invariant);
+        self.judged.insert(invariant.clone());
         self.violations.extend(breach.map(|breach| breach.of(invariant, self.now)));
         held
     }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use super::{Findings, Invariant, findings::Breach};
 use crate::{
     manifest::{Group, GroupId, RayCluster},
-    observation::{ActorState, Author, Change, Observation, World},
+    observation::{Author, Change, ClaimState, Observation, World},
     units::{Name, Time, counted},
 };
 
@@ -49,18 +49,20 @@ impl Growth {
         match change {
             Change::Pod(pod) => _ = self.created.entry(pod.name.clone()).or_insert(at),
             Change::PodGone(name) => _ = self.created.remove(name),
-            Change::Actor(actor) if actor.state == ActorState::Pending => {
-                self.raises
-                    .iter_mut()
-                    .filter(|raise| raise.id.cluster == actor.cluster)
-                    .for_each(|raise| raise.requests += 1);
+            Change::Claim(claim) if claim.state == ClaimState::Pending => {
+                self.note_late_requests(&claim.cluster, 1)
             }
-            Change::Actor(actor)
+            Change::Floor { cluster, bundles } => {
+                self.note_late_requests(cluster, bundles.len());
+                let withdrawn = std::iter::repeat_n(at, before.short_of_floor(cluster, &[]));
+                self.withdrawn.entry(cluster.clone()).or_default().extend(withdrawn);
+            }
+            Change::Claim(claim)
                 if before
-                    .actor(&actor.name)
-                    .is_some_and(|old| old.state == ActorState::Pending) =>
+                    .claim(&claim.name)
+                    .is_some_and(|old| old.state == ClaimState::Pending) =>
             {
-                self.withdrawn.entry(actor.cluster.clone()).or_default().push(at);
+                self.withdrawn.entry(claim.cluster.clone()).or_default().push(at);
             }
             Change::Cluster(cluster, Author::Step) => {
                 _ = self.last_edit.insert(cluster.name.clone(), at)
@@ -80,6 +82,11 @@ impl Growth {
                 raise.excess().map(|breach| breach.of(Invariant::NoOverprovision, raise.at)),
             );
         }
+    }
+
+    fn note_late_requests(&mut self, cluster: &Name, count: usize) {
+        let raises = self.raises.iter_mut().filter(|raise| raise.id.cluster == *cluster);
+        raises.for_each(|raise| raise.requests += count);
     }
 
     fn note_raise(&mut self, before: &World, cluster: &RayCluster, group: &Group, at: Time) {
@@ -104,7 +111,9 @@ impl Growth {
 
         let withdrawn = self.withdrawn.entry(cluster.name.clone()).or_default();
         withdrawn.retain(|&then| then + cluster.round_interval() + self.lag >= at);
-        let requests = before.pending_actors(&cluster.name).len() + withdrawn.len();
+        let requests = before.pending_claims(&cluster.name).len()
+            + before.short_of_floor(&cluster.name, &[])
+            + withdrawn.len();
         self.raises.push(Raise { at, id, group: group.clone(), had, on_their_way, requests });
     }
 }

@@ -1,9 +1,9 @@
-//! How long each host has had no actor.
+//! How long each host has held no claim.
 
 use std::{collections::BTreeMap, time::Duration};
 
 use crate::{
-    observation::{ActorState, Change, Observation, Phase, World},
+    observation::{Change, ClaimState, Observation, Phase, World},
     units::{Name, Time},
 };
 
@@ -14,37 +14,42 @@ pub struct Idleness(BTreeMap<Name, Since>);
 
 #[derive(Clone, Copy)]
 struct Since {
-    earliest: Time,
+    earliest: Option<Time>,
     latest: Time,
 }
 
 impl Idleness {
     pub fn observe(&mut self, before: &World, &Observation { at, ref change }: &Observation) {
-        let just_now = Since { earliest: at, latest: at };
+        let just_now = Since { earliest: Some(at), latest: at };
         match change {
-            Change::Pod(pod) if pod.phase == Phase::Running => {
+            Change::Pod(pod)
+                if pod.phase == Phase::Running
+                    && before.pod(&pod.name).is_none_or(|old| old.phase != Phase::Running) =>
+            {
                 _ = self.0.entry(pod.name.clone()).or_insert(just_now)
             }
             Change::PodGone(pod) => _ = self.0.remove(pod),
-            Change::RayNode(node)
-                if before.ray_node(&node.pod).is_none() && before.pod(&node.pod).is_some() =>
-            {
-                self.0.entry(node.pod.clone()).or_insert(just_now).latest = at;
+            Change::RayNode(node) if !before.runs_ray(&node.pod) => {
+                let Some(pod) = before.pod(&node.pod) else { return };
+                // One that is running and unknown has been so since before the watch began.
+                let earliest = (pod.phase != Phase::Running).then_some(at);
+                self.0.entry(node.pod.clone()).or_insert(Since { earliest, latest: at }).latest =
+                    at;
             }
-            Change::Actor(actor) => {
-                if let Some(ActorState::Alive(pod)) =
-                    before.actor(&actor.name).map(|old| &old.state)
-                    && let Some(since) = self.0.get_mut(pod)
+            Change::Claim(claim) => {
+                if let Some(ClaimState::Alive(pod)) =
+                    before.claim(&claim.name).map(|old| &old.state)
+                    && before.pod(pod).is_some()
                 {
-                    *since = just_now;
+                    self.0.insert(pod.clone(), just_now);
                 }
             }
             _ => {}
         }
     }
 
-    pub fn at_most(&self, pod: &str, now: Time) -> Duration {
-        self.0.get(pod).map_or(Duration::ZERO, |since| now.saturating_sub(since.earliest))
+    pub fn at_most(&self, pod: &str, now: Time) -> Option<Duration> {
+        Some(now.saturating_sub(self.0.get(pod)?.earliest?))
     }
 
     pub fn at_least(&self, pod: &str, now: Time) -> Duration {

@@ -2,12 +2,15 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::units::Name;
+
 /// In the order of blame: an event that breaks several is blamed on the first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Invariant {
     DevicesExclusive,
     OneReplicaOneSlice,
+    BusyNodesKept,
     BusyHostsKept,
     NoEarlyScaleDown,
     NoOverprovision,
@@ -17,12 +20,16 @@ pub enum Invariant {
     DemandServed,
     IdleReleased,
     StatusMatches,
+    /// One that a scenario defines.
+    #[serde(untagged)]
+    Own(Name),
 }
 
 impl Invariant {
-    pub const ALL: [Self; 11] = [
+    pub const BUILT_IN: [Self; 12] = [
         Self::DevicesExclusive,
         Self::OneReplicaOneSlice,
+        Self::BusyNodesKept,
         Self::BusyHostsKept,
         Self::NoEarlyScaleDown,
         Self::NoOverprovision,
@@ -33,6 +40,10 @@ impl Invariant {
         Self::IdleReleased,
         Self::StatusMatches,
     ];
+
+    pub fn built_in(name: &str) -> Option<Self> {
+        Self::BUILT_IN.into_iter().find(|invariant| invariant.to_string() == name)
+    }
 }
 
 impl fmt::Display for Invariant {

@@ -1,9 +1,11 @@
 //! `devices-exclusive` and `one-replica-one-slice`.
 
+use std::sync::Arc;
+
 use super::{Findings, Invariant, findings::Breach};
 use crate::{
     catalogue::keys,
-    observation::{Change, Pod, Worker, World},
+    observation::{Change, Pod, Team, World},
     units::{Name, Quantity},
 };
 
@@ -20,16 +22,15 @@ pub fn observe(before: &World, change: &Change, findings: &mut Findings) {
                 findings.judge(Invariant::DevicesExclusive, Some(breach));
                 return;
             }
-            let Some(worker) = pod.worker() else { return };
-            let Some((_, group)) =
-                before.group(&worker.group).filter(|(_, group)| group.spans_a_slice())
-            else {
+            let Some((team, hosts)) = pod.team().zip(hosts_of_its_slice(before, pod)) else {
                 return;
             };
-            let misnumbered =
-                old.is_none().then(|| misnumbered(before, pod, worker, group.hosts)).flatten();
-            let breach = misnumbered
-                .or_else(|| is_newly_bound.then(|| misplaced(before, pod, worker)).flatten());
+            // A Job's slice is known only once its pod is bound.
+            let is_new = if team.group.is_some() { old.is_none() } else { is_newly_bound };
+            let breach = is_new
+                .then(|| misnumbered(before, pod, &team, hosts))
+                .flatten()
+                .or_else(|| is_newly_bound.then(|| misplaced(before, pod, &team)).flatten());
             if is_newly_bound || breach.is_some() {
                 findings.judge(Invariant::OneReplicaOneSlice, breach);
             }
@@ -77,55 +78,60 @@ fn overdrawn(world: &World, pod: &Pod) -> Option<Breach> {
     )
 }
 
-fn misnumbered(world: &World, pod: &Pod, worker: &Worker, hosts: u32) -> Option<Breach> {
-    let has_same_id =
-        |other: &Pod| other.worker().is_some_and(|other| other.worker_id == worker.worker_id);
-    let seen = match worker.worker_id {
-        None => format!("{} has none", pod.name),
+/// For a pod that is one of several hosts of a TPU slice.
+fn hosts_of_its_slice(world: &World, pod: &Pod) -> Option<u32> {
+    let hosts = match pod.worker() {
+        Some(worker) => world.group(&worker.group)?.1.hosts,
+        None => world.node_of(pod)?.host.pool.hardware.hosts_per_slice(),
+    };
+    (hosts > 1 && pod.needs.wants_tpus()).then_some(hosts)
+}
+
+fn misnumbered(world: &World, pod: &Pod, team: &Team, hosts: u32) -> Option<Breach> {
+    let seen = match pod.rank() {
+        // A Job need not be Indexed.
+        None => team.group.as_ref().map(|_| format!("{} has none", pod.name))?,
         Some(id) if id >= hosts => format!("{} has the id {id}", pod.name),
         Some(id) => {
-            let twin =
-                world.replica_of(worker).find(|other| other.is_live() && has_same_id(other))?;
-            format!("{} and {} both have the id {id}", twin.name, pod.name)
+            let is_twin = |other: &&Arc<Pod>| {
+                other.name != pod.name && other.is_live() && other.rank() == Some(id)
+            };
+            format!(
+                "{} and {} both have the id {id}",
+                world.team(team).find(is_twin)?.name,
+                pod.name
+            )
         }
     };
-    let expected = format!(
-        "the hosts of replica {} to have distinct worker ids from 0 to {}",
-        worker.replica,
-        hosts - 1
-    );
-    Some(Breach { objects: vec![worker.replica.clone(), pod.name.clone()], expected, seen })
+    let expected =
+        format!("the hosts of {team} to have distinct worker ids from 0 to {}", hosts - 1);
+    Some(Breach { objects: vec![team.name.clone(), pod.name.clone()], expected, seen })
 }
 
 /// Every earlier binding was judged too, so one sibling and one neighbour speak for the rest.
-fn misplaced(world: &World, pod: &Pod, worker: &Worker) -> Option<Breach> {
+fn misplaced(world: &World, pod: &Pod, team: &Team) -> Option<Breach> {
     let slice = world.slice_of(pod)?;
-    let is_sibling = |other: &Pod| {
-        other
-            .worker()
-            .is_some_and(|other| (&other.group, &other.replica) == (&worker.group, &worker.replica))
-    };
     let sibling = world
-        .replica_of(worker)
+        .team(team)
         .filter(|other| other.is_live())
         .find_map(|other| Some((other, world.slice_of(other)?)));
-    let mut on_slice = world.nodes_of_slice(slice).flat_map(|node| world.pods_on(&node.name));
-    let neighbour = on_slice
-        .find(|other| other.is_live() && other.needs.wants_tpus() && other.worker().is_some());
+    let mut on_slice = world.nodes_of_unit(slice).flat_map(|node| world.pods_on(&node.name));
+    let neighbour = on_slice.find_map(|other| {
+        Some((other, other.team().filter(|_| other.is_live() && other.needs.wants_tpus())?))
+    });
     let (other, seen) = match (sibling, neighbour) {
         (Some((other, elsewhere)), _) if elsewhere != slice => (
             other,
             format!("{} is on slice {slice}, and {} on slice {elsewhere}", pod.name, other.name),
         ),
-        (_, Some(other)) if !is_sibling(other) => (
-            other,
-            format!("{} shares slice {slice} with {}, of another replica", pod.name, other.name),
-        ),
+        (_, Some((other, theirs))) if theirs != *team => {
+            (other, format!("{} shares slice {slice} with {}, of {theirs}", pod.name, other.name))
+        }
         _ => return None,
     };
     Some(Breach {
-        objects: vec![worker.replica.clone(), pod.name.clone(), other.name.clone()],
-        expected: format!("replica {} to have one slice to itself", worker.replica),
+        objects: vec![team.name.clone(), pod.name.clone(), other.name.clone()],
+        expected: format!("{team} to have one slice to itself"),
         seen,
     })
 }

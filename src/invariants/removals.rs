@@ -8,23 +8,23 @@ use std::{
 use super::{Findings, Invariant, Violation, findings::Breach, idleness::Idleness};
 use crate::{
     manifest::{Group, GroupId},
-    observation::{Author, Change, Observation, Phase, Pod, RayNodeState, Worker, World},
+    observation::{Author, Change, Observation, Pod, RayNodeState, Team, Worker, World},
     units::{Name, Span, Time, some_of},
 };
 
 /// How long after one host its siblings may still go, and shift the blame.
 const SIBLINGS_FOLLOW_WITHIN: Duration = Duration::from_secs(30);
 
-type ReplicaId = (GroupId, Name);
-
 pub struct Removals {
     lag: Duration,
     /// Pods that still exist, but whose removal has begun.
     leaving: BTreeMap<GroupId, BTreeSet<Name>>,
-    episodes: BTreeMap<ReplicaId, Episode>,
+    episodes: BTreeMap<Team, Episode>,
     /// Early scale-downs, held back in case the same event turns out to take a busy host.
-    suspects: Vec<(ReplicaId, Violation)>,
+    suspects: Vec<(Team, Violation)>,
     released: BTreeSet<GroupId>,
+    /// Pods that a step deletes.
+    excused: BTreeSet<Name>,
     /// The pods that were there when a step edited a cluster that recreates its pods, and when.
     outdated: BTreeMap<Name, Time>,
 }
@@ -39,6 +39,7 @@ struct Episode {
 
 #[derive(Clone, Copy, PartialEq)]
 enum Cause {
+    /// Or a fault.
     Step,
     OverMaximum,
     Unhealthy,
@@ -61,8 +62,13 @@ impl Removals {
             episodes: BTreeMap::new(),
             suspects: Vec::new(),
             released: BTreeSet::new(),
+            excused: BTreeSet::new(),
             outdated: BTreeMap::new(),
         }
+    }
+
+    pub fn excuse(&mut self, pods: &[Name]) {
+        self.excused.extend(pods.iter().cloned());
     }
 
     /// Whether any host of the group has been removed for idleness.
@@ -81,7 +87,7 @@ impl Removals {
         let (name, sign) = match &observation.change {
             Change::Pod(pod) if before.pod(&pod.name).is_none() => {
                 // A replica that gets a new host starts afresh.
-                pod.worker().map(|worker| self.episodes.remove(&replica_id(worker)));
+                pod.worker().map(|worker| self.episodes.remove(&worker.team()));
                 return;
             }
             Change::Cluster(cluster, Author::Step) if cluster.recreates_pods => {
@@ -90,7 +96,7 @@ impl Removals {
                 return;
             }
             Change::Pod(pod) if pod.terminating => (&pod.name, Sign::PodDeleted),
-            Change::Pod(pod) if pod.phase == Phase::Ended => (&pod.name, Sign::Died),
+            Change::Pod(pod) if pod.has_ended() => (&pod.name, Sign::Died),
             Change::PodGone(name) => (name, Sign::PodDeleted),
             Change::RayNode(node) if node.state == RayNodeState::Stopped => {
                 (&node.pod, Sign::RayStopped)
@@ -102,7 +108,7 @@ impl Removals {
                     before.pod(&node.pod).filter(|pod| pod.is_live()).and_then(|pod| pod.worker())
                     && self.leaving.entry(worker.group.clone()).or_default().remove(&node.pod)
                 {
-                    self.episodes.remove(&replica_id(worker));
+                    self.episodes.remove(&worker.team());
                 }
                 return;
             }
@@ -118,7 +124,7 @@ impl Removals {
             self.leaving.entry(worker.group.clone()).or_default().insert(name.clone());
             let episode =
                 Episode { cause, began: observation.at, first_host: name.clone(), blamed_on: None };
-            self.episodes.entry(replica_id(worker)).or_insert(episode);
+            self.episodes.entry(worker.team()).or_insert(episode);
             if let (Cause::Idleness, Some((_, group))) = (cause, before.group(&worker.group)) {
                 self.released.insert(worker.group.clone());
                 self.judge_idle_removal(before, pod, worker, group, idleness, findings);
@@ -126,8 +132,8 @@ impl Removals {
         }
         if matches!(observation.change, Change::PodGone(_)) {
             self.leaving.entry(worker.group.clone()).or_default().remove(name);
-            if before.replica_of(worker).len() == 1 {
-                self.episodes.remove(&replica_id(worker));
+            if before.team(&worker.team()).len() == 1 {
+                self.episodes.remove(&worker.team());
             }
         }
     }
@@ -144,15 +150,18 @@ impl Removals {
         let staying = world.pods_in(&worker.group).len()
             - self.leaving.get(&worker.group).map_or(0, BTreeSet::len);
         let is_incomplete = || {
-            let joined =
-                world.replica_of(worker).filter(|pod| world.ray_node(&pod.name).is_some()).count();
+            let joined = world
+                .team(&worker.team())
+                .filter(|pod| world.ray_node(&pod.name).is_some())
+                .count();
             joined < if worker.replica_index.is_some() { group.hosts as usize } else { 1 }
         };
         let is_recent = |then: Time| now <= then + SIBLINGS_FOLLOW_WITHIN;
         // A host that Ray stops long after its sibling went is picked for a reason of its own.
-        let episode = self.episodes.get(&replica_id(worker));
+        let episode = self.episodes.get(&worker.team());
         match episode.filter(|episode| sign == Sign::PodDeleted || is_recent(episode.began)) {
-            _ if cluster.suspended => Cause::Step,
+            _ if cluster.suspended || self.excused.contains(&pod.name) => Cause::Step,
+            _ if world.node_of(pod).is_some_and(|node| !node.is_in_service()) => Cause::Step,
             Some(episode) => episode.cause,
             None if sign == Sign::Died => Cause::Unhealthy,
             None if cluster.autoscaling.is_none() => Cause::Step,
@@ -175,24 +184,24 @@ impl Removals {
         findings: &mut Findings,
     ) {
         findings.judged.extend([Invariant::BusyHostsKept, Invariant::NoEarlyScaleDown]);
-        let id = replica_id(worker);
+        let id = worker.team();
         let Some(episode) = self.episodes.get_mut(&id) else { return };
         let how = match &episode.first_host {
             first if *first == pod.name => "was removed as idle".into(),
             first => format!("was removed along with the idle {first}"),
         };
-        let actors = world.actors_on(&pod.name).map(|actor| actor.name.clone()).collect::<Vec<_>>();
-        let idle = idleness.at_most(&pod.name, findings.now);
-        let objects = std::iter::once(pod.name.clone()).chain(actors.iter().cloned()).collect();
+        let claims = world.claims_on(&pod.name).map(|claim| claim.name.clone()).collect::<Vec<_>>();
+        let objects = std::iter::once(pod.name.clone()).chain(claims.iter().cloned()).collect();
 
-        if !actors.is_empty() && episode.blamed_on != Some(Invariant::BusyHostsKept) {
+        if !claims.is_empty() && episode.blamed_on != Some(Invariant::BusyHostsKept) {
             episode.blamed_on = Some(Invariant::BusyHostsKept);
             self.suspects.retain(|(suspect, _)| *suspect != id);
             let expected = "no host with a live actor to be removed for idleness".into();
-            let seen = format!("{}, which runs {}, {how}", pod.name, some_of(&actors));
+            let seen = format!("{}, which runs {}, {how}", pod.name, some_of(&claims));
             findings.judge(Invariant::BusyHostsKept, Some(Breach { objects, expected, seen }));
         } else if episode.blamed_on.is_none()
             && world.ray_node(&pod.name).is_some()
+            && let Some(idle) = idleness.at_most(&pod.name, findings.now)
             && idle + self.lag < group.idle_timeout
         {
             episode.blamed_on = Some(Invariant::NoEarlyScaleDown);
@@ -207,6 +216,22 @@ impl Removals {
     }
 }
 
-fn replica_id(worker: &Worker) -> ReplicaId {
-    (worker.group.clone(), worker.replica.clone())
+/// A pod whose deletion begins with `change`, and that neither Ray nor a failure accounts for.
+pub fn deleted_by_others<'a>(before: &'a World, change: &Change) -> Option<&'a Name> {
+    let pod = match change {
+        Change::Pod(pod) if pod.terminating => before.pod(&pod.name)?,
+        Change::PodGone(name) => before.pod(name)?,
+        _ => return None,
+    };
+    let is_accounted_for = |worker: &Worker| {
+        let named =
+            before.group(&worker.group).map_or(&[][..], |(_, group)| &group.workers_to_delete);
+        before.team(&worker.team()).any(|host| {
+            let has_left_ray =
+                before.ray_node(&host.name).is_some() && !before.runs_ray(&host.name);
+            !host.is_live() || has_left_ray || named.contains(&host.name)
+        })
+    };
+    (pod.is_live() && pod.cluster().is_some() && !pod.worker().is_some_and(is_accounted_for))
+        .then_some(&pod.name)
 }

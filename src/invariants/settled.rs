@@ -10,7 +10,7 @@ use super::{
 use crate::{
     fake::{Slot, lowest_free, raylet},
     manifest::{Group, GroupId, RayCluster},
-    observation::{Actor, Phase, Pod, WorkerCounts, World},
+    observation::{Demand, Phase, Pod, WorkerCounts, World},
     units::{Name, Span, Time, counted, some_of},
 };
 
@@ -27,14 +27,15 @@ pub struct Past<'a> {
 /// Whether an invariant applied, and if so how it is broken.
 type Verdict = Option<Option<Breach>>;
 
-pub fn judge(world: &World, past: &Past<'_>, now: Time) -> Findings {
-    let mut findings = Findings { now, ..Findings::default() };
+pub fn judge(world: &World, past: &Past<'_>, findings: &mut Findings) {
+    let now = findings.now;
     let mut passes = |invariant, verdict: Verdict| {
         verdict.is_none_or(|breach| findings.judge(invariant, breach))
     };
     for cluster in world.clusters() {
         let has_demand = cluster.autoscaling.is_some()
-            && world.actors().any(|actor| actor.cluster == cluster.name);
+            && (world.claims().any(|claim| claim.cluster == cluster.name)
+                || !world.floor(&cluster.name).is_empty());
         let mut is_served =
             passes(Invariant::DemandServed, has_demand.then(|| unplaced_demand(world, cluster)));
         for group in &cluster.groups {
@@ -53,7 +54,24 @@ pub fn judge(world: &World, past: &Past<'_>, now: Time) -> Findings {
         }
         passes(Invariant::StatusMatches, Some(stale_status(world, cluster)));
     }
-    findings
+    for (job, pods) in world.teams_in(None) {
+        passes(Invariant::WholeReplicas, broken_job(world, job, &pods));
+    }
+}
+
+/// A Job that holds part of a slice, and waits for the rest though the fleet has room for it whole.
+fn broken_job(world: &World, job: &Name, pods: &[&Arc<Pod>]) -> Verdict {
+    let live =
+        pods.iter().copied().filter(|pod| pod.is_live() && pod.needs.wants_tpus()).collect_vec();
+    live.iter().find(|pod| world.node_of(pod).is_some_and(|node| node.host.has_siblings()))?;
+    let waiting = live.iter().filter(|pod| pod.node.is_none()).map(|pod| &pod.name).collect_vec();
+    let is_broken = !waiting.is_empty()
+        && world.room_for_team(&live[0].needs, live.len() as u32, &live).is_some();
+    Some(is_broken.then(|| Breach {
+        objects: std::iter::once(job).chain(waiting.iter().copied()).cloned().collect(),
+        expected: format!("Job {job} to have all of its {}", counted(live.len(), "host")),
+        seen: format!("no node for {}", some_of(waiting)),
+    }))
 }
 
 struct GroupView<'a> {
@@ -87,7 +105,7 @@ impl GroupView<'_> {
     fn broken_replica(&self) -> Verdict {
         let world = self.world;
         let mut applied = false;
-        for (replica, pods) in world.replicas_in(&self.id) {
+        for (replica, pods) in world.teams_in(Some(&self.id)) {
             let is_indexed = pods
                 .iter()
                 .any(|pod| pod.worker().is_some_and(|worker| worker.replica_index.is_some()));
@@ -122,8 +140,8 @@ impl GroupView<'_> {
     fn unserved_demand(&self) -> Option<Breach> {
         let (world, group) = (self.world, self.group);
         let pods = world.pods_in(&self.id).len().max(self.cluster.desired_pods(group));
-        let kinds = world.pending_kinds(&self.cluster.name);
-        if kinds.is_empty()
+        let demands = world.demands(&self.cluster.name);
+        if demands.is_empty()
             || self.cluster.suspended
             || pods + group.hosts as usize > group.pods_for(group.max)
         {
@@ -131,17 +149,20 @@ impl GroupView<'_> {
         }
         let node = world.room_for_replica(group, &[])?;
         let taken = world.pods_in(&self.id).filter_map(|pod| pod.worker()?.replica_index);
-        // Host 0 advertises all that the others do.
-        let slot = Slot { replica: lowest_free(taken), host: 0 };
-        let offer = raylet::resources(&group.template, &node.host, &group.name, slot);
-        let actor = kinds.into_iter().find(|actor| actor.resources.fits_in(&offer))?;
+        let replica = lowest_free(taken);
+        let offer = |host| {
+            raylet::resources(&group.template, &node.host, &group.name, Slot { replica, host })
+        };
+        let offers = (0..group.hosts).map(offer).collect_vec();
+        let demand =
+            demands.iter().find(|demand| world.would_serve(&self.cluster.name, demand, &offers))?;
         let room = format!(
             "{} is at {} of {} replicas, and the fleet has room for another",
             self.id,
             group.desired_replicas(),
             group.max
         );
-        Some(starved(world, actor, self.id.to_string().into(), &room))
+        Some(starved(demand, self.id.to_string().into(), &room))
     }
 
     fn unreleased_replica(&self, now: Time) -> Verdict {
@@ -149,16 +170,21 @@ impl GroupView<'_> {
         self.cluster.autoscaling.as_ref()?;
         let limit = group.idle_timeout
             + GRACE_ROUNDS * self.cluster.round_interval().max(Duration::from_secs(5));
-        let pending = world.pending_kinds(&self.cluster.name);
+        let demands = world.demands(&self.cluster.name);
+        let pending = demands.iter().flat_map(Demand::shapes).collect_vec();
         let idle_for = |pod: &Arc<Pod>| {
             let offer = &world.ray_node(&pod.name)?.resources;
-            let is_wanted = world.actors_on(&pod.name).len() > 0
-                || pending.iter().any(|actor| actor.resources.fits_in(offer));
+            let is_wanted = world.claims_on(&pod.name).len() > 0
+                || pending.iter().any(|request| request.fits_in(offer));
             (!is_wanted).then(|| self.past.idleness.at_least(&pod.name, now))
         };
-        let overdue = world.replicas_in(&self.id).find_map(|(replica, pods)| {
+        let overdue = world.teams_in(Some(&self.id)).find_map(|(replica, pods)| {
             let idle = pods.iter().map(|pod| idle_for(pod)).min().flatten()?;
-            (idle > limit).then_some((replica, pods, idle))
+            let holds_up_the_floor = || {
+                let short = |without| world.short_of_floor(&self.cluster.name, without);
+                short(&pods) > short(&[])
+            };
+            (idle > limit && !holds_up_the_floor()).then_some((replica, pods, idle))
         });
         let Some((replica, pods, idle)) = overdue else {
             return self.past.removals.has_released(&self.id).then_some(None);
@@ -183,18 +209,16 @@ impl GroupView<'_> {
 }
 
 fn unplaced_demand(world: &World, cluster: &RayCluster) -> Option<Breach> {
-    let (actor, pod) = world.placeable_actor(&cluster.name)?;
-    Some(starved(world, actor, pod.name.clone(), &format!("{} has room", pod.name)))
+    let demand = world.placeable(&cluster.name)?;
+    Some(starved(&demand, cluster.name.clone(), "its hosts have room"))
 }
 
-fn starved(world: &World, actor: &Actor, remedy: Name, though: &str) -> Breach {
-    let alike =
-        world.pending_actors(&actor.cluster).filter(|other| other.resources == actor.resources);
-    let names = alike.map(|other| other.name.clone()).collect_vec();
+fn starved(demand: &Demand<'_>, remedy: Name, though: &str) -> Breach {
+    let names = demand.claims().iter().map(|claim| claim.name.clone());
     Breach {
         expected: "no request to stay pending that a free host or one more replica would serve"
             .into(),
-        seen: format!("{} still pending for {}, though {though}", some_of(&names), actor.resources),
+        seen: format!("{demand}, though {though}"),
         objects: std::iter::once(remedy).chain(names).collect(),
     }
 }

@@ -12,6 +12,14 @@ use crate::{
 pub struct Surplus(BTreeMap<GroupId, usize>);
 
 impl Surplus {
+    /// Whatever is there when a watch begins may be such a surplus.
+    pub fn found_in(world: &World) -> Self {
+        let scaled = world.clusters().filter(|cluster| cluster.autoscaling.is_some());
+        let ids =
+            scaled.flat_map(|cluster| cluster.groups.iter().map(|group| cluster.id_of(group)));
+        Self(ids.map(|id| (id.clone(), world.pods_in(&id).len())).collect())
+    }
+
     pub fn observe(&mut self, before: &World, change: &Change) {
         match change {
             Change::Cluster(cluster, Author::Step)

@@ -4,12 +4,12 @@ use std::{path::Path, sync::Arc, time::Duration};
 
 use super::{Invariant::*, *};
 use crate::{
-    fleet::Fleet,
+    fleet::{Departure, Fleet, Node},
     input,
     manifest::{RayCluster, Scale},
     model::operator,
     observation::{
-        Actor, ActorState, Author, Change, Phase, Pod, RayNode, RayNodeState, Role, Worker,
+        Author, Change, Claim, ClaimState, Phase, Pod, RayNode, RayNodeState, Role, Worker,
         WorkerCounts,
     },
     units::{Quantity, Resources},
@@ -29,8 +29,11 @@ impl History {
             .unwrap();
         let cluster =
             RayCluster::read(&parse(include_str!("../../scenarios/clusters/v4-16.yaml"))).unwrap();
-        let mut history =
-            Self { world: World::default(), judge: Judge::new(Duration::ZERO), now: Time::ZERO };
+        let mut history = Self {
+            world: World::default(),
+            judge: Judge::new(Duration::ZERO, Vec::new()),
+            now: Time::ZERO,
+        };
         fleet.hosts().for_each(|host| _ = history.see(Change::Node(host.node().into())));
         history.see(Change::Cluster(cluster.into(), Author::Step));
         history
@@ -40,8 +43,8 @@ impl History {
     fn busy() -> Self {
         let mut history = Self::new();
         history
-            .actor("x", ActorState::Pending)
-            .actor("y", ActorState::Pending)
+            .actor("x", ClaimState::Pending)
+            .actor("y", ClaimState::Pending)
             .replicas(1, Author::Autoscaler);
         history.host("a0", "v4-0-0").host("a1", "v4-0-1").runs("x", "a0").runs("y", "a1");
         history
@@ -49,8 +52,7 @@ impl History {
 
     fn see(&mut self, change: Change) -> &mut Self {
         let observation = Observation { at: self.now, change };
-        self.judge.observe(&self.world, &observation);
-        self.world.apply(&observation.change);
+        self.judge.observe(&mut self.world, &observation);
         self
     }
 
@@ -80,16 +82,8 @@ impl History {
             replica_index: Some((name.as_bytes()[0] - b'a').into()),
             worker_id: name[1..2].parse().ok(),
         };
-        self.see(Change::Pod(Arc::new(Pod {
-            name: name.into(),
-            role: Role::Worker(worker),
-            needs: cluster.groups[0].template.needs.clone(),
-            node: None,
-            phase: Phase::Unschedulable,
-            ready: false,
-            terminating: false,
-            trouble: None,
-        })))
+        let pod = Pod::new(name.into(), Role::Worker(worker), &cluster.groups[0].template);
+        self.see(Change::Pod(Pod { phase: Phase::Unschedulable, ..pod }.into()))
     }
 
     fn edit(&mut self, name: &str, edit: impl FnOnce(&mut Pod)) -> &mut Self {
@@ -105,6 +99,12 @@ impl History {
         self.create(name).edit(name, start).ray(name, RayNodeState::Alive)
     }
 
+    fn cordon(&mut self, node: &str, why: Departure) -> &mut Self {
+        let mut node = Node::clone(self.world.node(node).unwrap());
+        node.plight.leaving = Some(why);
+        self.see(Change::Node(node.into()))
+    }
+
     fn ray(&mut self, pod: &str, state: RayNodeState) -> &mut Self {
         self.see(Change::RayNode(RayNode { pod: pod.into(), state, resources: four_tpus() }))
     }
@@ -117,21 +117,22 @@ impl History {
         self.edit(name, |pod| pod.terminating = true).see(Change::PodGone(name.into()))
     }
 
-    fn actor(&mut self, name: &str, state: ActorState) -> &mut Self {
-        self.see(Change::Actor(Actor {
+    fn actor(&mut self, name: &str, state: ClaimState) -> &mut Self {
+        self.see(Change::Claim(Claim {
             name: name.into(),
             cluster: "demo".into(),
             resources: four_tpus(),
+            gang: None,
             state,
         }))
     }
 
     fn runs(&mut self, actor: &str, pod: &str) -> &mut Self {
-        self.actor(actor, ActorState::Alive(pod.into()))
+        self.actor(actor, ClaimState::Alive(pod.into()))
     }
 
     fn kill(&mut self, actor: &str) -> &mut Self {
-        self.actor(actor, ActorState::Dead)
+        self.actor(actor, ClaimState::Dead)
     }
 
     fn settle_with(&mut self, edit: impl FnOnce(&mut WorkerCounts)) -> &mut Self {
@@ -154,7 +155,7 @@ impl History {
             .findings
             .violations
             .iter()
-            .map(|violation| (violation.invariant, &*violation.seen));
+            .map(|violation| (violation.invariant.clone(), &*violation.seen));
         assert_eq!(violations.collect::<Vec<_>>(), [(invariant, seen)]);
     }
 
@@ -182,8 +183,8 @@ fn a_clean_trip_up_and_down_judges_every_invariant_and_breaks_none() {
         .drain("a0")
         .drain("a1")
         .replicas(0, Author::Autoscaler);
-    let findings = history.delete("a0").delete("a1").settle().breaks_nothing();
-    assert_eq!(findings.judged, Invariant::ALL.into());
+    history.delete("a0").delete("a1").cordon("v4-0-0", Departure::Resize);
+    assert_eq!(history.settle().breaks_nothing().judged, Invariant::BUILT_IN.into());
 }
 
 #[test]
@@ -268,7 +269,7 @@ fn a_busy_host_may_go_when_over_the_maximum() {
 #[test]
 fn a_busy_host_may_go_with_a_sibling_that_died_or_never_started() {
     History::busy().ray("a1", RayNodeState::Lost).delete("a0").breaks_nothing();
-    History::busy().edit("a1", |pod| pod.phase = Phase::Ended).delete("a0").breaks_nothing();
+    History::busy().edit("a1", |pod| pod.phase = Phase::Failed).delete("a0").breaks_nothing();
     History::new().host("a0", "v4-0-0").create("a1").runs("x", "a0").delete("a0").breaks_nothing();
 }
 
@@ -301,11 +302,11 @@ fn more_replicas_than_the_demand_rounds_up_to_are_caught() {
     let seen = "the autoscaler set replicas to 2, which adds 4 hosts";
     let mut history = History::new();
     history
-        .actor("x", ActorState::Pending)
-        .actor("y", ActorState::Pending)
+        .actor("x", ClaimState::Pending)
+        .actor("y", ClaimState::Pending)
         .replicas(2, Author::Autoscaler)
         .breaks(NoOverprovision, seen);
-    History::new().actor("x", ActorState::Pending).replicas(1, Author::Autoscaler).breaks_nothing();
+    History::new().actor("x", ClaimState::Pending).replicas(1, Author::Autoscaler).breaks_nothing();
     History::new().replicas(2, Author::Step).breaks_nothing();
 }
 
@@ -313,8 +314,8 @@ fn more_replicas_than_the_demand_rounds_up_to_are_caught() {
 fn the_same_demand_does_not_excuse_a_second_raise() {
     let mut history = History::new();
     history
-        .actor("x", ActorState::Pending)
-        .actor("y", ActorState::Pending)
+        .actor("x", ClaimState::Pending)
+        .actor("y", ClaimState::Pending)
         .replicas(1, Author::Autoscaler);
     history.create("a0").create("a1").wait(5).replicas(2, Author::Autoscaler);
     history.breaks(NoOverprovision, "the autoscaler set replicas to 2, which adds 2 hosts");
@@ -322,22 +323,23 @@ fn the_same_demand_does_not_excuse_a_second_raise() {
 
 #[test]
 fn demand_that_is_reported_late_still_excuses_its_raise() {
-    let mut history = History { judge: Judge::new(Duration::from_secs(3)), ..History::new() };
-    history.replicas(1, Author::Autoscaler).wait(2).actor("x", ActorState::Pending).wait(9);
+    let mut history =
+        History { judge: Judge::new(Duration::from_secs(3), Vec::new()), ..History::new() };
+    history.replicas(1, Author::Autoscaler).wait(2).actor("x", ClaimState::Pending).wait(9);
     assert!(history.breaks_nothing().judged.contains(&NoOverprovision));
 }
 
 #[test]
 fn demand_that_was_withdrawn_excuses_growth_for_one_round_only() {
     History::new()
-        .actor("x", ActorState::Pending)
+        .actor("x", ClaimState::Pending)
         .kill("x")
         .wait(5)
         .replicas(1, Author::Autoscaler)
         .breaks_nothing();
     let seen = "the autoscaler set replicas to 1, which adds 2 hosts";
     History::new()
-        .actor("x", ActorState::Pending)
+        .actor("x", ClaimState::Pending)
         .kill("x")
         .wait(6)
         .replicas(1, Author::Autoscaler)
@@ -352,7 +354,7 @@ fn a_third_replacement_is_caught_unless_something_changed() {
         history
     };
     twice().create("d0").breaks(BoundedChurn, "d0 follows a0, b0, c0");
-    twice().actor("x", ActorState::Pending).create("d0").breaks_nothing();
+    twice().actor("x", ClaimState::Pending).create("d0").breaks_nothing();
     twice().replicas(1, Author::Step).create("d0").breaks_nothing();
 }
 
@@ -386,20 +388,20 @@ fn a_host_without_ray_is_caught() {
 #[test]
 fn what_the_fleet_cannot_hold_is_not_demanded() {
     let mut history = History::busy();
-    history.see(Change::NodeGone("v4-1-1".into())).actor("z", ActorState::Pending).settle();
+    history.see(Change::NodeGone("v4-1-1".into())).actor("z", ClaimState::Pending).settle();
     history.replicas(2, Author::Autoscaler).create("b0").create("b1").settle().breaks_nothing();
 }
 
 #[test]
 fn demand_that_one_more_replica_or_a_free_host_would_serve_is_caught() {
     let seen = "z still pending for {TPU: 4}, though demo/tpu is at 1 of 2 replicas, and the fleet has room for another";
-    History::busy().actor("z", ActorState::Pending).settle().breaks(DemandServed, seen);
+    History::busy().actor("z", ClaimState::Pending).settle().breaks(DemandServed, seen);
     let seen = "z still pending for {TPU: 4}, though a1 has room";
-    History::busy().kill("y").actor("z", ActorState::Pending).settle().breaks(DemandServed, seen);
+    History::busy().kill("y").actor("z", ClaimState::Pending).settle().breaks(DemandServed, seen);
     let one = Scale { max_replicas: Some(1), ..Scale::default() };
     History::busy()
         .scale(one, Author::Step)
-        .actor("z", ActorState::Pending)
+        .actor("z", ClaimState::Pending)
         .settle()
         .breaks_nothing();
 }
@@ -427,4 +429,36 @@ fn a_replica_that_stays_idle_is_caught_unless_the_minimum_holds_it() {
 fn a_status_that_counts_replicas_for_pods_is_caught() {
     let seen = "1 desired, 0 min, 4 max, 2 available and 2 ready workers";
     History::busy().settle_with(|counts| counts.desired = 1).breaks(StatusMatches, seen);
+}
+
+#[test]
+fn a_resize_may_not_take_a_busy_node_but_a_repair_may() {
+    History::busy().cordon("v4-0-0", Departure::Resize).breaks(
+        BusyNodesKept,
+        "node v4-0-0, which runs a0, is taken away for a resize of its pool",
+    );
+    History::busy().cordon("v4-0-0", Departure::Repair).delete("a0").delete("a1").breaks_nothing();
+}
+
+#[test]
+fn a_bystander_blames_ray_only_for_the_deletions_that_it_asked_for() {
+    let watched = || {
+        let history = History::busy();
+        History { judge: Judge::bystander(Duration::ZERO, &history.world), ..history }
+    };
+    watched().delete("a0").delete("a1").breaks_nothing();
+    watched()
+        .kill("x")
+        .wait(31)
+        .drain("a0")
+        .delete("a1")
+        .breaks(BusyHostsKept, "a1, which runs y, was removed along with the idle a0");
+}
+
+#[test]
+fn a_host_that_was_idle_before_the_watch_began_is_not_taken_to_go_early() {
+    let mut history = History::busy();
+    history.kill("x").kill("y").wait(29);
+    history.judge = Judge::bystander(Duration::ZERO, &history.world);
+    history.wait(2).drain("a0").drain("a1").breaks_nothing();
 }

@@ -1,33 +1,48 @@
 //! Users' Kubernetes objects, boiled down to what decides placement and scaling.
 
+mod kind;
 pub mod kuberay;
 mod needs;
 mod pod_spec;
 mod ray_cluster;
 mod ray_resources;
 mod ray_spec;
+mod template;
+pub mod workload;
 
 use std::sync::Arc;
 
+pub use kind::Kind;
 pub use needs::{Effect, Needs, Operator, Requirement, Taint, Toleration, is_metered};
 pub use pod_spec::{Container, PodSpec};
-pub use ray_cluster::{Autoscaling, Group, GroupId, RayCluster, Scale, Template};
+pub use ray_cluster::{Autoscaling, Group, GroupId, RayCluster, Scale};
 pub use ray_resources::names as ray;
 pub use ray_spec::Version as AutoscalerVersion;
+use serde_json::Value;
+pub use template::{Annotations, Ending, Program, RestartPolicy, Template, gke_refusal};
+use workload::{PodSet, Workload};
 
 use crate::{
-    input::{Document, InputError},
+    input::{self, Document, InputError},
     units::Name,
 };
+
+/// The kinds that hold the spec of a RayCluster, and where.
+const RAY_KINDS: [(&str, &str); 3] = [
+    ("RayCluster", "spec"),
+    ("RayJob", "spec.rayClusterSpec"),
+    ("RayService", "spec.rayClusterConfig"),
+];
 
 /// One object to apply.
 #[derive(Clone, Debug)]
 pub struct Manifest {
-    pub api_version: Name,
-    pub kind: Name,
+    pub kind: Kind,
     pub name: Name,
     pub document: Document,
+    /// Itself, or the one inside it.
     pub ray_cluster: Option<Arc<RayCluster>>,
+    pub workload: Option<Workload>,
 }
 
 impl Manifest {
@@ -37,19 +52,52 @@ impl Manifest {
                 || document.near(path).error(format!("a Kubernetes object needs `{path}`"));
             document.get(path).ok_or_else(missing)?.parse()
         };
-        let (api_version, kind, name) =
-            (text("apiVersion")?, text("kind")?, text("metadata.name")?);
-        let ray_cluster = match (&*api_version, &*kind) {
-            ("ray.io/v1", "RayCluster") => Some(RayCluster::read(&document)?.into()),
-            (_, "RayCluster") => {
-                return Err(document
-                    .near("apiVersion")
-                    .error("chipless reads RayClusters of `ray.io/v1` only"));
+        let kind = Kind { api_version: text("apiVersion")?, name: text("kind")? };
+        let name = text("metadata.name")?;
+        let ray_cluster = match ray_path(&kind) {
+            Some(_) if !kind.is(&kind.name) => {
+                let message = format!("chipless reads {kind}s of `ray.io/v1` only");
+                return Err(document.near("apiVersion").error(message));
             }
-            _ => None,
+            // A RayJob may pick a cluster that is there already.
+            Some(_) if document.get("spec.clusterSelector").is_some() => None,
+            Some(path) => {
+                let mut cluster = RayCluster::read_at(&document, path)?;
+                cluster.suspended |=
+                    document.get("spec.suspend").is_some_and(|it| it.value() == true);
+                Some(cluster.into())
+            }
+            None => None,
         };
-        Ok(Self { api_version, kind, name, document, ray_cluster })
+        let workload = Workload::read(&kind.api_version, &kind.name, &document)?;
+        Ok(Self { kind, name, document, ray_cluster, workload })
     }
+
+    /// Its RayCluster, with the document of that one's spec.
+    pub fn ray_spec(&self) -> Option<(&Arc<RayCluster>, &Document)> {
+        Some((self.ray_cluster.as_ref()?, self.document.get(ray_path(&self.kind)?)?))
+    }
+
+    pub fn pod_sets(&self) -> Vec<PodSet> {
+        self.workload.iter().flat_map(|it| it.pod_sets(&self.name, &self.document)).collect()
+    }
+
+    /// Whether it is handed to Kueue.
+    pub fn is_queued(&self) -> bool {
+        let labels = self.document.near("metadata.labels").entries();
+        labels.iter().any(|(label, _)| label == "kueue.x-k8s.io/queue-name")
+    }
+
+    /// This object after a JSON merge patch.
+    pub fn patched(&self, patch: &Value) -> Result<Self, InputError> {
+        let mut value = self.document.value();
+        json_patch::merge(&mut value, patch);
+        Self::new(input::from_value(&format!("the patched {} {}", self.kind, self.name), &value)?)
+    }
+}
+
+fn ray_path(kind: &Kind) -> Option<&'static str> {
+    RAY_KINDS.into_iter().find(|(name, _)| **name == *kind.name).map(|(_, path)| path)
 }
 
 /// Whether `name` is a DNS label, as the names of most objects must be.

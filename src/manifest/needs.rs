@@ -7,11 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{Container, PodSpec};
 use crate::{
-    catalogue::keys,
+    catalogue::{Topology, keys},
     units::{Labels, Name, Quantity, Resources},
 };
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Needs {
     pub requests: Resources,
     /// The chips that each of its TPU containers asks for.
@@ -53,6 +54,17 @@ impl Needs {
         self.requests.has(keys::TPU)
     }
 
+    /// The TPU chips of all its containers, if any has some.
+    pub fn chips(&self) -> Option<u32> {
+        self.tpu_containers.iter().copied().reduce(u32::saturating_add)
+    }
+
+    /// How many such pods it takes to fill the slice that it selects.
+    pub fn slice_hosts(&self) -> Option<u32> {
+        let topology: Topology = self.selected(keys::TPU_TOPOLOGY)?.parse().ok()?;
+        Some((topology.chips() / self.chips()?).max(1))
+    }
+
     /// The value that the `nodeSelector` gives a label.
     pub fn selected(&self, label: &str) -> Option<&Name> {
         self.selector.iter().find(|wanted| &*wanted.key == label)?.values.first()
@@ -69,7 +81,7 @@ pub fn is_metered(resource: &str) -> bool {
     resource != "ephemeral-storage" && !resource.starts_with("hugepages-")
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Requirement {
     pub key: Name,
     pub operator: Operator,
@@ -77,7 +89,7 @@ pub struct Requirement {
     pub values: Vec<Name>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Operator {
     In,
     NotIn,
@@ -132,6 +144,13 @@ pub enum Effect {
     NoExecute,
 }
 
+impl Taint {
+    /// Whether Kubernetes sets it, after a condition or a cordon.
+    pub fn follows_a_condition(&self) -> bool {
+        self.key.starts_with("node.kubernetes.io/")
+    }
+}
+
 impl fmt::Display for Taint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let equals = if self.value.is_empty() { "" } else { "=" };
@@ -153,12 +172,16 @@ pub struct Toleration {
 impl Toleration {
     /// On GKE, asking for an extended resource tolerates the taint of the same name.
     pub fn implied_by(requests: &Resources) -> impl Iterator<Item = Self> {
-        requests.iter().filter(|(name, _)| name.contains('/')).map(|(name, _)| Self {
-            key: name.clone(),
+        requests.iter().filter(|(name, _)| name.contains('/')).map(|(name, _)| Self::of(name))
+    }
+
+    pub fn of(key: &str) -> Self {
+        Self {
+            key: key.into(),
             operator: "Exists".into(),
             effect: "NoSchedule".into(),
             ..Self::default()
-        })
+        }
     }
 
     fn covers(&self, taint: &Taint) -> bool {

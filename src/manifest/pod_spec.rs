@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::{Requirement, Toleration};
+use super::{Requirement, RestartPolicy, Toleration};
 use crate::{
     catalogue::keys,
+    input::{Document, InputError},
     units::{Labels, Name, Quantity, Resources},
 };
 
@@ -18,6 +19,8 @@ pub struct PodSpec {
     pub node_name: Option<Name>,
     pub node_selector: Labels,
     pub tolerations: Vec<Toleration>,
+    pub restart_policy: Option<RestartPolicy>,
+    pub subdomain: Option<Name>,
     affinity: Affinity,
 }
 
@@ -83,6 +86,23 @@ impl PodSpec {
         self.containers.iter().for_each(|container| running += &container.resources.requests());
         peak.raise_to(&running);
         peak
+    }
+
+    /// Refuses what the API server would. `pod` is the pod or the template that it is the spec of.
+    pub(super) fn check(&self, pod: &Document) -> Result<(), InputError> {
+        if self.containers.is_empty() {
+            return Err(pod.near("spec.containers").error("a pod needs a container"));
+        }
+        for (field, containers) in
+            [("spec.containers", &self.containers), ("spec.initContainers", &self.init_containers)]
+        {
+            for (container, document) in containers.iter().zip(pod.list(field)) {
+                if let Some(fault) = container.resources.fault() {
+                    return Err(document.near("resources").error(fault));
+                }
+            }
+        }
+        Ok(())
     }
 
     /// The alternatives of the required node affinity.

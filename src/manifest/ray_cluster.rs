@@ -3,18 +3,19 @@ use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Container, Needs,
-    ray_resources::{Declared, declared},
+    Container, Template,
+    ray_resources::declared,
     ray_spec::{GroupSpec, Spec, UpscalingMode, Version},
 };
 use crate::{
-    catalogue::{Topology, keys},
+    catalogue::keys,
     input::{Document, InputError},
-    units::{Name, Quantity, Resources},
+    units::{Name, Quantity},
 };
 
 /// A RayCluster's spec, with its defaults filled in.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct RayCluster {
     pub name: Name,
     pub ray_version: Option<Name>,
@@ -26,7 +27,8 @@ pub struct RayCluster {
     pub groups: Vec<Group>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Autoscaling {
     /// If the manifest chooses one.
     pub version: Option<Version>,
@@ -34,7 +36,8 @@ pub struct Autoscaling {
     pub env: Arc<BTreeMap<String, String>>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Group {
     pub name: Name,
     pub replicas: u32,
@@ -50,7 +53,7 @@ pub struct Group {
 }
 
 /// A worker group among all clusters.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct GroupId {
     pub cluster: Name,
     pub group: Name,
@@ -60,17 +63,6 @@ impl fmt::Display for GroupId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.cluster, self.group)
     }
-}
-
-/// A pod as the operator builds it.
-#[derive(Debug, PartialEq)]
-pub struct Template {
-    /// That of its Ray container.
-    pub image: String,
-    pub needs: Arc<Needs>,
-    /// All that it requests, metered or not.
-    pub requests: Resources,
-    pub ray_resources: Declared,
 }
 
 /// An edit of a worker group's counts.
@@ -86,15 +78,20 @@ pub struct Scale {
 }
 
 impl RayCluster {
-    pub fn read(document: &Document) -> Result<Self, InputError> {
-        let mut spec = Spec::read(document)?;
+    pub fn read(object: &Document) -> Result<Self, InputError> {
+        Self::read_at(object, "spec")
+    }
+
+    /// The cluster whose spec is at `path` in `object`, and that takes its name from it.
+    pub(super) fn read_at(object: &Document, path: &str) -> Result<Self, InputError> {
+        let (mut spec, document) = (Spec::read(object, path)?, object.near(path));
         spec.add_operator_containers();
         let options = &spec.autoscaler_options;
         let env = options
             .env
             .iter()
             .map(|variable| (variable.name.clone(), variable.value.clone().unwrap_or_default()));
-        let groups = spec.worker_group_specs.iter().zip(document.list("spec.workerGroupSpecs"));
+        let groups = spec.worker_group_specs.iter().zip(document.list("workerGroupSpecs"));
         let groups = groups.map(|(group, document)| {
             let idle_seconds =
                 group.idle_timeout_seconds.or(options.idle_timeout_seconds).unwrap_or(60);
@@ -108,21 +105,21 @@ impl RayCluster {
                 idle_timeout: Duration::from_secs(idle_seconds.into()),
                 priority: group.priority,
                 workers_to_delete: group.scale_strategy.workers_to_delete.clone(),
-                template: Template::of(group, document)?,
+                template: group.to_template(document)?,
             })
         });
         Ok(Self {
-            name: document.near("metadata.name").parse()?,
+            name: object.near("metadata.name").parse()?,
             ray_version: spec.ray_version.clone(),
             suspended: spec.suspend,
-            recreates_pods: document.get("spec.upgradeStrategy.type").and_then(Document::as_str)
+            recreates_pods: document.get("upgradeStrategy.type").and_then(Document::as_str)
                 == Some("Recreate"),
             autoscaling: spec.enable_in_tree_autoscaling.then(|| Autoscaling {
                 version: spec.autoscaler_version(),
                 conservative: options.upscaling_mode == Some(UpscalingMode::Conservative),
                 env: Arc::new(env.collect()),
             }),
-            head: Template::of(&spec.head_group_spec, document.near("spec.headGroupSpec"))?,
+            head: spec.head_group_spec.to_template(document.near("headGroupSpec"))?,
             groups: groups.collect::<Result<_, InputError>>()?,
         })
     }
@@ -164,8 +161,13 @@ impl RayCluster {
 
     /// This spec as an update of `live`, with the fields that the autoscaler owns left alone.
     pub fn applied_over(&self, live: &Self) -> Self {
+        if self.autoscaling.is_some() { self.with_counts_of(live) } else { self.clone() }
+    }
+
+    /// This spec with the `replicas` and `workersToDelete` of another.
+    pub fn with_counts_of(&self, live: &Self) -> Self {
         let mut cluster = self.clone();
-        for group in cluster.groups.iter_mut().filter(|_| self.autoscaling.is_some()) {
+        for group in &mut cluster.groups {
             if let Some(live) = live.group(&group.name) {
                 group.replicas = live.replicas;
                 group.workers_to_delete.clone_from(&live.workers_to_delete);
@@ -200,10 +202,8 @@ impl Group {
 
     /// How a replica differs from the slice that its pods select.
     pub fn slice_mismatch(&self) -> Option<String> {
-        let topology: Topology = self.template.needs.selected(keys::TPU_TOPOLOGY)?.parse().ok()?;
-        let chips =
-            self.template.needs.tpu_containers.iter().copied().reduce(u32::saturating_add)?;
-        let hosts = (topology.chips() / chips).max(1);
+        let (needs, hosts) = (&self.template.needs, self.template.needs.slice_hosts()?);
+        let (topology, chips) = (needs.selected(keys::TPU_TOPOLOGY)?, needs.chips()?);
         (hosts != self.hosts)
             .then(|| format!("at {chips} chips a pod, a {topology} slice needs numOfHosts {hosts}"))
     }
@@ -214,19 +214,10 @@ impl Group {
     }
 }
 
-impl Template {
-    fn of(group: &GroupSpec, document: &Document) -> Result<Arc<Self>, InputError> {
-        let spec = &group.template.spec;
-        Ok(Arc::new(Self {
-            image: spec
-                .containers
-                .first()
-                .map(|container| container.image.clone())
-                .unwrap_or_default(),
-            needs: Needs::of(spec).into(),
-            requests: spec.requests(),
-            ray_resources: declared(group, document)?,
-        }))
+impl GroupSpec {
+    fn to_template(&self, document: &Document) -> Result<Arc<Template>, InputError> {
+        let template = Template::of(&self.template.spec, document.near("template"))?;
+        Ok(Template { ray_resources: declared(self, document)?, ..template }.into())
     }
 }
 

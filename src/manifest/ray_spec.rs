@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::{
     PodSpec, is_dns_label,
@@ -38,7 +38,7 @@ pub struct AutoscalerOptions {
     pub resources: Option<ResourceRequirements>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Version {
     V1,
@@ -83,7 +83,7 @@ pub struct PodTemplate {
 
 impl Spec {
     /// Refuses what KubeRay would only log an event about, and then never start.
-    pub fn read(cluster: &Document) -> Result<Self, InputError> {
+    pub fn read(cluster: &Document, path: &str) -> Result<Self, InputError> {
         let name = cluster.near("metadata.name");
         let starts_well = |name: &str| name.starts_with(|c: char| c.is_ascii_lowercase());
         if !name.as_str().is_some_and(|name| {
@@ -93,8 +93,9 @@ impl Spec {
                 "a RayCluster's name is a lower-case letter, then letters, digits and dashes, {MAX_NAME_LENGTH} at most"
             )));
         }
-        let document =
-            cluster.get("spec").ok_or_else(|| cluster.error("a RayCluster needs a `spec`"))?;
+        let document = cluster
+            .get(path)
+            .ok_or_else(|| cluster.near(path).error(format!("this needs a `{path}`")))?;
         let spec: Self = document.parse()?;
         spec.head_group_spec.check(document.near("headGroupSpec"))?;
         if spec.autoscaler_options.version.is_some() && spec.v2_switch().is_some() {
@@ -162,23 +163,7 @@ impl Spec {
 
 impl GroupSpec {
     fn check(&self, document: &Document) -> Result<(), InputError> {
-        if self.template.spec.containers.is_empty() {
-            return Err(document
-                .near("template.spec.containers")
-                .error("a Ray pod needs a container"));
-        }
-        let PodSpec { containers, init_containers, .. } = &self.template.spec;
-        for (field, containers) in [("containers", containers), ("initContainers", init_containers)]
-        {
-            for (container, document) in
-                containers.iter().zip(document.near("template.spec").list(field))
-            {
-                container
-                    .resources
-                    .fault()
-                    .map_or(Ok(()), |fault| Err(document.near("resources").error(fault)))?;
-            }
-        }
+        self.template.spec.check(document.near("template"))?;
         let twice = ["num-cpus", "num-gpus", "memory", "resources"]
             .into_iter()
             .filter(|flag| self.ray_start_params.contains_key(*flag))

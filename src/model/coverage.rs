@@ -3,12 +3,17 @@
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
+use serde_json::json;
 
-use super::autoscaler::Settings;
+use super::{autoscaler::Settings, fields};
 use crate::{
+    catalogue::keys,
     input::Document,
-    manifest::{AutoscalerVersion, Manifest, RayCluster, ray},
-    scenario::{Action, RayVersion, Scenario, Stack, Verb},
+    manifest::{
+        AutoscalerVersion, Manifest, Needs, RayCluster, ray,
+        workload::{Job, Workload},
+    },
+    scenario::{Action, AddOn, RayAction, RayVersion, Scenario, Stack, Verb},
 };
 
 /// Kinds that have no bearing on placement or scaling.
@@ -22,8 +27,13 @@ const HEAD: &str =
     "template rayStartParams resources labels headService serviceType enableIngress ingressOptions";
 const WORKERS: &str = "template rayStartParams resources labels groupName replicas minReplicas maxReplicas numOfHosts \
     suspend idleTimeoutSeconds priority scaleStrategy";
+const DEPLOYMENT: &str =
+    "replicas selector template strategy revisionHistoryLimit progressDeadlineSeconds";
+const JOB: &str =
+    "template parallelism completions completionMode backoffLimit activeDeadlineSeconds suspend";
+const JOB_SET: &str = "replicatedJobs failurePolicy suspend network coordinator";
 const POD: &str = "containers initContainers nodeSelector affinity tolerations volumes restartPolicy serviceAccountName \
-    serviceAccount automountServiceAccountToken imagePullSecrets securityContext dnsPolicy dnsConfig hostAliases hostIPC \
+    serviceAccount automountServiceAccountToken imagePullSecrets securityContext dnsPolicy dnsConfig hostAliases hostIPC hostNetwork \
     hostPID hostname subdomain shareProcessNamespace enableServiceLinks terminationGracePeriodSeconds";
 
 const CONTAINER: &str = "name image imagePullPolicy command args workingDir ports env envFrom resources resizePolicy \
@@ -44,26 +54,41 @@ pub fn gaps(scenario: &Scenario) -> Vec<String> {
     gaps.0.extend(gates.map(|gate| format!("the feature gate {gate}")));
 
     for step in &scenario.steps {
-        if let Verb::Act(Action::CreateActors(set)) = &step.verb
-            && ray::footprint(&set.resources) != *set.resources
+        if let Verb::Act(Action::Ray(RayAction::Create(set))) = &step.verb
+            && set.claims.iter().any(|claim| ray::footprint(&claim.resources) != *claim.resources)
         {
             gaps.0
                 .push(format!("a share of a GPU that does not divide it evenly ({})", step.place));
         }
     }
 
+    let add_ons = stack.add_ons.iter().filter(|add_on| **add_on != AddOn::JobSet);
+    gaps.0.extend(add_ons.map(|add_on| format!("the add-on {add_on}")));
+    let strangers = scenario.queries().filter(|query| !fields::models_the_kind_of(query));
+    gaps.0
+        .extend(strangers.map(|query| format!("the state of a {} ({})", query.kind, query.place)));
+
     let mut applied = BTreeMap::new();
-    for Manifest { kind, document, ray_cluster, .. } in scenario.manifests() {
-        match ray_cluster {
-            Some(cluster) => {
-                gaps.in_cluster(cluster, document);
-                applied
-                    .insert(&cluster.name, cluster)
-                    .into_iter()
-                    .for_each(|old| gaps.in_update(old, cluster, document));
+    for step in &scenario.steps {
+        for manifest in step.manifests() {
+            gaps.in_manifest(manifest);
+            applied
+                .insert((&manifest.kind, &manifest.name), manifest)
+                .into_iter()
+                .for_each(|old| gaps.in_update(old, manifest));
+        }
+        match &step.verb {
+            Verb::Act(Action::Delete { kind, name }) if applied.remove(&(kind, name)).is_some() => {
             }
-            None if lists(INERT_KINDS, kind) => {}
-            None => gaps.add(document.near("kind"), &format!("the kind {kind}")),
+            Verb::Act(
+                Action::Delete { kind, name } | Action::Patch { kind, name, outcome: None, .. },
+            ) => {
+                gaps.0.push(format!(
+                    "a change to {kind} {name}, which no step applies ({})",
+                    step.place
+                ));
+            }
+            _ => {}
         }
     }
     gaps.0.into_iter().unique().collect()
@@ -71,12 +96,16 @@ pub fn gaps(scenario: &Scenario) -> Vec<String> {
 
 /// The objects that sim accepts and does nothing with.
 pub fn inert_objects(scenario: &Scenario) -> impl Iterator<Item = &Manifest> {
-    scenario.manifests().filter(|manifest| lists(INERT_KINDS, &manifest.kind))
+    scenario.manifests().filter(|manifest| lists(INERT_KINDS, &manifest.kind.name))
 }
 
 /// Misspelt, so that Ray would not start, or one that KubeRay refuses.
 fn is_odd_flag(flag: &str) -> bool {
     flag.contains('_') || flag.starts_with('-') || ["num-cpu", "num-gpu", "labels"].contains(&flag)
+}
+
+fn has_a_host_to_itself(pod: &Document) -> bool {
+    pod.parse().is_ok_and(|spec| Needs::of(&spec).wants_tpus())
 }
 
 fn lists(words: &str, word: &str) -> bool {
@@ -106,10 +135,42 @@ impl Gaps {
         }
     }
 
-    fn in_cluster(&mut self, cluster: &RayCluster, document: &Document) {
-        let spec = document.near("spec");
+    fn in_manifest(&mut self, manifest: &Manifest) {
+        let (object, spec) = (&manifest.document, manifest.document.get("spec"));
+        self.queue_labels(object);
+        match (&manifest.workload, manifest.ray_spec()) {
+            (_, Some((cluster, spec))) => self.in_cluster(cluster, spec),
+            (Some(Workload::Pod(_)), _) => self.in_template(object),
+            (Some(Workload::Deployment(_)), _) => {
+                self.fields_beyond(DEPLOYMENT, spec);
+                self.in_template(object.near("spec.template"));
+            }
+            (Some(Workload::Job(job)), _) => self.in_job(job, object),
+            (Some(Workload::JobSet(set)), _) => {
+                self.fields_beyond(JOB_SET, spec);
+                self.fields_beyond("maxRestarts", object.get("spec.failurePolicy"));
+                for (member, document) in set.members.iter().zip(object.list("spec.replicatedJobs"))
+                {
+                    self.fields_beyond("name groupName replicas template", Some(document));
+                    self.in_job(&member.job, document.near("template"));
+                }
+            }
+            _ if lists(INERT_KINDS, &manifest.kind.name) => {}
+            _ => self.add(object.near("kind"), &format!("the kind {}", manifest.kind)),
+        }
+    }
+
+    fn in_job(&mut self, job: &Job, object: &Document) {
+        self.fields_beyond(JOB, object.get("spec"));
+        self.in_template(object.near("spec.template"));
+        if job.exclusive.as_deref().is_some_and(|label| label != keys::NODE_POOL || !job.is_indexed)
+        {
+            self.add(object, "exclusive placement, except of an Indexed Job by node pool");
+        }
+    }
+
+    fn in_cluster(&mut self, cluster: &RayCluster, spec: &Document) {
         self.fields_beyond(CLUSTER, Some(spec));
-        self.queue_labels(document);
         if let Some(options) = &cluster.autoscaling {
             self.fields_beyond(AUTOSCALER, spec.get("autoscalerOptions"));
             if options.version == Some(AutoscalerVersion::V1) {
@@ -133,6 +194,7 @@ impl Gaps {
         {
             self.fields_beyond(understood, Some(group));
             self.in_template(group.near("template"));
+            self.in_ray_pod(group.near("template.spec"));
             let flags = group.get("rayStartParams").map_or(&[][..], Document::entries);
             for (flag, value) in flags.iter().filter(|(flag, _)| is_odd_flag(flag)) {
                 self.add(value, &format!("the flag `{flag}`"));
@@ -165,6 +227,18 @@ impl Gaps {
             self.fields_beyond(CONTAINER, Some(container));
             self.fields_beyond("limits requests", container.get("resources"));
             container.list("ports").iter().for_each(|port| self.field(port, "hostPort"));
+            // On the host's network, every port is a host port.
+            if pod.get("hostNetwork").is_some_and(|it| it.value() == true)
+                && !container.list("ports").is_empty()
+                && !has_a_host_to_itself(pod)
+            {
+                self.add(container.near("ports"), "ports on the host's network");
+            }
+        }
+    }
+
+    fn in_ray_pod(&mut self, pod: &Document) {
+        for container in pod.list("containers").iter().chain(pod.list("initContainers")) {
             for name in container.list("env").iter().filter_map(|variable| variable.get("name")) {
                 if let Some(variable) =
                     name.as_str().filter(|variable| lists(NODE_VARIABLES, variable))
@@ -196,13 +270,31 @@ impl Gaps {
         }
     }
 
-    /// KubeRay leaves existing pods as they are, and the model does not follow what comes of that.
-    fn in_update(&mut self, old: &RayCluster, new: &RayCluster, document: &Document) {
-        if old.autoscaling != new.autoscaling {
-            self.add(
-                document.near("spec.autoscalerOptions"),
-                "a change to a running cluster's autoscaler",
+    fn in_update(&mut self, old: &Manifest, new: &Manifest) {
+        if let Some((old, (new, spec))) = old.ray_cluster.as_ref().zip(new.ray_spec()) {
+            return self.in_cluster_update(old, new, spec);
+        }
+        let fixed_part = |manifest: &Manifest| {
+            let mut spec = manifest.document.near("spec").value();
+            json_patch::merge(
+                &mut spec,
+                &json!({"replicas": null, "parallelism": null, "suspend": null}),
             );
+            spec
+        };
+        if new.workload.is_some() && fixed_part(old) != fixed_part(new) {
+            let what = format!(
+                "a change to a {} other than of its replicas, parallelism or suspension",
+                new.kind
+            );
+            self.add(new.document.near("spec"), &what);
+        }
+    }
+
+    /// KubeRay leaves existing pods as they are, and the model does not follow what comes of that.
+    fn in_cluster_update(&mut self, old: &RayCluster, new: &RayCluster, spec: &Document) {
+        if old.autoscaling != new.autoscaling {
+            self.add(spec.near("autoscalerOptions"), "a change to a running cluster's autoscaler");
         }
         for group in &old.groups {
             if new.group(&group.name).is_none_or(|new| new.hosts != group.hosts) {
@@ -210,7 +302,7 @@ impl Gaps {
                     "the removal of the group {}, or a change to its numOfHosts",
                     group.name
                 );
-                self.add(document.near("spec.workerGroupSpecs"), &what);
+                self.add(spec.near("workerGroupSpecs"), &what);
             }
         }
     }

@@ -2,5 +2,7 @@
 
 pub mod autoscaler;
 pub mod coverage;
+pub mod fields;
 pub mod operator;
 pub mod scheduler;
+pub mod workloads;

@@ -27,13 +27,16 @@ pub fn reconcile<'a>(world: &World, cluster: &'a RayCluster, indexing: bool) -> 
     }
     let mut orders = match world.head(&cluster.name) {
         None => vec![Order::CreateHead],
-        Some(head) if head.phase == Phase::Ended => return delete([head]),
+        Some(head) if head.has_ended() => return delete([head]),
         Some(_) => Vec::new(),
     };
     for group in &cluster.groups {
         let pods = world.pods_in(&cluster.id_of(group)).collect_vec();
         // The operator leaves a group alone until the pods that it deleted are gone.
         if pods.iter().any(|pod| pod.terminating) {
+            continue;
+        }
+        if group.template.refusal.is_some() && pods.is_empty() {
             continue;
         }
         orders.extend(match group.hosts {
@@ -67,8 +70,8 @@ fn by_pod<'a>(
     group: &'a Group,
     indexing: bool,
 ) -> Vec<Order<'a>> {
-    if pods.iter().any(|pod| pod.phase == Phase::Ended) {
-        return delete(pods.into_iter().filter(|pod| pod.phase == Phase::Ended));
+    if pods.iter().any(|pod| pod.has_ended()) {
+        return delete(pods.into_iter().filter(|pod| pod.has_ended()));
     }
     let (named, kept): (Vec<_>, Vec<_>) =
         pods.into_iter().partition(|pod| group.workers_to_delete.contains(&pod.name));
@@ -85,11 +88,11 @@ fn by_pod<'a>(
 
 fn by_replica<'a>(world: &World, cluster: &RayCluster, group: &'a Group) -> Vec<Order<'a>> {
     let id = cluster.id_of(group);
-    let replicas = world.replicas_in(&id).map(|(_, pods)| pods).collect_vec();
+    let replicas = world.teams_in(Some(&id)).map(|(_, pods)| pods).collect_vec();
     if let Some(incomplete) = replicas.iter().find(|pods| pods.len() < group.hosts as usize) {
         return delete(incomplete.iter().copied());
     }
-    let is_unhealthy = |pods: &Vec<&Arc<Pod>>| pods.iter().any(|pod| pod.phase == Phase::Ended);
+    let is_unhealthy = |pods: &Vec<&Arc<Pod>>| pods.iter().any(|pod| pod.has_ended());
     let (unhealthy, healthy): (Vec<_>, Vec<_>) = replicas.into_iter().partition(is_unhealthy);
     let mut orders = delete(unhealthy.into_iter().flatten());
 

@@ -8,8 +8,7 @@ use std::{
 use crate::{
     catalogue::keys,
     fleet::Node,
-    manifest::GroupId,
-    observation::{Pod, Worker, World},
+    observation::{Pod, Role, Team, World},
     units::Name,
 };
 
@@ -19,9 +18,9 @@ pub struct Sweep {
     /// How many nodes each search has ruled out, so that no search starts over.
     ruled_out: BTreeMap<(usize, Option<Name>), usize>,
     node_pools: BTreeMap<Name, Vec<Arc<Node>>>,
-    /// The node pools that a replica has to itself.
+    /// The node pools that a team has to itself.
     taken: BTreeSet<Name>,
-    homes: BTreeMap<(GroupId, Name), Name>,
+    homes: BTreeMap<Team, Name>,
 }
 
 impl Sweep {
@@ -51,38 +50,42 @@ impl Sweep {
 
     /// Chooses a node. The caller binds the pod to it before asking again.
     pub fn choose(&mut self, world: &World, pod: &Pod) -> Option<Arc<Node>> {
-        let replica =
-            slice_bound(world, pod).map(|worker| (worker.group.clone(), worker.replica.clone()));
-        let home = replica.as_ref().and_then(|replica| self.homes.get(replica));
+        let team = world.confined(pod);
+        let home = team.as_ref().and_then(|team| self.homes.get(team));
         let candidates = home.map_or(&self.nodes, |home| &self.node_pools[home]);
         let is_welcome = |node: &Node| {
-            replica.is_none()
+            team.is_none()
                 || home.is_some()
                 || node_pool(node).is_some_and(|pool| !self.taken.contains(pool))
         };
         // Pods of one template share their needs, so the address tells templates apart.
         let ruled_out =
             self.ruled_out.entry((Arc::as_ptr(&pod.needs).addr(), home.cloned())).or_default();
-        let fits = |node: &Arc<Node>| {
+        let fits = |node: &&Arc<Node>| {
             is_welcome(node) && node.obstacle(&pod.needs, world.used(&node.name)).is_none()
         };
         *ruled_out += candidates[*ruled_out..].iter().take_while(|node| !fits(node)).count();
-        let node = candidates.get(*ruled_out)?.clone();
+        let mut left =
+            candidates[*ruled_out..].iter().cycle().take(2 * (candidates.len() - *ruled_out));
+        // The real one breaks ties at random, which scatters a Job that nothing keeps to one slice.
+        if team.is_none() && pod.needs.wants_tpus() && matches!(pod.role, Role::Task(_)) {
+            let luck = pod
+                .name
+                .bytes()
+                .fold(0usize, |luck, byte| luck.wrapping_mul(31).wrapping_add(byte.into()));
+            left.by_ref().take(luck.checked_rem(candidates.len() - *ruled_out)?).for_each(drop);
+        }
+        let node = left.find(fits)?.clone();
         self.settle_in(world, pod, &node);
         Some(node)
     }
 
     fn settle_in(&mut self, world: &World, pod: &Pod, node: &Node) {
-        if let Some((worker, pool)) = slice_bound(world, pod).zip(node_pool(node)) {
-            self.homes.insert((worker.group.clone(), worker.replica.clone()), pool.clone());
+        if let Some((team, pool)) = world.confined(pod).zip(node_pool(node)) {
+            self.homes.insert(team, pool.clone());
             self.taken.insert(pool.clone());
         }
     }
-}
-
-fn slice_bound<'a>(world: &World, pod: &'a Pod) -> Option<&'a Worker> {
-    pod.worker()
-        .filter(|worker| world.group(&worker.group).is_some_and(|(_, group)| group.spans_a_slice()))
 }
 
 fn node_pool(node: &Node) -> Option<&Name> {

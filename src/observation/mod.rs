@@ -1,18 +1,28 @@
 //! The one stream that every backend emits, and the state that it adds up to.
 
+mod claim;
+mod expression;
 mod narration;
+mod pod;
+mod query;
 mod room;
 mod world;
 
 use std::sync::Arc;
 
+pub use claim::{Bundles, Claim, ClaimState, Gang, Strategy};
+pub use expression::Expression;
 pub use narration::narrate;
+pub use pod::{Phase, Pod, Role, Task, Team, Worker};
+pub use query::{Finding, Query};
+pub use room::Demand;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 pub use world::World;
 
 use crate::{
     fleet::Node,
-    manifest::{GroupId, Needs, RayCluster},
+    manifest::{Kind, RayCluster},
     units::{Name, Resources, Time},
 };
 
@@ -22,12 +32,16 @@ pub struct Observation {
     pub change: Change,
 }
 
-/// Each carries the whole new state of one thing.
-#[derive(Clone, Debug)]
+/// Each carries the whole new state of one thing. Recordings store these, so fields are only
+/// ever added, with a default.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub enum Change {
+    Pool(PoolStatus),
     Node(Arc<Node>),
     NodeGone(Name),
     Cluster(Arc<RayCluster>, Author),
+    ClusterGone(Name),
     Status {
         cluster: Name,
         counts: WorkerCounts,
@@ -40,16 +54,37 @@ pub enum Change {
         ids: Vec<Name>,
     },
     RayNode(RayNode),
-    Actor(Actor),
+    Claim(Claim),
+    /// What `request_resources` last asked of a cluster.
+    Floor {
+        cluster: Name,
+        bundles: Bundles,
+    },
     /// The cluster's autoscaler finished a round.
     Round(Name),
+    /// Of a kind that the scenario asks about.
+    Object(Arc<Object>),
+    ObjectGone(Kind, Name),
 }
 
 /// Who changed a RayCluster's spec.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Author {
+    /// Or anyone else but the autoscaler.
     Step,
     Autoscaler,
+}
+
+/// In slices for a TPU pool, and in nodes for any other.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PoolStatus {
+    pub name: Name,
+    pub size: usize,
+    /// How many of those have no nodes yet.
+    pub coming: usize,
+    /// Why it gets no more.
+    pub blocked: Option<Name>,
 }
 
 /// The counts in a RayCluster's status. Despite their names there, all of them count pods.
@@ -68,59 +103,14 @@ pub struct WorkerCounts {
     pub ready: usize,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Pod {
-    pub name: Name,
-    pub role: Role,
-    pub needs: Arc<Needs>,
-    pub node: Option<Name>,
-    pub phase: Phase,
-    pub ready: bool,
-    pub terminating: bool,
-    /// Kubernetes' own words for why it does not start or has failed.
-    pub trouble: Option<Name>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Role {
-    Head {
-        cluster: Name,
-    },
-    Worker(Worker),
-    /// Another pod of the scenario.
-    Other,
-    /// Someone else's pod, which matters only for the room that it takes.
-    Foreign,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Worker {
-    pub group: GroupId,
-    /// Shared by the hosts of a replica. A host that belongs with no others has its pod's name.
-    pub replica: Name,
-    pub replica_index: Option<u32>,
-    /// Its place in its TPU slice.
-    pub worker_id: Option<u32>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Phase {
-    Pending,
-    /// Pending, and the scheduler has found no node for it.
-    Unschedulable,
-    Running,
-    /// Succeeded or Failed.
-    Ended,
-}
-
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RayNode {
     pub pod: Name,
     pub state: RayNodeState,
     pub resources: Arc<Resources>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum RayNodeState {
     Alive,
@@ -130,51 +120,18 @@ pub enum RayNodeState {
     Lost,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct Actor {
+/// Any Kubernetes object, whole.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Object {
+    pub kind: Kind,
     pub name: Name,
-    pub cluster: Name,
-    pub resources: Arc<Resources>,
-    pub state: ActorState,
+    pub json: Value,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum ActorState {
-    /// Waiting for a host, at first or to restart.
-    Pending,
-    /// On this pod.
-    Alive(Name),
-    Dead,
-}
-
-impl Pod {
-    pub fn worker(&self) -> Option<&Worker> {
-        match &self.role {
-            Role::Worker(worker) => Some(worker),
-            _ => None,
-        }
-    }
-
-    /// The RayCluster that it is part of.
-    pub fn cluster(&self) -> Option<&Name> {
-        match &self.role {
-            Role::Head { cluster } => Some(cluster),
-            Role::Worker(worker) => Some(&worker.group.cluster),
-            Role::Other | Role::Foreign => None,
-        }
-    }
-
-    /// The name of its group, as Ray knows it.
-    pub fn ray_group(&self) -> &str {
-        self.worker().map_or("headgroup", |worker| &worker.group.group)
-    }
-
-    pub fn is_live(&self) -> bool {
-        !self.terminating && self.phase != Phase::Ended
-    }
-
-    /// The node whose resources it takes up. A terminating pod still does.
-    pub fn occupies(&self) -> Option<&Name> {
-        self.node.as_ref().filter(|_| self.phase != Phase::Ended)
+impl Object {
+    /// The types of its conditions that are true.
+    pub fn conditions(&self) -> impl Iterator<Item = &str> {
+        let all = self.json["status"]["conditions"].as_array().into_iter().flatten();
+        all.filter(|it| it["status"] == "True").filter_map(|it| it["type"].as_str())
     }
 }

@@ -3,32 +3,39 @@ use std::{
     sync::Arc,
 };
 
-use super::{Actor, ActorState, Change, Pod, RayNode, RayNodeState, Role, Worker, WorkerCounts};
+use super::{
+    Author, Bundles, Change, Claim, ClaimState, Object, Pod, PoolStatus, RayNode, RayNodeState,
+    Role, Team, WorkerCounts,
+};
 use crate::{
-    fleet::Node,
-    manifest::{Group, GroupId, RayCluster},
+    fleet::{Fault, FaultKind, Node},
+    manifest::{Group, GroupId, Kind, RayCluster},
     units::{Name, Resources},
 };
 
 /// Everything observed so far, indexed. It decides nothing.
 #[derive(Debug, Default)]
 pub struct World {
+    pools: BTreeMap<Name, PoolStatus>,
     nodes: BTreeMap<Name, Arc<Node>>,
     clusters: BTreeMap<Name, Arc<RayCluster>>,
     statuses: BTreeMap<Name, WorkerCounts>,
     pods: BTreeMap<Name, Arc<Pod>>,
     devices: BTreeMap<Name, Vec<Name>>,
     ray_nodes: BTreeMap<Name, RayNode>,
-    actors: BTreeMap<Name, Actor>,
+    claims: BTreeMap<Name, Claim>,
+    floors: BTreeMap<Name, Bundles>,
+    objects: BTreeMap<Kind, BTreeMap<Name, Arc<Object>>>,
 
     used: BTreeMap<Name, Resources>,
-    slice_nodes: Index<Name>,
+    unit_nodes: Index<Name>,
+    faulty_nodes: Index<Fault>,
     heads: Index<Name>,
     group_pods: Index<GroupId>,
-    replica_pods: Index<(GroupId, Name)>,
+    team_pods: Index<Team>,
     node_pods: Index<Name>,
-    pod_actors: Index<Name>,
-    pending_actors: Index<Name>,
+    pod_claims: Index<Name>,
+    pending_claims: Index<Name>,
 }
 
 #[derive(Debug)]
@@ -57,10 +64,16 @@ impl<K: Ord + Clone> Index<K> {
 impl World {
     pub fn apply(&mut self, change: &Change) {
         match change {
+            Change::Pool(pool) => _ = self.pools.insert(pool.name.clone(), pool.clone()),
             Change::Node(node) => self.replace_node(&node.name, Some(node)),
             Change::NodeGone(name) => self.replace_node(name, None),
             Change::Cluster(cluster, _) => {
                 _ = self.clusters.insert(cluster.name.clone(), cluster.clone())
+            }
+            Change::ClusterGone(name) => {
+                self.clusters.remove(name);
+                self.statuses.remove(name);
+                self.floors.remove(name);
             }
             Change::Status { cluster, counts } => {
                 _ = self.statuses.insert(cluster.clone(), *counts)
@@ -72,30 +85,88 @@ impl World {
             }
             Change::Devices { pod, ids } => _ = self.devices.insert(pod.clone(), ids.clone()),
             Change::RayNode(node) => _ = self.ray_nodes.insert(node.pod.clone(), node.clone()),
-            Change::Actor(actor) => {
-                if let Some(old) = self.actors.insert(actor.name.clone(), actor.clone()) {
-                    self.index_actor(&old, false);
+            Change::Claim(claim) => {
+                if let Some(old) = self.claims.insert(claim.name.clone(), claim.clone()) {
+                    self.index_claim(&old, false);
                 }
-                self.index_actor(actor, true);
+                self.index_claim(claim, true);
+            }
+            Change::Floor { cluster, bundles } => {
+                _ = self.floors.insert(cluster.clone(), bundles.clone())
             }
             Change::Round(_) => {}
+            Change::Object(object) => {
+                let of_kind = self.objects.entry(object.kind.clone()).or_default();
+                of_kind.insert(object.name.clone(), object.clone());
+            }
+            Change::ObjectGone(kind, name) => {
+                _ = self.objects.get_mut(kind).map(|all| all.remove(name))
+            }
         }
     }
 
     /// Whether a change says anything that is not known already.
     pub fn is_news(&self, change: &Change) -> bool {
         match change {
+            Change::Pool(pool) => self.pools.get(&pool.name) != Some(pool),
             Change::Node(node) => self.nodes.get(&node.name) != Some(node),
             Change::NodeGone(name) => self.nodes.contains_key(name),
             Change::Cluster(cluster, _) => self.clusters.get(&cluster.name) != Some(cluster),
+            Change::ClusterGone(name) => self.clusters.contains_key(name),
             Change::Status { cluster, counts } => self.statuses.get(cluster) != Some(counts),
             Change::Pod(pod) => self.pods.get(&pod.name) != Some(pod),
             Change::PodGone(name) => self.pods.contains_key(name),
             Change::Devices { pod, ids } => self.pods.contains_key(pod) && self.devices(pod) != ids,
             Change::RayNode(node) => self.ray_nodes.get(&node.pod) != Some(node),
-            Change::Actor(actor) => self.actors.get(&actor.name) != Some(actor),
+            Change::Claim(claim) => self.claims.get(&claim.name) != Some(claim),
+            Change::Floor { cluster, bundles } => self.floor(cluster) != bundles,
             Change::Round(_) => true,
+            Change::Object(object) => self.object(&object.kind, &object.name) != Some(object),
+            Change::ObjectGone(kind, name) => self.object(kind, name).is_some(),
         }
+    }
+
+    /// Changes that would bring an empty world to this state.
+    pub fn snapshot(&self) -> impl Iterator<Item = Change> {
+        itertools::chain!(
+            self.pools().cloned().map(Change::Pool),
+            self.nodes().cloned().map(Change::Node),
+            self.clusters().map(|cluster| Change::Cluster(cluster.clone(), Author::Step)),
+            self.statuses
+                .clone()
+                .into_iter()
+                .map(|(cluster, counts)| Change::Status { cluster, counts }),
+            self.pods().cloned().map(Change::Pod),
+            self.devices.clone().into_iter().map(|(pod, ids)| Change::Devices { pod, ids }),
+            self.ray_nodes.values().cloned().map(Change::RayNode),
+            self.claims().cloned().map(Change::Claim),
+            self.floors
+                .clone()
+                .into_iter()
+                .map(|(cluster, bundles)| Change::Floor { cluster, bundles }),
+            self.objects.values().flat_map(BTreeMap::values).cloned().map(Change::Object),
+        )
+    }
+
+    /// Those whose size has changed, or has been asked to.
+    pub fn pools(&self) -> impl Iterator<Item = &PoolStatus> {
+        self.pools.values()
+    }
+
+    pub fn pool(&self, name: &str) -> Option<&PoolStatus> {
+        self.pools.get(name)
+    }
+
+    /// Each fault that lasts, and the node that bears it.
+    pub fn faults(&self) -> impl Iterator<Item = (&Fault, &Name)> {
+        self.faulty_nodes
+            .0
+            .iter()
+            .flat_map(|(fault, nodes)| nodes.iter().map(move |node| (fault, node)))
+    }
+
+    pub fn suffers(&self, kind: FaultKind) -> bool {
+        self.faulty_nodes.0.keys().any(|fault| fault.kind == kind)
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = &Arc<Node>> {
@@ -106,17 +177,24 @@ impl World {
         self.nodes.get(name)
     }
 
-    pub fn slices(&self) -> impl Iterator<Item = &Name> {
-        self.slice_nodes.0.keys()
+    /// Each TPU slice, by its nodes.
+    pub fn slices(&self) -> impl Iterator<Item = Vec<&Arc<Node>>> {
+        let units =
+            self.unit_nodes.0.keys().map(|unit| self.nodes_of_unit(unit).collect::<Vec<_>>());
+        units.filter(|nodes| nodes[0].host.slice().is_some())
     }
 
-    pub fn nodes_of_slice(&self, slice: &Name) -> impl Iterator<Item = &Arc<Node>> + use<'_> {
-        self.slice_nodes.get(slice).map(|name| &self.nodes[name])
+    pub fn nodes_of_unit(&self, unit: &Name) -> impl Iterator<Item = &Arc<Node>> + use<'_> {
+        self.unit_nodes.get(unit).map(|name| &self.nodes[name])
     }
 
-    /// The slice that a pod is bound to.
+    /// The node that a pod is bound to.
+    pub fn node_of(&self, pod: &Pod) -> Option<&Arc<Node>> {
+        self.node(pod.node.as_ref()?)
+    }
+
     pub fn slice_of(&self, pod: &Pod) -> Option<&Name> {
-        self.node(pod.node.as_ref()?)?.host.slice.as_ref()
+        self.node_of(pod)?.host.slice()
     }
 
     /// The requests of the pods on a node.
@@ -161,22 +239,30 @@ impl World {
         self.node_pods.get(node).map(|name| &self.pods[name])
     }
 
-    /// The pods of a worker's replica, itself included.
-    pub fn replica_of(
-        &self,
-        worker: &Worker,
-    ) -> impl ExactSizeIterator<Item = &Arc<Pod>> + use<'_> {
-        self.replica_pods
-            .get(&(worker.group.clone(), worker.replica.clone()))
-            .map(|name| &self.pods[name])
+    pub fn team(&self, team: &Team) -> impl ExactSizeIterator<Item = &Arc<Pod>> + use<'_> {
+        self.team_pods.get(team).map(|name| &self.pods[name])
     }
 
-    /// Each replica of a group, by name, with its pods.
-    pub fn replicas_in(&self, group: &GroupId) -> impl Iterator<Item = (&Name, Vec<&Arc<Pod>>)> {
-        let from_first = self.replica_pods.0.range((group.clone(), Name::default())..);
-        from_first.take_while(move |((owner, _), _)| owner == group).map(|((_, replica), names)| {
-            (replica, names.iter().map(|name| &self.pods[name]).collect())
-        })
+    /// Each replica of a group, or with none each Job, by name and with its pods.
+    pub fn teams_in(
+        &self,
+        group: Option<&GroupId>,
+    ) -> impl Iterator<Item = (&Name, Vec<&Arc<Pod>>)> {
+        let from_first =
+            self.team_pods.0.range(Team { group: group.cloned(), name: Name::default() }..);
+        from_first
+            .take_while(move |(team, _)| team.group.as_ref() == group)
+            .map(|(team, names)| (&team.name, names.iter().map(|name| &self.pods[name]).collect()))
+    }
+
+    /// A pod's team, if affinities keep that to a node pool of its own.
+    pub fn confined(&self, pod: &Pod) -> Option<Team> {
+        let is_confined = match &pod.role {
+            Role::Worker(worker) => self.group(&worker.group)?.1.spans_a_slice(),
+            Role::Task(task) => task.exclusive,
+            _ => false,
+        };
+        is_confined.then(|| pod.team())?
     }
 
     pub fn devices(&self, pod: &str) -> &[Name] {
@@ -191,30 +277,46 @@ impl World {
         self.ray_node(pod).is_some_and(|node| node.state == RayNodeState::Alive)
     }
 
-    pub fn actors(&self) -> impl Iterator<Item = &Actor> {
-        self.actors.values()
+    pub fn claims(&self) -> impl Iterator<Item = &Claim> {
+        self.claims.values()
     }
 
-    pub fn actor(&self, name: &str) -> Option<&Actor> {
-        self.actors.get(name)
+    pub fn claim(&self, name: &str) -> Option<&Claim> {
+        self.claims.get(name)
     }
 
-    pub fn actors_on(&self, pod: &Name) -> impl ExactSizeIterator<Item = &Actor> + use<'_> {
-        self.pod_actors.get(pod).map(|name| &self.actors[name])
+    pub fn claims_on(&self, pod: &Name) -> impl ExactSizeIterator<Item = &Claim> + use<'_> {
+        self.pod_claims.get(pod).map(|name| &self.claims[name])
     }
 
-    pub fn pending_actors(
+    pub fn pending_claims(
         &self,
         cluster: &Name,
-    ) -> impl ExactSizeIterator<Item = &Actor> + use<'_> {
-        self.pending_actors.get(cluster).map(|name| &self.actors[name])
+    ) -> impl ExactSizeIterator<Item = &Claim> + use<'_> {
+        self.pending_claims.get(cluster).map(|name| &self.claims[name])
+    }
+
+    pub fn floor(&self, cluster: &str) -> &Bundles {
+        self.floors.get(cluster).unwrap_or(const { &Vec::new() })
+    }
+
+    pub fn objects(&self, kind: &Kind) -> impl Iterator<Item = &Arc<Object>> + use<'_> {
+        self.objects.get(kind).map(BTreeMap::values).unwrap_or_default()
+    }
+
+    pub fn object(&self, kind: &Kind, name: &str) -> Option<&Arc<Object>> {
+        self.objects.get(kind)?.get(name)
     }
 
     fn replace_node(&mut self, name: &Name, new: Option<&Arc<Node>>) {
         let old = self.nodes.remove(name);
         for (node, present) in [(old.as_ref(), false), (new, true)] {
-            if let Some(slice) = node.and_then(|node| node.host.slice.as_ref()) {
-                self.slice_nodes.set(slice, name, present);
+            if let Some(node) = node {
+                self.unit_nodes.set(&node.host.unit, name, present);
+                node.plight
+                    .faults
+                    .iter()
+                    .for_each(|fault| self.faulty_nodes.set(fault, name, present));
             }
         }
         self.nodes.extend(new.map(|node| (name.clone(), node.clone())));
@@ -235,11 +337,11 @@ impl World {
     fn index_pod(&mut self, pod: &Pod, present: bool) {
         match &pod.role {
             Role::Head { cluster } => self.heads.set(cluster, &pod.name, present),
-            Role::Worker(Worker { group, replica, .. }) => {
-                self.group_pods.set(group, &pod.name, present);
-                self.replica_pods.set(&(group.clone(), replica.clone()), &pod.name, present);
-            }
-            Role::Other | Role::Foreign => {}
+            Role::Worker(worker) => self.group_pods.set(&worker.group, &pod.name, present),
+            _ => {}
+        }
+        if let Some(team) = pod.team() {
+            self.team_pods.set(&team, &pod.name, present);
         }
         if let Some(node) = pod.occupies() {
             self.node_pods.set(node, &pod.name, present);
@@ -248,11 +350,11 @@ impl World {
         }
     }
 
-    fn index_actor(&mut self, actor: &Actor, present: bool) {
-        match &actor.state {
-            ActorState::Pending => self.pending_actors.set(&actor.cluster, &actor.name, present),
-            ActorState::Alive(pod) => self.pod_actors.set(pod, &actor.name, present),
-            ActorState::Dead => {}
+    fn index_claim(&mut self, claim: &Claim, present: bool) {
+        match &claim.state {
+            ClaimState::Pending => self.pending_claims.set(&claim.cluster, &claim.name, present),
+            ClaimState::Alive(pod) => self.pod_claims.set(pod, &claim.name, present),
+            ClaimState::Dead => {}
         }
     }
 }

@@ -66,7 +66,8 @@ pub enum Standing {
 pub struct Failure {
     /// Absent when it is the step itself that failed.
     pub invariant: Option<Invariant>,
-    pub step: StepRef,
+    /// Absent in a watch.
+    pub step: Option<StepRef>,
     #[serde(serialize_with = "seconds")]
     pub at: Time,
     pub expected: String,
@@ -123,6 +124,15 @@ impl Outcome {
         }
     }
 
+    /// For a cluster that others drive.
+    pub(crate) fn of_watch(cluster: &str, backend: &'static str) -> Self {
+        Self {
+            name: cluster.into(),
+            replay: String::new(),
+            ..Self::unplayed(Path::new(""), backend, 0)
+        }
+    }
+
     /// For a file that is no valid scenario.
     pub(crate) fn invalid(path: &Path, backend: &'static str, seed: u64, reason: String) -> Self {
         Self {
@@ -158,7 +168,7 @@ impl Outcome {
             reason: None,
             failure: None,
             known_failures: Vec::new(),
-            invariants: Invariant::ALL
+            invariants: Invariant::BUILT_IN
                 .into_iter()
                 .map(|invariant| (invariant, Standing::NotJudged))
                 .collect(),
@@ -200,7 +210,11 @@ impl GroupCounts {
             replicas: group.replicas,
             pods: world.pods_in(&id).len(),
             ready_pods: world.pods_in(&id).filter(|pod| pod.ready).count(),
-            alive_actors: world.pods_in(&id).map(|pod| world.actors_on(&pod.name).len()).sum(),
+            alive_actors: world
+                .pods_in(&id)
+                .flat_map(|pod| world.claims_on(&pod.name))
+                .filter(|claim| claim.is_actor())
+                .count(),
             cluster: id.cluster,
             group: id.group,
         });

@@ -5,10 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use itertools::Itertools;
 
 use super::{Event, Failure, Outcome, Report, Standing, Verdict};
-use crate::{
-    invariants::Invariant,
-    units::{Span, clock, counted, some_of},
-};
+use crate::units::{Span, clock, counted, some_of};
 
 impl Display for Outcome {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -21,7 +18,7 @@ impl Display for Outcome {
             Verdict::Error => "ERROR",
         };
         write!(f, "{mark:<6}{}", self.name)?;
-        if self.timeline.is_empty() {
+        if !self.was_observed() {
             writeln!(f)?;
         } else {
             let held =
@@ -42,6 +39,10 @@ impl Display for Outcome {
 }
 
 impl Outcome {
+    fn was_observed(&self) -> bool {
+        !self.parts.real.is_empty()
+    }
+
     /// All that follows the first line.
     pub(super) fn details(&self) -> String {
         let mut lines = self.notes.iter().map(|note| format!("note: {note}")).collect_vec();
@@ -55,9 +56,12 @@ impl Outcome {
             lines.push(field("seen", &known.failure.seen));
         }
         if let Some(failure) = &self.failure {
-            let step = &failure.step;
             lines.push(failure.title());
-            lines.push(field("step", &format!("{}:{}, {}", self.file, step.line, step.text)));
+            lines.extend(
+                failure.step.iter().map(|step| {
+                    field("step", &format!("{}:{}, {}", self.file, step.line, step.text))
+                }),
+            );
             lines.push(field("expected", &failure.expected));
             lines.push(field("seen", &failure.seen));
             lines.extend(
@@ -65,7 +69,7 @@ impl Outcome {
             );
             lines.extend(failure.hints.iter().map(|hint| field("why", hint)));
             lines.push(field("events", &failure.events.iter().join("\n")));
-            lines.push(field("replay", &self.replay));
+            lines.extend(failure.step.iter().map(|_| field("replay", &self.replay)));
         }
         lines.join("\n")
     }
@@ -73,11 +77,14 @@ impl Outcome {
 
 impl Failure {
     pub(super) fn title(&self) -> String {
-        match self.invariant {
-            Some(invariant) => {
-                format!("{invariant} broke at {}, in step {}", clock(self.at), self.step.number)
+        let (at, number) = (clock(self.at), self.step.as_ref().map(|step| step.number));
+        match (&self.invariant, number) {
+            (Some(invariant), Some(number)) => {
+                format!("{invariant} broke at {at}, in step {number}")
             }
-            None => format!("step {} failed at {}", self.step.number, clock(self.at)),
+            (Some(invariant), None) => format!("{invariant} broke at {at}"),
+            (None, Some(number)) => format!("step {number} failed at {at}"),
+            (None, None) => format!("the watch failed at {at}"),
         }
     }
 }
@@ -92,20 +99,25 @@ impl Display for Event {
     }
 }
 
-/// The summary that follows the outcomes.
-impl Display for Report {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let played =
-            self.outcomes.iter().filter(|outcome| !outcome.timeline.is_empty()).collect_vec();
+impl Report {
+    /// How each invariant fared, and what was real.
+    pub fn standings(&self) -> impl Display {
+        fmt::from_fn(|f| self.write_standings(f))
+    }
+
+    fn write_standings(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let played = self.outcomes.iter().filter(|outcome| outcome.was_observed()).collect_vec();
         for (standing, label) in [
             (Standing::Broken, "broken"),
             (Standing::Held, "held"),
             (Standing::NotJudged, "not judged"),
         ] {
             // Over several scenarios, an invariant stands where it fared worst when judged.
-            let overall = Invariant::ALL.into_iter().filter(|invariant| {
-                let has =
-                    |wanted| played.iter().any(|outcome| outcome.invariants[invariant] == wanted);
+            let all = played.iter().flat_map(|outcome| outcome.invariants.keys()).sorted().dedup();
+            let overall = all.filter(|invariant| {
+                let has = |wanted| {
+                    played.iter().any(|outcome| outcome.invariants.get(*invariant) == Some(&wanted))
+                };
                 [Standing::Broken, Standing::Held, Standing::NotJudged]
                     .into_iter()
                     .find(|&wanted| has(wanted))
@@ -119,6 +131,14 @@ impl Display for Report {
         for parts in played.iter().map(|outcome| &outcome.parts).dedup() {
             writeln!(f, "real: {}\nfake: {}", parts.real.join(", "), parts.fake.join(", "))?;
         }
+        Ok(())
+    }
+}
+
+/// The summary that follows the outcomes.
+impl Display for Report {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        self.write_standings(f)?;
         let counts = Verdict::ALL
             .into_iter()
             .map(|verdict| (self.count(verdict), verdict))

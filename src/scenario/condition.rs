@@ -1,19 +1,30 @@
+use std::fmt;
+
 use itertools::Itertools;
 
 use crate::{
+    catalogue::keys,
+    fleet::Node,
     manifest::GroupId,
-    observation::{Actor, ActorState, World},
+    observation::{Claim, ClaimState, Finding, Query, World},
     units::Name,
 };
 
-/// The counts that an `expect` or a `hold` asks for.
+/// What an `expect` or a `hold` asks for.
 #[derive(Clone, Debug)]
-pub struct Condition {
-    pub group: Option<GroupId>,
-    /// These two narrow down the actors that are counted.
+pub enum Condition {
+    Counts(Counts),
+    Objects(Box<Query>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Counts {
+    pub(super) group: Option<GroupId>,
+    pub(super) pool: Option<Name>,
+    /// These two narrow down the claims that are counted.
     pub(super) cluster: Option<Name>,
-    pub(super) actors: Option<Vec<Name>>,
-    pub(super) counts: Vec<(Count, usize)>,
+    pub(super) claims: Option<Vec<Name>>,
+    pub(super) wanted: Vec<(Count, usize)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -23,57 +34,109 @@ pub(super) enum Count {
     ReadyPods,
     AliveActors,
     PendingActors,
+    PlacedBundles,
+    PendingBundles,
+    Nodes,
+    ReadyNodes,
+    AllocatableChips,
+    ChipsInUse,
 }
 
 impl Count {
+    pub const FIELDS: [(&str, Self); 11] = [
+        ("replicas", Self::Replicas),
+        ("pods", Self::Pods),
+        ("readyPods", Self::ReadyPods),
+        ("aliveActors", Self::AliveActors),
+        ("pendingActors", Self::PendingActors),
+        ("placedBundles", Self::PlacedBundles),
+        ("pendingBundles", Self::PendingBundles),
+        ("nodes", Self::Nodes),
+        ("readyNodes", Self::ReadyNodes),
+        ("allocatableChips", Self::AllocatableChips),
+        ("chipsInUse", Self::ChipsInUse),
+    ];
+
     pub fn is_of_a_group(self) -> bool {
         matches!(self, Self::Replicas | Self::Pods | Self::ReadyPods)
     }
 
     fn field(self) -> &'static str {
-        match self {
-            Self::Replicas => "replicas",
-            Self::Pods => "pods",
-            Self::ReadyPods => "readyPods",
-            Self::AliveActors => "aliveActors",
-            Self::PendingActors => "pendingActors",
-        }
+        Self::FIELDS.into_iter().find(|(_, count)| *count == self).map_or("", |(field, _)| field)
     }
 }
 
 impl Condition {
     pub fn holds_in(&self, world: &World) -> bool {
-        self.counts.iter().all(|&(count, wanted)| self.measure(count, world) == wanted)
+        match self {
+            Self::Counts(counts) => {
+                counts.wanted.iter().all(|&(count, wanted)| counts.measure(count, world) == wanted)
+            }
+            Self::Objects(query) => matches!(query.ask(world), Finding::Holds),
+        }
     }
 
-    pub fn expected(&self) -> String {
-        self.describe(|_, wanted| wanted)
+    /// What there is in its place, and the objects concerned.
+    pub fn seen_in(&self, world: &World) -> (String, Vec<Name>) {
+        match self {
+            Self::Counts(counts) => {
+                let group = counts.group.iter();
+                let pods =
+                    group.clone().flat_map(|id| world.pods_in(id)).map(|pod| pod.name.clone());
+                let objects = group.map(|id| id.to_string().into()).chain(pods).collect();
+                (counts.describe(|count, _| counts.measure(count, world)), objects)
+            }
+            Self::Objects(query) => match query.ask(world) {
+                Finding::Fails { seen, objects } => (seen, objects),
+                Finding::Vacuous | Finding::Holds => {
+                    (format!("there is no such {}", query.kind), Vec::new())
+                }
+            },
+        }
     }
+}
 
-    pub fn seen_in(&self, world: &World) -> String {
-        self.describe(|count, _| self.measure(count, world))
+/// What it expects.
+impl fmt::Display for Condition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Counts(counts) => f.write_str(&counts.describe(|_, wanted| wanted)),
+            Self::Objects(query) => query.fmt(f),
+        }
     }
+}
 
+impl Counts {
     fn describe(&self, number: impl Fn(Count, usize) -> usize) -> String {
-        self.counts
-            .iter()
-            .map(|&(count, wanted)| format!("{}: {}", count.field(), number(count, wanted)))
+        let each = self.wanted.iter();
+        each.map(|&(count, wanted)| format!("{}: {}", count.field(), number(count, wanted)))
             .join(", ")
     }
 
     fn measure(&self, count: Count, world: &World) -> usize {
         let pods = || self.group.iter().flat_map(|id| world.pods_in(id));
-        let actors = |state: fn(&ActorState) -> bool| {
-            let is_counted = |actor: &&Actor| {
-                state(&actor.state)
-                    && self.cluster.as_ref().is_none_or(|name| *name == actor.cluster)
+        let claims = |are_actors: bool, are_placed: bool| {
+            let is_counted = |claim: &&Claim| {
+                claim.is_actor() == are_actors
+                    && claim.state != ClaimState::Dead
+                    && (claim.state != ClaimState::Pending) == are_placed
+                    && self.cluster.as_ref().is_none_or(|name| *name == claim.cluster)
             };
-            match &self.actors {
+            match &self.claims {
                 Some(names) => {
-                    names.iter().filter_map(|name| world.actor(name)).filter(is_counted).count()
+                    names.iter().filter_map(|name| world.claim(name)).filter(is_counted).count()
                 }
-                None => world.actors().filter(is_counted).count(),
+                None => world.claims().filter(is_counted).count(),
             }
+        };
+        let nodes = || {
+            world.nodes().filter(|node| {
+                let pool = &node.host.pool;
+                self.pool.as_ref().map_or(!pool.is_system(), |name| *name == pool.spec.name)
+            })
+        };
+        let chips = |of: &dyn Fn(&Node, &str) -> i64| {
+            nodes().map(|node| (of(node, keys::TPU) + of(node, keys::GPU)) as usize).sum()
         };
         match count {
             Count::Replicas => self
@@ -83,8 +146,14 @@ impl Condition {
                 .map_or(0, |(_, group)| group.replicas as usize),
             Count::Pods => pods().count(),
             Count::ReadyPods => pods().filter(|pod| pod.ready).count(),
-            Count::AliveActors => actors(|state| matches!(state, ActorState::Alive(_))),
-            Count::PendingActors => actors(|state| *state == ActorState::Pending),
+            Count::AliveActors => claims(true, true),
+            Count::PendingActors => claims(true, false),
+            Count::PlacedBundles => claims(false, true),
+            Count::PendingBundles => claims(false, false),
+            Count::Nodes => nodes().count(),
+            Count::ReadyNodes => nodes().filter(|node| node.ready).count(),
+            Count::AllocatableChips => chips(&|node, name| node.allocatable.get(name).units()),
+            Count::ChipsInUse => chips(&|node, name| world.used(&node.name).get(name).units()),
         }
     }
 }

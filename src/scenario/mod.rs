@@ -1,24 +1,33 @@
 //! Scenario files: what happens to a cluster, and what is expected of it.
 
+pub mod cloud;
 mod condition;
+mod intent;
 mod script;
 mod stack;
 mod step;
+mod variables;
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 pub use condition::Condition;
+pub use intent::Intent;
 use itertools::Itertools;
 use script::Script;
 use serde::{Deserialize, de::IgnoredAny};
-pub use stack::{RayVersion, Stack};
-pub use step::{Action, ActorSet, Step, Verb};
+pub use stack::{AddOn, Gate, RayVersion, Stack};
+pub use step::{Action, ClaimSet, Intervention, RayAction, Step, Verb};
+use variables::Variables;
 
 use crate::{
-    fleet::{self, API_VERSION, Fleet, Metadata, expect_kind},
-    input::{self, Document, InputError},
-    invariants::Invariant,
-    manifest::{Manifest, is_metered},
+    fleet::{self, API_VERSION, FaultKind, Fleet, Metadata, expect_kind},
+    input::{self, Document, InputError, unknown},
+    invariants::{Invariant, Rule},
+    manifest::{Kind, Manifest, is_metered},
+    observation::Query,
 };
 
 /// A scenario, with the manifests and the fleet that it names read and checked.
@@ -29,6 +38,7 @@ pub struct Scenario {
     pub(crate) stack: Stack,
     pub(crate) fleet: Fleet,
     pub(crate) known_failures: Vec<KnownFailure>,
+    pub(crate) rules: Vec<Rule>,
     pub(crate) steps: Vec<Step>,
     /// What was assumed in deriving the fleet.
     pub(crate) assumptions: Vec<String>,
@@ -56,6 +66,9 @@ struct Outline {
     #[serde(default)]
     stack: Stack,
     fleet: Option<IgnoredAny>,
+    variables: Option<IgnoredAny>,
+    #[serde(default)]
+    invariants: Vec<IgnoredAny>,
     #[serde(default)]
     known_failures: Vec<KnownFailure>,
     steps: Vec<IgnoredAny>,
@@ -76,11 +89,15 @@ impl Scenario {
         &self.name
     }
 
-    /// The scenario files in a folder. One that is not valid YAML might be meant as one.
+    /// The scenario files in a folder. One that cannot be read might be meant as one, unlike
+    /// a manifest that is no YAML until its variables are filled in.
     pub(crate) fn files_in(folder: &Path) -> Result<Vec<PathBuf>, InputError> {
         let mut files = input::yaml_files(folder)?;
         files.retain(|file| {
-            input::read(file).map_or(true, |documents| documents.iter().any(Self::is_meant))
+            let Ok(text) = input::read_text(file) else { return true };
+            let looks_like_one = text.contains("Scenario") || text.contains("steps:");
+            input::parse(file, text)
+                .map_or(looks_like_one, |documents| documents.iter().any(Self::is_meant))
         });
         Ok(files)
     }
@@ -104,39 +121,91 @@ impl Scenario {
         if outline.steps.is_empty() {
             return Err(document.near("steps").error("a scenario needs at least one step"));
         }
-        let mut script = Script::default();
-        let mut steps: Vec<_> =
-            document.list("steps").iter().map(|step| script.read(step)).try_collect()?;
-        if !steps.last().is_some_and(|step| matches!(step.verb, Verb::Settle { .. })) {
-            steps.push(Step::final_settle(document.near("steps").place()));
-        }
-        let (fleet, assumptions) = match document.get("fleet") {
-            None => fleet::derive(&script.specs)?,
-            Some(fleet) => match fleet.as_path() {
-                Some(path) => {
-                    (Fleet::load(&path).map_err(|error| error.or_at(fleet.place()))?, Vec::new())
-                }
-                None => (Fleet::read(fleet)?, Vec::new()),
-            },
+        let written = document.get("fleet").map(|fleet| match fleet.as_path() {
+            Some(path) => Fleet::load(&path).map_err(|error| error.or_at(fleet.place())),
+            None => Fleet::read(fleet),
+        });
+        let written = written.transpose()?;
+        let (script, mut steps) = read_steps(document, written.as_ref())?;
+        let rules: Vec<Rule> =
+            document.list("invariants").iter().map(|rule| script.rule(rule)).try_collect()?;
+        check_names(document, &outline.known_failures, &rules)?;
+        let (fleet, assumptions) = match &written {
+            Some(fleet) => (fleet.clone(), Vec::new()),
+            None => fleet::derive(&script.states)?,
         };
+        if script.lacked_the_fleet {
+            steps = read_steps(document, Some(&fleet))?.1;
+        }
         let path = document.place().path();
         let file_name = || path.file_stem().unwrap_or_default().to_string_lossy().into();
-        Ok(Self {
+        let mut scenario = Self {
             name: outline.metadata.name.unwrap_or_else(file_name),
             path: path.into(),
             stack: outline.stack,
             fleet,
             known_failures: outline.known_failures,
+            rules,
             steps,
             assumptions,
-        })
+        };
+        let kinds = scenario.written_kinds().into_iter().chain(scenario.queried_kinds());
+        let add_ons = kinds.filter_map(|kind| AddOn::serving(kind.group())).collect_vec();
+        scenario.stack.add(add_ons);
+        Ok(scenario)
     }
 
     pub(crate) fn manifests(&self) -> impl Iterator<Item = &Manifest> {
-        self.steps.iter().flat_map(|step| match &step.verb {
-            Verb::Act(Action::Apply(manifests)) => manifests.as_slice(),
-            _ => &[],
+        self.steps.iter().flat_map(Step::manifests)
+    }
+
+    pub(crate) fn queries(&self) -> impl Iterator<Item = &Query> {
+        let asked = self.steps.iter().filter_map(|step| match &step.verb {
+            Verb::Expect { condition: Condition::Objects(query), .. }
+            | Verb::Hold { condition: Condition::Objects(query), .. } => Some(&**query),
+            _ => None,
+        });
+        asked.chain(self.rules.iter().map(|rule| &rule.query))
+    }
+
+    /// The kinds whose objects a backend must report whole.
+    pub(crate) fn queried_kinds(&self) -> BTreeSet<Kind> {
+        self.queries().map(|query| query.kind.clone()).collect()
+    }
+
+    pub(crate) fn written_kinds(&self) -> BTreeSet<Kind> {
+        let edited = self.steps.iter().filter_map(|step| match &step.verb {
+            Verb::Act(Action::Patch { kind, .. } | Action::Delete { kind, .. }) => Some(kind),
+            _ => None,
+        });
+        self.manifests().map(|manifest| &manifest.kind).chain(edited).cloned().collect()
+    }
+
+    pub(crate) fn names_a_ray_cluster(&self) -> bool {
+        self.steps.iter().any(|step| match &step.verb {
+            Verb::Act(action) => matches!(action, Action::Ray(_)),
+            Verb::Aim(Intent::DeletePods { pick, .. }) => pick.group.is_some(),
+            Verb::Expect { condition: Condition::Counts(counts), .. }
+            | Verb::Hold { condition: Condition::Counts(counts), .. } => counts.group.is_some(),
+            _ => false,
         })
+    }
+
+    /// The first thing in it that real machines with real containers cannot do.
+    pub(crate) fn need_of_fake_nodes(&self) -> Option<String> {
+        let autoscaled = self.fleet.pools.iter().find(|pool| pool.spec.autoscale.is_some());
+        let of_steps = self.steps.iter().find_map(|step| {
+            let what = match &step.verb {
+                Verb::Act(Action::Script(..)) => "scripted containers",
+                Verb::Act(Action::Intervene(Intervention::Resize { .. })) => "a pool's resizing",
+                Verb::Aim(Intent::Break { fault, .. }) if fault.kind == FaultKind::StockOut => {
+                    "a stock-out"
+                }
+                _ => return None,
+            };
+            Some(format!("{what} ({})", step.place))
+        });
+        autoscaled.map(|pool| format!("the autoscaling of pool {}", pool.spec.name)).or(of_steps)
     }
 
     pub(crate) fn has_derived_fleet(&self) -> bool {
@@ -171,6 +240,58 @@ impl Scenario {
                     .map(|(resource, _)| format!("assumed that every node has enough {resource}")),
             );
         }
+        for set in self.manifests().flat_map(Manifest::pod_sets) {
+            let refusal = set.template.refusal.iter();
+            notes.extend(refusal.map(|why| {
+                format!("GKE would refuse the pods of {} as they are: {why}", set.name)
+            }));
+        }
         notes.into_iter().unique().collect()
     }
+}
+
+/// The steps as they are written, and then those that every scenario ends with.
+fn read_steps<'a>(
+    document: &Document,
+    fleet: Option<&'a Fleet>,
+) -> Result<(Script<'a>, Vec<Step>), InputError> {
+    let mut script = Script::new(fleet, Variables::default().with(document.get("variables"))?);
+    let mut steps: Vec<_> =
+        document.list("steps").iter().map(|step| script.read(step)).try_collect()?;
+    let place = document.near("steps").place();
+    let may_last = |step: &Step| matches!(&step.verb, Verb::Aim(Intent::Break { fault, .. }) if !fault.kind.passes_by_itself());
+    if steps.iter().any(may_last) {
+        let repair = Verb::Aim(Intent::Repair { kind: None, host: None });
+        steps.push(Step::implied(repair, "repair what is still broken", place));
+    }
+    if !steps.last().is_some_and(|step| matches!(step.verb, Verb::Settle { .. })) {
+        steps.push(Step::implied(Verb::Settle { within: None }, "settle", place));
+    }
+    Ok((script, steps))
+}
+
+/// Each invariant has one definition, and each known failure is of one that has.
+fn check_names(
+    document: &Document,
+    known: &[KnownFailure],
+    rules: &[Rule],
+) -> Result<(), InputError> {
+    let mut names = Invariant::BUILT_IN.iter().map(Invariant::to_string).collect_vec();
+    for (rule, at) in rules.iter().zip(document.list("invariants")) {
+        if names.contains(&rule.invariant.to_string()) {
+            return Err(at.near("name").error("another invariant has this name"));
+        }
+        names.push(rule.invariant.to_string());
+    }
+    for (entry, at) in known.iter().zip(document.list("knownFailures")) {
+        let name = entry.invariant.to_string();
+        if !names.contains(&name) {
+            return Err(at.near("invariant").error(unknown(
+                "invariant",
+                &name,
+                names.iter().map(String::as_str),
+            )));
+        }
+    }
+    Ok(())
 }

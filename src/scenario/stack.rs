@@ -1,5 +1,10 @@
-use std::{collections::BTreeMap, fmt, str::FromStr};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    str::FromStr,
+};
 
+use clap::ValueEnum;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
@@ -10,11 +15,57 @@ pub struct Stack {
     pub ray: RayVersion,
     /// KubeRay's.
     pub feature_gates: BTreeMap<Gate, bool>,
+    pub add_ons: BTreeSet<AddOn>,
+}
+
+/// A controller that a real cluster runs beside KubeRay. Each needs only those before it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ValueEnum)]
+#[serde(rename_all = "lowercase")]
+#[value(rename_all = "lower")]
+pub enum AddOn {
+    JobSet,
+    Trainer,
+    Mpi,
+    Kueue,
+}
+
+impl AddOn {
+    /// The one that serves an API group.
+    pub fn serving(group: &str) -> Option<Self> {
+        match group {
+            "jobset.x-k8s.io" => Some(Self::JobSet),
+            "trainer.kubeflow.org" => Some(Self::Trainer),
+            "kubeflow.org" => Some(Self::Mpi),
+            "kueue.x-k8s.io" => Some(Self::Kueue),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for AddOn {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
 }
 
 impl Stack {
     pub const KUBERAY: &str = "v1.8.0";
     pub const MULTI_HOST_INDEXING: &str = "RayMultiHostIndexing";
+
+    /// Adds these, and what all of its add-ons need.
+    pub fn add(&mut self, add_ons: impl IntoIterator<Item = AddOn>) {
+        self.add_ons.extend(add_ons);
+        if self.add_ons.contains(&AddOn::Trainer) {
+            self.add_ons.insert(AddOn::JobSet);
+        }
+    }
+
+    /// Whether a cluster with this stack can play what needs the `other`.
+    pub fn covers(&self, other: &Self) -> bool {
+        self.ray == other.ray
+            && self.gates() == other.gates()
+            && self.add_ons.is_superset(&other.add_ons)
+    }
 
     pub fn multi_host_indexing(&self) -> bool {
         self.gates()[Self::MULTI_HOST_INDEXING]
@@ -33,19 +84,26 @@ impl Stack {
 
 impl PartialEq for Stack {
     fn eq(&self, other: &Self) -> bool {
-        self.ray == other.ray && self.gates() == other.gates()
+        self.covers(other) && other.covers(self)
     }
 }
 
 impl fmt::Display for Stack {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Ray {} with {}", self.ray, self.gates_flag())
+        write!(f, "Ray {} with {}", self.ray, self.gates_flag())?;
+        self.add_ons.iter().try_for_each(|add_on| write!(f, ", {add_on}"))
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Gate(String);
+
+impl fmt::Display for Gate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
 
 impl TryFrom<String> for Gate {
     type Error = String;

@@ -1,6 +1,6 @@
-use std::{fmt, time::Duration};
+use std::{fmt, str::FromStr, time::Duration};
 
-use serde::{Deserialize, Deserializer, de::Error};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 use serde_json::Value;
 
 use super::Time;
@@ -8,24 +8,40 @@ use super::Time;
 const LONGEST: Duration = Duration::from_hours(366 * 24);
 
 /// A duration as people write it: `90s`, `1h30m`, `30d`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Span(pub Duration);
+
+impl FromStr for Span {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let why = match humantime::parse_duration(text) {
+            // The parser would take `5M` for five months.
+            _ if text.contains('M') => "is ambiguous: write minutes as `m`",
+            Ok(duration) if duration <= LONGEST => return Ok(Self(duration)),
+            Ok(_) => "is longer than the limit of one year",
+            Err(_) => "is not a duration: write a number and a unit, as in 90s or 5m",
+        };
+        Err(format!("`{text}` {why}"))
+    }
+}
 
 impl<'de> Deserialize<'de> for Span {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = match Value::deserialize(deserializer)? {
-            Value::String(text) => text,
-            other => other.to_string(),
-        };
-        let refuse = |why: &str| D::Error::custom(format!("`{text}` {why}"));
-        // The parser would take `5M` for five months.
-        if text.contains('M') {
-            return Err(refuse("is ambiguous: write minutes as `m`"));
+        match Value::deserialize(deserializer)? {
+            Value::String(text) => text.parse(),
+            other => other.to_string().parse(),
         }
-        match humantime::parse_duration(&text) {
-            Ok(duration) if duration <= LONGEST => Ok(Self(duration)),
-            Ok(_) => Err(refuse("is longer than the limit of one year")),
-            Err(_) => Err(refuse("is not a duration: write a number and a unit, as in 90s or 5m")),
+        .map_err(D::Error::custom)
+    }
+}
+
+/// Exactly, unlike its display.
+impl Serialize for Span {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0.subsec_nanos() {
+            0 => serializer.collect_str(&format_args!("{}s", self.0.as_secs())),
+            nanos => serializer.collect_str(&format_args!("{}s {nanos}ns", self.0.as_secs())),
         }
     }
 }

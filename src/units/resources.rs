@@ -1,6 +1,7 @@
 use std::{
     collections::BTreeMap,
     fmt,
+    iter::Sum,
     ops::{AddAssign, SubAssign},
 };
 
@@ -57,6 +58,12 @@ impl Resources {
         rest
     }
 
+    /// Orders requests as Ray does, from the easiest to place to the hardest.
+    pub fn weight(&self) -> impl Ord + '_ {
+        let sum = self.iter().map(|(_, amount)| i128::from(amount.milli())).sum::<i128>();
+        (self.0.len(), sum, self)
+    }
+
     /// Raises each amount to at least the other's.
     pub fn raise_to(&mut self, other: &Self) {
         self.combine(other, i64::max);
@@ -80,6 +87,14 @@ impl AddAssign<&Self> for Resources {
 impl SubAssign<&Self> for Resources {
     fn sub_assign(&mut self, other: &Self) {
         self.combine(other, i64::saturating_sub);
+    }
+}
+
+impl<'a> Sum<&'a Self> for Resources {
+    fn sum<I: Iterator<Item = &'a Self>>(parts: I) -> Self {
+        let mut total = Self::default();
+        parts.for_each(|part| total += part);
+        total
     }
 }
 

@@ -15,9 +15,10 @@ use tempfile::TempDir;
 
 pub const HEADER: &str = "apiVersion: chipless.test/v1\nkind: Scenario\n";
 
-pub const INVARIANTS: [&str; 11] = [
+pub const INVARIANTS: [&str; 12] = [
     "devices-exclusive",
     "one-replica-one-slice",
+    "busy-nodes-kept",
     "busy-hosts-kept",
     "no-early-scale-down",
     "no-overprovision",
@@ -120,36 +121,42 @@ pub fn broken(outcome: &Value) -> Vec<&'static str> {
     INVARIANTS.into_iter().filter(|name| outcome["invariants"][name] == "broken").collect()
 }
 
-/// Every bundled scenario that is small enough passes on `backend`, and agrees with sim wherever
-/// sim can play it.
-pub fn assert_agrees_with_sim(backend: &str, most_hosts: usize) {
-    let sandbox = Sandbox::empty();
-    let folders = fs::read_dir("scenarios")
-        .unwrap()
-        .map(|folder| folder.unwrap().path())
-        .filter(|folder| !folder.ends_with("clusters"));
-    let files = folders
-        .flat_map(|folder| fs::read_dir(folder).unwrap())
-        .map(|file| fs::canonicalize(file.unwrap().path()).unwrap());
-    let hosts = |file: &String| {
-        sandbox.chipless(&format!("nodes {file}")).exits(0).matches("kind: Node").count()
-    };
-    let mut files: Vec<_> = files
-        .map(|file| format!("'{}'", file.display()))
-        .filter(|file| hosts(file) <= most_hosts)
-        .collect();
+/// The bundled scenarios, as absolute paths, in order.
+pub fn bundled() -> Vec<PathBuf> {
+    let folders = fs::read_dir("scenarios").unwrap().map(|folder| folder.unwrap().path());
+    let files =
+        folders.filter(|it| !it.ends_with("clusters")).flat_map(|it| fs::read_dir(it).unwrap());
+    let mut files: Vec<_> =
+        files.map(|file| fs::canonicalize(file.unwrap().path()).unwrap()).collect();
     files.sort();
+    files
+}
 
-    let play = |flags: &str| {
-        sandbox.chipless(&format!("run {} --json report.json {flags}", files.join(" "))).exits(0);
-        let mut report: Value = serde_json::from_str(&sandbox.read("report.json")).unwrap();
-        serde_json::from_value::<Vec<Value>>(report["scenarios"].take()).unwrap()
+/// The outcomes of a run that must exit with status 0.
+#[track_caller]
+pub fn play_all(files: &[PathBuf], flags: &str) -> Vec<Value> {
+    let sandbox = Sandbox::empty();
+    run(sandbox.command(&format!("run --json report.json {flags}")).args(files)).exits(0);
+    let mut report: Value = serde_json::from_str(&sandbox.read("report.json")).unwrap();
+    serde_json::from_value(report["scenarios"].take()).unwrap()
+}
+
+/// What two runs that agree have in common.
+pub fn gist(outcome: &Value) -> Value {
+    json!([outcome["name"], outcome["verdict"], outcome["groups"], broken(outcome)])
+}
+
+/// These all pass on `backend`, and agree with sim wherever sim can play them. With
+/// `CHIPLESS_TEST_RECORD` set, the runs replace the recordings in `fixtures`.
+pub fn assert_agree_with_sim(backend: &str, files: &[PathBuf]) {
+    let record = match std::env::var_os("CHIPLESS_TEST_RECORD") {
+        Some(_) => format!("--record '{}/fixtures/{backend}'", env!("CARGO_MANIFEST_DIR")),
+        None => String::new(),
     };
-    let gist = |it: &Value| json!([it["name"], it["verdict"], it["groups"], broken(it)]);
-    let (real, modelled) = (play(&format!("--no-skip --backend {backend}")), play(""));
-    assert_eq!(real.len(), modelled.len());
-    for (real, modelled) in
-        real.iter().zip(&modelled).filter(|(_, modelled)| modelled["verdict"] != "skipped")
+    let (real, modelled) =
+        (play_all(files, &format!("--no-skip -b {backend} {record}")), play_all(files, ""));
+    assert_eq!(real.len(), files.len());
+    for (real, modelled) in real.iter().zip(&modelled).filter(|(_, it)| it["verdict"] != "skipped")
     {
         assert_eq!(gist(real), gist(modelled), "{real:#}");
     }
@@ -162,4 +169,12 @@ pub fn eventually(limit: Duration, what: &str, is_true: impl Fn() -> bool) {
         assert!(began.elapsed() < limit, "waited {limit:?} for {what}");
         sleep(Duration::from_millis(250));
     }
+}
+
+/// Every process that hollow starts works in its temporary folder, here under `tmp`.
+pub fn processes_in(sandbox: &Sandbox) -> usize {
+    let folders = fs::read_dir("/proc")
+        .unwrap()
+        .filter_map(|entry| fs::read_link(entry.ok()?.path().join("cwd")).ok());
+    folders.filter(|folder| folder.starts_with(sandbox.path("tmp"))).count()
 }

@@ -1,21 +1,16 @@
-//! Ray's real autoscaler, run one round at a time. `launcher.py` is its other half.
+//! Ray's real autoscaler, run one round at a time. `clock.py` is its other half.
 
-use std::{collections::BTreeMap, env, fs, net::Ipv4Addr, path::Path};
+use std::{collections::BTreeMap, env, path::Path};
 
 use k8s_openapi::api::{authentication::v1::TokenRequest, core::v1 as core};
-use kube::{Api, api::PostParams};
+use kube::{Api, Client, api::PostParams};
 use serde::Deserialize;
 use serde_json::json;
-use tempfile::TempDir;
-use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt, copy_bidirectional},
-    net::{TcpStream, UnixListener},
-    task::JoinSet,
-};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::{
-    control_plane::ControlPlane,
-    gcs::{Asked, Server},
+    gcs::Server,
+    pod::{Dock, Pod},
     process::Process,
 };
 use crate::{
@@ -23,21 +18,7 @@ use crate::{
     units::Time,
 };
 
-/// With no route out, and nothing that outlives its first process.
-const NAMESPACES: [&str; 8] = [
-    "--user",
-    "--map-root-user",
-    "--net",
-    "--mount",
-    "--uts",
-    "--pid",
-    "--kill-child",
-    "--mount-proc",
-];
-
-const ENV: [(&str, &str); 8] = [
-    ("KUBERNETES_SERVICE_HOST", "127.0.0.1"),
-    ("KUBERNETES_SERVICE_PORT_HTTPS", "443"),
+const ENV: [(&str, &str); 6] = [
     ("KUBERAY_CRD_VER", "v1"),
     ("RAY_AUTH_MODE", "disabled"),
     ("RAY_USAGE_STATS_ENABLED", "0"),
@@ -61,27 +42,19 @@ pub struct Autoscaler {
     process: Process,
     began: Time,
     is_asleep: bool,
-    _servers: JoinSet<()>,
-    _folder: TempDir,
+    _pod: Pod,
 }
 
 impl Autoscaler {
     /// Its first round is under way when this returns, so `gcs` must be ready for it.
     pub async fn start(
         now: Time,
-        plane: &ControlPlane,
+        dock: &Dock,
         sidecar: &Sidecar<'_>,
         gcs: Server,
     ) -> Result<Self, Error> {
-        let (token, what) = (token(plane, sidecar).await?, "prepare the autoscaler's folder");
-        let folder = tempfile::tempdir_in(&plane.folder).trying_to(what)?;
-        for (name, content) in [("token", &token), ("ca.crt", &plane.certificate)] {
-            fs::write(folder.path().join(name), content).trying_to(what)?;
-        }
-        let listen = |name| UnixListener::bind(folder.path().join(name)).trying_to(what);
-        let mut servers = JoinSet::new();
-        servers.spawn(gcs.clone().serve(listen("gcs.sock")?));
-        servers.spawn(relay(listen("api.sock")?, plane.port));
+        let mut pod = Pod::new(dock, &token(&dock.client, sidecar).await?)?;
+        pod.servers.spawn(gcs.clone().serve(pod.listen("gcs.sock")?));
 
         // The autoscaler starts by running `ray health-check`.
         let system = env::var_os("PATH").unwrap_or_default();
@@ -93,25 +66,21 @@ impl Autoscaler {
                 .into_iter()
                 .chain(env::split_paths(&system)),
         )
-        .trying_to(what)?;
-        let mut command = Process::command("unshare", folder.path());
+        .trying_to("extend the PATH")?;
+        let mut command = pod.command(sidecar.python, sidecar.python);
         command
             .envs(sidecar.env)
             .envs(ENV)
             .env("PATH", path)
             .env("RAY_HEAD_POD_NAME", sidecar.head);
-        command.args(NAMESPACES).arg(sidecar.python).args([
-            "-c",
-            include_str!("launcher.py"),
-            "kuberay-autoscaler",
-        ]);
+        command.args(["-c", include_str!("clock.py"), "kuberay-autoscaler"]);
         command.args(["--cluster-name", sidecar.cluster, "--cluster-namespace", sidecar.namespace]);
         let process = Process::spawn("the autoscaler", &mut command, true)?;
-        Ok(Self { gcs, process, began: now, is_asleep: false, _servers: servers, _folder: folder })
+        Ok(Self { gcs, process, began: now, is_asleep: false, _pod: pod })
     }
 
     /// Lets it run until it next goes to sleep.
-    pub async fn round(&mut self, now: Time) -> Result<Asked, Error> {
+    pub async fn round(&mut self, now: Time) -> Result<(), Error> {
         let child = &mut self.process.child;
         let run = async {
             if self.is_asleep {
@@ -126,7 +95,7 @@ impl Autoscaler {
         };
         run.await.ok_or_else(|| self.process.obituary())?;
         self.is_asleep = true;
-        Ok(self.gcs.end_round())
+        Ok(())
     }
 
     /// The last exception in its log, with the line that raised it.
@@ -144,9 +113,9 @@ impl Autoscaler {
 }
 
 /// That of the head's own service account, so that the operator's RBAC is tested too.
-async fn token(plane: &ControlPlane, sidecar: &Sidecar<'_>) -> Result<String, Error> {
+async fn token(client: &Client, sidecar: &Sidecar<'_>) -> Result<String, Error> {
     let what = "get the head's token";
-    let head = Api::<core::Pod>::namespaced(plane.client.clone(), sidecar.namespace)
+    let head = Api::<core::Pod>::namespaced(client.clone(), sidecar.namespace)
         .get(sidecar.head)
         .await
         .trying_to(what)?;
@@ -155,21 +124,10 @@ async fn token(plane: &ControlPlane, sidecar: &Sidecar<'_>) -> Result<String, Er
         json!({"metadata": {}, "spec": {"audiences": [], "expirationSeconds": 86_400}}),
     )
     .trying_to(what)?;
-    let accounts = Api::<core::ServiceAccount>::namespaced(plane.client.clone(), sidecar.namespace);
+    let accounts = Api::<core::ServiceAccount>::namespaced(client.clone(), sidecar.namespace);
     let granted = accounts
         .create_token_request(&account, &PostParams::default(), &request)
         .await
         .trying_to(what)?;
     Ok(granted.status.map(|status| status.token).unwrap_or_default())
-}
-
-/// The API server's port does not exist in the autoscaler's network namespace; a socket file does.
-async fn relay(listener: UnixListener, port: u16) {
-    while let Ok((mut near, _)) = listener.accept().await {
-        tokio::spawn(async move {
-            let mut far = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await?;
-            far.set_nodelay(true)?;
-            copy_bidirectional(&mut near, &mut far).await
-        });
-    }
 }

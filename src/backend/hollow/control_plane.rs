@@ -1,17 +1,16 @@
 //! A real control plane and the real operator, as child processes on loopback.
 
-use std::{fs, io, net::Ipv4Addr, os::unix::fs::PermissionsExt, path::Path};
+use std::{
+    fs, io,
+    net::Ipv4Addr,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
 
-use futures::future::{select_all, try_join_all};
-use k8s_openapi::{
-    api::admissionregistration::v1::MutatingWebhookConfiguration,
-    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
-};
-use kube::{
-    Api, Client, ResourceExt,
-    api::PostParams,
-    runtime::wait::{await_condition, conditions::is_crd_established},
-};
+use futures::future::select_all;
+use k8s_openapi::{ByteString, api::admissionregistration::v1::MutatingWebhookConfiguration};
+use kube::{Api, Client, Config, api::PostParams};
+use rustix::process::Signal;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -20,44 +19,51 @@ use tokio::{
     task::JoinSet,
 };
 
-use super::{Tools, process::Process};
+use super::{
+    pod::{Dock, Pod},
+    process::Process,
+};
 use crate::{
     backend::{
         Attempt, Error,
-        kubernetes::{Address, eventually},
+        addons::{self, Endpoint, Launch},
+        kubernetes::{Address, crds, wait_for_path},
+        tools::Tools,
     },
     catalogue::stable_hex,
-    fake::admission::Images,
-    incluster::webhook,
-    input,
+    incluster::{system_namespaces_left_out, webhook},
+    scenario::{AddOn, Stack},
 };
 
+const THE_OPERATOR: &str = "the operator";
+
 pub struct ControlPlane {
-    pub client: Client,
-    pub port: u16,
-    pub certificate: String,
-    /// The operator's feature gates.
-    pub gates: String,
+    pub dock: Dock,
+    stack: Stack,
     processes: Vec<Process>,
+    pods: Vec<Pod>,
     _webhook: JoinSet<()>,
     // Last, so that the processes have been killed before their files go.
-    pub folder: TempDir,
+    folder: TempDir,
 }
 
 impl ControlPlane {
-    pub async fn start(tools: &Tools, gates: String) -> Result<Self, Error> {
+    pub async fn start(tools: &Tools, stack: &Stack) -> Result<Self, Error> {
         let [etcd, api_server, scheduler, controllers] =
             ["etcd", "kube-apiserver", "kube-scheduler", "kube-controller-manager"]
                 .map(|name| tools.program(name));
-        let (etcd, api_server, scheduler, controllers, operator) =
-            (etcd?, api_server?, scheduler?, controllers?, tools.operator()?);
-        let crds = input::yaml_files(&tools.crds()?).trying_to("list the CRDs")?;
+        let (etcd, api_server, scheduler, controllers) =
+            (etcd?, api_server?, scheduler?, controllers?);
+        let (operator, crds, python) =
+            (tools.operator()?, tools.crds()?, tools.python(&stack.ray)?);
+        stack.add_ons.iter().try_for_each(|&add_on| addons::installed(add_on).map(drop))?;
 
         let folder = private_folder().trying_to("make a temporary folder")?;
         // Held until the API server has it too, so that no other run can take the port meanwhile.
         let reservation = reserve_port().trying_to("find a free port")?;
         let port = reservation.local_addr().trying_to("find a free port")?.port();
-        let certificate = write_credentials(folder.path(), port).trying_to("make credentials")?;
+        let (certificate, token) =
+            write_credentials(folder.path(), port).trying_to("make credentials")?;
         let start = |name, program: &Path, flags: &str| {
             Process::spawn(
                 name,
@@ -73,26 +79,91 @@ impl ControlPlane {
         let client = Address { kubeconfig: Some(folder.path().join("kubeconfig")), context: None }
             .client()
             .await?;
-        let crds: Vec<_> = crds.iter().map(|file| read_crd(file)).collect::<Result<_, _>>()?;
-        let is_ready = eventually("reach the API server", async || {
-            let request =
-                hyper::Request::get("/readyz").body(Vec::new()).trying_to("make a request")?;
-            client.request_text(request).await.map(drop).trying_to("see it ready")
-        });
-        until_one_exits(&mut processes, is_ready).await?;
+        let crds = crds.as_deref().map(crds::read).transpose()?.unwrap_or_default();
+        until_one_exits(&mut processes, wait_for_path(&client, "/readyz")).await?;
 
-        processes.extend([
-            start("kube-scheduler", &scheduler, SCHEDULER)?,
-            start("kube-controller-manager", &controllers, CONTROLLERS)?,
-        ]);
-        try_join_all(crds.iter().map(|crd| establish(&client, crd))).await?;
-        processes.push(start(
-            "the operator",
-            &operator,
-            &format!("{OPERATOR} --feature-gates={gates}"),
+        processes.push(start("kube-scheduler", &scheduler, SCHEDULER)?);
+        crds::establish(&client, &crds).await?;
+        if let Some(operator) = operator {
+            processes.push(start(
+                THE_OPERATOR,
+                &operator,
+                &format!("{OPERATOR} --feature-gates={}", stack.gates_flag()),
+            )?);
+        }
+        let (webhook, dock) = (
+            serve_admission(&client).await?,
+            Dock { client, port, certificate, folder: folder.path().into() },
+        );
+        let mut plane = Self {
+            dock,
+            stack: stack.clone(),
+            processes,
+            pods: Vec::new(),
+            _webhook: webhook,
+            folder,
+        };
+        for &add_on in &stack.add_ons {
+            plane.add(add_on, &python, &token).await?;
+        }
+        // Last, since its garbage collector looks for new kinds only twice a minute.
+        let mut controllers = Process::command(controllers, plane.folder.path());
+        plane.processes.push(Process::spawn(
+            "kube-controller-manager",
+            controllers.args(CONTROLLERS.split_whitespace()),
+            false,
         )?);
-        let webhook = serve_admission(&client).await?;
-        Ok(Self { client, port, certificate, gates, processes, _webhook: webhook, folder })
+        Ok(plane)
+    }
+
+    /// Whether it is what a run with `stack` would start. Ray is no part of it.
+    pub fn serves(&self, stack: &Stack) -> bool {
+        Stack { ray: stack.ray.clone(), ..self.stack.clone() } == *stack
+    }
+
+    pub fn kubeconfig(&self) -> PathBuf {
+        self.folder.path().join("kubeconfig")
+    }
+
+    pub fn pause_operator(&self, is_paused: bool) -> Result<(), Error> {
+        let mut operator = self.processes.iter().filter(|process| process.name == THE_OPERATOR);
+        operator.try_for_each(|operator| {
+            operator.signal(if is_paused { Signal::STOP } else { Signal::CONT })
+        })
+    }
+
+    /// Each runs as a pod would, since some have fixed ports and paths.
+    async fn add(&mut self, add_on: AddOn, python: &Path, token: &str) -> Result<(), Error> {
+        let (installed, mut pod) = (addons::installed(add_on)?, Pod::new(&self.dock, token)?);
+        let port = pod.expose_webhook().await?;
+        let Launch { flags, files, paths } = addons::register(
+            &self.dock.client,
+            add_on,
+            &installed,
+            &self.stack,
+            &Endpoint::Loopback(port),
+        )
+        .await?;
+        for (folder, (name, content)) in itertools::iproduct!(addons::FOLDERS, &files) {
+            pod.write(&format!(".{folder}/{name}"), content)?;
+        }
+        let mut command = pod.command(python, &installed.program());
+        self.processes.push(Process::spawn(
+            addons::program(add_on).name,
+            command.args(flags).envs(addons::ENV),
+            false,
+        )?);
+        self.pods.push(pod);
+
+        // This asks only whether it answers. The API server is what checks who it is.
+        let url = format!("https://127.0.0.1:{port}").parse().trying_to("make a URL")?;
+        let mut config = Config::new(url);
+        config.accept_invalid_certs = true;
+        let webhook = Client::try_from(config).trying_to("make a client")?;
+        for path in &paths {
+            until_one_exits(&mut self.processes, wait_for_path(&webhook, path)).await?;
+        }
+        Ok(())
     }
 
     /// Fails if a process has exited.
@@ -129,15 +200,15 @@ fn reserve_port() -> io::Result<TcpSocket> {
     Ok(socket)
 }
 
-/// Returns the API server's certificate.
-fn write_credentials(folder: &Path, port: u16) -> anyhow::Result<String> {
+/// Returns the API server's certificate, and an administrator's token.
+fn write_credentials(folder: &Path, port: u16) -> anyhow::Result<(String, String)> {
     let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
     let accounts = rcgen::KeyPair::generate()?;
     let token = stable_hex(&rcgen::KeyPair::generate()?.serialize_pem(), 64);
     let kubeconfig = json!({
         "apiVersion": "v1",
         "kind": "Config",
-        "clusters": [{"name": "hollow", "cluster": {"server": format!("https://127.0.0.1:{port}"), "certificate-authority": "ca.crt"}}],
+        "clusters": [{"name": "hollow", "cluster": {"server": format!("https://127.0.0.1:{port}"), "certificate-authority-data": ByteString(identity.cert.pem().into())}}],
         "users": [{"name": "admin", "user": {"token": token}}],
         "contexts": [{"name": "hollow", "context": {"cluster": "hollow", "user": "admin"}}],
         "current-context": "hollow",
@@ -161,7 +232,7 @@ fn write_credentials(folder: &Path, port: u16) -> anyhow::Result<String> {
     ] {
         fs::write(folder.join(name), content)?;
     }
-    Ok(identity.cert.pem())
+    Ok((identity.cert.pem(), token))
 }
 
 async fn until_one_exits(
@@ -176,21 +247,6 @@ async fn until_one_exits(
     Err(processes[index].obituary())
 }
 
-fn read_crd(file: &Path) -> Result<CustomResourceDefinition, Error> {
-    let text = fs::read_to_string(file).trying_to(format!("read {}", file.display()))?;
-    serde_saphyr::from_str(&text)
-        .map_err(|error| Error::Refused(format!("{} is no CRD: {error}", file.display())))
-}
-
-async fn establish(client: &Client, crd: &CustomResourceDefinition) -> Result<(), Error> {
-    let (api, name) = (Api::all(client.clone()), crd.name_any());
-    api.create(&PostParams::default(), crd).await.trying_to(format!("create {name}"))?;
-    await_condition(api, &name, is_crd_established())
-        .await
-        .map(drop)
-        .trying_to(format!("see {name} established"))
-}
-
 /// The webhook of `kind/webhook.yaml`, served from this process.
 async fn serve_admission(client: &Client) -> Result<JoinSet<()>, Error> {
     let what = "set up admission";
@@ -203,14 +259,20 @@ async fn serve_admission(client: &Client) -> Result<JoinSet<()>, Error> {
         .unwrap_or_default();
     config["webhooks"][0]["clientConfig"] =
         json!({"url": format!("https://{}/", listener.local_addr().trying_to(what)?)});
+    config["webhooks"][0]["namespaceSelector"] = system_namespaces_left_out();
+    // So that it can refuse these at once, and say why.
+    let resources = ["pods/exec", "pods/attach", "pods/portforward"];
+    let connect = json!({"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CONNECT"], "resources": resources});
+    config["webhooks"][0]["rules"]
+        .as_array_mut()
+        .into_iter()
+        .for_each(|rules| rules.push(connect.clone()));
     let config = MutatingWebhookConfiguration::deserialize(config).trying_to(what)?;
     Api::all(client.clone()).create(&PostParams::default(), &config).await.trying_to(what)?;
 
     let (mut task, client) = (JoinSet::new(), client.clone());
     task.spawn(async move {
-        // No container runs, so the image is only a name.
-        let images = Images { ray: "hollow".into(), ..Images::default() };
-        if let Err(error) = webhook::serve(client, images, listener, "127.0.0.1").await {
+        if let Err(error) = webhook::serve(client, None, listener, "127.0.0.1").await {
             tracing::warn!("admission stopped: {error:#}");
         }
     });

@@ -1,229 +1,192 @@
-//! One scenario on hollow. Its clock stands still while anything real is at work, and then jumps.
+//! The driver for hollow nodes. In a scenario, its clock stands still while anything real is at
+//! work, and then jumps.
 
-use std::{
-    collections::{BTreeMap, VecDeque},
-    path::PathBuf,
-    time::Duration,
-};
+use std::time::Duration;
+
+use kube::Client;
 
 use super::{
-    Tools,
-    autoscaler::{Autoscaler, Sidecar},
     control_plane::ControlPlane,
-    gcs::{Identity, Server},
     kubelets::Kubelets,
-    pace, tools,
+    pace::Pace,
+    sidecars::{Sidecars, Turn},
 };
 use crate::{
     backend::{
-        Driver, Error, Parts, Traits,
-        kubernetes::{API_PATIENCE, Containers, Session, patiently},
+        Driver, Error, Traits,
+        kubernetes::{Containers, Mirror, Namespace, Outlook, Session, patiently},
     },
-    fake::{
-        Rounds,
-        gcs::Raylet,
-        nodes::{Effect, Nodes, Status},
-    },
-    manifest::AutoscalerVersion,
-    observation::{Change, Observation, Phase, World},
-    scenario::{Action, Scenario, Stack},
+    fake::{Effect, Fakes, Machines},
+    fleet::{FaultKind, Fleet, Node},
+    observation::{Change, Observation, Pod},
+    scenario::{Action, Scenario},
     units::{Name, Time},
 };
 
-/// How much real time a controller gets to do what it is expected to, before the clock moves on.
-const GRACE: Duration = Duration::from_secs(15);
-/// The longest jump between rounds, since the autoscaler has timers of its own.
-const LONGEST_NAP: Duration = Duration::from_mins(1);
+/// How often a long wait looks whether a process has died.
+const CHECK_EVERY: Duration = Duration::from_secs(1);
 
 pub struct Run<'a> {
     traits: Traits,
-    stack: Stack,
-    python: PathBuf,
-    now: Time,
-    world: World,
-    outbox: VecDeque<Observation>,
-    /// The controllers had their grace after the last change, and did not use it.
-    has_given_up: bool,
-    nodes: Nodes,
-    rounds: Rounds,
-    identities: BTreeMap<Name, Identity>,
-    autoscalers: BTreeMap<Name, Autoscaler>,
+    pace: Pace,
     kubelets: Kubelets,
-    session: Session,
-    plane: &'a mut ControlPlane,
+    mirror: Mirror,
+    /// Absent where the nodes have joined a cluster of someone else's.
+    own: Option<(&'a mut ControlPlane, Sidecars)>,
 }
 
 impl<'a> Run<'a> {
-    pub fn start(
+    /// In a namespace of its own, with time skipped.
+    pub fn of_scenario(
         plane: &'a mut ControlPlane,
-        own: &Tools,
-        python: PathBuf,
+        sidecars: Sidecars,
+        traits: Traits,
         scenario: &Scenario,
         seed: u64,
     ) -> Result<Self, Error> {
+        let (fleet, pace) = (&scenario.fleet, Pace::of(scenario));
         let kubelets =
-            patiently("register the nodes", Kubelets::register(&plane.client, &scenario.fleet))?;
-        let session = Session::start(
-            &plane.client,
-            &scenario.fleet,
-            &scenario.name,
-            Traits::default(),
-            Containers::None,
-        )?;
-        let mut run = Self {
-            traits: Traits {
-                patience: Duration::from_mins(10),
-                parts: parts(own, &scenario.stack),
-                ..Traits::default()
-            },
-            stack: scenario.stack.clone(),
-            python,
-            now: Time::ZERO,
-            world: World::default(),
-            outbox: VecDeque::new(),
-            has_given_up: false,
-            nodes: Nodes::new(seed),
-            rounds: Rounds::new(seed),
-            identities: BTreeMap::new(),
-            autoscalers: BTreeMap::new(),
-            kubelets,
-            session,
-            plane,
+            patiently("register the nodes", Kubelets::replace_all(&plane.dock.client, fleet))?;
+        let kinds = scenario.queried_kinds().into_iter().chain(pace.needs()).collect();
+        let namespace = Namespace::create(&plane.dock.client, &scenario.name, Containers::None)?;
+        let outlook = Outlook { fleet: fleet.clone(), kinds, ..Outlook::default() };
+        let session = Session::start(&plane.dock.client, outlook, Some(namespace))?;
+        let mirror =
+            Mirror::new(session, Fakes::new(fleet, Machines::Fake, seed), Some(Time::ZERO));
+        Self { traits, pace, kubelets, mirror, own: Some((plane, sidecars)) }.once_up()
+    }
+
+    /// For every namespace, on the real clock.
+    pub fn kept(
+        client: &Client,
+        kubelets: Kubelets,
+        own: Option<(&'a mut ControlPlane, Sidecars)>,
+        traits: Traits,
+        fleet: &Fleet,
+    ) -> Result<Self, Error> {
+        let outlook = Outlook {
+            fleet: fleet.clone(),
+            node_selector: kubelets.selector(),
+            ..Outlook::default()
         };
-        let hosts = scenario.fleet.hosts().count();
-        run.wait_to_see("the nodes ready", |world| {
+        let mirror = Mirror::new(
+            Session::start(client, outlook, None)?,
+            Fakes::new(fleet, Machines::Fake, 0),
+            None,
+        );
+        Self { traits, pace: Pace::default(), kubelets, mirror, own }.once_up()
+    }
+
+    /// How the nodes came up is no part of what is observed.
+    fn once_up(mut self) -> Result<Self, Error> {
+        let hosts = self.kubelets.count();
+        self.mirror.wait_to_see("the nodes ready", |world| {
             world.nodes().filter(|node| node.is_whole()).count() == hosts
         })?;
-        // How the nodes came up is no part of the scenario.
-        run.outbox = run
-            .world
-            .nodes()
-            .map(|node| Observation { at: Time::ZERO, change: Change::Node(node.clone()) })
-            .collect();
-        Ok(run)
-    }
-
-    fn publish(&mut self, change: Change) {
-        if !self.world.is_news(&change) {
-            return;
-        }
-        if let Change::Pod(pod) = &change {
-            let address = self.kubelets.address_of(&pod.name).to_string();
-            self.identities.insert(
-                pod.name.clone(),
-                Identity {
-                    group: pod.ray_group().into(),
-                    address,
-                    is_head: pod.worker().is_none(),
-                },
-            );
-        }
-        self.has_given_up &= matches!(change, Change::Round(_));
-        self.nodes.observe(self.now, &self.world, &change);
-        self.rounds.observe(self.now, &change);
-        self.world.apply(&change);
-        self.outbox.push_back(Observation { at: self.now, change });
-    }
-
-    /// Takes in one change from the API server, if there is one within `real_time`.
-    fn receive(&mut self, real_time: Duration) -> Result<bool, Error> {
-        let observation = self.session.observe(self.session.now() + real_time);
-        // If a process has died, that is the cause of any error, and of any silence.
-        self.plane.check()?;
-        Ok(observation?.map(|observation| self.publish(observation.change)).is_some())
-    }
-
-    fn wait_to_see(&mut self, what: &str, is_seen: impl Fn(&World) -> bool) -> Result<(), Error> {
-        while !is_seen(&self.world) {
-            if !self.receive(API_PATIENCE)? {
-                return Err(Error::Environment(format!("the API server did not show {what}")));
-            }
-        }
-        Ok(())
+        let at = self.mirror.now();
+        self.mirror.outbox =
+            self.mirror.world.snapshot().map(|change| Observation { at, change }).collect();
+        Ok(self)
     }
 
     fn carry_out_effects(&mut self) -> Result<(), Error> {
-        for effect in self.nodes.effects() {
-            let namespace = self.session.namespace();
+        while let Some(effect) = self.mirror.next_effect()? {
             match effect {
+                Effect::Node(node) => self.set_node(&node)?,
+                Effect::RemoveNode(name) => {
+                    patiently("remove a node", self.kubelets.remove(&name))?;
+                    self.mirror.wait_to_see("a node gone", |world| world.node(&name).is_none())?;
+                }
                 Effect::Status(name, status) => {
-                    patiently("report on a pod", self.kubelets.report(namespace, &name, &status))?;
-                    self.wait_to_see("a pod's status", |world| {
-                        world.pod(&name).is_none_or(|pod| {
-                            if status == Status::Ready {
-                                pod.ready
-                            } else {
-                                pod.phase != Phase::Pending
-                            }
-                        })
+                    let Some(mut pod) = self.mirror.world.pod(&name).map(|pod| Pod::clone(pod))
+                    else {
+                        continue;
+                    };
+                    status.apply(&mut pod);
+                    let place = self.mirror.session.scope.split(&name);
+                    patiently("report on a pod", self.kubelets.report(place, &pod, &status))?;
+                    let state = |pod: &Pod| (pod.phase, pod.ready, pod.restarts);
+                    self.mirror.wait_to_see("a pod's status", |world| {
+                        world.pod(&name).is_none_or(|seen| state(seen) == state(&pod))
                     })?;
                 }
-                Effect::Remove(name) => {
-                    patiently("remove a pod", self.kubelets.remove(namespace, &name))?;
-                    self.wait_to_see("a pod gone", |world| world.pod(&name).is_none())?;
+                Effect::HeadDown { cluster } => {
+                    self.own.iter_mut().for_each(|(_, sidecars)| sidecars.stop(&cluster))
                 }
-                Effect::Observed(change) => self.publish(change),
-                Effect::HeadUp { cluster } => self.rounds.start(self.now, &cluster),
-                Effect::HeadDown { cluster } => _ = self.autoscalers.remove(&cluster),
+                _ => {}
             }
         }
         Ok(())
     }
 
-    fn autoscale(&mut self, name: &Name) -> Result<(), Error> {
-        let (Some(cluster), Some(head), Some(gcs)) =
-            (self.world.cluster(name), self.world.head(name), self.nodes.gcs(name))
-        else {
-            return Ok(());
+    fn set_node(&mut self, node: &Node) -> Result<(), Error> {
+        if let Some((plane, _)) = self.own.as_ref().filter(|_| node.host.pool.is_system()) {
+            plane.pause_operator(node.plight.has(FaultKind::OperatorPaused))?;
+        }
+        patiently("report on a node", self.kubelets.set(node))?;
+        let is_same = |seen: &Node| {
+            (seen.ready, &seen.allocatable, &seen.plight)
+                == (node.ready, &node.allocatable, &node.plight)
         };
-        let Some(options) = &cluster.autoscaling else { return Ok(()) };
-        let is_v2 = options
-            .version
-            .map_or(self.stack.ray.defaults_to_v2(), |version| version == AutoscalerVersion::V2);
-        let running = self.autoscalers.remove(name);
-        let server = running
-            .as_ref()
-            .map_or_else(|| Server::new(is_v2), |autoscaler| autoscaler.gcs.clone());
-        server.begin_round(self.now, gcs, &self.identities);
+        self.mirror.wait_to_see("a node's status", |world| {
+            world.node(&node.name).is_some_and(|seen| is_same(seen))
+        })
+    }
 
-        let (autoscaler, asked) = patiently("see the autoscaler finish a round", async {
-            let sidecar = Sidecar {
-                python: &self.python,
-                namespace: self.session.namespace(),
-                cluster: name,
-                head: &head.name,
-                env: &options.env,
+    fn autoscale(&mut self, cluster: &Name) -> Result<(), Error> {
+        let Some((_, sidecars)) = &mut self.own else { return Ok(()) };
+        let Turn { asked, trouble } =
+            match sidecars.turn(cluster, &mut self.mirror, &mut self.kubelets) {
+                // On a cluster that is kept, one RayCluster's autoscaler is no reason to stop the rest.
+                Err(Error::Environment(why)) if self.mirror.own_clock.is_none() => {
+                    Turn { trouble: Some(why), ..Turn::default() }
+                }
+                turn => turn?,
             };
-            let mut autoscaler = match running {
-                Some(autoscaler) => autoscaler,
-                None => Autoscaler::start(self.now, self.plane, &sidecar, server).await?,
-            };
-            let asked = autoscaler.round(self.now).await?;
-            self.session.catch_up_with(name).await?;
-            Ok((autoscaler, asked))
-        })?;
-
-        let times_out = |(pod, raylet): (&Name, &Raylet)| {
-            let (_, group) = self.world.group(&self.world.pod(pod)?.worker()?.group)?;
-            Some(raylet.idle_since()? + group.idle_timeout).filter(|&deadline| deadline >= self.now)
-        };
-        let deadline = || gcs.nodes().filter_map(times_out).chain([self.now + LONGEST_NAP]).min();
-        self.rounds.finish(self.now, name, cluster.round_interval(), true, deadline);
-
-        self.nodes.stop_ray(self.now, name, &asked.stop);
+        self.mirror.fakes.nodes.stop_ray(self.mirror.now(), cluster, &asked.stop);
         self.carry_out_effects()?;
-        while self.receive(Duration::ZERO)? {}
+        while self.mirror.receive(Duration::ZERO)? {}
         if asked.reported {
-            self.publish(Change::Round(name.clone()));
-        } else if let Some(note) = autoscaler
-            .last_error()
-            .map(|error| format!("a round of the autoscaler failed: {error}"))
-            && !self.traits.notes.contains(&note)
-        {
+            self.mirror.publish(Change::Round(cluster.clone()));
+        }
+        if let Some(note) = trouble.filter(|note| !self.traits.notes.contains(note)) {
+            tracing::debug!("{note}");
             self.traits.notes.push(note);
         }
-        self.autoscalers.insert(name.clone(), autoscaler);
         Ok(())
+    }
+
+    /// Takes in a change, and returns false, or else brings the clock to `time`.
+    fn reach(&mut self, time: Time, is_deadline: bool) -> Result<bool, Error> {
+        let Some(now) = self.mirror.own_clock else { return Ok(!self.mirror.receive_by(time)?) };
+        let wait = self.pace.wait_before(time.saturating_sub(now), is_deadline, &self.mirror.world);
+        if self.mirror.receive(wait.min(CHECK_EVERY))? {
+            return Ok(false);
+        }
+        self.pace.silence += wait.min(CHECK_EVERY);
+        self.mirror.own_clock = Some(if wait <= CHECK_EVERY { now.max(time) } else { now });
+        Ok(wait <= CHECK_EVERY)
+    }
+
+    /// If a process has died, that is the cause of any error, and of any silence.
+    fn checked<T>(&mut self, result: Result<T, Error>) -> Result<T, Error> {
+        self.own.iter_mut().try_for_each(|(plane, _)| plane.check())?;
+        result
+    }
+
+    /// Returns whether there may be more to do before `deadline`.
+    fn step(&mut self, deadline: Time) -> Result<bool, Error> {
+        let due = self.mirror.fakes.next_due().filter(|&due| due <= deadline);
+        if self.reach(due.unwrap_or(deadline), due.is_none())? {
+            if due.is_none() {
+                return Ok(false);
+            }
+            self.mirror
+                .fakes
+                .advance(&self.mirror.world)
+                .map_or(Ok(()), |cluster| self.autoscale(&cluster))?;
+        }
+        self.carry_out_effects().map(|()| true)
     }
 }
 
@@ -233,56 +196,37 @@ impl Driver for Run<'_> {
     }
 
     fn now(&self) -> Time {
-        self.now
+        self.mirror.now()
     }
 
     fn act(&mut self, action: &Action) -> Result<(), Error> {
-        match action {
-            Action::Apply(_) | Action::Scale(..) => self.session.act(action)?,
-            Action::CreateActors(set) => self.nodes.create_actors(self.now, set),
-            Action::KillActors(names) => self.nodes.kill_actors(self.now, names),
-        }
-        self.carry_out_effects()
+        self.pace.silence = Duration::ZERO;
+        let done = self.mirror.act(action).and_then(|()| self.carry_out_effects());
+        self.checked(done)
     }
 
     fn observe(&mut self, deadline: Time) -> Result<Option<Observation>, Error> {
-        while self.outbox.is_empty() {
-            let must_wait = !self.has_given_up
-                && pace::controllers_are_busy(&self.world, self.stack.multi_host_indexing());
-            if !self.receive(if must_wait { GRACE } else { Duration::ZERO })? {
-                self.has_given_up |= must_wait;
-                let (nodes, round) = (self.nodes.next_due(), self.rounds.next_due());
-                let Some(at) = nodes.into_iter().chain(round).min().filter(|&at| at <= deadline)
-                else {
-                    self.now = self.now.max(deadline);
-                    break;
-                };
-                self.now = at;
-                match nodes == Some(at) {
-                    true => self.nodes.advance(&self.world),
-                    false => {
-                        self.rounds.begin().map_or(Ok(()), |cluster| self.autoscale(&cluster))?
-                    }
-                }
+        while self.mirror.outbox.is_empty() {
+            let goes_on = self.step(deadline);
+            if !self.checked(goes_on)? {
+                break;
             }
-            self.carry_out_effects()?;
         }
-        Ok(self.outbox.pop_front())
+        let next = self.mirror.outbox.pop_front();
+        if next.as_ref().is_some_and(|next| !matches!(next.change, Change::Round(_))) {
+            self.pace.silence = Duration::ZERO;
+        }
+        Ok(next)
+    }
+
+    fn be_hopeful(&mut self, is_hopeful: bool) {
+        self.pace.is_hopeful = is_hopeful;
     }
 }
 
-fn parts(own: &Tools, stack: &Stack) -> Parts {
-    let which = |own: &Option<PathBuf>, pinned: &str| {
-        own.as_ref().map_or_else(|| pinned.into(), |path| format!("({})", path.display()))
-    };
-    Parts {
-        real: vec![
-            format!("the control plane of Kubernetes {}", which(&own.bin_dir, tools::KUBERNETES)),
-            format!("KubeRay {}", which(&own.operator, Stack::KUBERAY)),
-            format!("the autoscaler of Ray {}", which(&own.python, stack.ray.as_str())),
-        ],
-        fake: ["nodes", "containers", "Ray's GCS and raylets", "GKE's admission", "the clock"]
-            .map(String::from)
-            .into(),
+/// The control plane may serve another scenario.
+impl Drop for Run<'_> {
+    fn drop(&mut self) {
+        self.own.iter().for_each(|(plane, _)| _ = plane.pause_operator(false));
     }
 }

@@ -1,25 +1,35 @@
 //! The API side of hollow nodes: what their kubelets would write.
 
-use std::{collections::BTreeMap, net::Ipv4Addr, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    net::Ipv4Addr,
+    time::Duration,
+};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::{
     api::{coordination::v1::Lease, core::v1 as core},
-    apimachinery::pkg::apis::meta::v1::{MicroTime, Time},
+    apimachinery::pkg::apis::meta::v1::MicroTime,
     jiff::Timestamp,
 };
 use kube::{
-    Api, Client,
+    Api, Client, ResourceExt,
     api::{DeleteParams, ListParams, Patch, PatchParams, PostParams},
 };
 use serde::Deserialize;
-use serde_json::{Value, json};
-use tokio::task::JoinSet;
+use serde_json::json;
+use tokio::{sync::watch, task::JoinSet};
 
+use super::statuses;
 use crate::{
-    backend::{Attempt, Error},
-    fake::{nodes::Status, stand_ins},
-    fleet::{Fleet, Host},
+    backend::{
+        Attempt, Error,
+        kubernetes::writes::{self, unless_gone},
+    },
+    catalogue::keys,
+    fake::Status,
+    fleet::{Fleet, Node},
+    observation::Pod,
     units::Name,
 };
 
@@ -29,37 +39,75 @@ const FIRST_POD_ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 128, 0, 1);
 
 pub struct Kubelets {
     client: Client,
+    /// On a cluster of someone else's, the name that marks these nodes as ours.
+    guest: Option<String>,
+    /// Each node, with its UID.
+    nodes: watch::Sender<BTreeMap<Name, String>>,
     addresses: BTreeMap<Name, Ipv4Addr>,
     _heartbeat: JoinSet<()>,
 }
 
 impl Kubelets {
-    /// Replaces the control plane's nodes with those of `fleet`.
-    pub async fn register(client: &Client, fleet: &Fleet) -> Result<Self, Error> {
-        let nodes = Api::<core::Node>::all(client.clone());
-        nodes
-            .delete_collection(&DeleteParams::default(), &ListParams::default())
-            .await
-            .trying_to("delete the last scenario's nodes")?;
-        let create = async |host: Host| {
-            let node = core::Node::deserialize(node_object(&host)).trying_to("describe a node")?;
-            nodes
-                .create(&PostParams::default(), &node)
-                .await
-                .map(drop)
-                .trying_to(format!("create node {}", host.name))
-        };
-        stream::iter(fleet.hosts())
-            .map(Ok)
-            .try_for_each_concurrent(CONCURRENT_WRITES, create)
-            .await?;
+    /// Replaces the nodes of a control plane of chipless's own with those of `fleet`.
+    pub async fn replace_all(client: &Client, fleet: &Fleet) -> Result<Self, Error> {
+        remove_nodes(client, &ListParams::default()).await?;
+        Self::register(client, None, fleet.hosts().map(|host| host.node())).await
+    }
 
-        let mut heartbeat = JoinSet::new();
-        heartbeat.spawn(renew_leases(
-            Api::namespaced(client.clone(), "kube-node-lease"),
-            fleet.hosts().map(|host| host.name).collect(),
-        ));
-        Ok(Self { client: client.clone(), addresses: BTreeMap::new(), _heartbeat: heartbeat })
+    /// Adds the pools of `fleet` to a cluster that has its own room for CPU pods.
+    pub async fn join(client: &Client, name: &str, fleet: &Fleet) -> Result<Self, Error> {
+        let nodes =
+            Api::<core::Node>::all(client.clone()).list_metadata(&ListParams::default()).await;
+        let taken: BTreeSet<_> = nodes
+            .trying_to("list the nodes")?
+            .iter()
+            .flat_map(|node| [Some(node.name_any()), node.labels().get(keys::HOST).cloned()])
+            .flatten()
+            .collect();
+        if let Some(host) =
+            taken.iter().filter_map(|name| fleet.host(name)).find(|host| !host.pool.is_system())
+        {
+            return Err(Error::Refused(format!(
+                "the cluster has a host {} already: rename its pool",
+                host.name
+            )));
+        }
+        let hosts = fleet.hosts().filter(|host| !host.pool.is_system());
+        Self::register(client, Some(name.into()), hosts.map(|host| host.node())).await
+    }
+
+    /// Takes away the nodes that joined under `name`. Their leases and pods are collected after them.
+    pub async fn leave(client: &Client, name: &str) -> Result<(), Error> {
+        remove_nodes(client, &ListParams::default().labels(&selector(name))).await
+    }
+
+    async fn register(
+        client: &Client,
+        guest: Option<String>,
+        nodes: impl Iterator<Item = Node>,
+    ) -> Result<Self, Error> {
+        let (sender, beating) = watch::channel(BTreeMap::new());
+        let mut kubelets = Self {
+            client: client.clone(),
+            guest,
+            nodes: sender,
+            addresses: BTreeMap::new(),
+            _heartbeat: JoinSet::new(),
+        };
+        let create = async |node| kubelets.create(&node).await;
+        stream::iter(nodes).map(Ok).try_for_each_concurrent(CONCURRENT_WRITES, create).await?;
+        kubelets
+            ._heartbeat
+            .spawn(renew_leases(Api::namespaced(client.clone(), "kube-node-lease"), beating));
+        Ok(kubelets)
+    }
+
+    pub fn count(&self) -> usize {
+        self.nodes.borrow().len()
+    }
+
+    pub fn selector(&self) -> Option<String> {
+        self.guest.as_deref().map(selector)
     }
 
     /// No two pods ever have the same, since autoscaler v1 tells Ray nodes apart by it.
@@ -68,84 +116,97 @@ impl Kubelets {
         *self.addresses.entry(pod.clone()).or_insert(next)
     }
 
+    pub async fn set(&self, node: &Node) -> Result<(), Error> {
+        if !self.nodes.borrow().contains_key(&node.name) {
+            return self.create(node).await;
+        }
+        // The cause comes before its effect, so that no observer takes that for the software's doing.
+        writes::set_plight(&self.client, &node.name, &node.plight).await?;
+        let status = Patch::Merge(json!({"status": statuses::of_node(node)}));
+        let nodes = Api::<core::Node>::all(self.client.clone());
+        nodes
+            .patch_status(&node.name, &PatchParams::default(), &status)
+            .await
+            .map(drop)
+            .trying_to(format!("report on node {}", node.name))
+    }
+
+    pub async fn remove(&self, node: &Name) -> Result<(), Error> {
+        self.nodes.send_modify(|nodes| _ = nodes.remove(node));
+        let nodes = Api::<core::Node>::all(self.client.clone());
+        unless_gone(nodes.delete(node, &DeleteParams::default()).await)
+            .trying_to(format!("remove node {node}"))
+    }
+
+    /// `pod` is as `status` leaves it.
     pub async fn report(
         &mut self,
-        namespace: &str,
-        name: &Name,
+        (namespace, name): (&str, &str),
+        pod: &Pod,
         status: &Status,
     ) -> Result<(), Error> {
-        let pods = Api::<core::Pod>::namespaced(self.client.clone(), namespace);
+        let (pods, address) = (
+            Api::<core::Pod>::namespaced(self.client.clone(), namespace),
+            self.address_of(&pod.name),
+        );
         let write = async {
-            let status = match status {
-                Status::Refused(message) => {
-                    json!({"phase": "Failed", "reason": Status::REFUSED, "message": message})
-                }
-                _ => {
-                    running(&pods.get(name).await?, self.address_of(name), *status == Status::Ready)
-                }
-            };
+            let status = statuses::of_pod(&pods.get(name).await?, pod, status, address);
             pods.patch_status(
                 name,
                 &PatchParams::default(),
                 &Patch::Strategic(json!({"status": status})),
             )
             .await
-            .map(drop)
         };
         unless_gone(write.await).trying_to(format!("report on pod {name}"))
     }
 
-    pub async fn remove(&self, namespace: &str, name: &Name) -> Result<(), Error> {
-        let pods = Api::<core::Pod>::namespaced(self.client.clone(), namespace);
-        unless_gone(pods.delete(name, &DeleteParams::default().grace_period(0)).await.map(drop))
-            .trying_to(format!("remove pod {name}"))
+    async fn create(&self, node: &Node) -> Result<(), Error> {
+        let mut object = node.host.node_object();
+        json_patch::merge(&mut object["status"], &statuses::of_node(node));
+        // Only the pods that opt in may land where nothing really runs.
+        if let Some(name) = &self.guest {
+            object["metadata"]["labels"][keys::HOLLOW] = name.as_str().into();
+            let taints = object["spec"]["taints"].as_array_mut().into_iter();
+            taints.for_each(|taints| {
+                taints.push(json!({"key": keys::HOLLOW, "effect": "NoSchedule"}))
+            });
+        }
+        let object = core::Node::deserialize(object).trying_to("describe a node")?;
+        let made = Api::<core::Node>::all(self.client.clone())
+            .create(&PostParams::default(), &object)
+            .await;
+        let uid = made.trying_to(format!("create node {}", node.name))?.uid().unwrap_or_default();
+        self.nodes.send_modify(|nodes| _ = nodes.insert(node.name.clone(), uid));
+        Ok(())
     }
 }
 
-fn unless_gone(written: kube::Result<()>) -> kube::Result<()> {
-    match written {
-        Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
-        other => other,
-    }
+fn selector(guest: &str) -> String {
+    format!("{}={guest}", keys::HOLLOW)
 }
 
-fn node_object(host: &Host) -> Value {
-    let (mut node, size) =
-        (host.node_object(), stand_ins::of(&host.pool.hardware.machine.allocatable()));
-    let ready = json!({"type": "Ready", "status": "True", "reason": "KubeletReady", "lastHeartbeatTime": Time(Timestamp::now())});
-    json_patch::merge(
-        &mut node["status"],
-        &json!({"capacity": size, "allocatable": size, "conditions": [ready]}),
-    );
-    node
-}
-
-fn running(pod: &core::Pod, address: Ipv4Addr, is_ready: bool) -> Value {
-    let (spec, now) = (pod.spec.clone().unwrap_or_default(), Time(Timestamp::now()));
-    let state = |container: &core::Container, state: Value| json!({"name": container.name, "image": container.image, "imageID": "", "ready": is_ready, "restartCount": 0, "state": state});
-    let runs = |container| state(container, json!({"running": {"startedAt": now}}));
-    let init = |container| match container {
-        &core::Container { restart_policy: Some(_), .. } => runs(container),
-        _ => state(container, json!({"terminated": {"exitCode": 0, "reason": "Completed"}})),
-    };
-    let condition =
-        |(kind, is_true)| json!({"type": kind, "status": if is_true { "True" } else { "False" }});
-    json!({
-        "phase": "Running",
-        "podIP": address,
-        "conditions": ([("Initialized", true), ("ContainersReady", is_ready), ("Ready", is_ready)].map(condition)),
-        "initContainerStatuses": spec.init_containers.iter().flatten().map(init).collect::<Vec<_>>(),
-        "containerStatuses": spec.containers.iter().map(runs).collect::<Vec<_>>(),
-    })
+async fn remove_nodes(client: &Client, which: &ListParams) -> Result<(), Error> {
+    let nodes = Api::<core::Node>::all(client.clone());
+    nodes
+        .delete_collection(&DeleteParams::default(), which)
+        .await
+        .map(drop)
+        .trying_to("delete the hollow nodes")
 }
 
 /// If this fails for long, the nodes are tainted, and that is observed.
-async fn renew_leases(leases: Api<Lease>, nodes: Vec<Name>) {
-    let renew = |node: Name| {
+async fn renew_leases(leases: Api<Lease>, nodes: watch::Receiver<BTreeMap<Name, String>>) {
+    let renew = |(node, uid): (Name, String)| {
         let leases = leases.clone();
         async move {
-            let spec = json!({"holderIdentity": node, "leaseDurationSeconds": 40, "renewTime": MicroTime(Timestamp::now())});
-            let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": node}, "spec": spec});
+            let owner = json!({"apiVersion": "v1", "kind": "Node", "name": node, "uid": uid});
+            let lease = json!({
+                "apiVersion": "coordination.k8s.io/v1",
+                "kind": "Lease",
+                "metadata": {"name": node, "ownerReferences": [owner]},
+                "spec": {"holderIdentity": node, "leaseDurationSeconds": 40, "renewTime": MicroTime(Timestamp::now())},
+            });
             if let Err(error) = leases
                 .patch(&node, &PatchParams::apply("chipless").force(), &Patch::Apply(lease))
                 .await
@@ -157,6 +218,7 @@ async fn renew_leases(leases: Api<Lease>, nodes: Vec<Name>) {
     let mut beats = tokio::time::interval(HEARTBEAT);
     loop {
         beats.tick().await;
-        stream::iter(nodes.clone()).for_each_concurrent(CONCURRENT_WRITES, renew).await;
+        let nodes = nodes.borrow().clone();
+        stream::iter(nodes).for_each_concurrent(CONCURRENT_WRITES, renew).await;
     }
 }

@@ -10,6 +10,7 @@ use std::{
 };
 
 use itertools::Itertools;
+use rustix::process::{Pid, Signal, kill_process};
 use tokio::process::{Child, Command};
 
 use crate::backend::{Attempt, Error};
@@ -18,7 +19,7 @@ const LINES_OF_LOG: usize = 15;
 
 pub struct Process {
     pub child: Child,
-    name: &'static str,
+    pub name: &'static str,
     log: PathBuf,
 }
 
@@ -64,6 +65,11 @@ impl Process {
             Ok(None) => Ok(()),
             _ => Err(self.obituary()),
         }
+    }
+
+    pub fn signal(&self, signal: Signal) -> Result<(), Error> {
+        let id = self.child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
+        id.map_or(Ok(()), |id| kill_process(id, signal)).trying_to(format!("signal {}", self.name))
     }
 
     pub fn obituary(&self) -> Error {

@@ -1,4 +1,4 @@
-//! The image that the plugin and the webhook run from.
+//! The images that chipless makes on the spot: its own, and those of add-ons.
 
 use std::{
     collections::BTreeSet,
@@ -8,14 +8,12 @@ use std::{
 
 use sha2::{Digest, Sha256};
 
-use super::Engine;
-use crate::backend::{Attempt, Error};
+use crate::backend::{Attempt, Error, container_engine::Engine};
 
 /// Makes the image unless the engine has it, and returns its name.
 pub async fn build(engine: Engine) -> Result<String, Error> {
     let executable = env::current_exe().trying_to("find chipless's own executable")?;
-    let digest = Sha256::digest(fs::read(&executable).trying_to("read chipless's own executable")?);
-    let image = format!("localhost/chipless:{}", &format!("{digest:x}")[..16]);
+    let image = name_for("chipless", &executable)?;
     if engine.has_image(&image).await {
         return Ok(image);
     }
@@ -40,6 +38,27 @@ pub async fn build(engine: Engine) -> Result<String, Error> {
         build.arg(source.join("kind/Dockerfile")).arg(source).run().await?;
     }
     Ok(image)
+}
+
+/// The same for a static program that was built on this machine.
+pub async fn of_program(engine: Engine, name: &str, program: &Path) -> Result<String, Error> {
+    let image = name_for(name, program)?;
+    if !engine.has_image(&image).await {
+        let folder = tempfile::tempdir().trying_to("make a temporary folder")?;
+        let dockerfile = "FROM scratch\nCOPY program /\nENTRYPOINT [\"/program\"]\n";
+        fs::copy(program, folder.path().join("program"))
+            .and_then(|_| fs::write(folder.path().join("Dockerfile"), dockerfile))
+            .trying_to(format!("lay out the image of {name}"))?;
+        engine.tool().args(["build", "--tag", &image]).arg(folder.path()).run().await?;
+    }
+    Ok(image)
+}
+
+/// It changes with the program, so that no stale image is used.
+fn name_for(name: &str, program: &Path) -> Result<String, Error> {
+    let digest =
+        Sha256::digest(fs::read(program).trying_to(format!("read {}", program.display()))?);
+    Ok(format!("localhost/{name}:{}", &format!("{digest:x}")[..16]))
 }
 
 /// An image of this very executable, with no base. Unless it is static, its libraries go in too.

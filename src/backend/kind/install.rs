@@ -4,12 +4,15 @@ use std::{env, fs};
 
 use serde_json::json;
 
-use super::{Engine, Options, Record, image};
+use super::{Options, image};
 use crate::{
-    backend::{Attempt, Error, tool::Tool},
+    backend::{
+        Attempt, Error, addons, container_engine::Engine, kubernetes::crds, record::Record,
+        tool::Tool,
+    },
     catalogue::keys,
     fleet::Fleet,
-    incluster::{Installation, NAMESPACE},
+    incluster::{Installation, NAMESPACE, system_namespaces_left_out},
     scenario::Stack,
     units::counted,
 };
@@ -21,17 +24,30 @@ const STOCK_CONFIG: &str = "kind: Cluster\napiVersion: kind.x-k8s.io/v1alpha4\n"
 const BRISK_KUBELETS: &str =
     "kind: KubeletConfiguration\nnodeStatusUpdateFrequency: 2s\nnodeStatusReportFrequency: 5m\n";
 
-/// The part of KubeRay's `config` folder that is applied as it stands.
-const KUBERAY_FILES: [&str; 5] = [
+/// In KubeRay's `config` folder.
+const KUBERAY_CRDS: [&str; 4] = [
     "crd/bases/ray.io_rayclusters.yaml",
     "crd/bases/ray.io_raycronjobs.yaml",
     "crd/bases/ray.io_rayjobs.yaml",
     "crd/bases/ray.io_rayservices.yaml",
-    "rbac/role.yaml",
 ];
+const KUBERAY_ROLE: &str = "rbac/role.yaml";
+
+pub struct Installer<'a> {
+    pub record: &'a Record,
+    pub engine: Engine,
+    pub options: &'a Options,
+}
 
 /// Finds out what is missing before anything is made.
-pub async fn check_tools(name: &str, options: &Options) -> Result<Engine, Error> {
+pub async fn check_tools(name: &str, stack: &Stack, options: &Options) -> Result<Engine, Error> {
+    if !stack.add_ons.is_empty() && !cfg!(target_os = "linux") {
+        return Err(Error::Unsupported(
+            "add-ons are built for this machine, which must run Linux".into(),
+        ));
+    }
+    stack.add_ons.iter().try_for_each(|&add_on| addons::installed(add_on).map(drop))?;
+    options.crds.as_deref().map(crds::read).transpose()?;
     let engine = Engine::find(options.engine).await?;
     let clusters = engine.kind().args(["get", "clusters"]).run().await?;
     if clusters.lines().any(|cluster| cluster == name) && Record::named(name)?.is_none() {
@@ -47,96 +63,168 @@ pub async fn check_tools(name: &str, options: &Options) -> Result<Engine, Error>
     Ok(engine)
 }
 
-pub async fn install(
-    record: &Record,
-    installation: &Installation,
-    options: &Options,
-) -> Result<(), Error> {
-    let plugin_image = match &options.plugin_image {
-        Some(image) => image.clone(),
-        None => image::build(record.engine).await?,
-    };
-    tracing::info!(
-        "creating the cluster {}, with {}",
-        record.name,
-        counted(installation.fleet.size(), "host")
-    );
-    create(record, &installation.fleet, options.offline).await?;
+impl Installer<'_> {
+    pub async fn install(&self, installation: &Installation) -> Result<(), Error> {
+        let Installation { fleet, stack, images, .. } = installation;
+        let plugin_image = match &self.options.plugin_image {
+            Some(image) => image.clone(),
+            None => image::build(self.engine).await?,
+        };
+        tracing::info!(
+            "creating the cluster {}, with {}",
+            self.record.name,
+            counted(fleet.size(), "host")
+        );
+        self.create(fleet).await?;
 
-    tracing::info!("installing the device plugin, admission and KubeRay {}", Stack::KUBERAY);
-    let images = &installation.images;
-    for image in [&plugin_image, &images.ray].into_iter().chain(images.swaps.values()) {
-        load_if_local(record, image).await?;
-    }
-    let kuberay = match options.offline {
-        true => "/kind/kuberay".into(),
-        false => format!(
-            "https://raw.githubusercontent.com/ray-project/kuberay/{}/ray-operator/config",
-            Stack::KUBERAY
-        ),
-    };
-    let apply = || kubectl(record).args(["apply", "--server-side"]);
-    apply().args(KUBERAY_FILES.map(|file| format!("--filename={kuberay}/{file}"))).run().await?;
-    let operator = include_str!("../../../kind/kuberay.yaml")
-        .replace("FEATURE_GATES", &installation.stack.gates_flag());
-    apply()
-        .arg("--filename=-")
-        .input(format!("{}---\n{operator}", installation.manifests(&plugin_image)))
-        .run()
-        .await?;
-    admit_everywhere(record).await?;
-
-    let ours =
-        ["daemonset/chipless-plugin", "deployment/chipless-webhook", "deployment/kuberay-operator"];
-    for (namespace, workload) in ours
-        .map(|workload| (NAMESPACE, workload))
-        .into_iter()
-        .chain([("kube-system", "deployment/coredns")])
-    {
-        let in_namespace = || kubectl(record).args(["--namespace", namespace]);
-        if let Err(error) =
-            in_namespace().args(["rollout", "status", "--timeout=5m", workload]).run().await
-        {
-            let pods = in_namespace().args(["get", "pods"]).run().await.unwrap_or_default();
-            let logs = in_namespace()
-                .args(["logs", "--tail=10", workload])
-                .run()
-                .await
-                .unwrap_or_default();
-            return Err(Error::Environment(format!("{error}\n{pods}\n{logs}")));
+        tracing::info!("installing the device plugin, admission and the controllers");
+        let own = [&plugin_image, &images.ray].into_iter().chain(&self.options.operator_image);
+        for image in own.chain(images.swaps.values()) {
+            self.load_if_local(image).await?;
         }
+        self.apply(installation.manifests(&plugin_image)).await?;
+        self.admit_everywhere().await?;
+        let client = self.record.address().client().await?;
+        if let Some(folder) = &self.options.crds {
+            crds::establish(&client, &crds::read(folder)?).await?;
+        }
+        if !self.options.no_operator {
+            self.install_kuberay(stack).await?;
+        }
+        for &add_on in &stack.add_ons {
+            self.add(&client, add_on, stack).await?;
+        }
+        self.wait_for(NAMESPACE, "daemonset/chipless-plugin").await?;
+        self.wait_for(NAMESPACE, "deployment/chipless-webhook").await?;
+        self.wait_for("kube-system", "deployment/coredns").await
     }
-    Ok(())
-}
 
-async fn create(record: &Record, fleet: &Fleet, offline: bool) -> Result<(), Error> {
-    let mut create = record.engine.kind().patiently().args([
-        "create",
-        "cluster",
-        "--config=-",
-        "--name",
-        &record.name,
-    ]);
-    create = create.arg("--kubeconfig").arg(record.kubeconfig());
-    if offline {
-        create = create.args(["--image", OFFLINE_NODE_IMAGE]);
+    pub(super) async fn apply(&self, manifests: String) -> Result<(), Error> {
+        self.kubectl()
+            .args(["apply", "--server-side", "--filename=-"])
+            .input(manifests)
+            .run()
+            .await
+            .map(drop)
     }
-    // Under podman's default limit on threads, a Ray head aborts as it starts.
-    if record.engine == Engine::Podman && env::var_os("CONTAINERS_CONF_OVERRIDE").is_none() {
-        let file = record.folder.join("containers.conf");
-        fs::write(&file, "[containers]\npids_limit = 0\n").trying_to("configure podman")?;
-        create = create.env("CONTAINERS_CONF_OVERRIDE", file);
+
+    pub(super) async fn wait_for(&self, namespace: &str, workload: &str) -> Result<(), Error> {
+        let kubectl = || self.kubectl().args(["--namespace", namespace]);
+        let Err(error) =
+            kubectl().args(["rollout", "status", "--timeout=5m", workload]).run().await
+        else {
+            return Ok(());
+        };
+        let pods = kubectl().args(["get", "pods"]).run().await.unwrap_or_default();
+        let logs = kubectl().args(["logs", "--tail=10", workload]).run().await.unwrap_or_default();
+        Err(Error::Environment(format!("{error}\n{pods}\n{logs}")))
     }
-    create.input(config(fleet, offline)).run().await?;
-    // The control plane doubles as the system host.
-    let untaint = [
-        "patch",
-        "node",
-        &control_plane(record),
-        "--type=merge",
-        r#"--patch={"spec":{"taints":null}}"#,
-    ];
-    kubectl(record).args(untaint).run().await.map(drop)
+
+    /// An image that the engine lacks is left for the nodes to pull.
+    pub(super) async fn load_if_local(&self, image: &str) -> Result<(), Error> {
+        if self.engine.has_image(image).await {
+            let archive = self.record.folder.join("image.tar");
+            self.engine
+                .tool()
+                .args(["save", "--output"])
+                .arg(&archive)
+                .args(["--", image])
+                .run()
+                .await?;
+            let load = self.engine.kind().patiently().args([
+                "load",
+                "image-archive",
+                "--name",
+                &self.record.name,
+            ]);
+            load.arg(&archive).run().await?;
+            fs::remove_file(archive).trying_to("remove an image archive")?;
+        }
+        Ok(())
+    }
+
+    async fn install_kuberay(&self, stack: &Stack) -> Result<(), Error> {
+        let Options { offline, crds, operator_image, .. } = self.options;
+        let config = match offline {
+            true => "/kind/kuberay".into(),
+            false => format!(
+                "https://raw.githubusercontent.com/ray-project/kuberay/{}/ray-operator/config",
+                Stack::KUBERAY
+            ),
+        };
+        let files = KUBERAY_CRDS.into_iter().filter(|_| crds.is_none()).chain([KUBERAY_ROLE]);
+        let files = files.map(|file| format!("--filename={config}/{file}"));
+        self.kubectl().args(["apply", "--server-side"]).args(files).run().await?;
+
+        let pinned = format!("quay.io/kuberay/operator:{}", Stack::KUBERAY);
+        // The pinned role may lack what another build needs.
+        let role = if operator_image.is_some() { "cluster-admin" } else { "kuberay-operator" };
+        let operator = include_str!("../../../kind/kuberay.yaml")
+            .replace(
+                "FEATURE_GATES",
+                &json!(format!("--feature-gates={}", stack.gates_flag())).to_string(),
+            )
+            .replace("OPERATOR_ROLE", role)
+            .replace(
+                "OPERATOR_IMAGE",
+                &json!(operator_image.as_ref().unwrap_or(&pinned)).to_string(),
+            );
+        self.apply(operator).await?;
+        self.wait_for(NAMESPACE, "deployment/kuberay-operator").await
+    }
+
+    async fn create(&self, fleet: &Fleet) -> Result<(), Error> {
+        let (record, offline) = (self.record, self.options.offline);
+        let mut create = self.engine.kind().patiently().args([
+            "create",
+            "cluster",
+            "--config=-",
+            "--name",
+            &record.name,
+        ]);
+        create = create.arg("--kubeconfig").arg(record.kubeconfig());
+        if offline {
+            create = create.args(["--image", OFFLINE_NODE_IMAGE]);
+        }
+        // Under podman's default limit on threads, a Ray head aborts as it starts.
+        if self.engine == Engine::Podman && env::var_os("CONTAINERS_CONF_OVERRIDE").is_none() {
+            let file = record.folder.join("containers.conf");
+            fs::write(&file, "[containers]\npids_limit = 0\n").trying_to("configure podman")?;
+            create = create.env("CONTAINERS_CONF_OVERRIDE", file);
+        }
+        create.input(config(fleet, offline)).run().await?;
+        // The control plane doubles as the system host.
+        let untaint = [
+            "patch",
+            "node",
+            &self.control_plane(),
+            "--type=merge",
+            r#"--patch={"spec":{"taints":null}}"#,
+        ];
+        self.kubectl().args(untaint).run().await.map(drop)
+    }
+
+    /// On a cluster of chipless's own, a namespace needs no label to opt in.
+    async fn admit_everywhere(&self) -> Result<(), Error> {
+        let patch = json!([{"op": "replace", "path": "/webhooks/0/namespaceSelector", "value": system_namespaces_left_out()}]);
+        let command = [
+            "patch",
+            "mutatingwebhookconfiguration/chipless",
+            "--type=json",
+            &format!("--patch={patch}"),
+        ];
+        self.kubectl().args(command).run().await.map(drop)
+    }
+
+    /// The node's own kubectl, so that the user needs none.
+    fn kubectl(&self) -> Tool {
+        let exec = self.engine.tool().args(["exec", "--interactive", &self.control_plane()]);
+        exec.args(["kubectl", "--kubeconfig=/etc/kubernetes/admin.conf"])
+    }
+
+    fn control_plane(&self) -> String {
+        format!("{}-control-plane", self.record.name)
+    }
 }
 
 fn config(fleet: &Fleet, offline: bool) -> String {
@@ -147,54 +235,4 @@ fn config(fleet: &Fleet, offline: bool) -> String {
         labels => json!({"role": "worker", "labels": labels}),
     });
     format!("{base}nodes: {}\n", json!(nodes.collect::<Vec<_>>()))
-}
-
-/// An image that the engine lacks is left for the nodes to pull.
-async fn load_if_local(record: &Record, image: &str) -> Result<(), Error> {
-    if record.engine.has_image(image).await {
-        let archive = record.folder.join("image.tar");
-        record
-            .engine
-            .tool()
-            .args(["save", "--output"])
-            .arg(&archive)
-            .args(["--", image])
-            .run()
-            .await?;
-        record
-            .engine
-            .kind()
-            .patiently()
-            .args(["load", "image-archive", "--name", &record.name])
-            .arg(&archive)
-            .run()
-            .await?;
-        fs::remove_file(archive).trying_to("remove an image archive")?;
-    }
-    Ok(())
-}
-
-/// On a cluster of chipless's own, a namespace needs no label to opt in.
-async fn admit_everywhere(record: &Record) -> Result<(), Error> {
-    let system = [NAMESPACE, "kube-system", "local-path-storage"];
-    let selector = json!({"matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": system}]});
-    let patch =
-        json!([{"op": "replace", "path": "/webhooks/0/namespaceSelector", "value": selector}]);
-    let command = [
-        "patch",
-        "mutatingwebhookconfiguration/chipless",
-        "--type=json",
-        &format!("--patch={patch}"),
-    ];
-    kubectl(record).args(command).run().await.map(drop)
-}
-
-/// The node's own kubectl, so that the user needs none.
-fn kubectl(record: &Record) -> Tool {
-    let exec = record.engine.tool().args(["exec", "--interactive", &control_plane(record)]);
-    exec.args(["kubectl", "--kubeconfig=/etc/kubernetes/admin.conf"])
-}
-
-fn control_plane(record: &Record) -> String {
-    format!("{}-control-plane", record.name)
 }

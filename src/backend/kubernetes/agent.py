@@ -1,7 +1,8 @@
 """Drives and observes one Ray cluster from inside its head pod.
 
 Reads commands from standard input and writes events to standard output, one JSON value a line.
-`agent.rs` holds the other end of the protocol.
+`agent.rs` holds the other end of the protocol. With the argument `survey`, it takes no commands,
+and reports what others have asked of Ray.
 """
 
 from __future__ import annotations
@@ -21,12 +22,14 @@ from typing import Any
 
 import ray
 from ray._private import state
+from ray.autoscaler.sdk import request_resources
 from ray.core.generated import autoscaler_pb2, common_pb2
 
 POLL_SECONDS = 0.2
 ACTOR_STATES = {"ALIVE": "alive", "DEAD": "dead"}
 
 Json = dict[str, Any]
+Resources = dict[str, float]
 Shape = frozenset[tuple[str, float]]
 
 
@@ -34,15 +37,15 @@ class Actor:
     """Holds its resources and does nothing."""
 
 
-class Agent:
+class Observer:
+    """Reports Ray's nodes and the autoscaler's rounds. Subclasses add the claims."""
+
     def __init__(self) -> None:
         # Ray prints to standard output too, so the protocol takes it for itself.
         self.output = os.fdopen(os.dup(1), "w", buffering=1)
         os.dup2(2, 1)
         ray.init(address="auto", namespace="chipless", log_to_driver=False)
         self.gcs = ray._private.worker.global_worker.gcs_client
-        self.handles: dict[str, Any] = {}
-        self.shapes: dict[str, Shape] = {}
         self.reported: dict[tuple[str, str], Json] = {}
         self.last_round: object = (0, None)
 
@@ -54,10 +57,14 @@ class Agent:
             self.reported[kind, name] = fields
             self.emit({kind: {"name": name, **fields}})
 
+    def claims(self) -> Callable[[Any], Iterator[tuple[str, Json]]]:
+        """Reads what it must before the nodes are read, and returns how to finish."""
+        raise NotImplementedError
+
     def poll(self) -> Any:
         """Reports what changed, and returns the cluster as the autoscaler would read it."""
-        # Actors are read first and reported last, so a host's end is told before its actors'.
-        actors = state.actors().values()
+        # Claims are read first and reported last, so a host's end is told before its claims'.
+        claims = self.claims()
         status = autoscaler_pb2.GetClusterStatusReply.FromString(self.gcs.get_cluster_status())
         cluster = status.cluster_resource_state
         deaths = {node["NodeID"]: node.get("DeathReason") for node in ray.nodes()}
@@ -71,15 +78,10 @@ class Agent:
                 life = "lost"
             else:
                 life = "stopped"
-            self.report("node", pod, {"state": life, "resources": dict(node.total_resources)})
-
-        pods = {node.node_id.hex(): node.instance_id for node in nodes}
-        for actor in actors:
-            handle = self.handles.get(actor["Name"])
-            if handle is not None and handle._actor_id.hex() == actor["ActorID"]:
-                life = ACTOR_STATES.get(actor["State"], "pending")
-                pod = pods.get(actor["Address"]["NodeID"]) if life == "alive" else None
-                self.report("actor", actor["Name"], {"state": life, "pod": pod})
+            self.report("node", pod, {"state": life, "resources": own(node.total_resources)})
+        for name, fields in claims(cluster):
+            self.report("claim", name, fields)
+        self.report("floor", "", {"bundles": self.floor(cluster)})
 
         # Autoscaler v2 ends each round with a report, and v1 with a status text.
         this_round = (
@@ -92,49 +94,14 @@ class Agent:
         self.emit("tick")
         return cluster
 
-    def poll_until(self, done: Callable[[Any], bool]) -> None:
-        while not done(self.poll()):
-            time.sleep(POLL_SECONDS)
-
-    def state_of(self, actor: str) -> str | None:
-        return self.reported.get(("actor", actor), {}).get("state")
-
-    def create(
-        self, names: list[str], resources: dict[str, float], max_restarts: int, autoscaling: bool
-    ) -> None:
-        shape = shape_of(resources)
-        actor = ray.remote(
-            num_cpus=resources.pop("CPU", 0),
-            num_gpus=resources.pop("GPU", 0),
-            memory=resources.pop("memory", None),
-            resources=resources,
-            max_restarts=max_restarts,
-            lifetime="detached",
-        )(Actor)
-
-        # Ray publishes demand bit by bit, and rounds each launch down to whole replicas.
-        with autoscaler_paused() if autoscaling else contextlib.nullcontext():
-            # First let the demand of killed actors clear, or it would pass for that of the new.
-            self.poll_until(self.demand_is_current)
-            for name in names:
-                self.reported.pop(("actor", name), None)
-                self.shapes[name] = shape
-                self.handles[name] = actor.options(name=name).remote()
-            self.poll_until(self.demand_is_current)
-
-    def demand_is_current(self, cluster: Any) -> bool:
-        """Whether the autoscaler would see exactly the actors that wait for a host."""
-        published: Counter[Shape] = Counter()
-        for demand in cluster.pending_resource_requests:
-            published[shape_of(demand.request.resources_bundle)] += demand.count
-        unplaced = [name for name in self.handles if self.state_of(name) not in ("alive", "dead")]
-        waiting = Counter(self.shapes[name] for name in unplaced)
-        return all(published[shape] == waiting[shape] for shape in self.shapes.values())
-
-    def kill(self, names: list[str]) -> None:
-        for name in names:
-            ray.kill(self.handles[name], no_restart=True)
-        self.poll_until(lambda _: all(self.state_of(name) == "dead" for name in names))
+    def floor(self, cluster: Any) -> list[Resources]:
+        for_v1 = json.loads(self.gcs.internal_kv_get(b"autoscaler_resource_request", None) or "[]")
+        return list(for_v1) or [
+            dict(sorted(each.request.resources_bundle.items()))
+            for constraint in cluster.cluster_resource_constraints
+            for each in constraint.resource_requests
+            for _ in range(each.count)
+        ]
 
     def serve(self) -> None:
         commands: queue.Queue[Json] = queue.Queue()
@@ -145,6 +112,170 @@ class Agent:
                 ((verb, arguments),) = commands.get(timeout=POLL_SECONDS).items()
                 getattr(self, verb)(**arguments)
                 self.emit("done")
+
+
+class Driver(Observer):
+    """Makes actors and placement groups, and reports on those."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.actors: dict[str, tuple[Any, Resources]] = {}
+        self.groups: dict[str, tuple[Any, Json]] = {}
+        self.lifetimes: dict[str, float] = {}
+        self.started: dict[str, float] = {}
+
+    def claims(self) -> Callable[[Any], Iterator[tuple[str, Json]]]:
+        actors = state.actors()
+        groups = {name: ray.util.placement_group_table(it) for name, (it, _) in self.groups.items()}
+
+        def finish(cluster: Any) -> Iterator[tuple[str, Json]]:
+            pods = {node.node_id.hex(): node.instance_id for node in cluster.node_states}
+            for name, (handle, resources) in self.actors.items():
+                if actor := actors.get(handle._actor_id.hex()):
+                    life = ACTOR_STATES.get(actor["State"], "pending")
+                    pod = pods.get(actor["Address"]["NodeID"]) if life == "alive" else None
+                    self.end_if_expired(name, life)
+                    yield name, {"state": life, "pod": pod, "resources": resources}
+            for name, group in groups.items():
+                made = self.groups[name][1]
+                for index, node in group.get("bundles_to_node_id", {}).items():
+                    pod = pods.get(node) if group["state"] in ("CREATED", "RESCHEDULING") else None
+                    life = "dead" if group["state"] == "REMOVED" else "alive" if pod else "pending"
+                    fields = {"resources": made["bundles"][index], "gang": made["gang"]}
+                    yield made["names"][index], {"state": life, "pod": pod, **fields}
+
+        return finish
+
+    def end_if_expired(self, actor: str, life: str) -> None:
+        if life != "alive" or actor not in self.lifetimes:
+            self.started.pop(actor, None)
+        elif time.monotonic() > self.started.setdefault(actor, time.monotonic()) + self.lifetimes[actor]:
+            ray.kill(self.actors[actor][0], no_restart=True)
+
+    def poll_until(self, done: Callable[[Any], bool]) -> None:
+        while not done(self.poll()):
+            time.sleep(POLL_SECONDS)
+
+    def state_of(self, claim: str) -> str | None:
+        return self.reported.get(("claim", claim), {}).get("state")
+
+    def create_actors(
+        self,
+        names: list[str],
+        resources: Resources,
+        max_restarts: int,
+        lifetime: float | None,
+        autoscaling: bool,
+    ) -> None:
+        custom = dict(resources)
+        actor = ray.remote(
+            num_cpus=custom.pop("CPU", 0),
+            num_gpus=custom.pop("GPU", 0),
+            memory=custom.pop("memory", None),
+            resources=custom,
+            max_restarts=max_restarts,
+            lifetime="detached",
+        )(Actor)
+
+        # Ray publishes demand bit by bit, and rounds each launch down to whole replicas.
+        with autoscaler_paused() if autoscaling else contextlib.nullcontext():
+            # First let the demand of killed actors clear, or it would pass for that of the new.
+            self.poll_until(self.demand_is_current)
+            for name in names:
+                self.reported.pop(("claim", name), None)
+                self.lifetimes.pop(name, None)
+                self.actors[name] = actor.options(name=name).remote(), resources
+            if lifetime is not None:
+                self.lifetimes |= dict.fromkeys(names, lifetime)
+            self.poll_until(self.demand_is_current)
+
+    def demand_is_current(self, cluster: Any) -> bool:
+        """Whether the autoscaler would see exactly the actors that wait for a host."""
+        published: Counter[Shape] = Counter()
+        for demand in cluster.pending_resource_requests:
+            published[shape_of(demand.request.resources_bundle)] += demand.count
+        shapes = {name: shape_of(resources) for name, (_, resources) in self.actors.items()}
+        unplaced = [name for name in shapes if self.state_of(name) not in ("alive", "dead")]
+        waiting = Counter(shapes[name] for name in unplaced)
+        return all(published[shape] == waiting[shape] for shape in shapes.values())
+
+    def create_group(self, names: list[str], bundles: list[Resources], gang: Json) -> None:
+        group = ray.util.placement_group(bundles, gang["strategy"], lifetime="detached")
+        self.groups[gang["name"]] = group, {"names": names, "bundles": bundles, "gang": gang}
+        for name in names:
+            self.reported.pop(("claim", name), None)
+        self.poll_until(lambda _: all(map(self.state_of, names)))
+
+    def end(self, names: list[str]) -> None:
+        for name in self.actors.keys() & names:
+            ray.kill(self.actors[name][0], no_restart=True)
+        for group, made in self.groups.values():
+            if made["names"][0] in names:
+                ray.util.remove_placement_group(group)
+        self.poll_until(lambda _: all(self.state_of(name) == "dead" for name in names))
+
+    def request(self, bundles: list[Resources]) -> None:
+        # Older releases take only integers.
+        whole = [{name: int(n) if n == int(n) else n for name, n in it.items()} for it in bundles]
+        request_resources(bundles=whole)
+        self.poll()
+
+
+class Surveyor(Observer):
+    """Reports work and demand as the autoscaler sees them, tasks included, under made-up names."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.idle_ms: dict[bytes, int] = {}
+        self.present: dict[str, Json] = {}
+
+    def claims(self) -> Callable[[Any], Iterator[tuple[str, Json]]]:
+        def finish(cluster: Any) -> Iterator[tuple[str, Json]]:
+            before, self.present = self.present, dict((*self.work(cluster), *demand(cluster)))
+            yield from self.present.items()
+            for name in before.keys() - self.present.keys():
+                yield name, before[name] | {"state": "dead", "pod": None}
+
+        return finish
+
+    def work(self, cluster: Any) -> Iterator[tuple[str, Json]]:
+        for node in cluster.node_states:
+            # A task may have come and gone since the last poll.
+            was_used = node.idle_duration_ms < self.idle_ms.get(node.node_id, 0)
+            self.idle_ms[node.node_id] = node.idle_duration_ms
+            free = node.available_resources
+            used = {name: n - free.get(name, 0) for name, n in own(node.total_resources).items()}
+            is_idle = node.status == autoscaler_pb2.IDLE and not was_used
+            is_done = node.status == autoscaler_pb2.DRAINING and not any(used.values())
+            if node.status != autoscaler_pb2.DEAD and not is_idle and not is_done:
+                fields = {"state": "alive", "pod": node.instance_id, "resources": used}
+                yield f"work-of-{node.instance_id}", fields
+
+
+def demand(cluster: Any) -> Iterator[tuple[str, Json]]:
+    def pending(request: Any) -> Json:
+        # chipless does not follow Ray's labels, so such a request is taken to fit nowhere.
+        selector = {"label-selector": 1} if getattr(request, "label_selectors", None) else {}
+        resources = dict(sorted(request.resources_bundle.items())) | selector
+        return {"state": "pending", "pod": None, "resources": resources}
+
+    numbers: Counter[str] = Counter()
+    for each in cluster.pending_resource_requests:
+        fields = pending(each.request)
+        shape = "-".join(f"{n:g}{name}" for name, n in fields["resources"].items())
+        for _ in range(each.count):
+            numbers[shape] += 1
+            yield f"request-{shape}-{numbers[shape]}", fields
+    for group in cluster.pending_gang_resource_requests:
+        name, strategy = group.details.split("|")[0].split(":")
+        gang = {"name": name[:8], "strategy": strategy}
+        for index, request in enumerate(group.requests):
+            yield f"{name[:8]}[{index}]", pending(request) | {"gang": gang}
+
+
+def own(resources: Mapping[str, float]) -> Resources:
+    """Without those that Ray makes for the bundles of placement groups."""
+    return {name: amount for name, amount in sorted(resources.items()) if "_group_" not in name}
 
 
 def shape_of(resources: Mapping[str, float]) -> Shape:
@@ -178,4 +309,4 @@ def autoscaler_paused() -> Iterator[None]:
 
 
 if __name__ == "__main__":
-    Agent().serve()
+    (Surveyor if "survey" in sys.argv else Driver)().serve()

@@ -15,28 +15,39 @@ use tokio::{
 };
 
 use super::{
-    API_PATIENCE,
+    API_PATIENCE, Scope,
     watches::{Message, Outbox},
 };
 use crate::{
-    observation::{Actor, ActorState, Change, RayNode, RayNodeState},
-    scenario::ActorSet,
+    observation::{Bundles, Change, Claim, ClaimState, Gang, RayNode, RayNodeState},
+    scenario::{ClaimSet, RayAction},
     units::{Name, Resources, Time},
 };
 
 const LINES_OF_STDERR: usize = 12;
 
+type Amounts = BTreeMap<Name, f64>;
+
 #[derive(Serialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "snake_case")]
 enum Command {
-    Create {
+    CreateActors {
         names: Vec<Name>,
-        resources: BTreeMap<Name, f64>,
+        resources: Amounts,
         max_restarts: i32,
+        lifetime: Option<f64>,
         autoscaling: bool,
     },
-    Kill {
+    CreateGroup {
         names: Vec<Name>,
+        bundles: Vec<Amounts>,
+        gang: Gang,
+    },
+    End {
+        names: Vec<Name>,
+    },
+    Request {
+        bundles: Vec<Amounts>,
     },
 }
 
@@ -48,10 +59,15 @@ pub enum Event {
         state: RayNodeState,
         resources: Resources,
     },
-    Actor {
+    Claim {
         name: Name,
         state: Life,
         pod: Option<Name>,
+        resources: Resources,
+        gang: Option<Gang>,
+    },
+    Floor {
+        bundles: Bundles,
     },
     Round,
     /// All that it saw in one poll has been told.
@@ -77,94 +93,123 @@ pub struct Agent {
     pub unfinished_commands: usize,
     /// When it last spoke.
     pub heard: Option<Time>,
+    /// It has told of all that was there when it began.
+    pub has_told_all: bool,
+    scope: Scope,
     commands: mpsc::UnboundedSender<Command>,
     nodes: BTreeMap<Name, RayNode>,
-    actors: BTreeMap<Name, Actor>,
+    claims: BTreeMap<Name, Claim>,
     _task: JoinSet<()>,
 }
 
 impl Agent {
-    pub fn start(pods: Api<core::Pod>, head: Name, cluster: Name, outbox: Outbox) -> Self {
+    /// In a wide scope, it reports on the work of others, and does none.
+    pub fn start(
+        pods: Api<core::Pod>,
+        scope: &Scope,
+        head: Name,
+        cluster: Name,
+        outbox: Outbox,
+    ) -> Self {
         let (commands, inbox) = mpsc::unbounded_channel();
-        let mut task = JoinSet::new();
+        let (mut task, pod) = (JoinSet::new(), scope.split(&head).1.to_owned());
+        let mode = if scope.single().is_some() { "drive" } else { "survey" };
         task.spawn(async move {
-            let last_words = converse(&pods, &head, inbox, &outbox)
+            let tell = |event| outbox.send(Message::Agent(head.clone(), event));
+            let last_words = converse(&pods, &pod, mode, inbox, &tell)
                 .await
                 .unwrap_or_else(|error| format!("{error:#}"));
-            outbox.send(Message::Agent(head, Event::Ended(last_words)));
+            tell(Event::Ended(last_words));
         });
         Self {
             cluster,
+            scope: scope.clone(),
             is_leaving: false,
             unfinished_commands: 0,
             heard: None,
+            has_told_all: false,
             commands,
             nodes: BTreeMap::new(),
-            actors: BTreeMap::new(),
+            claims: BTreeMap::new(),
             _task: task,
         }
     }
 
-    pub fn create(&mut self, set: &ActorSet, autoscaling: bool) {
-        for name in &set.names {
-            let actor = Actor {
-                name: name.clone(),
-                cluster: self.cluster.clone(),
-                resources: set.resources.clone(),
-                state: ActorState::Pending,
-            };
-            self.actors.insert(name.clone(), actor);
-        }
-        let resources =
-            set.resources.iter().map(|(name, amount)| (name.clone(), amount.as_f64())).collect();
-        self.send(Command::Create {
-            names: set.names.clone(),
-            resources,
-            max_restarts: set.max_restarts,
-            autoscaling,
-        });
-    }
-
-    /// Names that are not this cluster's are passed over.
-    pub fn kill(&mut self, names: &[Name]) {
-        self.send(Command::Kill {
-            names: names.iter().filter(|name| self.actors.contains_key(*name)).cloned().collect(),
-        });
+    pub fn command(&mut self, action: &RayAction, autoscaling: bool) {
+        let amounts = |resources: &Resources| {
+            resources.iter().map(|(name, amount)| (name.clone(), amount.as_f64())).collect()
+        };
+        let command = match action {
+            RayAction::Create(ClaimSet { claims, max_restarts, lifetime }) => {
+                let names = claims.iter().map(|claim| claim.name.clone()).collect();
+                let mut bundles = claims.iter().map(|claim| amounts(&claim.resources));
+                match claims.first().and_then(|claim| claim.gang.clone()) {
+                    Some(gang) => Command::CreateGroup { names, bundles: bundles.collect(), gang },
+                    None => Command::CreateActors {
+                        names,
+                        resources: bundles.next().unwrap_or_default(),
+                        max_restarts: *max_restarts,
+                        lifetime: lifetime.map(|lifetime| lifetime.as_secs_f64()),
+                        autoscaling,
+                    },
+                }
+            }
+            RayAction::End(names) => Command::End {
+                names: names
+                    .iter()
+                    .filter(|name| self.claims.contains_key(*name))
+                    .cloned()
+                    .collect(),
+            },
+            RayAction::RequestResources { bundles, .. } => {
+                Command::Request { bundles: bundles.iter().map(|bundle| amounts(bundle)).collect() }
+            }
+        };
+        self.unfinished_commands += 1;
+        // If the agent has ended, a message that says so is on its way.
+        _ = self.commands.send(command);
     }
 
     pub fn interpret(&mut self, at: Time, event: Event) -> Option<Change> {
         self.heard = Some(at);
+        let (cluster, namespace) = (self.cluster.clone(), self.scope.split(&self.cluster).0);
         match event {
             Event::Node { name, state, resources } => {
+                let pod = self.scope.name(namespace, &name);
                 // Ray forgets what a dead node had.
-                let known = self
-                    .nodes
-                    .get(&name)
-                    .filter(|_| state != RayNodeState::Alive)
-                    .map(|node| node.resources.clone());
-                let node = RayNode {
-                    pod: name.clone(),
-                    state,
-                    resources: known.unwrap_or_else(|| resources.into()),
-                };
-                self.nodes.insert(name, node.clone());
+                let known = self.nodes.get(&pod).filter(|_| state != RayNodeState::Alive);
+                let resources =
+                    known.map_or_else(|| resources.into(), |node| node.resources.clone());
+                let node = RayNode { pod: pod.clone(), state, resources };
+                self.nodes.insert(pod, node.clone());
                 Some(Change::RayNode(node))
             }
-            Event::Actor { name, state, pod } => {
-                let actor = self.actors.get_mut(&name)?;
-                actor.state = match (state, pod) {
-                    (Life::Alive, Some(pod)) => ActorState::Alive(pod),
-                    (Life::Alive | Life::Pending, _) => ActorState::Pending,
-                    (Life::Dead, _) => ActorState::Dead,
+            Event::Claim { name, state, pod, resources, gang } => {
+                let state = match (state, pod) {
+                    (Life::Alive, Some(pod)) => ClaimState::Alive(self.scope.name(namespace, &pod)),
+                    (Life::Alive | Life::Pending, _) => ClaimState::Pending,
+                    (Life::Dead, _) => ClaimState::Dead,
                 };
-                Some(Change::Actor(actor.clone()))
+                // A survey's names are the same in every cluster.
+                let name = self
+                    .scope
+                    .single()
+                    .map_or_else(|| format!("{cluster}/{name}").into(), |_| name.clone());
+                let claim =
+                    Claim { name: name.clone(), cluster, resources: resources.into(), gang, state };
+                self.claims.insert(name, claim.clone());
+                Some(Change::Claim(claim))
             }
-            Event::Round => Some(Change::Round(self.cluster.clone())),
+            Event::Floor { bundles } => Some(Change::Floor { cluster, bundles }),
+            Event::Round => Some(Change::Round(cluster)),
             Event::Done => {
                 self.unfinished_commands -= 1;
                 None
             }
-            Event::Tick | Event::Ended(_) => None,
+            Event::Tick | Event::Ended(_) => {
+                self.has_told_all = true;
+                None
+            }
         }
     }
 
@@ -173,26 +218,21 @@ impl Agent {
         let alive = self.nodes.into_values().filter(|node| node.state == RayNodeState::Alive);
         let nodes =
             alive.map(|node| Change::RayNode(RayNode { state: RayNodeState::Lost, ..node }));
-        nodes.chain(
-            self.actors
-                .into_values()
-                .map(|actor| Change::Actor(Actor { state: ActorState::Dead, ..actor })),
-        )
-    }
-
-    fn send(&mut self, command: Command) {
-        self.unfinished_commands += 1;
-        // If the agent has ended, a message that says so is on its way.
-        _ = self.commands.send(command);
+        let claims = self
+            .claims
+            .into_values()
+            .map(|claim| Change::Claim(Claim { state: ClaimState::Dead, ..claim }));
+        nodes.chain(claims).chain([Change::Floor { cluster: self.cluster, bundles: Vec::new() }])
     }
 }
 
 /// Returns the end of what the agent wrote to standard error.
 async fn converse(
     pods: &Api<core::Pod>,
-    head: &Name,
+    head: &str,
+    mode: &str,
     mut commands: mpsc::UnboundedReceiver<Command>,
-    outbox: &Outbox,
+    tell: &impl Fn(Event),
 ) -> anyhow::Result<String> {
     let container = pods
         .get(head)
@@ -202,7 +242,8 @@ async fn converse(
         .unwrap_or_default()
         .name;
     let params = AttachParams::default().container(container).stdin(true);
-    let mut process = pods.exec(head, ["python", "-c", include_str!("agent.py")], &params).await?;
+    let mut process =
+        pods.exec(head, ["python", "-c", include_str!("agent.py"), mode], &params).await?;
     let (Some(mut stdin), Some(stdout), Some(stderr)) =
         (process.stdin(), process.stdout(), process.stderr())
     else {
@@ -220,7 +261,7 @@ async fn converse(
             timeout(API_PATIENCE, lines.next_line()).await.context("it has gone silent")??
         {
             match serde_json::from_str(&line) {
-                Ok(event) => outbox.send(Message::Agent(head.clone(), event)),
+                Ok(event) => tell(event),
                 Err(error) => anyhow::bail!("it wrote `{line}`: {error}"),
             }
         }

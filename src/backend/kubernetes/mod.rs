@@ -1,14 +1,19 @@
 //! The driver for any real API server, and the backend for a cluster that chipless is installed on.
 
 mod agent;
+pub mod crds;
+mod driver;
+mod mirror;
 mod namespace;
 pub mod objects;
+mod scope;
 mod session;
 mod watches;
-mod writes;
+pub mod writes;
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
+use driver::Live;
 use itertools::Itertools;
 use k8s_openapi::api::core::v1 as core;
 use kube::{
@@ -16,14 +21,19 @@ use kube::{
     api::ListParams,
     config::{KubeConfigOptions, Kubeconfig},
 };
-pub use session::Session;
+pub use mirror::Mirror;
+pub use namespace::{Namespace, wait_for_admission};
+pub use scope::Scope;
+pub use session::{Outlook, Session};
 
-use super::{Attempt, Backend, Driver, Error, Parts, Traits, runtime};
+use super::{
+    Attempt, Backend, Driver, Error, Parts, Traits, addons, container_engine::Engine, runtime,
+};
 use crate::{
+    fake::{Fakes, Machines},
     fleet::{Node, Pool},
     incluster::{Installation, NAMESPACE},
-    observation::{Change, World},
-    scenario::{Scenario, Stack},
+    scenario::Scenario,
     units::{Name, some_of},
 };
 
@@ -32,7 +42,7 @@ const PATIENCE: Duration = Duration::from_mins(15);
 /// For one request to the API server, or for chipless's own parts to come up.
 pub const API_PATIENCE: Duration = Duration::from_mins(3);
 /// Ray is polled five times a second, but a busy machine can stall the poller.
-const LAG: Duration = Duration::from_secs(3);
+pub const LAG: Duration = Duration::from_secs(3);
 
 /// Whether a cluster's pods run anything.
 #[derive(Clone, Copy, PartialEq)]
@@ -50,28 +60,49 @@ pub struct Address {
 
 impl Address {
     pub async fn client(&self) -> Result<Client, Error> {
-        let kubeconfig =
-            self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
-        let options =
-            KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
-        let bad_input = |error| Error::Refused(format!("cannot use the kubeconfig: {error}"));
-        let mut config = Config::from_custom_kubeconfig(kubeconfig.map_err(bad_input)?, &options)
-            .await
-            .map_err(bad_input)?;
+        let config =
+            Config::from_custom_kubeconfig(self.read()?, &KubeConfigOptions::default()).await;
+        let mut config = config.map_err(unusable)?;
         if matches!(config.cluster_url.host(), Some("127.0.0.1" | "localhost" | "[::1]")) {
             config.proxy_url = None;
         }
         Client::try_from(config).trying_to("make a client")
     }
+
+    /// The text of a kubeconfig that has this context, and no other.
+    pub fn kubeconfig_of_its_own(&self) -> Result<String, Error> {
+        let mut config = self.read()?;
+        config.contexts.retain(|it| Some(&it.name) == config.current_context.as_ref());
+        let context = config.contexts.first().and_then(|it| it.context.clone());
+        let context = context.ok_or_else(|| unusable("it has no such context"))?;
+        config.clusters.retain(|it| it.name == context.cluster);
+        config.auth_infos.retain(|it| Some(&it.name) == context.user.as_ref());
+        serde_json::to_string(&config).trying_to("write a kubeconfig")
+    }
+
+    fn read(&self) -> Result<Kubeconfig, Error> {
+        let config = self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
+        let config = config.map_err(unusable)?;
+        Ok(Kubeconfig {
+            current_context: self.context.clone().or(config.current_context.clone()),
+            ..config
+        })
+    }
+}
+
+fn unusable(why: impl std::fmt::Display) -> Error {
+    Error::Refused(format!("cannot use the kubeconfig: {why}"))
 }
 
 pub struct Cluster {
-    client: Client,
+    pub client: Client,
     pub installation: Installation,
+    /// What its nodes are containers of, if chipless made them.
+    engine: Option<Engine>,
 }
 
 impl Cluster {
-    pub fn connect(address: &Address) -> Result<Self, Error> {
+    pub fn connect(address: &Address, engine: Option<Engine>) -> Result<Self, Error> {
         runtime::interruptibly(runtime::within(
             Duration::from_secs(30),
             "reach the cluster",
@@ -86,7 +117,7 @@ impl Cluster {
                 let installation =
                     Installation::from_config_map(&settings.data.unwrap_or_default())
                         .trying_to("read the cluster's settings")?;
-                Ok(Self { client, installation })
+                Ok(Self { client, installation, engine })
             },
         ))
     }
@@ -104,29 +135,55 @@ impl Cluster {
                 }
             })
             .await?;
-            namespace::wait_for_admission(&self.client, "default").await
+            wait_for_admission(&self.client, "default").await
         })
     }
 
-    /// The fleet's nodes and the pods on them, as they are now.
-    pub fn snapshot(&self) -> Result<World, Error> {
-        patiently("read the cluster", async {
-            let pods = objects::pods(&self.client, None)
-                .list(&ListParams::default())
-                .await
-                .trying_to("list the pods")?;
-            let pods = pods
-                .iter()
-                .filter_map(|pod| objects::pod(pod, ""))
-                .map(|pod| Change::Pod(pod.into()));
-            let mut world = World::default();
-            self.nodes()
-                .await?
-                .into_iter()
-                .map(|node| Change::Node(node.into()))
-                .chain(pods)
-                .for_each(|change| world.apply(&change));
-            Ok(world)
+    /// A driver for every namespace.
+    pub fn attach(&self, follows_ray: bool) -> Result<Live, Error> {
+        self.driver(
+            Outlook { agents: follows_ray.then_some(LAG), ..Outlook::default() },
+            None,
+            Vec::new(),
+        )
+    }
+
+    /// Whether a scenario would leave something that its namespace does not take with it.
+    pub fn is_spoilt_by(&self, scenario: &Scenario) -> Result<bool, Error> {
+        Ok(patiently("look up kinds", writes::cluster_scoped(&self.client, scenario))?.is_some())
+    }
+
+    /// Unlike [`Backend::start`], this lets a scenario write cluster-scoped objects.
+    pub fn play(&self, scenario: &Scenario) -> Result<Box<dyn Driver>, Error> {
+        check_fit(scenario)?;
+        let notes = self.fit(scenario)?;
+        let nodes = patiently("list the nodes", self.nodes())?;
+        let missing = self.missing_hosts(&nodes).collect_vec();
+        if !missing.is_empty() {
+            return Err(Error::Environment(format!(
+                "no ready node plays {}: see `chipless status`",
+                some_of(missing)
+            )));
+        }
+        let namespace = Namespace::create(&self.client, &scenario.name, Containers::Real)?;
+        let outlook =
+            Outlook { kinds: scenario.queried_kinds(), agents: Some(LAG), ..Outlook::default() };
+        Ok(Box::new(self.driver(outlook, Some(namespace), notes)?))
+    }
+
+    fn driver(
+        &self,
+        outlook: Outlook,
+        namespace: Option<Namespace>,
+        notes: Vec<String>,
+    ) -> Result<Live, Error> {
+        let fleet = &self.installation.fleet;
+        let session =
+            Session::start(&self.client, Outlook { fleet: fleet.clone(), ..outlook }, namespace)?;
+        Ok(Live {
+            traits: Traits { patience: PATIENCE, lag: LAG, notes, parts: self.parts() },
+            mirror: Mirror::new(session, Fakes::new(fleet, Machines::Real, 0), None),
+            engine: self.engine,
         })
     }
 
@@ -146,9 +203,9 @@ impl Cluster {
 
     /// Whether the scenario can be played here, with notes on how the cluster differs from it.
     fn fit(&self, scenario: &Scenario) -> Result<Vec<String>, Error> {
-        let Installation { fleet, stack, origin, .. } = &self.installation;
-        let knows_gates = origin.is_some();
-        if stack.ray != scenario.stack.ray || (knows_gates && *stack != scenario.stack) {
+        let Installation { fleet, stack, operator, .. } = &self.installation;
+        let knows_gates = operator.is_some();
+        if stack.ray != scenario.stack.ray || (knows_gates && !stack.covers(&scenario.stack)) {
             return Err(Error::Unsupported(format!(
                 "it needs {}, and the cluster has {stack}",
                 scenario.stack
@@ -193,14 +250,15 @@ impl Cluster {
     }
 
     fn parts(&self) -> Parts {
-        let (kubernetes, kuberay) = match &self.installation.origin {
-            Some(origin) => {
-                (format!("Kubernetes ({origin})"), format!("KubeRay {}", Stack::KUBERAY))
-            }
-            None => ("Kubernetes".into(), "the cluster's own KubeRay".into()),
-        };
+        let Installation { origin, operator, stack, .. } = &self.installation;
+        let kubernetes =
+            origin.as_ref().map_or("Kubernetes".into(), |origin| format!("Kubernetes ({origin})"));
+        let kuberay = operator
+            .as_ref()
+            .map_or("the cluster's own KubeRay".into(), |it| format!("KubeRay {it}"));
+        let real = [kubernetes, "containers".into(), kuberay, "Ray".into(), "actors".into()];
         Parts {
-            real: vec![kubernetes, "containers".into(), kuberay, "Ray".into(), "actors".into()],
+            real: real.into_iter().chain(addons::titles(stack)).collect(),
             fake: ["accelerators", "CPU and memory sizes", "GKE's admission"]
                 .map(String::from)
                 .into(),
@@ -214,33 +272,41 @@ impl Backend for Cluster {
     }
 
     fn start(&mut self, scenario: &Scenario, _seed: u64) -> Result<Box<dyn Driver + '_>, Error> {
-        let traits = Traits {
-            patience: PATIENCE,
-            lag: LAG,
-            notes: self.fit(scenario)?,
-            parts: self.parts(),
-        };
-        let nodes = patiently("list the nodes", self.nodes())?;
-        let missing = self.missing_hosts(&nodes).collect_vec();
-        if !missing.is_empty() {
-            return Err(Error::Environment(format!(
-                "no ready node plays {}: see `chipless status`",
-                some_of(missing)
-            )));
+        match patiently("look up kinds", writes::cluster_scoped(&self.client, scenario))? {
+            Some(kind) => Err(Error::Unsupported(format!(
+                "a {kind} is cluster-scoped, so the scenario needs a cluster to itself"
+            ))),
+            None => self.play(scenario),
         }
-        Ok(Box::new(Session::start(
-            &self.client,
-            &self.installation.fleet,
-            &scenario.name,
-            traits,
-            Containers::Real,
-        )?))
+    }
+}
+
+/// Whether a scenario can be played on real nodes at all.
+pub fn check_fit(scenario: &Scenario) -> Result<(), Error> {
+    if let Some(what) = scenario.need_of_fake_nodes() {
+        return Err(Error::Unsupported(format!("only sim and hollow have {what}")));
+    }
+    match scenario.manifests().find(|it| it.ray_cluster.is_some() && !it.kind.is("RayCluster")) {
+        Some(it) if scenario.names_a_ray_cluster() => Err(Error::Unsupported(format!(
+            "KubeRay makes up a name for the cluster of {} {}, so only on sim can steps name it",
+            it.kind, it.name
+        ))),
+        _ => Ok(()),
     }
 }
 
 /// Does work against the API server, until Ctrl-C or its deadline. `what` completes "could not ...".
 pub fn patiently<T>(what: &str, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
     runtime::interruptibly(runtime::within(API_PATIENCE, what, work))
+}
+
+/// Waits until a GET of `path` succeeds.
+pub async fn wait_for_path(client: &Client, path: &str) -> Result<(), Error> {
+    eventually(&format!("get {path}"), async || {
+        let request = hyper::Request::get(path).body(Vec::new()).trying_to("make a request")?;
+        client.request_text(request).await.map(drop).trying_to("get an answer")
+    })
+    .await
 }
 
 /// Polls for something that cannot be watched, and gives the last error if it never comes.

@@ -20,7 +20,7 @@ const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "chipless");
 /// Dropping it deletes it, and waits until its pods have given back their devices.
 pub struct Namespace {
     pub name: String,
-    pub containers: Containers,
+    containers: Containers,
     uid: String,
     client: Client,
 }
@@ -58,6 +58,7 @@ impl Namespace {
             client: client.clone(),
         };
         runtime::interruptibly(wait_for_admission(client, &namespace.name))?;
+        tracing::info!("playing {scenario} in the namespace {}", namespace.name);
         Ok(namespace)
     }
 

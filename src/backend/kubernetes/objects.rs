@@ -1,48 +1,73 @@
 //! From the API server's objects to observations.
 
-use std::{path::Path, sync::Arc};
+use std::sync::Arc;
 
 use k8s_openapi::api::core::v1 as core;
 use kube::{
-    Api, Client, ResourceExt,
+    Api, Client, Resource, ResourceExt,
     api::{ApiResource, DynamicObject, GroupVersionKind, Object},
+    core::DynamicResourceScope,
 };
 use serde::Deserialize;
 use serde_json::json;
 
+use super::Scope;
 use crate::{
     catalogue::keys,
     fake::stand_ins,
-    fleet::{Fleet, Node},
+    fleet::{Fleet, Node, Plight},
     input::{self, InputError},
-    manifest::{GroupId, Needs, PodSpec, RayCluster, Taint, kuberay},
-    observation::{Phase, Pod, Role, Worker},
+    manifest::{
+        GroupId, Kind, Needs, PodSpec, Program, RayCluster, Taint, kuberay,
+        workload::EXCLUSIVE_TOPOLOGY,
+    },
+    observation::{self, Phase, Pod, Role, Task, Worker},
     units::{Name, Resources},
 };
 
 pub type PodObject = Object<PodSpec, core::PodStatus>;
 
 pub fn pods(client: &Client, namespace: Option<&str>) -> Api<PodObject> {
-    let resource = ApiResource::erase::<core::Pod>(&());
-    match namespace {
-        Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
-        None => Api::all_with(client.clone(), &resource),
-    }
+    in_scope(client, namespace, &ApiResource::erase::<core::Pod>(&()))
 }
 
-pub fn ray_clusters(client: &Client, namespace: &str) -> Api<DynamicObject> {
-    let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("ray.io", "v1", "RayCluster"));
-    Api::namespaced_with(client.clone(), namespace, &resource)
+pub fn ray_clusters(client: &Client, namespace: Option<&str>) -> Api<DynamicObject> {
+    in_scope(
+        client,
+        namespace,
+        &ApiResource::from_gvk(&GroupVersionKind::gvk("ray.io", "v1", "RayCluster")),
+    )
+}
+
+fn in_scope<K>(client: &Client, namespace: Option<&str>, resource: &ApiResource) -> Api<K>
+where
+    K: Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>,
+{
+    match namespace {
+        Some(namespace) => Api::namespaced_with(client.clone(), namespace, resource),
+        None => Api::all_with(client.clone(), resource),
+    }
 }
 
 /// Read as the user's file was, so that both mean the same.
 pub fn ray_cluster(object: &DynamicObject) -> Result<RayCluster, InputError> {
-    let text = format!(
-        "{:#}",
-        json!({"metadata": {"name": object.name_any()}, "spec": object.data["spec"]})
-    );
-    let name = Path::new("the live RayCluster");
-    RayCluster::read(input::only(name, &input::parse(name, text)?)?)
+    let value = json!({"metadata": {"name": object.name_any()}, "spec": object.data["spec"]});
+    RayCluster::read(&input::from_value("the live RayCluster", &value)?)
+}
+
+pub fn whole(kind: &Kind, object: &DynamicObject) -> observation::Object {
+    let mut json = json!(object);
+    let heading = json!({"apiVersion": kind.api_version, "kind": kind.name, "metadata": {"managedFields": null}});
+    json_patch::merge(&mut json, &heading);
+    observation::Object { kind: kind.clone(), name: object.name_any().into(), json }
+}
+
+/// An annotation that cannot be read says nothing.
+pub fn plight(node: &impl ResourceExt) -> Plight {
+    node.annotations()
+        .get(keys::PLIGHT)
+        .and_then(|text| serde_json::from_str(text).ok())
+        .unwrap_or_default()
 }
 
 /// `None` for a node that plays no host of the fleet.
@@ -65,44 +90,54 @@ pub fn node(object: &core::Node, fleet: &Fleet) -> Option<Node> {
             .collect(),
         taints: taints.filter_map(taint).collect(),
         allocatable: stand_ins::resolved(&allocatable),
+        ready: object
+            .status
+            .iter()
+            .flat_map(|status| status.conditions.iter().flatten())
+            .any(|it| it.type_ == "Ready" && it.status == "True"),
+        plight: plight(object),
     })
 }
 
-/// A pod's name in observations: as it is in the scenario's own namespace, else `NAMESPACE/NAME`.
-pub fn pod_name(qualified: &str, own_namespace: &str) -> Name {
-    match qualified.split_once('/') {
-        Some((namespace, name)) if namespace == own_namespace => name.into(),
-        _ => qualified.into(),
-    }
-}
-
 /// `None` for a pod of another namespace that takes up nothing that is faked.
-pub fn pod(object: &PodObject, own_namespace: &str) -> Option<Pod> {
+pub fn pod(object: &PodObject, scope: &Scope) -> Option<Pod> {
     let namespace = object.namespace().unwrap_or_default();
-    let name = pod_name(&format!("{namespace}/{}", object.name_any()), own_namespace);
     let mut needs = Needs::of(&object.spec);
     needs.requests = stand_ins::resolved(&needs.requests);
-    let role = if namespace == own_namespace { role(object, &name) } else { Role::Foreign };
-    if role == Role::Foreign && needs.requests.iter().all(|(resource, _)| &**resource == keys::PODS)
-    {
-        return None;
-    }
+    let is_a_daemon = object.owner_references().iter().any(|owner| owner.kind == "DaemonSet");
+    let role = match scope.covers(&namespace) {
+        is_covered if is_a_daemon && (is_covered || scope.single().is_none()) => Role::Daemon,
+        true => role(object, |name| scope.name(&namespace, name)),
+        false if needs.requests.iter().all(|(resource, _)| &**resource == keys::PODS) => {
+            return None;
+        }
+        false => Role::Foreign,
+    };
     let status = object.status.clone().unwrap_or_default();
     let condition = |kind: &str, value: &str| {
         status.conditions.iter().flatten().any(|it| it.type_ == kind && it.status == value)
     };
     let phase = match status.phase.as_deref() {
         Some("Running") => Phase::Running,
-        Some("Succeeded" | "Failed") => Phase::Ended,
+        Some("Succeeded") => Phase::Succeeded,
+        Some("Failed") => Phase::Failed,
         _ if object.spec.node_name.is_none() && condition("PodScheduled", "False") => {
             Phase::Unschedulable
         }
         _ => Phase::Pending,
     };
     Some(Pod {
-        name,
+        name: scope.name(&namespace, &object.name_any()),
         role,
         needs: Arc::new(needs),
+        program: Program::of(&object.spec, object.annotations()).unwrap_or_default(),
+        restarts: status
+            .container_statuses
+            .iter()
+            .flatten()
+            .map(|it| it.restart_count.unsigned_abs())
+            .max()
+            .unwrap_or(0),
         node: object.spec.node_name.clone(),
         phase,
         ready: condition("Ready", "True"),
@@ -111,17 +146,18 @@ pub fn pod(object: &PodObject, own_namespace: &str) -> Option<Pod> {
     })
 }
 
-fn role(object: &PodObject, name: &Name) -> Role {
+/// `qualified` gives the name that an object of the pod's namespace has in observations.
+fn role(object: &PodObject, qualified: impl Fn(&str) -> Name) -> Role {
     let label = |key: &str| object.labels().get(key).map(String::as_str);
     match (label(kuberay::NODE_TYPE), label(kuberay::CLUSTER), label(kuberay::GROUP)) {
-        (Some("head"), Some(cluster), _) => Role::Head { cluster: cluster.into() },
+        (Some("head"), Some(cluster), _) => Role::Head { cluster: qualified(cluster) },
         (Some("worker"), Some(cluster), Some(group)) => {
             let by_gke = label(kuberay::GKE_REPLICA);
             Role::Worker(Worker {
-                group: GroupId { cluster: cluster.into(), group: group.into() },
+                group: GroupId { cluster: qualified(cluster), group: group.into() },
                 replica: label(kuberay::REPLICA_NAME)
                     .or(by_gke)
-                    .map_or_else(|| name.clone(), Name::from),
+                    .map_or_else(|| object.name_any().into(), Name::from),
                 replica_index: label(kuberay::REPLICA_INDEX)
                     .or_else(|| by_gke?.rsplit('-').next())
                     .and_then(|n| n.parse().ok()),
@@ -129,7 +165,16 @@ fn role(object: &PodObject, name: &Name) -> Role {
                 worker_id: worker_id(&object.spec).or_else(|| label(keys::WORKER_ID)?.parse().ok()),
             })
         }
-        _ => Role::Other,
+        _ => label(keys::JOB_NAME).map_or(Role::Other, |job| {
+            Role::Task(Task {
+                job: qualified(job),
+                index: label(keys::JOB_INDEX).and_then(|index| index.parse().ok()),
+                exclusive: object
+                    .annotations()
+                    .get(EXCLUSIVE_TOPOLOGY)
+                    .is_some_and(|it| it == keys::NODE_POOL),
+            })
+        }),
     }
 }
 

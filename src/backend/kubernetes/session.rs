@@ -1,6 +1,10 @@
-//! One scenario's time on a cluster: merges the watches and the agents into one ordered stream.
+//! One spell of attention to a cluster: merges the watches and the agents into one ordered stream.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::{
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
 
 use kube::{Api, Client};
 use tokio::{
@@ -10,7 +14,7 @@ use tokio::{
 };
 
 use super::{
-    Containers,
+    Scope,
     agent::{Agent, Event},
     namespace::Namespace,
     objects, patiently,
@@ -18,113 +22,153 @@ use super::{
     writes::{self, Written},
 };
 use crate::{
-    backend::{Attempt, Driver, Error, Traits, runtime},
+    backend::{Attempt, Error, runtime},
     fleet::Fleet,
+    manifest::{Kind, RayCluster},
     observation::{Author, Change, Observation, Role},
-    scenario::Action,
+    scenario::{Action, RayAction},
     units::{Name, Time},
 };
 
+/// What a session follows.
+#[derive(Default)]
+pub struct Outlook {
+    pub fleet: Fleet,
+    /// Which nodes, if not all.
+    pub node_selector: Option<String>,
+    /// Whose objects are reported whole.
+    pub kinds: BTreeSet<Kind>,
+    /// How far behind the agents may fall, if it puts one into each head.
+    pub agents: Option<Duration>,
+}
+
 pub struct Session {
-    traits: Traits,
-    client: Client,
+    pub client: Client,
+    pub scope: Scope,
+    outlook: Outlook,
     began: Instant,
     inbox: mpsc::UnboundedReceiver<(Instant, Message)>,
     outbox: Outbox,
     backlog: VecDeque<Observation>,
-    handed_over: Time,
     synced: usize,
-    /// Each RayCluster's latest generation, and whether it has an autoscaler.
-    clusters: BTreeMap<Name, (i64, bool)>,
+    /// Each with its latest generation.
+    clusters: BTreeMap<Name, (i64, Arc<RayCluster>)>,
+    /// The latest resource version of each object that is reported whole.
+    versions: BTreeMap<(Kind, Name), u64>,
     own_writes: BTreeSet<(Name, i64)>,
     /// By head pod.
     agents: BTreeMap<Name, Agent>,
     watches: JoinSet<()>,
     // Last, so that nothing is still watching when it is deleted.
-    namespace: Namespace,
+    _namespace: Option<Namespace>,
 }
 
 impl Session {
+    /// Without a namespace of its own, it follows all of them.
     pub fn start(
         client: &Client,
-        fleet: &Fleet,
-        scenario: &str,
-        traits: Traits,
-        containers: Containers,
+        outlook: Outlook,
+        namespace: Option<Namespace>,
     ) -> Result<Self, Error> {
         let (sender, inbox) = mpsc::unbounded_channel();
         let mut session = Self {
-            namespace: Namespace::create(client, scenario, containers)?,
-            traits,
             client: client.clone(),
+            scope: namespace.as_ref().map_or_else(Scope::wide, |own| Scope::only(&own.name)),
+            outlook,
             began: Instant::now(),
             inbox,
             outbox: Outbox(sender),
             backlog: VecDeque::new(),
-            handed_over: Time::ZERO,
             synced: 0,
             clusters: BTreeMap::new(),
+            versions: BTreeMap::new(),
             own_writes: BTreeSet::new(),
             agents: BTreeMap::new(),
             watches: JoinSet::new(),
+            _namespace: namespace,
         };
-        tracing::info!("playing {scenario} in the namespace {}", session.namespace.name);
         patiently("start watching", async {
-            watches::start(
-                client,
-                fleet,
-                &session.namespace.name,
-                &session.outbox,
-                &mut session.watches,
-            );
-            session.receive_until(|session| session.synced == watches::WATCHES).await
+            session.watches =
+                watches::start(client, &session.outlook, &session.scope, &session.outbox).await?;
+            session.receive_until(|session| session.synced >= session.watches.len()).await?;
+            session
+                .receive_until(|session| session.agents.values().all(|agent| agent.has_told_all))
+                .await
         })?;
         Ok(session)
     }
 
-    pub fn namespace(&self) -> &str {
-        &self.namespace.name
+    pub fn now(&self) -> Time {
+        self.began.elapsed()
+    }
+
+    /// The next observation, or `None` once there are no more before `deadline`.
+    pub fn observe(&mut self, deadline: Time) -> Result<Option<Observation>, Error> {
+        let limit = self.began + deadline;
+        runtime::interruptibly(async {
+            timeout_at(limit, self.receive_until(|session| !session.backlog.is_empty()))
+                .await
+                .unwrap_or(Ok(()))?;
+            self.receive_until(|session| {
+                !session.backlog.is_empty() || session.has_heard_up_to(deadline)
+            })
+            .await
+        })?;
+        Ok(self.backlog.pop_front_if(|next| next.at <= deadline))
     }
 
     /// Waits until the watch has caught up with a RayCluster's spec as it is now.
     pub async fn catch_up_with(&mut self, cluster: &Name) -> Result<(), Error> {
-        let live = objects::ray_clusters(&self.client, self.namespace())
-            .get_metadata(cluster)
-            .await
-            .trying_to("read a RayCluster")?;
-        self.receive_generation(cluster, live.metadata.generation.unwrap_or(0)).await
-    }
-
-    async fn receive_generation(&mut self, cluster: &Name, generation: i64) -> Result<(), Error> {
+        let (namespace, name) = self.scope.split(cluster);
+        let live =
+            objects::ray_clusters(&self.client, Some(namespace)).get_metadata_opt(name).await;
+        let generation =
+            live.trying_to("read a RayCluster")?.and_then(|live| live.metadata.generation);
         self.receive_until(|session| {
-            session.clusters.get(cluster).is_some_and(|(seen, _)| *seen >= generation)
+            session.clusters.get(cluster).is_none_or(|(seen, _)| Some(*seen) >= generation)
         })
         .await
     }
 
-    async fn carry_out(&mut self, action: &Action) -> Result<(), Error> {
-        let (client, namespace) = (self.client.clone(), self.namespace.name.clone());
+    /// Carries out an action on objects.
+    pub async fn write(&mut self, action: &Action) -> Result<(), Error> {
+        let (client, namespace) = (&self.client.clone(), &self.scope.home().to_owned());
         match action {
             Action::Apply(manifests) => {
                 for manifest in manifests {
-                    self.write(&manifest.name, writes::apply(&client, &namespace, manifest))
-                        .await?;
+                    self.see(
+                        &manifest.kind,
+                        &manifest.name,
+                        writes::apply(client, namespace, manifest),
+                    )
+                    .await?;
                 }
+                Ok(())
+            }
+            Action::Patch { kind, name, patch, .. } => {
+                self.see(kind, name, writes::patch(client, namespace, kind, name, patch)).await
+            }
+            Action::Delete { kind, name } => {
+                self.see(kind, name, writes::delete(client, namespace, kind, name)).await
             }
             Action::Scale(id, scale) => {
-                self.write(&id.cluster, writes::scale(&client, &namespace, id, *scale)).await?
+                self.see(
+                    &Kind::named("RayCluster"),
+                    &id.cluster,
+                    writes::scale(client, namespace, id, *scale),
+                )
+                .await
             }
-            Action::CreateActors(set) => {
-                let autoscaling =
-                    self.clusters.get(&set.cluster).is_some_and(|(_, autoscaling)| *autoscaling);
-                self.agents
-                    .values_mut()
-                    .filter(|agent| agent.cluster == set.cluster)
-                    .for_each(|agent| agent.create(set, autoscaling));
-            }
-            Action::KillActors(names) => {
-                self.agents.values_mut().for_each(|agent| agent.kill(names))
-            }
+            Action::Script(..) | Action::Ray(_) | Action::Intervene(_) => Ok(()),
+        }
+    }
+
+    /// Has the agents carry out an action, and waits for its effects.
+    pub async fn command(&mut self, action: &RayAction) -> Result<(), Error> {
+        for agent in self.agents.values_mut().filter(|agent| action.concerns(&agent.cluster)) {
+            let cluster = self.clusters.get(&agent.cluster);
+            agent
+                .command(action, cluster.is_some_and(|(_, cluster)| cluster.autoscaling.is_some()));
         }
         self.receive_until(|session| {
             session.agents.values().all(|agent| agent.unfinished_commands == 0)
@@ -133,18 +177,35 @@ impl Session {
     }
 
     /// Makes a write, and sees that it is observed ahead of the pods that it causes.
-    async fn write(
+    async fn see(
         &mut self,
+        kind: &Kind,
         name: &Name,
         write: impl Future<Output = Result<Written, Error>>,
     ) -> Result<(), Error> {
         while let Ok((at, message)) = self.inbox.try_recv() {
             self.take_in(at, message)?;
         }
-        let earlier = self.backlog.len();
-        let Some(generation) = write.await? else { return Ok(()) };
-        self.own_writes.insert((name.clone(), generation));
-        self.receive_generation(name, generation).await?;
+        let (earlier, written) = (self.backlog.len(), write.await?);
+        if kind.is("RayCluster") {
+            self.own_writes
+                .extend(written.new_generation.map(|generation| (name.clone(), generation)));
+            self.receive_until(|session| match session.clusters.get(name) {
+                Some((seen, _)) => !written.is_deletion && Some(*seen) >= written.new_generation,
+                None => written.is_deletion,
+            })
+            .await?;
+        }
+        if self.outlook.kinds.contains(kind) {
+            let key = (kind.clone(), name.clone());
+            let is_seen = |session: &Self| {
+                session
+                    .versions
+                    .get(&key)
+                    .map_or(written.is_deletion, |seen| *seen >= written.version)
+            };
+            self.receive_until(is_seen).await?;
+        }
         // Only pods give way: every other kind of change keeps its order.
         let is_pod = |observation: &Observation| {
             matches!(observation.change, Change::Pod(_) | Change::PodGone(_))
@@ -170,17 +231,19 @@ impl Session {
                 self.synced += 1;
                 Vec::new()
             }
-            Message::Spec(cluster, generation) => {
-                self.clusters
-                    .insert(cluster.name.clone(), (generation, cluster.autoscaling.is_some()));
-                let is_own = self.own_writes.contains(&(cluster.name.clone(), generation));
+            Message::Spec { cluster, generation, has_groups_from_ray } => {
+                let old = self.clusters.insert(cluster.name.clone(), (generation, cluster.clone()));
+                let is_by_autoscaler =
+                    !self.own_writes.contains(&(cluster.name.clone(), generation))
+                        && old.is_some_and(|(_, old)| cluster.with_counts_of(&old) == *old)
+                        && (has_groups_from_ray || self.scope.single().is_some());
                 vec![Change::Cluster(
                     cluster,
-                    if is_own { Author::Step } else { Author::Autoscaler },
+                    if is_by_autoscaler { Author::Autoscaler } else { Author::Step },
                 )]
             }
             Message::Change(change) => {
-                let mut changes = self.follow_heads(&change);
+                let mut changes = self.follow(&change);
                 changes.push(change);
                 changes
             }
@@ -202,64 +265,48 @@ impl Session {
     /// Whether silence means that nothing has happened, and not that an agent has stalled.
     fn has_heard_up_to(&self, time: Time) -> bool {
         let listening = self.agents.values().filter(|agent| !agent.is_leaving);
-        listening.filter_map(|agent| agent.heard).all(|heard| heard + self.traits.lag >= time)
+        listening
+            .filter_map(|agent| agent.heard.zip(self.outlook.agents))
+            .all(|(heard, lag)| heard + lag >= time)
     }
 
-    /// Keeps an agent in each head that is up. Returns what was lost with one that has gone.
-    fn follow_heads(&mut self, change: &Change) -> Vec<Change> {
+    /// Keeps track of versions, and an agent in each head that is up. Returns what was lost with
+    /// a head that has gone.
+    fn follow(&mut self, change: &Change) -> Vec<Change> {
         match change {
             Change::Pod(pod) => match (self.agents.get_mut(&pod.name), &pod.role) {
                 (Some(agent), _) => agent.is_leaving = !pod.is_live(),
                 (None, Role::Head { cluster })
-                    if self.namespace.containers == Containers::Real
-                        && pod.ready
-                        && pod.is_live() =>
+                    if self.outlook.agents.is_some() && pod.ready && pod.is_live() =>
                 {
-                    let pods = Api::namespaced(self.client.clone(), &self.namespace.name);
-                    self.agents.insert(
+                    let pods = Api::namespaced(self.client.clone(), self.scope.split(&pod.name).0);
+                    let agent = Agent::start(
+                        pods,
+                        &self.scope,
                         pod.name.clone(),
-                        Agent::start(pods, pod.name.clone(), cluster.clone(), self.outbox.clone()),
+                        cluster.clone(),
+                        self.outbox.clone(),
                     );
+                    self.agents.insert(pod.name.clone(), agent);
                 }
                 (None, _) => {}
             },
             Change::PodGone(name) => {
                 return self.agents.remove(name).into_iter().flat_map(Agent::into_losses).collect();
             }
+            Change::ClusterGone(name) => {
+                self.clusters.remove(name);
+                self.own_writes.retain(|(cluster, _)| cluster != name);
+            }
+            Change::Object(object) => {
+                let version = writes::version(object.json["metadata"]["resourceVersion"].as_str());
+                self.versions.insert((object.kind.clone(), object.name.clone()), version);
+            }
+            Change::ObjectGone(kind, name) => {
+                _ = self.versions.remove(&(kind.clone(), name.clone()))
+            }
             _ => {}
         }
         Vec::new()
-    }
-}
-
-impl Driver for Session {
-    fn traits(&self) -> &Traits {
-        &self.traits
-    }
-
-    fn now(&self) -> Time {
-        self.began.elapsed()
-    }
-
-    fn act(&mut self, action: &Action) -> Result<(), Error> {
-        patiently("carry out the step", self.carry_out(action))
-    }
-
-    fn observe(&mut self, deadline: Time) -> Result<Option<Observation>, Error> {
-        let limit = self.began + deadline;
-        runtime::interruptibly(async {
-            timeout_at(limit, self.receive_until(|session| !session.backlog.is_empty()))
-                .await
-                .unwrap_or(Ok(()))?;
-            self.receive_until(|session| {
-                !session.backlog.is_empty() || session.has_heard_up_to(deadline)
-            })
-            .await
-        })?;
-        let due = self.backlog.pop_front_if(|next| next.at <= deadline);
-        Ok(due.map(|next| {
-            self.handed_over = self.handed_over.max(next.at);
-            Observation { at: self.handed_over, ..next }
-        }))
     }
 }

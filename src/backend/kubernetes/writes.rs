@@ -1,8 +1,9 @@
 //! The changes that steps make through the API server.
 
+use k8s_openapi::api::core::v1 as core;
 use kube::{
     Api, Client,
-    api::{DynamicObject, GroupVersionKind, Patch, PatchParams},
+    api::{DeleteParams, DynamicObject, EvictParams, GroupVersionKind, Patch, PatchParams},
     core::{GroupVersion, discovery::Scope},
     discovery::pinned_kind,
 };
@@ -10,12 +11,22 @@ use serde_json::{Value, json};
 
 use super::objects;
 use crate::{
-    backend::Error,
-    manifest::{GroupId, Manifest, Scale},
+    backend::{Attempt, Error},
+    catalogue::keys,
+    fake::Deletion,
+    fleet::Plight,
+    manifest::{GroupId, Kind, Manifest, Scale},
+    scenario::Scenario,
 };
 
-/// A RayCluster's new generation, if the write changed its spec.
-pub type Written = Option<i64>;
+/// How to tell when a watch has caught up with a write.
+#[derive(Clone, Copy)]
+pub struct Written {
+    pub version: u64,
+    /// If the write changed the object's spec.
+    pub new_generation: Option<i64>,
+    pub is_deletion: bool,
+}
 
 pub async fn apply(
     client: &Client,
@@ -23,16 +34,99 @@ pub async fn apply(
     manifest: &Manifest,
 ) -> Result<Written, Error> {
     let what = format!("{} {} ({})", manifest.kind, manifest.name, manifest.document.place());
-    let api = api_for(client, namespace, manifest, &what).await?;
+    let (api, _) = api_for(client, namespace, &manifest.kind).await?;
     let params = PatchParams::apply("chipless").force().validation_strict();
     let written = update(&api, &manifest.name, async |live| {
-        let object = prepared(manifest, live);
-        api.patch(&manifest.name, &params, &Patch::Apply(object)).await
+        api.patch(&manifest.name, &params, &Patch::Apply(prepared(manifest, live))).await
     });
-    Ok(written
+    written.await.map_err(|error| blame(&what, &error))
+}
+
+pub async fn patch(
+    client: &Client,
+    namespace: &str,
+    kind: &Kind,
+    name: &str,
+    patch: &Value,
+) -> Result<Written, Error> {
+    let (api, _) = api_for(client, namespace, kind).await?;
+    let params = PatchParams::default().validation_strict();
+    let written =
+        update(&api, name, async |_| api.patch(name, &params, &Patch::Merge(patch)).await);
+    written.await.map_err(|error| blame(&format!("the patch of {kind} {name}"), &error))
+}
+
+/// As with kubectl, what the object owned is collected in the background.
+pub async fn delete(
+    client: &Client,
+    namespace: &str,
+    kind: &Kind,
+    name: &str,
+) -> Result<Written, Error> {
+    let (api, _) = api_for(client, namespace, kind).await?;
+    let deleted = api.delete(name, &DeleteParams::background()).await;
+    let lingering =
+        deleted.map_err(|error| blame(&format!("the deletion of {kind} {name}"), &error))?.left();
+    let version =
+        lingering.map_or(u64::MAX, |object| version(object.metadata.resource_version.as_deref()));
+    Ok(Written { version, new_generation: None, is_deletion: true })
+}
+
+pub async fn delete_pod(
+    client: &Client,
+    namespace: &str,
+    name: &str,
+    how: Deletion,
+) -> Result<(), Error> {
+    let pods = Api::<core::Pod>::namespaced(client.clone(), namespace);
+    // A disruption budget may refuse an eviction, and holds no node back for good.
+    if how == Deletion::Eviction && pods.evict(name, &EvictParams::default()).await.is_ok() {
+        return Ok(());
+    }
+    let params = DeleteParams {
+        grace_period_seconds: (how == Deletion::Immediate).then_some(0),
+        ..DeleteParams::default()
+    };
+    unless_gone(pods.delete(name, &params).await).trying_to(format!("delete pod {name}"))
+}
+
+/// A node that is leaving is cordoned too.
+pub async fn set_plight(client: &Client, node: &str, plight: &Plight) -> Result<(), Error> {
+    let annotation = (*plight != Plight::default()).then(|| json!(plight).to_string());
+    let patch = json!({
+        "metadata": {"annotations": {keys::PLIGHT: annotation}},
+        "spec": {"unschedulable": plight.leaving.map(|_| true)},
+    });
+    let nodes = Api::<core::Node>::all(client.clone());
+    nodes
+        .patch(node, &PatchParams::default(), &Patch::Merge(patch))
         .await
-        .map_err(|error| blame(&what, &error))?
-        .filter(|_| manifest.ray_cluster.is_some()))
+        .map(drop)
+        .trying_to(format!("mark node {node}"))
+}
+
+/// A kind that the scenario writes, and that no namespace holds.
+pub async fn cluster_scoped(client: &Client, scenario: &Scenario) -> Result<Option<Kind>, Error> {
+    for kind in scenario.written_kinds() {
+        match api_for(client, "default", &kind).await {
+            Ok((_, Scope::Cluster)) => return Ok(Some(kind)),
+            Ok(_) | Err(Error::Unsupported(_)) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(None)
+}
+
+pub fn unless_gone<T>(written: kube::Result<T>) -> kube::Result<()> {
+    match written {
+        Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
+        other => other.map(drop),
+    }
+}
+
+/// Resource versions count up, for any one kind.
+pub fn version(text: Option<&str>) -> u64 {
+    text.and_then(|text| text.parse().ok()).unwrap_or(0)
 }
 
 pub async fn scale(
@@ -41,7 +135,7 @@ pub async fn scale(
     id: &GroupId,
     scale: Scale,
 ) -> Result<Written, Error> {
-    let api = objects::ray_clusters(client, namespace);
+    let api = objects::ray_clusters(client, Some(namespace));
     let written = update(&api, &id.cluster, async |live| {
         let mut groups =
             live.map(|live| live.data["spec"]["workerGroupSpecs"].clone()).unwrap_or_default();
@@ -70,10 +164,13 @@ async fn update(
         match write(live.as_ref()).await {
             Err(kube::Error::Api(status)) if status.is_conflict() => {}
             written => {
-                return Ok(written?
-                    .metadata
-                    .generation
-                    .filter(|&new| live.and_then(|live| live.metadata.generation) != Some(new)));
+                let (new, old) =
+                    (written?.metadata, live.and_then(|live| live.metadata.generation));
+                return Ok(Written {
+                    version: version(new.resource_version.as_deref()),
+                    new_generation: new.generation.filter(|&generation| Some(generation) != old),
+                    is_deletion: false,
+                });
             }
         }
     }
@@ -113,29 +210,29 @@ fn prepared(manifest: &Manifest, live: Option<&DynamicObject>) -> Value {
     object
 }
 
-async fn api_for(
+pub async fn api_for(
     client: &Client,
     namespace: &str,
-    manifest: &Manifest,
-    what: &str,
-) -> Result<Api<DynamicObject>, Error> {
-    let Ok(GroupVersion { group, version }) = manifest.api_version.parse() else {
+    kind: &Kind,
+) -> Result<(Api<DynamicObject>, Scope), Error> {
+    let what = format!("{kind} of {}", kind.api_version);
+    let Ok(GroupVersion { group, version }) = kind.api_version.parse() else {
         return Err(Error::Refused(format!("{what} has no valid apiVersion")));
     };
-    match pinned_kind(client, &GroupVersionKind::gvk(&group, &version, &manifest.kind)).await {
-        Ok((resource, capabilities)) if capabilities.scope == Scope::Namespaced => {
-            Ok(Api::namespaced_with(client.clone(), namespace, &resource))
-        }
-        Ok(_) => Err(Error::Unsupported(format!(
-            "{what} is cluster-scoped, and a scenario keeps to a namespace of its own"
-        ))),
+    match pinned_kind(client, &GroupVersionKind::gvk(&group, &version, &kind.name)).await {
+        Ok((resource, capabilities)) => Ok(match capabilities.scope {
+            Scope::Namespaced => {
+                (Api::namespaced_with(client.clone(), namespace, &resource), Scope::Namespaced)
+            }
+            Scope::Cluster => (Api::all_with(client.clone(), &resource), Scope::Cluster),
+        }),
         Err(kube::Error::Api(status)) if !status.is_not_found() => {
-            Err(blame(what, &kube::Error::Api(status)))
+            Err(status).trying_to(format!("look up {what}"))
         }
         Err(kube::Error::Api(_) | kube::Error::Discovery(_)) => {
             Err(Error::Unsupported(format!("the cluster has no API for {what}")))
         }
-        Err(error) => Err(blame(what, &error)),
+        Err(error) => Err(error).trying_to(format!("look up {what}")),
     }
 }
 
@@ -143,7 +240,8 @@ fn blame(what: &str, error: &kube::Error) -> Error {
     match error {
         // A field that the schema lacks fails server-side apply with a 500.
         kube::Error::Api(status)
-            if matches!(status.code, 400 | 413 | 422)
+            if matches!(status.code, 400 | 404 | 413 | 422)
+                || status.message.contains("denied the request")
                 || status.message.contains("failed to create typed patch") =>
         {
             Error::Refused(format!("the API server refused {what}: {}", status.message))

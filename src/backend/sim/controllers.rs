@@ -1,26 +1,31 @@
-//! Carries out what the operator and the scheduler decide, as the API server and admission would.
-
-use rand::seq::IndexedRandom;
+//! Gives each of the model's controllers its turn, and carries out what it decides.
 
 use super::{Error, Pass, Simulation};
 use crate::{
-    fake::Slot,
-    manifest::{Group, RayCluster, Template},
+    fake::{Deletion, Slot},
+    fleet::FaultKind,
+    manifest::{Group, RayCluster},
     model::{
         operator::{self, Order},
         scheduler::Sweep,
+        workloads::{self, Orders},
     },
-    observation::{Change, Phase, Pod, Role, Worker},
+    observation::{Author, Change, Phase, Pod, Role, Worker},
     units::Name,
 };
 
 /// The most pods that a cluster may ask for, so that a typo cannot exhaust memory.
-const MAX_PODS: usize = 500_000;
+pub const MAX_PODS: usize = 500_000;
 
 impl Simulation {
     pub(super) fn run_controller(&mut self) -> Result<(), Error> {
         match self.passes.pop() {
-            Some((_, Pass::Reconcile { cluster })) => self.reconcile(&cluster)?,
+            Some((_, Pass::Reconcile { cluster }))
+                if !self.world.suffers(FaultKind::OperatorPaused) =>
+            {
+                self.reconcile(&cluster)?
+            }
+            Some((_, Pass::Workloads)) => self.run_workloads(),
             Some((_, Pass::Schedule)) if !self.unbound.is_empty() => self.schedule(),
             _ => {}
         }
@@ -43,8 +48,12 @@ impl Simulation {
         for order in operator::reconcile(&self.world, &cluster, self.indexing) {
             match order {
                 Order::CreateHead => {
-                    let head = self.generate_name(&format!("{name}-head"));
-                    self.create(head, Role::Head { cluster: name.clone() }, &cluster.head);
+                    let head = self.namer.generate(&format!("{name}-head"));
+                    self.create(Pod::new(
+                        head,
+                        Role::Head { cluster: name.clone() },
+                        &cluster.head,
+                    ));
                 }
                 Order::CreateWorker(group, index) => {
                     self.create_worker(
@@ -55,7 +64,7 @@ impl Simulation {
                     );
                 }
                 Order::CreateReplica(group, replica) => {
-                    let name = self.generate_name(&group.name);
+                    let name = self.namer.generate(&group.name);
                     for host in 0..group.hosts {
                         self.create_worker(
                             &cluster,
@@ -65,13 +74,7 @@ impl Simulation {
                         );
                     }
                 }
-                // With no containers to stop, there is no grace period.
-                Order::Delete(pod)
-                    if self.world.pod(&pod).is_some_and(|pod| pod.occupies().is_none()) =>
-                {
-                    self.publish(Change::PodGone(pod))
-                }
-                Order::Delete(pod) => self.edit(&pod, |pod| pod.terminating = true),
+                Order::Delete(pod) => self.delete_pod(&pod, Deletion::Graceful),
             }
         }
         self.publish(Change::Status {
@@ -90,7 +93,7 @@ impl Simulation {
     ) {
         let (id, wants_tpus) = (cluster.id_of(group), group.template.needs.wants_tpus());
         let name =
-            self.generate_name(&format!("{}-{}-worker", cluster.name, group.name).to_lowercase());
+            self.namer.generate(&format!("{}-{}-worker", cluster.name, group.name).to_lowercase());
         // Admission numbers the TPU pods that the operator did not.
         let slot = slot.or_else(|| {
             wants_tpus.then(|| Slot::among(self.world.pods_in(&id).map(|pod| &**pod), group.hosts))
@@ -103,37 +106,40 @@ impl Simulation {
             replica_index: slot.map(|slot| slot.replica),
             worker_id: slot.filter(|_| wants_tpus).map(|slot| slot.host),
         };
-        self.create(name, Role::Worker(worker), &group.template);
+        self.create(Pod::new(name, Role::Worker(worker), &group.template));
     }
 
-    fn create(&mut self, name: Name, role: Role, template: &Template) {
-        self.unbound.push(name.clone());
-        let needs = template.needs.clone();
-        let pod = Pod {
-            name,
-            role,
-            needs,
-            node: None,
-            phase: Phase::Pending,
-            ready: false,
-            terminating: false,
-            trouble: None,
+    fn run_workloads(&mut self) {
+        let mut namer = |prefix: &str| self.namer.generate(prefix);
+        let mut pass = workloads::Pass {
+            now: self.now,
+            world: &self.world,
+            namer: &mut namer,
+            orders: Orders::default(),
         };
-        self.publish(Change::Pod(pod.into()));
+        self.workloads.reconcile(&mut pass);
+        let Orders { create, delete, wake } = pass.orders;
+        create.into_iter().for_each(|pod| self.create(pod));
+        delete.iter().for_each(|pod| self.delete_pod(pod, Deletion::Graceful));
+        wake.into_iter().for_each(|at| self.passes.plan(at, Pass::Workloads));
+        self.show_workloads();
     }
 
-    /// A name like the API server's, and one that no pod or Ray node has had.
-    fn generate_name(&mut self, prefix: &str) -> Name {
-        loop {
-            let letters =
-                (0..5).filter_map(|_| b"bcdfghjklmnpqrstvwxz2456789".choose(&mut self.namer));
-            let name = Name::from(format!(
-                "{prefix}-{}",
-                letters.map(|&letter| char::from(letter)).collect::<String>()
-            ));
-            if self.names.insert(name.clone()) {
-                return name;
-            }
+    pub(super) fn autoscale(&mut self, name: &Name) {
+        let cluster = self.world.cluster(name).filter(|cluster| cluster.autoscaling.is_some());
+        let Some((cluster, gcs)) = cluster.zip(self.fakes.nodes.gcs(name)) else { return };
+        let autoscaler = self.autoscalers.entry(name.clone()).or_default();
+        let round = autoscaler.round(self.now, &self.world, cluster, gcs);
+        let deadline = || autoscaler.next_deadline(self.now, cluster, gcs);
+        self.fakes.rounds.finish(self.now, name, cluster.round_interval(), round.quiet, deadline);
+
+        self.fakes.nodes.stop_ray(self.now, name, &round.stop);
+        self.carry_out_effects();
+        for patched in round.patches {
+            self.publish(Change::Cluster(patched.into(), Author::Autoscaler));
+        }
+        if !round.failed {
+            self.publish(Change::Round(name.clone()));
         }
     }
 

@@ -1,23 +1,24 @@
 //! The in-memory backend: the model and the fakes, wired to a virtual clock.
 
+mod api;
 mod controllers;
 
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
-    sync::Arc,
     time::Duration,
 };
 
+use api::Namer;
+use controllers::MAX_PODS;
+use itertools::Itertools;
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 
 use super::{Backend, Driver, Error, Parts, Traits};
 use crate::{
-    fake::{
-        Agenda, Rounds, delays,
-        nodes::{Effect, Nodes, Status},
-    },
-    model::{autoscaler::Autoscaler, coverage},
-    observation::{Author, Change, Observation, Phase, Pod, World},
+    fake::{Agenda, Effect, Fakes, Machines, delays},
+    manifest::{Kind, Manifest},
+    model::{autoscaler::Autoscaler, coverage, fields, workloads::Workloads},
+    observation::{Change, Observation, World},
     scenario::{Action, RayVersion, Scenario, Stack},
     units::{Name, Time},
 };
@@ -30,10 +31,27 @@ impl Backend for Sim {
     }
 
     fn start(&mut self, scenario: &Scenario, seed: u64) -> Result<Box<dyn Driver + '_>, Error> {
-        match coverage::gaps(scenario).as_slice() {
-            [] => Ok(Box::new(Simulation::new(scenario, seed))),
-            gaps => Err(Error::Unsupported(format!("sim does not model {}", gaps.join("; ")))),
+        let gaps = coverage::gaps(scenario);
+        if !gaps.is_empty() {
+            return Err(Error::Unsupported(format!("sim does not model {}", gaps.join("; "))));
         }
+        if let Some((query, what)) =
+            scenario.queries().find_map(|it| Some((it, fields::unmodelled(it)?)))
+        {
+            return Err(Error::Refused(
+                query.place.error(format!("sim does not model {what}")).to_string(),
+            ));
+        }
+        let mut sets = scenario.manifests().flat_map(Manifest::pod_sets);
+        if let Some(set) =
+            sets.find(|set| u64::from(set.teams) * u64::from(set.size.max(1)) > MAX_PODS as u64)
+        {
+            return Err(Error::Refused(format!(
+                "{} asks for more than sim's limit of {MAX_PODS} pods",
+                set.name
+            )));
+        }
+        Ok(Box::new(Simulation::new(scenario, seed)))
     }
 }
 
@@ -43,22 +61,24 @@ struct Simulation {
     /// The model reads only what it has published, as controllers read the API server.
     world: World,
     outbox: VecDeque<Observation>,
-    nodes: Nodes,
-    rounds: Rounds,
-    autoscalers: BTreeMap<Name, Autoscaler>,
+    fakes: Fakes,
 
-    indexing: bool,
+    applied: BTreeSet<(Kind, Name)>,
+    queried: BTreeSet<Kind>,
+    namer: Namer,
+
     passes: Agenda<Pass>,
+    indexing: bool,
+    autoscalers: BTreeMap<Name, Autoscaler>,
+    workloads: Workloads,
     unbound: Vec<Name>,
-    namer: ChaCha8Rng,
-    /// Every name that was ever generated.
-    names: BTreeSet<Name>,
 }
 
 /// A controller's turn.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum Pass {
     Reconcile { cluster: Name },
+    Workloads,
     Schedule,
 }
 
@@ -74,30 +94,36 @@ impl Simulation {
         ];
         let inert = coverage::inert_objects(scenario)
             .map(|object| format!("sim does nothing with {} {}", object.kind, object.name));
+        let wrappers =
+            scenario.manifests().filter(|it| it.ray_cluster.is_some() && !it.kind.is("RayCluster"));
+        let wrappers = wrappers.map(|it| {
+            format!("sim runs the cluster of {} {}, and no more of it", it.kind, it.name)
+        });
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
         let mut simulation = Self {
             traits: Traits {
                 patience: Duration::from_mins(10),
                 lag: Duration::ZERO,
                 parts: Parts { real: vec!["manifests".into()], fake },
-                notes: inert.collect(),
+                notes: inert.chain(wrappers).unique().collect(),
             },
             now: Time::ZERO,
             world: World::default(),
             outbox: VecDeque::new(),
-            nodes: Nodes::new(rng.random()),
-            rounds: Rounds::new(rng.random()),
-            autoscalers: BTreeMap::new(),
-            indexing: scenario.stack.multi_host_indexing(),
+            fakes: Fakes::new(&scenario.fleet, Machines::Fake, rng.random()),
+            applied: BTreeSet::new(),
+            queried: scenario.queried_kinds(),
             passes: Agenda::new(rng.random()),
+            namer: Namer::new(rng),
+            indexing: scenario.stack.multi_host_indexing(),
+            autoscalers: BTreeMap::new(),
+            workloads: Workloads::default(),
             unbound: Vec::new(),
-            namer: rng,
-            names: BTreeSet::new(),
         };
         scenario
             .fleet
             .hosts()
-            .for_each(|host| simulation.publish(Change::Node(Arc::new(host.node()))));
+            .for_each(|host| simulation.publish(Change::Node(host.node().into())));
         simulation
     }
 
@@ -106,77 +132,50 @@ impl Simulation {
         if !self.world.is_news(&change) {
             return;
         }
-        let (cluster, frees_or_needs_room) = match &change {
-            Change::Cluster(cluster, _) => (Some(&cluster.name), false),
-            Change::Pod(pod) => {
-                (pod.cluster(), pod.phase == Phase::Ended || self.world.pod(&pod.name).is_none())
-            }
-            Change::PodGone(name) => (self.world.pod(name).and_then(|pod| pod.cluster()), true),
-            _ => (None, false),
-        };
-        let reconcile = cluster.map(|cluster| Pass::Reconcile { cluster: cluster.clone() });
-        for pass in reconcile.into_iter().chain(frees_or_needs_room.then_some(Pass::Schedule)) {
+        for pass in self.woken_by(&change) {
             self.passes.plan_after(self.now, delays::CONTROLLER, pass);
         }
-        self.nodes.observe(self.now, &self.world, &change);
-        self.rounds.observe(self.now, &change);
+        self.fakes.observe(self.now, &self.world, &change);
         self.world.apply(&change);
+        let object = self.as_object(&change);
         self.outbox.push_back(Observation { at: self.now, change });
+        object.into_iter().for_each(|object| self.publish(object));
     }
 
-    fn edit(&mut self, name: &Name, edit: impl FnOnce(&mut Pod)) {
-        if let Some(mut pod) = self.world.pod(name).cloned() {
-            edit(Arc::make_mut(&mut pod));
-            self.publish(Change::Pod(pod));
-        }
+    fn woken_by(&self, change: &Change) -> Vec<Pass> {
+        let reconcile = |cluster: &Name| Pass::Reconcile { cluster: cluster.clone() };
+        let (pod, frees_or_needs_room) = match change {
+            Change::Cluster(cluster, _) => return vec![reconcile(&cluster.name)],
+            // That may be the end of the operator's pause.
+            Change::Node(_) => {
+                return self
+                    .world
+                    .clusters()
+                    .map(|it| reconcile(&it.name))
+                    .chain([Pass::Schedule])
+                    .collect();
+            }
+            Change::Pod(pod) => (Some(pod), pod.has_ended() || self.world.pod(&pod.name).is_none()),
+            Change::PodGone(name) => (self.world.pod(name), true),
+            _ => return Vec::new(),
+        };
+        let owner = pod.and_then(|pod| pod.cluster()).map(reconcile);
+        let owner = owner.or((!self.workloads.is_empty()).then_some(Pass::Workloads));
+        owner.into_iter().chain(frees_or_needs_room.then_some(Pass::Schedule)).collect()
     }
 
     fn carry_out_effects(&mut self) {
-        for effect in self.nodes.effects() {
+        while let Some(effect) = self.fakes.next_effect(self.now) {
             match effect {
-                Effect::Status(name, Status::Running) => {
-                    self.edit(&name, |pod| pod.phase = Phase::Running)
-                }
-                Effect::Status(name, Status::Ready) => self.edit(&name, |pod| pod.ready = true),
-                Effect::Status(name, Status::Refused(why)) => {
-                    let trouble = Some(format!("{}: {why}", Status::REFUSED).into());
-                    self.edit(&name, |pod| (pod.phase, pod.trouble) = (Phase::Ended, trouble));
-                }
-                Effect::Remove(name) => self.publish(Change::PodGone(name)),
+                Effect::Node(node) => self.publish(Change::Node(node.into())),
+                Effect::RemoveNode(name) => self.publish(Change::NodeGone(name)),
+                Effect::Status(name, status) => self.edit(&name, |pod| status.apply(pod)),
+                Effect::DeletePod(name, how) => self.delete_pod(&name, how),
                 Effect::Observed(change) => self.publish(change),
-                Effect::HeadUp { cluster } => {
-                    if self
-                        .world
-                        .cluster(&cluster)
-                        .is_some_and(|cluster| cluster.autoscaling.is_some())
-                    {
-                        self.rounds.start(self.now, &cluster);
-                        self.autoscalers.insert(cluster, Autoscaler::default());
-                    }
+                Effect::HeadUp { cluster } | Effect::HeadDown { cluster } => {
+                    _ = self.autoscalers.remove(&cluster)
                 }
-                Effect::HeadDown { cluster } => _ = self.autoscalers.remove(&cluster),
             }
-        }
-    }
-
-    fn autoscale(&mut self, name: &Name) {
-        let (Some(autoscaler), Some(cluster), Some(gcs)) =
-            (self.autoscalers.get_mut(name), self.world.cluster(name), self.nodes.gcs(name))
-        else {
-            return;
-        };
-        let round = autoscaler.round(self.now, &self.world, cluster, gcs);
-        let deadline = || autoscaler.next_deadline(self.now, cluster, gcs);
-        self.rounds.finish(self.now, name, cluster.round_interval(), round.quiet, deadline);
-
-        self.nodes.stop_ray(self.now, name, &round.stop);
-        self.carry_out_effects();
-        round
-            .patches
-            .into_iter()
-            .for_each(|patched| self.publish(Change::Cluster(patched.into(), Author::Autoscaler)));
-        if !round.failed {
-            self.publish(Change::Round(name.clone()));
         }
     }
 }
@@ -192,25 +191,11 @@ impl Driver for Simulation {
 
     fn act(&mut self, action: &Action) -> Result<(), Error> {
         match action {
-            Action::Apply(manifests) => {
-                for cluster in manifests.iter().filter_map(|manifest| manifest.ray_cluster.as_ref())
-                {
-                    let live = self.world.cluster(&cluster.name);
-                    let updated = live
-                        .map_or_else(|| cluster.clone(), |live| cluster.applied_over(live).into());
-                    self.publish(Change::Cluster(updated, Author::Step));
-                }
-            }
-            Action::Scale(id, scale) => {
-                if let Some(live) = self.world.cluster(&id.cluster) {
-                    self.publish(Change::Cluster(
-                        live.scaled(&id.group, *scale).into(),
-                        Author::Step,
-                    ));
-                }
-            }
-            Action::CreateActors(set) => self.nodes.create_actors(self.now, set),
-            Action::KillActors(names) => self.nodes.kill_actors(self.now, names),
+            Action::Apply(manifests) => manifests.iter().for_each(|manifest| self.apply(manifest)),
+            Action::Patch { outcome: Some(outcome), patch, .. } => self.patch(outcome, patch)?,
+            Action::Delete { kind, name } => self.delete(kind, name)?,
+            Action::Scale(id, scale) => self.scale(id, *scale)?,
+            _ => self.fakes.act(self.now, &self.world, action),
         }
         self.carry_out_effects();
         Ok(())
@@ -218,16 +203,16 @@ impl Driver for Simulation {
 
     fn observe(&mut self, deadline: Time) -> Result<Option<Observation>, Error> {
         while self.outbox.is_empty() {
-            let due = [self.passes.next_due(), self.nodes.next_due(), self.rounds.next_due()];
+            let due = [self.passes.next_due(), self.fakes.next_due()];
             let Some(at) = due.into_iter().flatten().min().filter(|&at| at <= deadline) else {
                 self.now = self.now.max(deadline);
                 break;
             };
             self.now = at;
-            match due.map(|due| due == Some(at)) {
-                [true, ..] => self.run_controller()?,
-                [_, true, _] => self.nodes.advance(&self.world),
-                _ => self.rounds.begin().into_iter().for_each(|cluster| self.autoscale(&cluster)),
+            if due[0] == Some(at) {
+                self.run_controller()?;
+            } else if let Some(cluster) = self.fakes.advance(&self.world) {
+                self.autoscale(&cluster);
             }
             self.carry_out_effects();
         }

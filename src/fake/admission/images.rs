@@ -25,7 +25,7 @@ impl Images {
 }
 
 impl Draft {
-    pub(super) fn swap_images(&mut self, images: &Images) {
+    pub fn swap_images(&mut self, images: &Images) {
         // KubeRay's own containers take their image from the first, and so may the user's.
         let ray_image = self
             .spec

@@ -4,6 +4,8 @@ mod images;
 mod ray;
 mod tpu;
 
+use std::time::Duration;
+
 pub use images::Images;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -12,7 +14,7 @@ pub use tpu::Replica;
 use super::stand_ins;
 use crate::{
     catalogue::keys,
-    manifest::{PodSpec, Toleration, is_metered},
+    manifest::{Annotations, Needs, PodSpec, Program, Toleration, gke_refusal, is_metered},
     units::Labels,
 };
 
@@ -30,12 +32,27 @@ impl Draft {
         Ok(Self { labels, spec: PodSpec::deserialize(&json["spec"])?, json })
     }
 
+    /// Why the pod is not admitted, if it is not.
+    pub fn check(&self) -> Result<(), String> {
+        let annotations =
+            Annotations::deserialize(&self.json["metadata"]["annotations"]).unwrap_or_default();
+        Program::of(&self.spec, &annotations)?;
+        gke_refusal(&Needs::of(&self.spec), &annotations).map_or(Ok(()), Err)
+    }
+
+    /// Has the pod start later, by a last init container. `image` must have `sleep`.
+    pub fn delay(&mut self, by: Duration, image: &str) {
+        let command = ["sleep".into(), by.as_secs_f64().to_string()];
+        let container = json!({"name": "chipless-slow-start", "image": image, "imagePullPolicy": "IfNotPresent", "command": command});
+        push(&mut self.json["spec"]["initContainers"], container);
+    }
+
     /// The admitted pod. `replica` is for a Ray pod that asks for TPUs.
-    pub fn admit(mut self, images: &Images, replica: Option<&Replica>) -> Value {
+    pub fn admit(mut self, replica: Option<&Replica>) -> Value {
         self.use_stand_ins();
-        self.swap_images(images);
         let requests = self.spec.requests();
         for toleration in Toleration::implied_by(&requests)
+            .chain([Toleration::of(keys::HOLLOW)])
             .filter(|implied| !self.spec.tolerations.contains(implied))
         {
             push(&mut self.json["spec"]["tolerations"], json!(toleration));
@@ -48,6 +65,8 @@ impl Draft {
         }
         if let Some(replica) = replica {
             self.identify(replica);
+        } else {
+            self.identify_in_job();
         }
         self.json
     }

@@ -20,22 +20,20 @@ fn worker(labels: Value) -> Value {
 }
 
 fn admit(pod: Value, swaps: &[(&str, &str)]) -> Value {
-    let draft = Draft::new(pod).unwrap();
+    let mut draft = Draft::new(pod).unwrap();
     let images = Images {
         ray: "ray:test".into(),
         swaps: swaps.iter().map(|&(from, to)| (from.into(), to.into())).collect(),
     };
     let slot = draft.labelled_slot().unwrap_or(Slot { replica: 3, host: 0 });
-    draft.admit(
-        &images,
-        Some(&Replica {
-            namespace: "ns".into(),
-            cluster: "demo".into(),
-            group: "tpu".into(),
-            hosts: 2,
-            slot,
-        }),
-    )
+    draft.swap_images(&images);
+    draft.admit(Some(&Replica {
+        namespace: "ns".into(),
+        cluster: "demo".into(),
+        group: "tpu".into(),
+        hosts: 2,
+        slot,
+    }))
 }
 
 fn env(pod: &Value, name: &str) -> String {
@@ -60,7 +58,10 @@ fn a_pod_asks_the_real_node_for_nothing_and_the_fake_one_for_the_same() {
     assert_eq!(stand_ins::resolved(&needs(&after).requests), needs(&before).requests);
     assert_eq!(
         after["spec"]["tolerations"],
-        json!([{"key": "google.com/tpu", "operator": "Exists", "effect": "NoSchedule"}])
+        json!(
+            ["google.com/tpu", "chipless.test/hollow"]
+                .map(|key| json!({"key": key, "operator": "Exists", "effect": "NoSchedule"}))
+        )
     );
 }
 

@@ -1,4 +1,4 @@
-//! What GKE's Ray add-on gives a pod that asks for TPUs.
+//! What GKE and its Ray add-on give a pod that asks for TPUs.
 
 use itertools::{Itertools, iproduct};
 use serde_json::{Value, json};
@@ -7,7 +7,7 @@ use super::{Draft, push};
 use crate::{
     catalogue::{keys, stable_hex},
     fake::Slot,
-    manifest::kuberay,
+    manifest::{Needs, kuberay},
     units::Name,
 };
 
@@ -65,6 +65,24 @@ impl Draft {
                 container,
                 self.tpu_env(replica, process, containers.len() as u32, is_multislice),
             );
+        }
+    }
+
+    /// What GKE gives the pods of an Indexed Job that has a subdomain and spans a slice.
+    pub(super) fn identify_in_job(&mut self) {
+        let (job, index) = (self.labels.get(keys::JOB_NAME), self.labels.get(keys::JOB_INDEX));
+        let hosts = Needs::of(&self.spec).slice_hosts().filter(|&hosts| hosts > 1);
+        let (Some(job), Some(index), Some(subdomain), Some(hosts)) =
+            (job, index, &self.spec.subdomain, hosts)
+        else {
+            return;
+        };
+        let names = (0..hosts).map(|host| format!("{job}-{host}.{subdomain}")).join(",");
+        let env = [("TPU_WORKER_ID", index.to_string()), ("TPU_WORKER_HOSTNAMES", names)];
+        for container in
+            self.spec.containers.iter().positions(|it| it.tpus().is_some()).collect_vec()
+        {
+            self.default_env(container, env.clone());
         }
     }
 

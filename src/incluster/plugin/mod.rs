@@ -34,10 +34,10 @@ use kube::{
     runtime::{WatchStreamExt, watcher},
 };
 use status::Status;
-use tokio::net::TcpListener;
+use tokio::{net::TcpListener, sync::watch};
 use tonic::transport::{Channel, Endpoint};
 
-use crate::{catalogue::keys, fleet::Fleet};
+use crate::{backend::kubernetes::objects, catalogue::keys, fleet::Fleet};
 
 pub struct Settings {
     pub node: String,
@@ -86,8 +86,11 @@ async fn play_host(
     let sets = host.devices();
     sets.iter().for_each(|set| status.add(set));
 
+    let (inflict, plight) = watch::channel(objects::plight(&node));
     let keep_dressed = async {
         while node.labels().get(keys::HOST) == Some(&name) {
+            let latest = objects::plight(&node);
+            inflict.send_if_modified(|known| std::mem::replace(known, latest.clone()) != latest);
             match node::dress(&nodes, &node, &host).await {
                 Ok(is_dressed) => status.set_dressed(is_dressed),
                 // The devices stay on offer while the API server is away.
@@ -102,8 +105,9 @@ async fn play_host(
         anyhow::bail!("the node no longer plays {name}")
     };
     let plugins = settings.kubelet_folder.join("device-plugins");
-    let advertise =
-        try_join_all(sets.iter().map(|set| registration::advertise(set, &plugins, &status)));
+    let advertise = try_join_all(
+        sets.iter().map(|set| registration::advertise(set, &plugins, &status, &plight)),
+    );
     let report_holders = async {
         if !sets.is_empty() {
             holders::publish(&nodes, &settings.node, &settings.kubelet_folder).await;

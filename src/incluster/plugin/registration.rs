@@ -8,7 +8,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use tokio::net::UnixListener;
+use tokio::{net::UnixListener, sync::watch};
 use tokio_stream::wrappers::UnixListenerStream;
 use tonic::transport::Server;
 
@@ -21,12 +21,17 @@ use super::{
     service::{OPTIONS, Service},
     status::Status,
 };
-use crate::catalogue::DeviceSet;
+use crate::{catalogue::DeviceSet, fleet::Plight};
 
 const POLL: Duration = Duration::from_millis(200);
 
 /// Serves `set` in the kubelet's plugin folder, for as long as that is possible.
-pub async fn advertise(set: &DeviceSet, folder: &Path, status: &Arc<Status>) -> io::Result<()> {
+pub async fn advertise(
+    set: &DeviceSet,
+    folder: &Path,
+    status: &Arc<Status>,
+    plight: &watch::Receiver<Plight>,
+) -> io::Result<()> {
     let prefix = format!("chipless-{}-", set.resource.rsplit('/').next().unwrap_or_default());
     loop {
         for entry in fs::read_dir(folder)?
@@ -42,7 +47,11 @@ pub async fn advertise(set: &DeviceSet, folder: &Path, status: &Arc<Status>) -> 
             SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros()
         );
         let connections = UnixListenerStream::new(UnixListener::bind(folder.join(&name))?);
-        let service = DevicePluginServer::new(Service { set: set.clone(), status: status.clone() });
+        let service = DevicePluginServer::new(Service {
+            set: set.clone(),
+            status: status.clone(),
+            plight: plight.clone(),
+        });
         tokio::select! {
             ended = Server::builder().serve_with_incoming(service, connections) => ended.map_err(io::Error::other)?,
             () = stay_registered(set.resource, folder, name, status) => {}

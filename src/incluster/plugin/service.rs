@@ -6,10 +6,15 @@ use futures::{
     StreamExt,
     stream::{self, BoxStream},
 };
+use tokio::sync::watch;
+use tokio_stream::wrappers::WatchStream;
 use tonic::{Request, Response};
 
 use super::{api::*, status::Status};
-use crate::catalogue::DeviceSet;
+use crate::{
+    catalogue::{DeviceSet, Refusal},
+    fleet::{FaultKind, Plight},
+};
 
 pub const OPTIONS: Options =
     Options { pre_start_required: false, get_preferred_allocation_available: true };
@@ -19,6 +24,7 @@ type Reply<T> = Result<Response<T>, tonic::Status>;
 pub struct Service {
     pub set: DeviceSet,
     pub status: Arc<Status>,
+    pub plight: watch::Receiver<Plight>,
 }
 
 #[tonic::async_trait]
@@ -30,16 +36,10 @@ impl device_plugin_server::DevicePlugin for Service {
     }
 
     async fn list_and_watch(&self, _: Request<Empty>) -> Reply<Self::ListAndWatchStream> {
-        let devices = self.set.devices.iter().map(|device| Device {
-            id: device.id.clone(),
-            health: "Healthy".into(),
-            topology: device.numa_node.map(|id| Topology { nodes: vec![NumaNode { id }] }),
-        });
+        let set = self.set.clone();
         // The kubelet takes the end of the stream for the end of the plugin.
-        Ok(stream::iter([Ok(DeviceList { devices: devices.collect() })])
-            .chain(stream::pending())
-            .boxed()
-            .into())
+        let plights = WatchStream::new(self.plight.clone()).chain(stream::pending());
+        Ok(plights.map(move |plight| Ok(list(&set, &plight))).boxed().into())
     }
 
     async fn get_preferred_allocation(
@@ -59,7 +59,8 @@ impl device_plugin_server::DevicePlugin for Service {
     async fn allocate(&self, request: Request<DeviceIdsByContainer>) -> Reply<AllocateResponse> {
         let grants =
             request.get_ref().containers.iter().map(|container| self.set.allocate(&container.ids));
-        let grants: Result<Vec<_>, _> = grants.collect();
+        let fails = self.plight.borrow().has(FaultKind::AllocateFails);
+        let grants: Result<Vec<_>, _> = if fails { Err(Refusal::Fault) } else { grants.collect() };
         self.status.count_allocation(self.set.resource, grants.is_ok());
         let grants =
             grants.map_err(|refusal| tonic::Status::invalid_argument(refusal.to_string()))?;
@@ -78,4 +79,14 @@ impl device_plugin_server::DevicePlugin for Service {
     async fn pre_start_container(&self, _: Request<DeviceIds>) -> Reply<Empty> {
         Ok(Empty {}.into())
     }
+}
+
+fn list(set: &DeviceSet, plight: &Plight) -> DeviceList {
+    let present = set.devices.iter().take(set.good(plight.missing_chips()));
+    let devices = present.enumerate().map(|(index, device)| Device {
+        id: device.id.clone(),
+        health: if index < set.good(plight.bad_chips()) { "Healthy" } else { "Unhealthy" }.into(),
+        topology: device.numa_node.map(|id| Topology { nodes: vec![NumaNode { id }] }),
+    });
+    DeviceList { devices: devices.collect() }
 }

@@ -17,7 +17,10 @@ use super::{
     api::{device_plugin_client::DevicePluginClient, registration_server::*, *},
     *,
 };
-use crate::{fleet::Host, input};
+use crate::{
+    fleet::{Host, Plight},
+    input,
+};
 
 fn host() -> Host {
     let text = "pools: [{name: v4, tpu: v4, topology: 2x2x2, labels: {team: red}}]";
@@ -43,6 +46,7 @@ impl Registration for Kubelet {
 struct Bench {
     folder: tempfile::TempDir,
     status: Arc<Status>,
+    plight: watch::Sender<Plight>,
     tasks: JoinSet<()>,
 }
 
@@ -51,14 +55,16 @@ impl Bench {
         let mut bench = Self {
             folder: tempfile::tempdir().unwrap(),
             status: Arc::new(Status::new()),
+            plight: watch::Sender::default(),
             tasks: JoinSet::new(),
         };
         let (set, folder, status) =
             (host().devices().remove(0), bench.folder.path().to_owned(), bench.status.clone());
         status.add(&set);
-        bench
-            .tasks
-            .spawn(async move { registration::advertise(&set, &folder, &status).await.unwrap() });
+        let plight = bench.plight.subscribe();
+        bench.tasks.spawn(async move {
+            registration::advertise(&set, &folder, &status, &plight).await.unwrap()
+        });
         bench
     }
 
@@ -201,4 +207,27 @@ fn a_node_is_dressed_once_and_keeps_what_it_had() {
         json!([cordon, {"key": "google.com/tpu", "value": "present", "effect": "NoSchedule"}])
     );
     assert_eq!(object["status"]["capacity"]["chipless.test/millicpu"], "239330");
+}
+
+#[tokio::test]
+async fn a_fault_on_its_node_reaches_the_kubelet_at_once() {
+    let mut bench = Bench::new();
+    let (_, mut plugin) = bench.start_kubelet(true).await;
+    let all =
+        DeviceIdsByContainer { containers: vec![DeviceIds { ids: device_ids(&mut plugin).await }] };
+    let mut lists = plugin.list_and_watch(Empty {}).await.unwrap().into_inner();
+    lists.message().await.unwrap();
+    for (kind, healthy, listed) in
+        [("device-unhealthy", 3, 4), ("device-missing", 3, 3), ("allocate-fails", 4, 4)]
+    {
+        bench
+            .plight
+            .send_replace(Plight::deserialize(json!({"faults": [{"kind": kind}]})).unwrap());
+        let devices = lists.message().await.unwrap().unwrap().devices;
+        assert_eq!(
+            (devices.iter().filter(|it| it.health == "Healthy").count(), devices.len()),
+            (healthy, listed)
+        );
+        assert_eq!(plugin.allocate(all.clone()).await.is_err(), kind == "allocate-fails");
+    }
 }

@@ -73,7 +73,8 @@ impl Autoscaler {
         self.time_out(now, &settings);
 
         let mut round = Round::default();
-        let plan = plan::plan(now, &self.instances, cluster, gcs);
+        let head = world.head(&cluster.name).and_then(|head| gcs.node(&head.name));
+        let plan = plan::plan(now, &self.instances, cluster, gcs, head);
         // Ray asks a Requested instance to stop like a running one, which its state machine forbids.
         round.failed =
             plan.remove.iter().any(|&index| self.instances[index].status == Status::Requested);

@@ -4,21 +4,29 @@ use std::cmp::{Ordering, Reverse};
 
 use itertools::Itertools;
 
-use crate::{
-    manifest::{Group, ray},
-    units::Resources,
-};
+use crate::{manifest::ray, observation::Bundles, units::Resources};
 
 /// A host to fill.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Bin<'a> {
-    pub group: &'a Group,
+    pub priority: i32,
     pub total: &'a Resources,
     pub available: &'a Resources,
 }
 
 /// The requests that have no host yet, each with its count, the most demanding first.
-pub struct Demand<'a>(Vec<(&'a Resources, usize)>);
+pub struct Demand<'a> {
+    requests: Vec<(&'a Resources, usize)>,
+    most_on_a_host: usize,
+}
+
+/// What one host would take.
+struct Fill {
+    score: Score,
+    /// How many of each request.
+    taken: Vec<usize>,
+    left: Resources,
+}
 
 /// Higher is better, compared field by field.
 #[derive(PartialEq, PartialOrd)]
@@ -42,16 +50,25 @@ impl Bin<'_> {
 
 impl<'a> Demand<'a> {
     pub fn new(requests: impl Iterator<Item = (&'a Resources, usize)>) -> Self {
-        let weight = |request: &'a Resources| {
-            let sum = request.iter().map(|(_, amount)| i128::from(amount.milli())).sum::<i128>();
-            Reverse((request.iter().count(), sum, request))
-        };
-        Self(requests.sorted_by_key(|&(request, _)| weight(request)).collect())
+        let requests = requests.sorted_by_key(|&(request, _)| Reverse(request.weight())).collect();
+        Self { requests, most_on_a_host: usize::MAX }
     }
 
-    /// Fills hosts from a supply of each kind, and returns how many of each it used.
-    pub fn pack(&mut self, supply: &[(Bin<'_>, usize)]) -> Vec<usize> {
-        let mut used = vec![0; supply.len()];
+    pub fn of(bundles: &'a Bundles) -> Self {
+        Self::new(bundles.iter().map(|bundle| &**bundle).counts().into_iter())
+    }
+
+    pub fn one_to_a_host(self) -> Self {
+        Self { most_on_a_host: 1, ..self }
+    }
+
+    pub fn is_met(&self) -> bool {
+        self.requests.iter().all(|(_, count)| *count == 0)
+    }
+
+    /// Fills hosts from a supply of each kind. Returns the kind of each, and what it has left.
+    pub fn pack(&mut self, supply: &[(Bin<'_>, usize)]) -> Vec<(usize, Resources)> {
+        let (mut filled, mut used) = (Vec::new(), vec![0; supply.len()]);
         // Demand only shrinks, so a kind that takes nothing is not tried again.
         let mut open = (0..supply.len()).collect_vec();
         loop {
@@ -61,24 +78,26 @@ impl<'a> Demand<'a> {
             open = fills.iter().map(|(kind, _)| *kind).collect();
             let best = fills
                 .into_iter()
-                .min_by(|(_, (a, _)), (_, (b, _))| b.partial_cmp(a).unwrap_or(Ordering::Equal));
-            let Some((kind, (_, taken))) = best else { return used };
+                .min_by(|(_, a), (_, b)| b.score.partial_cmp(&a.score).unwrap_or(Ordering::Equal));
+            let Some((kind, Fill { taken, left, .. })) = best else { return filled };
             used[kind] += 1;
-            self.0.iter_mut().zip(taken).for_each(|((_, count), taken)| *count -= taken);
+            filled.push((kind, left));
+            self.requests.iter_mut().zip(taken).for_each(|((_, count), taken)| *count -= taken);
         }
     }
 
-    /// How many of each request a host would take, and how well that uses it.
-    fn fill(&self, bin: Bin<'_>) -> Option<(Score, Vec<usize>)> {
-        let mut left = bin.available.clone();
+    fn fill(&self, bin: Bin<'_>) -> Option<Fill> {
+        let (mut left, mut slots) = (bin.available.clone(), self.most_on_a_host);
         let mut take = |&(request, count): &(&Resources, usize)| {
-            let fitting = count.min(request.times_in(&left).try_into().unwrap_or(usize::MAX));
+            let fitting = request.times_in(&left).try_into().unwrap_or(usize::MAX);
+            let fitting = fitting.min(count).min(slots);
+            slots -= fitting;
             (0..fitting).for_each(|_| left -= request);
             fitting
         };
-        let taken = self.0.iter().map(&mut take).collect_vec();
+        let taken = self.requests.iter().map(&mut take).collect_vec();
         let served = self
-            .0
+            .requests
             .iter()
             .zip(&taken)
             .filter(|(_, taken)| **taken > 0)
@@ -95,9 +114,9 @@ impl<'a> Demand<'a> {
             kinds_served: kinds.len(),
             least_use: uses().fold(f64::INFINITY, f64::min),
             mean_use: mean(uses()),
-            priority: bin.group.priority,
+            priority: bin.priority,
         };
-        (!kinds.is_empty()).then_some((score, taken))
+        (!kinds.is_empty()).then_some(Fill { score, taken, left })
     }
 }
 

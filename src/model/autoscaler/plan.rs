@@ -1,6 +1,6 @@
-//! Which hosts to add and remove: minimums, maximums, demand, and then idleness.
+//! Which hosts to add and remove: minimums, maximums, demand of three kinds, and then idleness.
 
-use std::{cmp::Reverse, collections::BTreeSet, time::Duration};
+use std::{borrow::Cow, cmp::Reverse, collections::BTreeSet, time::Duration};
 
 use itertools::Itertools;
 
@@ -10,8 +10,12 @@ use super::{
 };
 use crate::{
     catalogue::{Generation, Shape, keys},
-    fake::{gcs::Gcs, raylet},
+    fake::{
+        gcs::{Gcs, Raylet},
+        raylet,
+    },
     manifest::{Group, RayCluster, ray},
+    observation::{Bundles, Gang, Strategy},
     units::{Name, Quantity, Resources, Time},
 };
 
@@ -24,105 +28,195 @@ pub struct Plan {
 }
 
 /// A host that exists or is counted on.
-struct Candidate<'a> {
+#[derive(Clone)]
+struct Host<'a> {
+    /// None for the head.
+    group: Option<&'a Group>,
     /// The index of its instance, unless it is to be launched.
     instance: Option<usize>,
-    bin: Bin<'a>,
-    runs_ray: bool,
+    ray: Option<&'a Raylet>,
+    total: &'a Resources,
+    /// What is left for pending demand.
+    room: Cow<'a, Resources>,
     idle: Duration,
+    is_needed: bool,
 }
 
-pub fn plan(now: Time, instances: &[Instance], cluster: &RayCluster, gcs: &Gcs) -> Plan {
-    let mut plan = Plan::default();
-    let assumed = cluster.groups.iter().map(assumed_resources).collect_vec();
-    let empty = cluster
-        .groups
-        .iter()
-        .zip(&assumed)
-        .map(|(group, total)| Bin { group, total, available: total })
-        .collect_vec();
-
-    let mut kept = Vec::new();
-    let mut allowance = Vec::new();
-    for &bin in &empty {
-        let group = bin.group;
-        let mut hosts = candidates(now, instances, bin, gcs);
-        for _ in hosts.len()..group.pods_for(group.min) {
-            plan.launch.push(group.name.clone());
-            hosts.push(Candidate { instance: None, bin, runs_ray: false, idle: Duration::ZERO });
-        }
-        allowance.push((bin, group.pods_for(group.max).saturating_sub(hosts.len())));
-        hosts.sort_by(|a, b| {
-            a.rank().cmp(&b.rank()).then(a.bin.mean_use().total_cmp(&b.bin.mean_use()))
-        });
-        let over = hosts.len().saturating_sub(group.pods_for(group.max));
-        plan.remove.extend(hosts.drain(..over).filter_map(|host| host.instance));
-        kept.extend(hosts);
-    }
-
-    let mut demand = Demand::new(gcs.demand());
-    let alike = kept
-        .iter()
-        .enumerate()
-        .into_group_map_by(|(_, host)| (&host.bin.group.name, host.bin.total, host.bin.available));
-    let classes = alike.into_values().sorted_by_key(|class| class[0].0).collect_vec();
-    let used =
-        demand.pack(&classes.iter().map(|class| (class[0].1.bin, class.len())).collect_vec());
-    let needed: BTreeSet<usize> = classes
-        .iter()
-        .zip(used)
-        .flat_map(|(class, used)| class[..used].iter().map(|(index, _)| *index))
-        .collect();
-    for ((bin, _), count) in allowance.iter().zip(demand.pack(&allowance)) {
-        plan.launch.extend(std::iter::repeat_n(bin.group.name.clone(), count));
-    }
-
-    for group in &cluster.groups {
-        let hosts = kept
-            .iter()
-            .enumerate()
-            .filter(|(_, host)| host.bin.group.name == group.name)
-            .collect_vec();
-        let coming = plan.launch.iter().filter(|name| **name == group.name).count();
-        let existing = hosts.iter().filter(|(_, host)| host.instance.is_some()).count();
-        let idle = hosts
-            .iter()
-            .filter(|(index, host)| host.idle > group.idle_timeout && !needed.contains(index));
-        let above_minimum = (existing + coming).saturating_sub(group.pods_for(group.min));
-        plan.remove.extend(idle.take(above_minimum).filter_map(|(_, host)| host.instance));
-    }
-    plan
+/// What requests are packed against.
+#[derive(Clone, Copy, PartialEq)]
+enum Against {
+    /// All that hosts have, as for `request_resources`.
+    Totals,
+    Room,
 }
 
-fn candidates<'a>(
+/// The cluster as it would be if the plan so far were carried out.
+#[derive(Clone)]
+struct Draft<'a> {
+    hosts: Vec<Host<'a>>,
+    /// For each group, a new host and how many more of those it may have.
+    allowance: Vec<(Host<'a>, usize)>,
+}
+
+pub fn plan(
     now: Time,
     instances: &[Instance],
-    empty: Bin<'a>,
-    gcs: &'a Gcs,
-) -> Vec<Candidate<'a>> {
-    let of_group =
-        instances.iter().enumerate().filter(|(_, instance)| instance.group == empty.group.name);
+    cluster: &RayCluster,
+    gcs: &Gcs,
+    head: Option<&Raylet>,
+) -> Plan {
+    let mut remove = BTreeSet::new();
+    let assumed = cluster.groups.iter().map(assumed_resources).collect_vec();
+    let head = head.map(|ray| Host::new(None, &ray.total).running(ray, now));
+    let mut draft = Draft { hosts: Vec::from_iter(head), allowance: Vec::new() };
+
+    for (group, total) in cluster.groups.iter().zip(&assumed) {
+        let new = Host::new(Some(group), total);
+        let mut hosts = existing(now, instances, &new, gcs);
+        hosts.resize(hosts.len().max(group.pods_for(group.min)), new.clone());
+        draft.allowance.push((new, group.pods_for(group.max).saturating_sub(hosts.len())));
+        hosts.sort_by(Host::first_to_go);
+        let over = hosts.len().saturating_sub(group.pods_for(group.max));
+        remove.extend(hosts.drain(..over).filter_map(|host| host.instance));
+        draft.hosts.extend(hosts);
+    }
+
+    if !gcs.floor().is_empty() {
+        draft.pack_all_or_none(Demand::of(gcs.floor()), Against::Totals, |_| false);
+    }
+    let is_strict =
+        |gang: &Gang| matches!(gang.strategy, Strategy::StrictPack | Strategy::StrictSpread);
+    let hardest_first = |(gang, bundles): &(&Gang, Bundles)| {
+        Reverse((if is_strict(gang) { bundles.len() } else { 0 }, bundles.len()))
+    };
+    for (gang, bundles) in gcs.gangs().sorted_by_key(hardest_first) {
+        draft.pack_gang(gang, &bundles, gcs);
+    }
+    draft.pack(Demand::new(gcs.demand()), Against::Room, |_| false);
+
+    for group in &cluster.groups {
+        let hosts = draft.hosts.iter().filter(|host| host.is_of(group)).collect_vec();
+        let above_minimum = hosts.len().saturating_sub(group.pods_for(group.min));
+        let idle = hosts.iter().filter(|host| host.idle > group.idle_timeout && !host.is_needed);
+        remove.extend(idle.take(above_minimum).filter_map(|host| host.instance));
+    }
+    let new = draft.hosts.iter().filter(|host| host.instance.is_none());
+    Plan { launch: new.filter_map(|host| Some(host.group?.name.clone())).collect(), remove }
+}
+
+impl Draft<'_> {
+    fn pack_gang(&mut self, gang: &Gang, bundles: &Bundles, gcs: &Gcs) {
+        let all: Resources = bundles.iter().map(|bundle| &**bundle).sum();
+        let demand = match gang.strategy {
+            Strategy::Pack | Strategy::Spread => Demand::of(bundles),
+            Strategy::StrictPack => Demand::new(std::iter::once((&all, 1))),
+            Strategy::StrictSpread => Demand::of(bundles).one_to_a_host(),
+        };
+        self.pack_all_or_none(demand, Against::Room, |host| {
+            gang.strategy == Strategy::StrictSpread
+                && host.ray.is_some_and(|ray| gcs.gangs_on(ray).contains(gang))
+        });
+    }
+
+    fn pack_all_or_none(
+        &mut self,
+        demand: Demand<'_>,
+        against: Against,
+        is_barred: impl Fn(&Host<'_>) -> bool,
+    ) {
+        let mut attempt = self.clone();
+        if attempt.pack(demand, against, is_barred) {
+            *self = attempt;
+        }
+    }
+
+    /// Fills the hosts that there are, and then new ones. Returns whether all of it fitted.
+    fn pack(
+        &mut self,
+        mut demand: Demand<'_>,
+        against: Against,
+        is_barred: impl Fn(&Host<'_>) -> bool,
+    ) -> bool {
+        if demand.is_met() {
+            return true;
+        }
+        let open = self.hosts.iter().enumerate().filter(|(_, host)| !is_barred(host));
+        let alike = open.map(|(index, host)| (host.bin(against), index)).into_group_map();
+        let (supply, mut classes): (Vec<_>, Vec<_>) = alike
+            .into_iter()
+            .sorted_by_key(|(_, class)| class[0])
+            .map(|(bin, class)| ((bin, class.len()), class.into_iter()))
+            .unzip();
+        for (class, left) in demand.pack(&supply) {
+            if let Some(index) = classes[class].next() {
+                self.hosts[index].fill(against, left);
+            }
+        }
+        let supply = self.allowance.iter().map(|(new, count)| (new.bin(against), *count));
+        for (group, left) in demand.pack(&supply.collect_vec()) {
+            let (new, count) = &mut self.allowance[group];
+            *count -= 1;
+            let mut host = new.clone();
+            host.fill(against, left);
+            self.hosts.push(host);
+        }
+        demand.is_met()
+    }
+}
+
+fn existing<'a>(now: Time, instances: &[Instance], new: &Host<'a>, gcs: &'a Gcs) -> Vec<Host<'a>> {
+    let is_ours = |instance: &Instance| new.group.is_some_and(|group| group.name == instance.group);
+    let of_group = instances.iter().enumerate().filter(|(_, instance)| is_ours(instance));
     let hosts = of_group.filter_map(|(index, instance)| {
-        let on_its_way =
-            Candidate { instance: Some(index), bin: empty, runs_ray: false, idle: Duration::ZERO };
+        let on_its_way = Host { instance: Some(index), ..new.clone() };
         match instance.status {
             Status::Queued | Status::Requested | Status::Allocated => Some(on_its_way),
-            Status::Running => gcs.node(instance.pod.as_ref()?).map(|node| Candidate {
-                bin: Bin { total: &node.total, available: &node.available, ..empty },
-                runs_ray: true,
-                idle: node.idle_for(now),
-                ..on_its_way
-            }),
+            Status::Running => Some(on_its_way.running(gcs.node(instance.pod.as_ref()?)?, now)),
             Status::Rejected | Status::Doomed | Status::Terminating => None,
         }
     });
     hosts.collect()
 }
 
-impl Candidate<'_> {
-    /// The first to go sort first.
-    fn rank(&self) -> (bool, Reverse<Duration>) {
-        (self.runs_ray, Reverse(self.idle))
+impl<'a> Host<'a> {
+    fn new(group: Option<&'a Group>, total: &'a Resources) -> Self {
+        let room = Cow::Borrowed(total);
+        Self {
+            group,
+            instance: None,
+            ray: None,
+            total,
+            room,
+            idle: Duration::ZERO,
+            is_needed: false,
+        }
+    }
+
+    fn running(self, ray: &'a Raylet, now: Time) -> Self {
+        let room = Cow::Borrowed(&ray.available);
+        Self { ray: Some(ray), total: &ray.total, room, idle: ray.idle_for(now), ..self }
+    }
+
+    fn is_of(&self, group: &Group) -> bool {
+        self.group.is_some_and(|own| own.name == group.name)
+    }
+
+    fn bin(&self, against: Against) -> Bin<'_> {
+        let available = if against == Against::Totals { self.total } else { &self.room };
+        Bin { priority: self.group.map_or(0, |group| group.priority), total: self.total, available }
+    }
+
+    fn fill(&mut self, against: Against, left: Resources) {
+        self.is_needed = true;
+        if against == Against::Room {
+            self.room = Cow::Owned(left);
+        }
+    }
+
+    fn first_to_go(&self, other: &Self) -> std::cmp::Ordering {
+        let rank = |host: &Self| (host.ray.is_some(), Reverse(host.idle));
+        let usage = |host: &Self| host.bin(Against::Room).mean_use();
+        rank(self).cmp(&rank(other)).then_with(|| usage(self).total_cmp(&usage(other)))
     }
 }
 

@@ -2,11 +2,15 @@
 //! server needs only a view of it.
 
 mod services;
+mod state;
 
 #[allow(clippy::unwrap_used, clippy::all, reason = "generated")]
 mod api {
     tonic::include_proto!("ray.rpc");
-    tonic::include_proto!("ray.rpc.autoscaler");
+
+    pub mod autoscaler {
+        tonic::include_proto!("ray.rpc.autoscaler");
+    }
 }
 
 use std::{
@@ -14,16 +18,17 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use api::{Bundle, ClusterState, Demand, NodeState, NodeStatus};
+use api::autoscaler::{ClusterState, NodeStatus};
 
 use crate::{
-    catalogue::stable_hex,
     fake::gcs::Gcs,
-    units::{Name, Resources, Time},
+    units::{Name, Time},
 };
 
 /// What Ray knows of a pod, and goes on knowing after it has gone.
 pub struct Identity {
+    /// Without its namespace.
+    pub name: Name,
     pub group: Name,
     pub address: String,
     pub is_head: bool,
@@ -38,6 +43,7 @@ pub struct Server {
 #[derive(Default)]
 struct View {
     state: ClusterState,
+    identities: BTreeMap<Name, Identity>,
     asked: Asked,
 }
 
@@ -54,45 +60,20 @@ impl Server {
         Self { is_v2, view: Arc::default() }
     }
 
-    pub fn begin_round(&self, now: Time, gcs: &Gcs, identities: &BTreeMap<Name, Identity>) {
-        let dead = |pod: &Name| {
-            let Identity { group, address, .. } = identities.get(pod)?;
-            let (id, status) = (stable_hex(pod, 28).into_bytes(), NodeStatus::Dead.into());
-            Some(NodeState {
-                id,
-                pod: pod.to_string(),
-                group: group.to_string(),
-                address: address.clone(),
-                status,
-                ..NodeState::default()
-            })
-        };
-        let alive = gcs.nodes().filter_map(|(pod, raylet)| {
-            let status = match raylet.idle_since() {
-                _ if raylet.draining => NodeStatus::Draining,
-                Some(_) => NodeStatus::Idle,
-                None => NodeStatus::Running,
-            };
-            let head_mark =
-                identities.get(pod)?.is_head.then(|| ("node:__internal_head__".to_owned(), 1.0));
-            Some(NodeState {
-                status: status.into(),
-                idle_ms: raylet.idle_for(now).as_millis() as i64,
-                available: amounts(&raylet.available).chain(head_mark.clone()).collect(),
-                total: amounts(&raylet.total).chain(head_mark).collect(),
-                ..dead(pod)?
-            })
-        });
-        let demand = |(request, count)| Demand {
-            bundle: Some(Bundle { resources: amounts(request).collect() }),
-            count: count as i64,
-        };
-        let mut view = self.view();
-        view.state = ClusterState {
-            version: view.state.version + 1,
-            nodes: alive.chain(gcs.stopped().filter_map(dead)).collect(),
-            demands: gcs.demand().map(demand).collect(),
-        };
+    /// `identify` is asked once about each pod.
+    pub fn begin_round(
+        &self,
+        now: Time,
+        gcs: &Gcs,
+        mut identify: impl FnMut(&Name) -> Option<Identity>,
+    ) {
+        let View { state, identities, .. } = &mut *self.view();
+        for pod in gcs.nodes().map(|(pod, _)| pod).chain(gcs.stopped()) {
+            if !identities.contains_key(pod) {
+                identities.extend(identify(pod).map(|identity| (pod.clone(), identity)));
+            }
+        }
+        *state = ClusterState { version: state.version + 1, ..state::of(now, gcs, identities) };
     }
 
     pub fn end_round(&self) -> Asked {
@@ -101,17 +82,14 @@ impl Server {
 
     /// Stops a node, if `is_willing`, and returns whether it is stopped.
     fn stop(&self, id: &[u8], is_willing: impl Fn(NodeStatus) -> bool) -> bool {
-        let View { state, asked } = &mut *self.view();
+        let View { state, asked, identities } = &mut *self.view();
         let Some(node) = state.nodes.iter().find(|node| node.id == id) else { return true };
-        asked.stop.extend(is_willing(node.status()).then(|| node.pod.as_str().into()));
+        let pod = identities.iter().find(|(_, identity)| *identity.name == node.pod);
+        asked.stop.extend(pod.filter(|_| is_willing(node.status())).map(|(pod, _)| pod.clone()));
         is_willing(node.status())
     }
 
     fn view(&self) -> MutexGuard<'_, View> {
         self.view.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
-
-fn amounts(resources: &Resources) -> impl Iterator<Item = (String, f64)> {
-    resources.iter().map(|(name, amount)| (name.to_string(), amount.as_f64()))
 }

@@ -5,8 +5,11 @@ use tonic::{Request, Response};
 use super::{
     Server,
     api::{
-        autoscaler_state_service_server::*, internal_kv_gcs_service_server::*,
-        node_info_gcs_service_server::*, node_resource_info_gcs_service_server::*, *,
+        autoscaler::{autoscaler_state_service_server::*, *},
+        internal_kv_gcs_service_server::*,
+        node_info_gcs_service_server::*,
+        node_resource_info_gcs_service_server::*,
+        *,
     },
 };
 
@@ -74,6 +77,19 @@ impl InternalKvGcsService for Server {
             b"__autoscaler_v2_enabled" => {
                 Value { status: None, value: if self.is_v2 { b"1" } else { b"0" }.into() }
             }
+            // Where autoscaler v1 reads what `request_resources` asked for.
+            b"autoscaler_resource_request" => {
+                let floors = self.view().state.floors.clone();
+                let bundles = floors.into_iter().flat_map(|floor| floor.demands).flat_map(
+                    |Demand { bundle, count }| {
+                        std::iter::repeat_n(bundle.unwrap_or_default().resources, count as usize)
+                    },
+                );
+                Value {
+                    status: None,
+                    value: serde_json::json!(Vec::from_iter(bundles)).to_string().into(),
+                }
+            }
             _ => Value { status: Some(GcsStatus { code: NOT_FOUND }), value: Vec::new() },
         };
         Ok(value.into())
@@ -94,7 +110,7 @@ impl InternalKvGcsService for Server {
 #[tonic::async_trait]
 impl NodeResourceInfoGcsService for Server {
     async fn get_all_resource_usage(&self, _: Request<Nothing>) -> Reply<UsageReply> {
-        let ClusterState { nodes, demands, .. } = self.view().state.clone();
+        let ClusterState { nodes, demands, groups, .. } = self.view().state.clone();
         let usage = |NodeState { id, available, total, address, idle_ms, .. }| NodeUsage {
             id,
             available,
@@ -111,6 +127,7 @@ impl NodeResourceInfoGcsService for Server {
         Ok(UsageReply {
             usage: Some(Usage {
                 nodes,
+                groups,
                 load: Some(Load { shapes: demands.into_iter().map(load).collect() }),
             }),
         }

@@ -1,25 +1,51 @@
 //! A folder for each cluster that chipless made. It touches no cluster that has none.
 
-use std::{fs, io, path::PathBuf};
+use std::{
+    fs::{self, DirBuilder},
+    io,
+    os::unix::fs::DirBuilderExt,
+    path::PathBuf,
+};
 
 use clap::ValueEnum;
 
-use super::Engine;
-use crate::backend::{Attempt, Error, kubernetes::Address, own_folder, runtime};
+use super::{Attempt, Error, container_engine::Engine, kubernetes::Address, own_folder};
 
+#[derive(Clone)]
 pub struct Record {
     pub name: String,
-    pub engine: Engine,
-    pub(super) folder: PathBuf,
+    pub maker: Maker,
+    pub folder: PathBuf,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Maker {
+    Kind(Engine),
+    Hollow,
+}
+
+impl Maker {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Kind(engine) => engine.name(),
+            Self::Hollow => "hollow",
+        }
+    }
+
+    fn named(name: &str) -> Option<Self> {
+        let all = Engine::value_variants().iter().copied().map(Self::Kind);
+        all.chain([Self::Hollow]).find(|maker| maker.name() == name)
+    }
 }
 
 impl Record {
     /// Written before the cluster is made, so that `down` can clear what a crash leaves.
-    pub(super) fn create(name: &str, engine: Engine) -> Result<Self, Error> {
+    pub fn create(name: &str, maker: Maker) -> Result<Self, Error> {
         let (clusters, what) = (clusters_folder()?, "record the cluster");
         let folder = clusters.join(name);
         fs::create_dir_all(&clusters).trying_to(what)?;
-        match fs::create_dir(&folder) {
+        // It will hold credentials.
+        match DirBuilder::new().mode(0o700).create(&folder) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
                 return Err(Error::Refused(format!(
                     "there is a cluster `{name}` already: `chipless down --name {name}` deletes it"
@@ -27,10 +53,10 @@ impl Record {
             }
             made => made.trying_to(what)?,
         }
-        fs::write(folder.join("engine"), engine.name())
+        fs::write(folder.join("engine"), maker.name())
             .inspect_err(|_| _ = fs::remove_dir_all(&folder))
             .trying_to(what)?;
-        Ok(Self { name: name.into(), engine, folder })
+        Ok(Self { name: name.into(), maker, folder })
     }
 
     pub fn all() -> Result<Vec<Self>, Error> {
@@ -39,10 +65,8 @@ impl Record {
             entries => entries.trying_to("list the clusters")?,
         };
         let read = |entry: fs::DirEntry| {
-            let engine =
-                Engine::from_str(&fs::read_to_string(entry.path().join("engine")).ok()?, false)
-                    .ok()?;
-            Some(Self { name: entry.file_name().into_string().ok()?, engine, folder: entry.path() })
+            let maker = Maker::named(&fs::read_to_string(entry.path().join("engine")).ok()?)?;
+            Some(Self { name: entry.file_name().into_string().ok()?, maker, folder: entry.path() })
         };
         let mut records: Vec<_> = entries.flatten().filter_map(read).collect();
         records.sort_by(|a, b| a.name.cmp(&b.name));
@@ -53,6 +77,16 @@ impl Record {
         Ok(Self::all()?.into_iter().find(|record| record.name == name))
     }
 
+    /// The one whose kubeconfig that is.
+    pub fn at(address: &Address) -> Result<Option<Self>, Error> {
+        let Some(Ok(file)) = address.kubeconfig.as_ref().map(fs::canonicalize) else {
+            return Ok(None);
+        };
+        Ok(Self::all()?
+            .into_iter()
+            .find(|record| record.kubeconfig().canonicalize().is_ok_and(|own| own == file)))
+    }
+
     pub fn kubeconfig(&self) -> PathBuf {
         self.folder.join("kubeconfig")
     }
@@ -61,15 +95,8 @@ impl Record {
         Address { kubeconfig: Some(self.kubeconfig()), context: None }
     }
 
-    /// Deletes the cluster, and then its record.
-    pub fn delete(&self) -> Result<(), Error> {
-        tracing::info!("deleting the cluster {}", self.name);
-        let delete = self
-            .engine
-            .kind()
-            .args(["delete", "cluster", "--name", &self.name, "--kubeconfig"])
-            .arg(self.kubeconfig());
-        runtime::to_the_end(delete.run())?;
+    /// Once its cluster has gone.
+    pub fn remove(&self) -> Result<(), Error> {
         fs::remove_dir_all(&self.folder).trying_to(format!("remove {}", self.folder.display()))
     }
 }

@@ -9,7 +9,7 @@ pub enum Engine {
 
 impl Engine {
     /// The engine that was asked for, or else the first that answers.
-    pub(super) async fn find(wanted: Option<Self>) -> Result<Self, Error> {
+    pub async fn find(wanted: Option<Self>) -> Result<Self, Error> {
         let mut complaints = Vec::new();
         for engine in [Self::Docker, Self::Podman]
             .into_iter()
@@ -33,16 +33,16 @@ impl Engine {
         }
     }
 
-    pub(super) fn tool(self) -> Tool {
+    pub fn tool(self) -> Tool {
         Tool::new(self.name())
     }
 
-    pub(super) fn kind(self) -> Tool {
+    pub fn kind(self) -> Tool {
         Tool::new("kind").env("KIND_EXPERIMENTAL_PROVIDER", self.name())
     }
 
     /// What its containers run on, in Rust's words. On a Mac that is a virtual machine.
-    pub(super) async fn architecture(self) -> Result<String, Error> {
+    pub async fn architecture(self) -> Result<String, Error> {
         let query = match self {
             Self::Docker => ["version", "--format", "{{.Server.Arch}}"],
             Self::Podman => ["info", "--format", "{{.Host.Arch}}"],
@@ -56,7 +56,7 @@ impl Engine {
             .replace("arm64", "aarch64"))
     }
 
-    pub(super) async fn has_image(self, image: &str) -> bool {
+    pub async fn has_image(self, image: &str) -> bool {
         self.tool().args(["image", "inspect", "--", image]).run().await.is_ok()
     }
 }

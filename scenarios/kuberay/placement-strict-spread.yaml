@@ -1,0 +1,13 @@
+# Two bundles under STRICT_SPREAD get a worker each, though one would hold both. They are placed
+# again after their pods are deleted.
+apiVersion: chipless.test/v1
+kind: Scenario
+metadata:
+  name: placement-strict-spread
+steps:
+  - apply: ../clusters/cpu-pairs.yaml
+  - createPlacementGroup: {name: pair, count: 2, resources: {CPU: 1}, strategy: STRICT_SPREAD}
+  - expect: {pods: 2, readyPods: 2, placedBundles: 2}
+  - deletePods: {group: cpu}
+  - settle: {}
+  - expect: {replicas: 2, pods: 2, readyPods: 2, placedBundles: 2, within: 0s}

@@ -1,0 +1,180 @@
+//! A hollow cluster that outlasts one command. A process of chipless serves it, and takes
+//! requests on a socket in the cluster's folder.
+
+mod remote;
+mod server;
+
+use std::{
+    env,
+    fs::{self, File},
+    io::{Read, Write},
+    os::{
+        fd::AsRawFd,
+        unix::{net::UnixStream, process::CommandExt},
+    },
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+};
+
+use itertools::Itertools;
+pub use remote::Remote;
+use rustix::process::{Pid, Signal, kill_process};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+pub use server::serve;
+
+use super::kubelets::Kubelets;
+use crate::{
+    backend::{
+        Attempt, Error, Traits,
+        kubernetes::{API_PATIENCE, Address, eventually},
+        record::{Maker, Record},
+        runtime,
+        tools::Tools,
+    },
+    fleet::Fleet,
+    observation::Change,
+    scenario::{Intervention, Stack},
+    units::Time,
+};
+
+const ORDERS: &str = "orders.json";
+const LOG: &str = "log";
+/// Marks a cluster whose kubeconfig is someone else's.
+const JOINED: &str = "joined";
+
+/// What the server is to make.
+#[derive(Serialize, Deserialize)]
+struct Orders {
+    fleet: Value,
+    stack: Stack,
+    tools: Tools,
+}
+
+/// One to a line.
+#[derive(Serialize, Deserialize)]
+enum Request {
+    Intervene(Intervention),
+    Stop,
+}
+
+#[derive(Serialize, Deserialize)]
+enum Reply {
+    Hello { fleet: Value, traits: Traits, now: Time, present: Vec<Change> },
+    Seen(Time, Change),
+    Done(Result<(), String>),
+}
+
+/// Starts the server, and returns once its nodes are up. If it `is_tied`, it ends with this process.
+pub fn start(
+    name: &str,
+    fleet: &Fleet,
+    stack: &Stack,
+    tools: &Tools,
+    join: Option<&Address>,
+    is_tied: bool,
+) -> Result<Record, Error> {
+    super::check_fit(fleet)?;
+    let kubeconfig = join.map(Address::kubeconfig_of_its_own).transpose()?;
+    let record = Record::create(name, Maker::Hollow)?;
+    let orders = Orders { fleet: fleet.to_value(), stack: stack.clone(), tools: tools.clone() };
+    let started = spawn(&record, &orders, kubeconfig, is_tied).and_then(|mut server| {
+        wait_until_up(&record, &mut server).inspect_err(|_| {
+            _ = kill_process(Pid::from_child(&server), Signal::TERM);
+            _ = server.wait();
+        })
+    });
+    match started {
+        Ok(()) => Ok(record),
+        Err(error) => delete(&record).and(Err(error)),
+    }
+}
+
+/// Stops the server if it runs, and clears away what it made.
+pub fn delete(record: &Record) -> Result<(), Error> {
+    if let Ok(mut server) = connect(record) {
+        // The socket closes as its process ends, whether or not it got the request.
+        _ = server.write_all(line(&Request::Stop).as_bytes());
+        _ = server.set_read_timeout(Some(API_PATIENCE));
+        _ = server.read_to_end(&mut Vec::new());
+    }
+    if record.folder.join(JOINED).exists() {
+        runtime::to_the_end(runtime::within(API_PATIENCE, "reach the cluster", async {
+            Kubelets::leave(&record.address().client().await?, &mark(record)?).await
+        }))?;
+    }
+    record.remove()
+}
+
+fn spawn(
+    record: &Record,
+    orders: &Orders,
+    joined: Option<String>,
+    is_tied: bool,
+) -> Result<Child, Error> {
+    let what = "start the cluster's server";
+    fs::write(record.folder.join(ORDERS), line(orders)).trying_to(what)?;
+    if let Some(kubeconfig) = joined {
+        fs::write(record.kubeconfig(), kubeconfig).trying_to(what)?;
+        // Others may join the same cluster under the same name.
+        let nonce = std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros();
+        fs::write(record.folder.join(JOINED), format!("{}-{nonce:x}", record.name))
+            .trying_to(what)?;
+    }
+    let mut command = Command::new("setpriv");
+    command.args(["--pdeathsig", if is_tied { "TERM" } else { "clear" }]);
+    command.arg(env::current_exe().trying_to(what)?).args(["serve", "--name", &record.name]);
+    let log = File::create(record.folder.join(LOG)).trying_to(what)?;
+    command
+        .process_group(0)
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(log)
+        .spawn()
+        .trying_to(what)
+}
+
+fn wait_until_up(record: &Record, server: &mut Child) -> Result<(), Error> {
+    let mut status = None;
+    runtime::interruptibly(eventually("see the cluster come up", async || {
+        status = server.try_wait().trying_to("wait for its server")?;
+        if status.is_some() { Ok(()) } else { connect(record).map(drop) }
+    }))?;
+    match status.map(|status| status.code()) {
+        None => Ok(()),
+        Some(Some(2)) => Err(Error::Refused(last_words(record))),
+        Some(_) => Err(Error::Environment(last_words(record))),
+    }
+}
+
+fn last_words(record: &Record) -> String {
+    let log = fs::read_to_string(record.folder.join(LOG)).unwrap_or_default();
+    log.rsplit_once("error: ")
+        .filter(|_| !log.starts_with("error: "))
+        .map_or(log.trim_start_matches("error: "), |(_, last)| last)
+        .lines()
+        .join("\n")
+}
+
+/// The value of the label on the nodes that it has added to a cluster.
+fn mark(record: &Record) -> Result<String, Error> {
+    fs::read_to_string(record.folder.join(JOINED)).trying_to("read the cluster's record")
+}
+
+fn connect(record: &Record) -> Result<UnixStream, Error> {
+    at_socket(record, |path| UnixStream::connect(path))
+        .trying_to(format!("reach the server of {}", record.name))
+}
+
+/// The path of a socket has to be short, which that of the folder need not be.
+fn at_socket<T>(
+    record: &Record,
+    open: impl FnOnce(&Path) -> std::io::Result<T>,
+) -> std::io::Result<T> {
+    let folder = File::open(&record.folder)?;
+    open(&PathBuf::from(format!("/proc/self/fd/{}/socket", folder.as_raw_fd())))
+}
+
+fn line(message: &impl Serialize) -> String {
+    format!("{}\n", serde_json::json!(message))
+}

@@ -1,0 +1,276 @@
+//! What a backend observed, kept in a file, and played back with no cluster.
+//!
+//! A file has one JSON value to a line: a header, and then entries. A change is stored as a merge
+//! patch on the last change of its kind, since most say nearly the same.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    fs,
+    path::{Path, PathBuf},
+};
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::{Attempt, Backend, Driver, Error, Traits};
+use crate::{
+    observation::{Change, Observation},
+    report::write_whole,
+    scenario::{Action, Scenario},
+    units::Time,
+};
+
+const VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Header {
+    /// The version of the format.
+    recording: u32,
+    backend: String,
+    /// A recording is good for no other steps.
+    steps: Vec<String>,
+    traits: Traits,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged, deny_unknown_fields)]
+enum Entry {
+    Seen {
+        ms: u64,
+        seen: Map<String, Value>,
+    },
+    /// An action has been carried out.
+    Acted {
+        acted: u64,
+    },
+    End {
+        end: u64,
+    },
+}
+
+/// Another backend, with each run of it written to a folder.
+pub struct Recorder {
+    pub backend: Box<dyn Backend>,
+    pub folder: PathBuf,
+}
+
+/// Plays back the recordings in a folder.
+pub struct Replay {
+    pub folder: PathBuf,
+}
+
+struct Taping<'a> {
+    driver: Box<dyn Driver + 'a>,
+    backend: &'static str,
+    steps: Vec<String>,
+    file: PathBuf,
+    last: Map<String, Value>,
+    entries: Vec<Entry>,
+}
+
+struct Tape {
+    traits: Traits,
+    now: Time,
+    /// Each with its time. There is no change where an action or the end is.
+    events: VecDeque<(Time, Option<Change>)>,
+}
+
+impl Backend for Recorder {
+    fn name(&self) -> &'static str {
+        self.backend.name()
+    }
+
+    fn start(&mut self, scenario: &Scenario, seed: u64) -> Result<Box<dyn Driver + '_>, Error> {
+        Ok(Box::new(Taping {
+            backend: self.name(),
+            driver: self.backend.start(scenario, seed)?,
+            steps: steps_of(scenario),
+            file: file_of(scenario, &self.folder),
+            last: Map::new(),
+            entries: Vec::new(),
+        }))
+    }
+}
+
+impl Driver for Taping<'_> {
+    fn traits(&self) -> &Traits {
+        self.driver.traits()
+    }
+
+    fn now(&self) -> Time {
+        self.driver.now()
+    }
+
+    fn act(&mut self, action: &Action) -> Result<(), Error> {
+        self.driver.act(action)?;
+        self.entries.push(Entry::Acted { acted: millis(self.now()) });
+        Ok(())
+    }
+
+    fn observe(&mut self, deadline: Time) -> Result<Option<Observation>, Error> {
+        let observation = self.driver.observe(deadline)?;
+        if let Some(Observation { at, change }) = &observation
+            && let Value::Object(mut seen) = json!(change)
+        {
+            for (kind, whole) in &mut seen {
+                let last = self.last.insert(kind.clone(), whole.clone());
+                *whole = difference(&last.unwrap_or_default(), whole);
+            }
+            self.entries.push(Entry::Seen { ms: millis(*at), seen });
+        }
+        Ok(observation)
+    }
+
+    fn be_hopeful(&mut self, is_hopeful: bool) {
+        self.driver.be_hopeful(is_hopeful);
+    }
+
+    fn finish(&mut self) -> Result<(), Error> {
+        self.entries.push(Entry::End { end: millis(self.now()) });
+        let (backend, steps, traits) =
+            (self.backend.into(), self.steps.clone(), self.traits().clone());
+        let header = json!(Header { recording: VERSION, backend, steps, traits });
+        let lines = std::iter::once(header).chain(self.entries.iter().map(|entry| json!(entry)));
+        let text: String = lines.map(|line| format!("{line}\n")).collect();
+        write_whole(&self.file, &text).trying_to(format!("write {}", self.file.display()))?;
+        self.driver.finish()
+    }
+}
+
+impl Backend for Replay {
+    fn name(&self) -> &'static str {
+        "a recording"
+    }
+
+    fn start(&mut self, scenario: &Scenario, _seed: u64) -> Result<Box<dyn Driver + '_>, Error> {
+        let file = file_of(scenario, &self.folder);
+        if !file.exists() {
+            return Err(Error::Unsupported(format!("there is no recording {}", file.display())));
+        }
+        let text = fs::read_to_string(&file)
+            .map_err(|error| Error::Refused(format!("cannot read {}: {error}", file.display())))?;
+        let tape = Tape::read(&text, scenario);
+        Ok(Box::new(
+            tape.map_err(|(line, why)| {
+                Error::Refused(format!("{}:{line}: {why}", file.display()))
+            })?,
+        ))
+    }
+}
+
+impl Tape {
+    /// An error has the number of the line at fault.
+    fn read(text: &str, scenario: &Scenario) -> Result<Self, (usize, String)> {
+        let mut lines = (1..)
+            .zip(text.trim_start_matches('\u{feff}').lines())
+            .filter(|(_, line)| !line.trim().is_empty());
+        let (number, first) = lines.next().unwrap_or((1, ""));
+        let header: Value =
+            serde_json::from_str(first).map_err(|_| (number, "this is no recording".into()))?;
+        if header["recording"] != VERSION {
+            return Err((
+                number,
+                format!("this release of chipless reads recordings of version {VERSION} only"),
+            ));
+        }
+        let Header { backend, steps, mut traits, .. } =
+            Header::deserialize(header).map_err(|error| (number, error.to_string()))?;
+        if steps != steps_of(scenario) {
+            return Err((
+                number,
+                "the scenario's steps have changed since this was recorded".into(),
+            ));
+        }
+        traits.notes.push(format!("recorded on {backend}"));
+
+        let (mut last, mut events) = (BTreeMap::<String, Value>::new(), VecDeque::new());
+        for (number, line) in lines {
+            let fault = |error: serde_json::Error| {
+                (number, format!("this is no entry of a recording: {error}"))
+            };
+            let (ms, change) = match serde_json::from_str(line).map_err(fault)? {
+                Entry::Seen { ms, mut seen } => {
+                    for (kind, patch) in &mut seen {
+                        let whole = last.entry(kind.clone()).or_default();
+                        json_patch::merge(whole, patch);
+                        *patch = whole.clone();
+                    }
+                    (ms, Some(Change::deserialize(Value::Object(seen)).map_err(fault)?))
+                }
+                Entry::Acted { acted } => (acted, None),
+                Entry::End { end } => {
+                    events.push_back((Time::from_millis(end), None));
+                    return Ok(Self { traits, now: Time::ZERO, events });
+                }
+            };
+            events.push_back((Time::from_millis(ms), change));
+        }
+        Err((text.lines().count(), "the recording is cut short".into()))
+    }
+
+    fn ran_out() -> Error {
+        Error::Environment("the recording ends before the scenario does".into())
+    }
+}
+
+impl Driver for Tape {
+    fn traits(&self) -> &Traits {
+        &self.traits
+    }
+
+    fn now(&self) -> Time {
+        self.now
+    }
+
+    /// What was seen before the action, and has not been asked for yet, stays ahead of its effects.
+    fn act(&mut self, _: &Action) -> Result<(), Error> {
+        let mark = self.events.iter().position(|(_, change)| change.is_none());
+        let mark = mark
+            .filter(|mark| mark + 1 < self.events.len())
+            .and_then(|mark| self.events.remove(mark));
+        self.now = self.now.max(mark.ok_or_else(Self::ran_out)?.0);
+        Ok(())
+    }
+
+    fn observe(&mut self, deadline: Time) -> Result<Option<Observation>, Error> {
+        if let Some((at, Some(change))) =
+            self.events.pop_front_if(|(at, change)| change.is_some() && *at <= deadline)
+        {
+            self.now = self.now.max(at);
+            return Ok(Some(Observation { at, change }));
+        }
+        // Times are cut to milliseconds, and a real clock runs on between two calls.
+        let slack = self.traits.lag + Time::from_millis(1);
+        if self.events.back().is_none_or(|(end, _)| deadline > end.saturating_add(slack)) {
+            return Err(Self::ran_out());
+        }
+        self.now = self.now.max(deadline);
+        Ok(None)
+    }
+}
+
+/// The merge patch that turns `old` into `new`.
+fn difference(old: &Value, new: &Value) -> Value {
+    let (Value::Object(old), Value::Object(new)) = (old, new) else { return new.clone() };
+    let removed =
+        old.keys().filter(|key| !new.contains_key(*key)).map(|key| (key.clone(), Value::Null));
+    let changed = new.iter().filter(|(key, value)| old.get(*key) != Some(value));
+    let changed = changed
+        .map(|(key, value)| (key.clone(), difference(old.get(key).unwrap_or(&Value::Null), value)));
+    removed.chain(changed).collect()
+}
+
+fn steps_of(scenario: &Scenario) -> Vec<String> {
+    scenario.steps.iter().map(|step| step.text.clone()).collect()
+}
+
+fn file_of(scenario: &Scenario, folder: &Path) -> PathBuf {
+    folder.join(format!(
+        "{}.jsonl",
+        scenario.name.replace(|c: char| !c.is_alphanumeric() && c != '-', "_")
+    ))
+}
+
+fn millis(time: Time) -> u64 {
+    time.as_millis() as u64
+}

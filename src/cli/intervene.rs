@@ -1,0 +1,63 @@
+//! What `pool`, `fault` and `repair` share: acting on a cluster, and seeing that through.
+
+use std::time::Duration;
+
+use super::flags::Target;
+use crate::{
+    backend::kept::{self, Attached},
+    engine,
+    fleet::Fleet,
+    input::InputError,
+    observation::{World, narrate},
+    scenario::{Action, Intent, cloud::Complaint},
+};
+
+pub struct Hands {
+    pub world: World,
+    cluster: Attached,
+}
+
+impl Hands {
+    pub fn on(target: &Target) -> anyhow::Result<Self> {
+        let mut cluster = kept::attach(&target.address()?, false)?;
+        Ok(Self { world: engine::present(cluster.driver.as_mut())?, cluster })
+    }
+
+    /// Checks flags against the cluster's fleet.
+    pub fn read<T>(
+        &self,
+        read: impl FnOnce(&Fleet) -> Result<T, Complaint>,
+    ) -> Result<T, InputError> {
+        read(&self.cluster.fleet).map_err(|(_, why)| InputError::new(why))
+    }
+
+    pub fn carry_out(&mut self, intent: &Intent) -> anyhow::Result<()> {
+        let actions = intent.resolve(&self.world).map_err(InputError::new)?;
+        if actions.is_empty() {
+            tracing::info!("there is no such fault");
+        }
+        actions.iter().try_for_each(|action| self.act(action))
+    }
+
+    pub fn act(&mut self, action: &Action) -> anyhow::Result<()> {
+        self.cluster.driver.act(action)?;
+        while self.observe(Duration::ZERO)? {}
+        Ok(())
+    }
+
+    pub fn wait_until(&mut self, is_done: impl Fn(&World) -> bool) -> anyhow::Result<()> {
+        while !is_done(&self.world) {
+            self.observe(Duration::from_secs(1))?;
+        }
+        Ok(())
+    }
+
+    /// Takes in one change and tells of it, if there is one within `limit`.
+    fn observe(&mut self, limit: Duration) -> anyhow::Result<bool> {
+        let driver = &mut self.cluster.driver;
+        let Some(observation) = driver.observe(driver.now() + limit)? else { return Ok(false) };
+        narrate(&self.world, &observation.change).inspect(|story| tracing::info!("{story}"));
+        self.world.apply(&observation.change);
+        Ok(true)
+    }
+}

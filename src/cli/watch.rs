@@ -1,0 +1,104 @@
+use clap::Args;
+
+use super::{
+    flags::{Reports, Target},
+    output::print,
+};
+use crate::{
+    backend::{Error, kept},
+    engine,
+    input::unknown,
+    invariants::Invariant,
+    report::{Outcome, Report},
+    scenario::KnownFailure,
+    units::Span,
+};
+
+/// Judge the invariants on a cluster that something else drives
+///
+/// It ends at the first failure, at Ctrl-C, or after --for, and then gives its verdict.
+#[derive(Args)]
+pub struct Watch {
+    /// End after this long
+    #[arg(long = "for", value_name = "DURATION")]
+    duration: Option<Span>,
+
+    #[command(flatten)]
+    judging: Judging,
+    #[command(flatten)]
+    target: Target,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Watching")]
+pub struct Judging {
+    /// An invariant that is known to break. It is a failure if it never does
+    #[arg(long, value_name = "INVARIANT", value_delimiter = ',', value_parser = invariant)]
+    known: Vec<Invariant>,
+
+    /// An invariant that may break or not
+    #[arg(long, value_name = "INVARIANT", value_delimiter = ',', value_parser = invariant)]
+    may_break: Vec<Invariant>,
+
+    #[command(flatten)]
+    reports: Reports,
+}
+
+impl Watch {
+    pub fn run(self) -> anyhow::Result<u8> {
+        let (mut cluster, known) =
+            (kept::attach(&self.target.address()?, true)?, self.judging.known_failures());
+        let mut watch = engine::Watch::start(cluster.driver.as_mut(), &known)?;
+        tracing::info!("watching");
+        let gap = loop {
+            match watch.tick() {
+                Ok(())
+                    if watch.has_failed()
+                        || self.duration.is_some_and(|limit| watch.now() >= limit.0) =>
+                {
+                    break None;
+                }
+                Ok(()) => {}
+                Err(Error::Interrupted) => break None,
+                Err(error) => break Some(error),
+            }
+        };
+        let mut outcome = Outcome::of_watch(&self.target.name(), cluster.backend);
+        watch.finish(gap, &mut outcome);
+        self.judging.report(outcome)
+    }
+}
+
+impl Judging {
+    pub fn is_given(&self) -> bool {
+        !self.known_failures().is_empty() || self.reports.is_given()
+    }
+
+    pub fn known_failures(&self) -> Vec<KnownFailure> {
+        let listed = [(&self.known, "--known", false), (&self.may_break, "--may-break", true)];
+        let entries = listed.into_iter().flat_map(|(invariants, flag, side_effect)| {
+            let reason = format!("as {flag} says");
+            invariants.iter().map(move |it| KnownFailure {
+                invariant: it.clone(),
+                reason: reason.clone(),
+                side_effect,
+            })
+        });
+        entries.collect()
+    }
+
+    /// Returns the exit status.
+    pub fn report(&self, outcome: Outcome) -> anyhow::Result<u8> {
+        print(&outcome)?;
+        let report = Report { outcomes: vec![outcome] };
+        print(format_args!("\n{}", report.standings()))?;
+        self.reports.write(&report)?;
+        Ok(report.exit_status())
+    }
+}
+
+fn invariant(name: &str) -> Result<Invariant, String> {
+    let names = Invariant::BUILT_IN.map(|invariant| invariant.to_string());
+    Invariant::built_in(name)
+        .ok_or_else(|| unknown("invariant", name, names.iter().map(String::as_str)))
+}

@@ -1,0 +1,190 @@
+//! Takes in what a driver observes, has it judged, and keeps the record.
+
+use std::time::Duration;
+
+use super::{hints, ledger::Ledger, quiet::Quiet};
+use crate::{
+    backend::{self, Driver},
+    invariants::{Judge, Violation},
+    observation::{Change, World, narrate},
+    report::{Event, Failure, GroupCounts, Outcome, StepRef, Verdict},
+    scenario::KnownFailure,
+    units::{Name, Time},
+};
+
+const EVENTS_IN_A_FAILURE: usize = 16;
+/// How many lags of quiet it takes to be sure that a controller is wrong, and not just slow.
+const LAGS_OF_DOUBT: u32 = 10;
+
+pub struct Witness<'a> {
+    pub driver: &'a mut dyn Driver,
+    pub world: World,
+    pub judge: Judge,
+    pub quiet: Quiet,
+    ledger: Ledger<'a>,
+    /// Each step so far, and when it began.
+    steps: Vec<(Time, StepRef)>,
+    timeline: Vec<Event>,
+}
+
+/// Why a run ends early.
+pub enum Stop {
+    Failed(Box<Failure>),
+    Backend(backend::Error),
+}
+
+impl From<backend::Error> for Stop {
+    fn from(error: backend::Error) -> Self {
+        Self::Backend(error)
+    }
+}
+
+impl<'a> Witness<'a> {
+    pub fn new(
+        driver: &'a mut dyn Driver,
+        world: World,
+        judge: Judge,
+        known: &'a [KnownFailure],
+    ) -> Self {
+        let (quiet, ledger) = (Quiet::default(), Ledger::new(known));
+        Self { driver, world, judge, quiet, ledger, steps: Vec::new(), timeline: Vec::new() }
+    }
+
+    pub fn begin(&mut self, step: StepRef) {
+        let now = self.driver.now();
+        self.log(now, format!("step {}, {}", step.number, step.text));
+        self.steps.push((now, step));
+    }
+
+    pub fn pass(&mut self, duration: Duration) -> Result<(), Stop> {
+        self.watch(duration, |_| false).map(drop)
+    }
+
+    /// Observes until `is_done`, which it returns, or until `limit` has passed.
+    pub fn watch(
+        &mut self,
+        limit: Duration,
+        is_done: impl Fn(&Self) -> bool,
+    ) -> Result<bool, Stop> {
+        let deadline = self.driver.now() + limit;
+        while !is_done(self) {
+            if self.next(deadline)?.is_none() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Takes in one change, if there is one before `deadline`.
+    pub fn next(&mut self, deadline: Time) -> Result<Option<Change>, Stop> {
+        let Some(observation) = self.driver.observe(deadline)? else { return Ok(None) };
+        if self.world.is_news(&observation.change) {
+            let story = narrate(&self.world, &observation.change);
+            self.quiet.observe(&observation, story.is_some());
+            story.into_iter().for_each(|story| self.log(observation.at, story));
+            self.judge.observe(&mut self.world, &observation);
+            self.file_violations()?;
+        }
+        Ok(Some(observation.change))
+    }
+
+    /// From when a cluster that is at rest, and looks wrong, is taken to be so.
+    pub fn sure_from(&self) -> Time {
+        self.quiet.since() + LAGS_OF_DOUBT * self.driver.traits().lag
+    }
+
+    pub fn judge_settled(&mut self) -> Result<(), Stop> {
+        self.judge.settled(&self.world, self.driver.now());
+        self.file_violations()
+    }
+
+    /// Something expected did not happen. If an invariant is broken too, that is the better explanation.
+    pub fn fail(&mut self, expected: String, seen: String, objects: Vec<Name>) -> Stop {
+        match self.quiet.unrest(&self.world, self.driver.now()) {
+            None => self.judge.settled(&self.world, self.driver.now()),
+            Some(_) => self.judge.conclude(),
+        }
+        let own = Stop::Failed(self.failure(self.driver.now(), expected, seen, objects).into());
+        self.file_violations().err().unwrap_or(own)
+    }
+
+    /// Writes down how it all ended.
+    pub fn report(mut self, ending: Result<(), Stop>, outcome: &mut Outcome) {
+        // A violation that was held back must not count as held.
+        self.judge.conclude();
+        let held_back = self.file_violations();
+        match ending.and(held_back).and_then(|()| self.check_known_failures_appeared()) {
+            Ok(()) => {
+                outcome.verdict =
+                    if self.ledger.has_seen_any() { Verdict::Known } else { Verdict::Passed };
+                outcome.notes.extend(
+                    hints::all(&self.world).iter().map(|hint| format!("at the end, {hint}")),
+                );
+            }
+            Err(Stop::Failed(failure)) => {
+                (outcome.verdict, outcome.failure) = (Verdict::Failed, Some(*failure))
+            }
+            Err(Stop::Backend(error)) => {
+                // What was not seen to the end is not passed.
+                self.judge.findings.judged.clear();
+                outcome.end_with(&error);
+            }
+        }
+        let traits = self.driver.traits();
+        outcome.parts = traits.parts.clone();
+        outcome.notes.extend(traits.notes.iter().cloned());
+        outcome.elapsed = self.driver.now();
+        outcome.invariants = self.ledger.standings(&self.judge);
+        outcome.groups = GroupCounts::all_in(&self.world);
+        outcome.known_failures = self.ledger.into_known();
+        outcome.timeline = self.timeline;
+    }
+
+    fn log(&mut self, at: Time, text: String) {
+        let event = Event { at, text };
+        tracing::info!(target: "chipless::timeline", "{event}");
+        self.timeline.push(event);
+    }
+
+    /// Goes on past known failures, and stops at any other.
+    fn file_violations(&mut self) -> Result<(), Stop> {
+        let mut unknown = None;
+        for Violation { invariant, at, objects, expected, seen } in
+            std::mem::take(&mut self.judge.findings.violations)
+        {
+            if self.ledger.is_first_breach_of(&invariant) {
+                let failure = Failure {
+                    invariant: Some(invariant),
+                    ..self.failure(at, expected, seen, objects)
+                };
+                unknown = unknown.or(self.ledger.file(failure));
+            }
+        }
+        unknown.map_or(Ok(()), |failure| Err(Stop::Failed(failure.into())))
+    }
+
+    fn check_known_failures_appeared(&mut self) -> Result<(), Stop> {
+        let Some(missing) = self.ledger.first_missing() else { return Ok(()) };
+        let expected = format!("{missing} to be broken, as it is listed as a known failure");
+        Err(self.fail(
+            expected,
+            "it never was: if the defect is fixed, remove the entry".into(),
+            Vec::new(),
+        ))
+    }
+
+    fn failure(&self, at: Time, expected: String, seen: String, objects: Vec<Name>) -> Failure {
+        let step = self.steps.iter().rfind(|(began, _)| *began <= at).or(self.steps.first());
+        let until_then = &self.timeline[..self.timeline.partition_point(|event| event.at <= at)];
+        Failure {
+            invariant: None,
+            step: step.map(|(_, step)| step.clone()),
+            at,
+            expected,
+            seen,
+            objects,
+            hints: hints::all(&self.world),
+            events: until_then[until_then.len().saturating_sub(EVENTS_IN_A_FAILURE)..].to_vec(),
+        }
+    }
+}

@@ -1,0 +1,328 @@
+//! The cloud under a cluster, after GKE: it makes, repairs and removes the units of node pools.
+
+mod faults;
+mod scaling;
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+};
+
+use itertools::Itertools;
+
+use super::{Agenda, Effect, Machines, delays, effect::Deletion, lowest_free};
+use crate::{
+    catalogue::keys,
+    fleet::{Departure, Fault, FaultKind, Fleet, Host, Node, Plight, Pool},
+    observation::{Change, Pod, PoolStatus, World},
+    scenario::Intervention,
+    units::{Name, Quantity, Span, Time},
+};
+
+pub struct Cloud {
+    pub(super) effects: VecDeque<Effect>,
+    agenda: Agenda<Event>,
+    fleet: Fleet,
+    machines: Machines,
+    units: BTreeMap<Unit, Stage>,
+    /// By node, for those that it has touched.
+    plights: BTreeMap<Name, Plight>,
+}
+
+/// A TPU slice, or else one node: the index of its pool in the fleet, and its number there.
+type Unit = (usize, u32);
+
+#[derive(Clone, PartialEq)]
+enum Stage {
+    Ordered,
+    /// Ordered, and the cloud has no machines for it.
+    Blocked(Name),
+    Booting,
+    /// Ready, with no devices yet.
+    Bare,
+    Up,
+    Leaving(Departure),
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Event {
+    /// It is time for a unit's next stage.
+    Progress(Unit),
+    /// For every autoscaled pool.
+    Scan,
+    Release(Unit),
+    Heal(Name, Fault),
+    Repair(Name, Fault),
+    Evict(Name),
+}
+
+impl Cloud {
+    pub(super) fn new(fleet: &Fleet, machines: Machines, seed: u64) -> Self {
+        let pools = fleet.pools.iter().enumerate();
+        let units =
+            pools.flat_map(|(index, pool)| (0..pool.count()).map(move |number| (index, number)));
+        Self {
+            effects: VecDeque::new(),
+            agenda: Agenda::new(seed),
+            fleet: fleet.clone(),
+            machines,
+            units: units.map(|unit| (unit, Stage::Up)).collect(),
+            plights: BTreeMap::new(),
+        }
+    }
+
+    pub(super) fn next_due(&self) -> Option<Time> {
+        self.agenda.next_due()
+    }
+
+    pub(super) fn observe(&mut self, now: Time, before: &World, change: &Change) {
+        let pod = match change {
+            Change::Pod(pod) => Some(pod),
+            Change::PodGone(name) => before.pod(name),
+            Change::Node(_) | Change::NodeGone(_) => None,
+            _ => return,
+        };
+        self.plan_scan(now);
+        let unit =
+            pod.and_then(|pod| before.node_of(pod)).and_then(|node| self.unit_of(&node.host));
+        if let Some(unit) =
+            unit.filter(|unit| matches!(self.units.get(unit), Some(Stage::Leaving(_))))
+        {
+            self.agenda.plan_after(now, delays::CONTROLLER, Event::Progress(unit));
+        }
+    }
+
+    pub(super) fn act(&mut self, now: Time, world: &World, intervention: &Intervention) {
+        match intervention {
+            Intervention::Resize { pool, size } => {
+                let index = self.fleet.pools.iter().position(|it| it.spec.name == *pool);
+                index.into_iter().for_each(|pool| self.resize(now, world, pool, *size as usize));
+            }
+            Intervention::Break { node, fault, duration } => {
+                self.befall(now, world, node, fault, *duration)
+            }
+            Intervention::Repair { node, fault } => self.repair(now, world, node, fault),
+            Intervention::DeletePods { .. } => {}
+        }
+    }
+
+    /// Carries out the event that is due next.
+    pub(super) fn advance(&mut self, world: &World) {
+        let Some((now, event)) = self.agenda.pop() else { return };
+        match event {
+            Event::Progress(unit) => self.progress(now, world, unit),
+            Event::Scan => self.scan(now, world),
+            Event::Release(unit) => self.release(now, world, unit),
+            Event::Heal(node, fault) => self.heal(now, world, &node, &fault),
+            Event::Repair(node, fault) => self.repair(now, world, &node, &fault),
+            Event::Evict(node) => self.evict_from(world, &node),
+        }
+    }
+
+    /// The newest units go first, whatever runs on them.
+    fn resize(&mut self, now: Time, world: &World, pool: usize, size: usize) {
+        let staying = self.staying(pool).collect_vec();
+        for &unit in staying.iter().skip(size) {
+            self.depart(now, world, unit, Departure::Resize);
+        }
+        (staying.len()..size).for_each(|_| self.order(now, self.next_unit(pool)));
+        self.report(pool, None);
+    }
+
+    fn order(&mut self, now: Time, unit: Unit) {
+        self.units.insert(unit, Stage::Ordered);
+        self.wait(now, unit, self.pool(unit).spec.provisioning_delay, delays::PROVISION);
+    }
+
+    fn progress(&mut self, now: Time, world: &World, unit: Unit) {
+        let Some(stage) = self.units.get(&unit).cloned() else { return };
+        let pool = self.pool(unit).clone();
+        let is_made = |stage: &Stage| !matches!(stage, Stage::Ordered | Stage::Blocked(_));
+        let next = match stage {
+            Stage::Ordered | Stage::Blocked(_) => match self.obstacle(world, unit.0, is_made) {
+                None => Stage::Booting,
+                Some(why) => {
+                    self.units.insert(unit, Stage::Blocked(why));
+                    return self.report(unit.0, None);
+                }
+            },
+            Stage::Booting if !pool.accelerators().is_empty() => Stage::Bare,
+            Stage::Booting | Stage::Bare => Stage::Up,
+            Stage::Up => return,
+            Stage::Leaving(why) => return self.drain(now, world, unit, why),
+        };
+        self.units.insert(unit, next.clone());
+        Host::of_unit(pool.clone(), unit.1).for_each(|host| self.show(host.name.clone(), &host));
+        match next {
+            Stage::Booting => {
+                self.wait(now, unit, None, delays::BOOT);
+                self.report(unit.0, None);
+            }
+            Stage::Bare => self.wait(now, unit, pool.spec.device_delay, delays::DRIVERS),
+            _ => {}
+        }
+    }
+
+    /// Cordons a unit, so that it is drained and removed.
+    fn depart(&mut self, now: Time, world: &World, unit: Unit, why: Departure) {
+        let nodes = self.nodes_of(world, unit);
+        match self.units.get(&unit) {
+            None => {}
+            Some(Stage::Ordered | Stage::Blocked(_)) => _ = self.units.remove(&unit),
+            Some(Stage::Leaving(_)) if !why.is_for_good() => {}
+            Some(_) => {
+                nodes.iter().for_each(|node| self.edit(node, |plight| plight.leaving = Some(why)));
+                self.units.insert(unit, Stage::Leaving(why));
+                self.agenda.plan_after(now, delays::CONTROLLER, Event::Progress(unit));
+            }
+        }
+    }
+
+    /// Runs again at each change of a pod there, until none is left that a kubelet could end.
+    fn drain(&mut self, now: Time, world: &World, unit: Unit, why: Departure) {
+        let nodes = self.nodes_of(world, unit);
+        nodes.iter().for_each(|node| self.evict_from(world, &node.name));
+        let workloads = |node: &Node| world.pods_on(&node.name).filter(|pod| pod.is_workload());
+        if nodes.iter().any(|node| node.ready && workloads(node).next().is_some()) {
+            return;
+        }
+        let is_kept = self.machines == Machines::Real;
+        // What a real node's kubelet can still see to is left to it.
+        let is_left = |pod: &&Arc<Pod>| {
+            world.node_of(pod).is_some_and(|node| self.unit_of(&node.host) == Some(unit))
+                && (!is_kept || (pod.is_workload() && pod.terminating))
+        };
+        let left = world.pods().filter(is_left).map(|pod| pod.name.clone()).collect_vec();
+        self.effects
+            .extend(left.into_iter().map(|pod| Effect::DeletePod(pod, Deletion::Immediate)));
+        for node in nodes {
+            self.forget_faults(node);
+            match is_kept {
+                true => self.edit(node, |plight| *plight = Plight::default()),
+                false => {
+                    self.plights.remove(&node.name);
+                    self.effects.push_back(Effect::RemoveNode(node.name.clone()));
+                }
+            }
+        }
+        match why {
+            _ if is_kept => {
+                self.units.insert(unit, Stage::Up);
+                return;
+            }
+            Departure::Repair | Departure::Preemption => self.order(now, unit),
+            Departure::Resize | Departure::Unneeded => _ = self.units.remove(&unit),
+        }
+        self.report(unit.0, None);
+        self.retry_blocked(now);
+    }
+
+    fn evict_from(&mut self, world: &World, node: &Name) {
+        let pods = world.pods_on(node).filter(|pod| pod.is_live() && pod.is_workload());
+        self.effects
+            .extend(pods.map(|pod| Effect::DeletePod(pod.name.clone(), Deletion::Eviction)));
+    }
+
+    /// Why a pool could not have one more unit, beside those that are counted.
+    fn obstacle(&self, world: &World, pool: usize, is_counted: fn(&Stage) -> bool) -> Option<Name> {
+        let name = &self.fleet.pools[pool].spec.name;
+        if world.faults().any(|(fault, _)| fault.pool.as_ref() == Some(name)) {
+            return Some("its machines are out of stock".into());
+        }
+        let sizes = self.fleet.pools.iter().enumerate().map(|(index, it)| {
+            let counted = self.units_of(index).filter(|(_, stage)| is_counted(stage)).count();
+            (&**it, counted + usize::from(index == pool))
+        });
+        self.fleet.exceeded_quota(sizes).map(|quota| format!("it would be over the {quota}").into())
+    }
+
+    fn retry_blocked(&mut self, now: Time) {
+        for (&unit, _) in self.units.iter().filter(|(_, stage)| matches!(stage, Stage::Blocked(_)))
+        {
+            self.agenda.plan_after(now, delays::CONTROLLER, Event::Progress(unit));
+        }
+    }
+
+    fn wait(&mut self, now: Time, unit: Unit, chosen: Option<Span>, usual: delays::Delay) {
+        self.agenda.cancel(&Event::Progress(unit));
+        match chosen {
+            Some(Span(delay)) => self.agenda.plan(now + delay, Event::Progress(unit)),
+            None => self.agenda.plan_after(now, usual, Event::Progress(unit)),
+        }
+    }
+
+    /// `blocked` is a new reason why the pool cannot grow. An old one stands while a unit waits.
+    fn report(&mut self, pool: usize, blocked: Option<Name>) {
+        let waits = self.units_of(pool).find_map(|(_, stage)| match stage {
+            Stage::Blocked(why) => Some(why.clone()),
+            _ => None,
+        });
+        let coming = self
+            .units_of(pool)
+            .filter(|(_, stage)| matches!(stage, Stage::Ordered | Stage::Blocked(_)));
+        let status = PoolStatus {
+            name: self.fleet.pools[pool].spec.name.clone(),
+            size: self.staying(pool).count(),
+            coming: coming.count(),
+            blocked: blocked.or(waits),
+        };
+        self.effects.push_back(Effect::Observed(Change::Pool(status)));
+    }
+
+    /// On a cluster that is kept, a node may bear what another run of chipless gave it.
+    fn edit(&mut self, node: &Node, edit: impl FnOnce(&mut Plight)) {
+        edit(self.plights.entry(node.name.clone()).or_insert_with(|| node.plight.clone()));
+        self.show(node.name.clone(), &node.host);
+    }
+
+    /// Has a node look as its stage and its plight make it.
+    fn show(&mut self, name: Name, host: &Host) {
+        let stage = self.unit_of(host).and_then(|unit| self.units.get(&unit));
+        let plight = self.plights.get(&name).cloned().unwrap_or_default();
+        let mut node = Node { name, ..host.node() };
+        node.ready = stage != Some(&Stage::Booting) && !plight.has(FaultKind::NodeNotReady);
+        if let Some(chips) = host.pool.hardware.machine.accelerator_resource() {
+            let good = node.allocatable.get(chips).units() - plight.bad_chips() as i64;
+            node.allocatable.set(chips, Quantity::whole(good));
+        }
+        if matches!(stage, Some(Stage::Booting | Stage::Bare))
+            || plight.has(FaultKind::PluginRestart)
+            || plight.has(FaultKind::KubeletRestart)
+        {
+            keys::DEVICES.into_iter().for_each(|name| node.allocatable.set(name, Quantity::ZERO));
+        }
+        self.effects.push_back(Effect::Node(Node { plight, ..node }.into()));
+    }
+
+    fn pool(&self, (pool, _): Unit) -> &Arc<Pool> {
+        &self.fleet.pools[pool]
+    }
+
+    fn unit_of(&self, host: &Host) -> Option<Unit> {
+        Some((
+            self.fleet.pools.iter().position(|pool| pool.spec.name == host.pool.spec.name)?,
+            host.number,
+        ))
+    }
+
+    fn nodes_of<'a>(&self, world: &'a World, unit: Unit) -> Vec<&'a Arc<Node>> {
+        let first = Host::of_unit(self.pool(unit).clone(), unit.1).take(1);
+        first.flat_map(|host| world.nodes_of_unit(&host.unit)).collect()
+    }
+
+    fn units_of(&self, pool: usize) -> impl Iterator<Item = (Unit, &Stage)> + Clone {
+        self.units.range((pool, 0)..=(pool, u32::MAX)).map(|(unit, stage)| (*unit, stage))
+    }
+
+    /// The units that make up a pool's size.
+    fn staying(&self, pool: usize) -> impl Iterator<Item = Unit> {
+        let units = self.units_of(pool);
+        units
+            .filter(|(_, stage)| !matches!(stage, Stage::Leaving(why) if why.is_for_good()))
+            .map(|(unit, _)| unit)
+    }
+
+    fn next_unit(&self, pool: usize) -> Unit {
+        (pool, lowest_free(self.units_of(pool).map(|((_, number), _)| number)))
+    }
+}

@@ -1,0 +1,200 @@
+//! CEL, the expression language of Kubernetes.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    sync::{Arc, LazyLock},
+};
+
+use cel::{
+    Context, Env, IdedExpr, Program,
+    common::ast::{EntryExpr, Expr, LiteralValue, operators},
+};
+use itertools::Itertools;
+use serde_json::Value;
+
+/// The parser recurses, so nesting has to be bounded before it runs.
+const MAX_LENGTH: usize = 1000;
+/// Stands for a value that is made on the way, whose fields cannot be traced to an object's.
+const UNTRACED: &str = "?";
+
+/// A test of one variable, which is an object or a list of them.
+#[derive(Clone, Debug)]
+pub struct Expression {
+    text: String,
+    variable: &'static str,
+    program: Arc<Program>,
+    /// The dotted paths that it reads in an object, with lists left out of them.
+    pub fields: BTreeSet<String>,
+}
+
+impl Expression {
+    pub fn compile(text: &str, variable: &'static str) -> Result<Self, String> {
+        if text.len() > MAX_LENGTH {
+            return Err(format!("an expression has {MAX_LENGTH} characters at most"));
+        }
+        let program =
+            Program::compile(text).map_err(|errors| format!("this is not CEL: {errors}"))?;
+        let mut trace = Trace::default();
+        trace.path(program.expression(), &[(variable, Some(String::new()))].into());
+        if let Some(name) = trace.strangers.first() {
+            return Err(format!("there is no variable `{name}` here, only `{variable}`"));
+        }
+        Ok(Self {
+            text: text.trim().into(),
+            variable,
+            program: program.into(),
+            fields: trace.fields,
+        })
+    }
+
+    /// An error if a field is absent, as in Kubernetes' own use of CEL.
+    pub fn is_true_of(&self, subject: cel::Value) -> Result<bool, String> {
+        static STANDARD: LazyLock<Arc<Env>> = LazyLock::new(|| Env::stdlib().into());
+        let mut context = Context::with_env(STANDARD.clone());
+        context.add_variable_from_value(self.variable, subject);
+        match self.program.execute(&context) {
+            Ok(cel::Value::Bool(answer)) => Ok(answer),
+            Ok(other) => {
+                Err(format!("`{self}` gives a {}, and not true or false", other.type_of()))
+            }
+            Err(error) => Err(format!("`{self}` cannot be evaluated: {error}")),
+        }
+    }
+}
+
+/// Whole numbers become CEL's `int`, as they do in Kubernetes, and not its `uint`.
+pub(super) fn to_cel(json: &Value) -> cel::Value {
+    match json {
+        Value::Null => cel::Value::Null,
+        Value::Bool(value) => (*value).into(),
+        Value::Number(number) => {
+            number.as_i64().map_or_else(|| number.as_f64().unwrap_or_default().into(), Into::into)
+        }
+        Value::String(text) => text.as_str().into(),
+        Value::Array(items) => items.iter().map(to_cel).collect_vec().into(),
+        Value::Object(fields) => {
+            let fields = fields.iter().map(|(key, value)| (key.clone(), to_cel(value)));
+            fields.collect::<std::collections::HashMap<_, _>>().into()
+        }
+    }
+}
+
+impl fmt::Display for Expression {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.text.split_whitespace().format(" "))
+    }
+}
+
+/// Follows values from the variable through selections and macros.
+#[derive(Default)]
+struct Trace {
+    fields: BTreeSet<String>,
+    strangers: Vec<String>,
+}
+
+type Scope<'a> = BTreeMap<&'a str, Option<String>>;
+
+impl Trace {
+    /// Where in an object the value of `node` comes from, if it does.
+    fn path<'a>(&mut self, node: &'a IdedExpr, scope: &Scope<'a>) -> Option<String> {
+        let path = self.follow(node, scope);
+        self.fields.extend(path.clone().filter(|path| !path.is_empty()));
+        path
+    }
+
+    fn follow<'a>(&mut self, node: &'a IdedExpr, scope: &Scope<'a>) -> Option<String> {
+        const TYPES: &str = "bool bytes double int list map null_type string type uint";
+        match &node.expr {
+            Expr::Ident(name) => scope.get(name.as_str()).cloned().unwrap_or_else(|| {
+                self.strangers
+                    .extend((!TYPES.split(' ').contains(name.as_str())).then(|| name.clone()));
+                None
+            }),
+            Expr::Select(select) => self.field(&select.operand, &select.field, scope),
+            Expr::Call(call) => match (call.func_name.as_str(), call.args.as_slice()) {
+                (
+                    operators::INDEX,
+                    [map, IdedExpr { expr: Expr::Literal(LiteralValue::String(key)), .. }],
+                )
+                | (
+                    operators::IN,
+                    [IdedExpr { expr: Expr::Literal(LiteralValue::String(key)), .. }, map],
+                ) => self.field(map, key.inner(), scope),
+                (operators::CONDITIONAL, [test, branches @ ..]) => {
+                    self.path(test, scope);
+                    self.first(branches, scope)
+                }
+                _ => self.first(call.target.as_deref().into_iter().chain(&call.args), scope),
+            },
+            Expr::List(list) => self.first(&list.elements, scope),
+            Expr::Map(map) => {
+                for entry in &map.entries {
+                    if let EntryExpr::MapEntry(entry) = &entry.expr {
+                        self.first([&entry.key, &entry.value], scope);
+                    }
+                }
+                None
+            }
+            Expr::Comprehension(fold) => {
+                let mut inner = scope.clone();
+                inner.insert(&fold.iter_var, self.path(&fold.iter_range, scope));
+                inner.insert(&fold.accu_var, None);
+                self.path(&fold.loop_step, &inner)
+            }
+            Expr::Literal(_) | Expr::Struct(_) | Expr::Unspecified => None,
+        }
+    }
+
+    fn field<'a>(&mut self, parent: &'a IdedExpr, name: &str, scope: &Scope<'a>) -> Option<String> {
+        let parent = self.follow(parent, scope).unwrap_or_else(|| UNTRACED.into());
+        Some(if parent.is_empty() { name.into() } else { format!("{parent}.{name}") })
+    }
+
+    fn first<'a>(
+        &mut self,
+        nodes: impl IntoIterator<Item = &'a IdedExpr>,
+        scope: &Scope<'a>,
+    ) -> Option<String> {
+        nodes.into_iter().map(|node| self.path(node, scope)).fold(None, Option::or)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn fields_are_traced_through_macros_and_indices() {
+        let text = "objects.filter(o, has(o.status.ready)).map(o, o.spec).all(s, s['a'][0].b > 1)";
+        let fields = Expression::compile(text, "objects").unwrap().fields;
+        assert_eq!(fields.iter().join(" "), "spec spec.a spec.a.b status.ready");
+    }
+
+    #[test]
+    fn what_is_not_a_plain_answer_is_an_error() {
+        let ask = |text| Expression::compile(text, "self")?.is_true_of(to_cel(&json!({"n": 2})));
+        assert_eq!(ask("self.n + 1 == 3 && !has(self.m)"), Ok(true));
+        for (text, why) in [
+            ("self.m == 0", "No such key: m"),
+            ("self.n", "not true or false"),
+            ("object.n == 2", "no variable `object`"),
+            ("self.n ==", "not CEL"),
+        ] {
+            assert!(ask(text).unwrap_err().contains(why), "{text}");
+        }
+    }
+
+    #[test]
+    fn deep_nesting_does_not_overflow_the_stack() {
+        for (open, close) in [("(", ")"), ("[", "]"), ("!", ""), ("1+", "")] {
+            let depth = (MAX_LENGTH - 1) / (open.len() + close.len());
+            let text = format!("{}1{}", open.repeat(depth), close.repeat(depth));
+            let answer =
+                Expression::compile(&text, "self").and_then(|it| it.is_true_of(cel::Value::Null));
+            assert!(answer.is_err(), "{open}");
+        }
+    }
+}

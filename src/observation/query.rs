@@ -1,0 +1,112 @@
+//! Questions about Kubernetes objects of any kind.
+
+use std::fmt;
+
+use itertools::Itertools;
+use wildmatch::WildMatch;
+
+use super::{Expression, Object, World, expression::to_cel};
+use crate::{
+    input::Place,
+    manifest::Kind,
+    units::{Name, counted, some_of},
+};
+
+/// Selects objects by kind, name and filter, and asks all the rest of them.
+#[derive(Clone, Debug)]
+pub struct Query {
+    pub kind: Kind,
+    pub name: Option<WildMatch>,
+    pub filter: Option<Expression>,
+    pub count: Option<usize>,
+    pub condition: Option<Name>,
+    pub each: Option<Expression>,
+    pub that: Option<Expression>,
+    pub place: Place,
+}
+
+pub enum Finding {
+    Holds,
+    /// It asks something of each object, and there are none.
+    Vacuous,
+    Fails {
+        seen: String,
+        objects: Vec<Name>,
+    },
+}
+
+impl Query {
+    pub fn ask(&self, world: &World) -> Finding {
+        let named = world.objects(&self.kind).map(|object| &**object);
+        let named =
+            named.filter(|object| self.name.as_ref().is_none_or(|name| name.matches(&object.name)));
+        let mut selected = Vec::new();
+        for object in named {
+            match self
+                .filter
+                .as_ref()
+                .map_or(Ok(true), |filter| filter.is_true_of(to_cel(&object.json)))
+            {
+                Ok(is_selected) => selected.extend(is_selected.then_some(object)),
+                Err(why) => return self.fails(format!("for {}, {why}", object.name), &[object]),
+            }
+        }
+        if self.count.is_some_and(|count| count != selected.len()) {
+            return self.fails(counted(selected.len(), &self.kind.name), &selected);
+        }
+        if let Some((object, why)) = selected.iter().find_map(|&it| Some((it, self.flaw(it)?))) {
+            return self.fails(format!("for {}, {why}", object.name), &[object]);
+        }
+        let all = || selected.iter().map(|object| to_cel(&object.json)).collect_vec().into();
+        match self.that.as_ref().and_then(|that| falsehood(that, all())) {
+            Some(why) => self.fails(
+                format!("of {}, {why}", counted(selected.len(), &self.kind.name)),
+                &selected,
+            ),
+            None if selected.is_empty() && self.count.is_none() && self.that.is_none() => {
+                Finding::Vacuous
+            }
+            None => Finding::Holds,
+        }
+    }
+
+    pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
+        [&self.filter, &self.each, &self.that].into_iter().flatten()
+    }
+
+    fn flaw(&self, object: &Object) -> Option<String> {
+        if self.condition.as_ref().is_some_and(|wanted| !object.conditions().contains(&**wanted)) {
+            return Some(format!("the true conditions are [{}]", some_of(object.conditions())));
+        }
+        falsehood(self.each.as_ref()?, to_cel(&object.json))
+    }
+
+    fn fails(&self, seen: String, objects: &[&Object]) -> Finding {
+        let names = objects.iter().map(|object| format!("{} {}", self.kind, object.name).into());
+        Finding::Fails { seen, objects: names.collect() }
+    }
+}
+
+fn falsehood(expression: &Expression, subject: cel::Value) -> Option<String> {
+    expression
+        .is_true_of(subject)
+        .map_or_else(Some, |is_true| (!is_true).then(|| format!("`{expression}` is false")))
+}
+
+/// What it expects.
+impl fmt::Display for Query {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let subject = [
+            Some(self.count.map_or(self.kind.to_string(), |count| counted(count, &self.kind.name))),
+            self.name.as_ref().map(ToString::to_string),
+            self.filter.as_ref().map(|filter| format!("where `{filter}`")),
+        ];
+        let tests = [
+            Some(subject.into_iter().flatten().join(" ")),
+            self.condition.as_ref().map(|condition| format!("with the condition {condition}")),
+            self.each.as_ref().map(|each| format!("each with `{each}`")),
+            self.that.as_ref().map(|that| format!("such that `{that}`")),
+        ];
+        write!(f, "{}", tests.into_iter().flatten().format(", "))
+    }
+}

@@ -1,0 +1,55 @@
+//! The steps that act on pods, whatever made them.
+
+use std::num::NonZeroU32;
+
+use serde::Deserialize;
+use wildmatch::WildMatch;
+
+use super::Script;
+use crate::{
+    input::{Document, InputError},
+    manifest::Ending,
+    scenario::{Action, Intent, intent::Pick},
+    units::{Name, Span},
+};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct DeletePods {
+    name: Option<String>,
+    group: Option<Name>,
+    cluster: Option<Name>,
+    count: Option<NonZeroU32>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct Scripted {
+    pods: String,
+    run_for: Option<Span>,
+    exit_code: Option<u8>,
+}
+
+impl Script<'_> {
+    pub(super) fn delete_pods(&self, body: &Document) -> Result<Intent, InputError> {
+        let DeletePods { name, group, cluster, count } = body.parse()?;
+        let is_of_a_group = name.is_none() || group.is_some() || cluster.is_some();
+        let pick = Pick {
+            group: is_of_a_group
+                .then(|| self.group(cluster.as_ref(), group.as_ref(), body))
+                .transpose()?,
+            name: name.as_deref().map(WildMatch::new),
+            count: count.map(|count| count.get() as usize),
+        };
+        Ok(Intent::DeletePods { pick, force: false })
+    }
+}
+
+pub(super) fn script(body: &Document) -> Result<Action, InputError> {
+    let Scripted { pods, run_for, exit_code } = body.parse()?;
+    if exit_code.is_some() && run_for.is_none() {
+        return Err(body.near("exitCode").error("`exitCode` needs `runFor`"));
+    }
+    let ending = run_for.map(|Span(after)| Ending { after, code: exit_code.unwrap_or(0) });
+    Ok(Action::Script(WildMatch::new(&pods), ending))
+}

@@ -1,0 +1,167 @@
+//! Values that are put into a manifest's text before it is read.
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use itertools::Itertools;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::{
+    catalogue::keys,
+    fleet::Node,
+    input::{self, Document, InputError, Place},
+    manifest::Manifest,
+    units::some_of,
+};
+
+#[derive(Clone, Debug, Default)]
+pub struct Variables(BTreeMap<String, Variable>);
+
+#[derive(Clone, Debug)]
+enum Variable {
+    Text(String),
+    Fact(Fact, Place),
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct Fact {
+    nodes: Measure,
+    instance_type: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum Measure {
+    Count,
+    Gpus,
+    GpusPerNode,
+    TpusPerNode,
+    EfaPerNode,
+}
+
+/// A file of manifests with blanks in it.
+#[derive(Clone, Debug)]
+pub struct Form {
+    path: PathBuf,
+    text: String,
+    variables: Variables,
+}
+
+/// Nodes, each with how many like it there are.
+type Census<'a> = [(&'a Node, u64)];
+
+impl Variables {
+    /// These, with those of `document` over them.
+    pub fn with(&self, document: Option<&Document>) -> Result<Self, InputError> {
+        let Some(document) = document else { return Ok(self.clone()) };
+        document.parse::<BTreeMap<String, Value>>()?;
+        let mut variables = self.clone();
+        for (name, value) in document.entries() {
+            if name.is_empty() || !name.chars().all(is_in_a_name) {
+                return Err(value.error("a variable's name is letters, digits and underscores"));
+            }
+            let variable = match value.value() {
+                Value::Object(_) => Variable::Fact(value.parse()?, value.place().clone()),
+                Value::String(text) if !text.contains(['\n', '\r']) => Variable::Text(text),
+                scalar @ (Value::Number(_) | Value::Bool(_)) => Variable::Text(scalar.to_string()),
+                _ => {
+                    return Err(value.error(
+                        "a variable is one line of text, or a fact such as {nodes: count}",
+                    ));
+                }
+            };
+            variables.0.insert(name.clone(), variable);
+        }
+        Ok(variables)
+    }
+}
+
+impl Form {
+    pub fn read(path: PathBuf, variables: Variables) -> Result<Self, InputError> {
+        Ok(Self { text: input::read_text(&path)?, path, variables })
+    }
+
+    pub fn needs_facts(&self) -> bool {
+        self.blanks().any(|(_, variable)| matches!(variable, Variable::Fact(..)))
+    }
+
+    pub fn fill(&self, nodes: &Census<'_>) -> Result<Vec<Manifest>, InputError> {
+        let (mut filled, mut rest) = (String::new(), 0);
+        for (blank, variable) in self.blanks() {
+            filled += &self.text[rest..blank.start];
+            match variable {
+                Variable::Text(text) => filled += text,
+                Variable::Fact(fact, place) => {
+                    filled += &fact.of(nodes).map_err(|why| place.error(why))?.to_string()
+                }
+            }
+            rest = blank.end;
+        }
+        input::parse(&self.path, filled + &self.text[rest..])?
+            .into_iter()
+            .map(Manifest::new)
+            .collect()
+    }
+
+    /// `$NAME`, `${NAME}`, `{{NAME}}` and `{{ .NAME }}`. Other names are left for shells to read.
+    fn blanks(&self) -> impl Iterator<Item = (std::ops::Range<usize>, &Variable)> {
+        self.text.match_indices(['$', '{']).filter_map(|(start, _)| {
+            let text = &self.text[start..];
+            let (inside, closer) = [("{{", "}}"), ("${", "}"), ("$", "")]
+                .into_iter()
+                .find_map(|(opener, closer)| Some((text.strip_prefix(opener)?, closer)))?;
+            let padding: &[char] = if closer == "}}" { &[' ', '.'] } else { &[] };
+            let inside = inside.trim_start_matches(padding);
+            let (name, after) =
+                inside.split_at(inside.find(|c| !is_in_a_name(c)).unwrap_or(inside.len()));
+            let after = after.trim_start_matches(padding).strip_prefix(closer)?;
+            Some((start..self.text.len() - after.len(), self.variables.0.get(name)?))
+        })
+    }
+}
+
+impl Fact {
+    fn of(&self, nodes: &Census<'_>) -> Result<u64, String> {
+        let type_of =
+            |node: &Node| node.labels.get(keys::INSTANCE_TYPE).cloned().unwrap_or_default();
+        let nodes = nodes.iter().filter(|(node, _)| {
+            !node.host.pool.is_system()
+                && self.instance_type.iter().all(|named| **named == *type_of(node))
+        });
+        let types = nodes.clone().map(|(node, _)| type_of(node)).unique().collect_vec();
+        match (types.len(), &self.instance_type) {
+            (1, _) => {}
+            (0, Some(named)) => {
+                return Err(format!("there is no node of the type {named} to read this from"));
+            }
+            (0, None) => return Err("there is no node to read this from".into()),
+            _ => {
+                return Err(format!(
+                    "the nodes are of mixed types ({}): name one with `instanceType`",
+                    some_of(types)
+                ));
+            }
+        }
+        let count = nodes.clone().map(|(_, count)| count).sum();
+        let per_node = |resource| {
+            let amounts = nodes
+                .clone()
+                .map(|(node, _)| node.allocatable.get(resource).units().unsigned_abs());
+            amounts.unique().exactly_one().map_err(|amounts| {
+                format!("the nodes differ in their {resource}: some offer {}", some_of(amounts))
+            })
+        };
+        match self.nodes {
+            Measure::Count => Ok(count),
+            Measure::Gpus => Ok(count * per_node(keys::GPU)?),
+            Measure::GpusPerNode => per_node(keys::GPU),
+            Measure::TpusPerNode => per_node(keys::TPU),
+            Measure::EfaPerNode => per_node(keys::EFA),
+        }
+    }
+}
+
+fn is_in_a_name(c: char) -> bool {
+    c.is_ascii_alphanumeric() || c == '_'
+}

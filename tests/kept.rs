@@ -1,0 +1,130 @@
+//! Hollow clusters that outlast a scenario: `up`, `watch`, `pool`, `fault` and `down`.
+#![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
+
+mod common;
+
+use std::{fs, path::Path, process::Stdio, time::Duration};
+
+use common::{Sandbox, cluster, edit, eventually, processes_in, run};
+
+const FLEET: &str = "apiVersion: chipless.test/v1
+kind: Fleet
+pools:
+  - {name: v4, tpu: v4, topology: 2x2x2, slices: 1, provisioningDelay: 1s, deviceDelay: 1s}
+  - {name: a3, machineType: a3-highgpu-8g, nodes: 0, provisioningDelay: 1s, deviceDelay: 20s}
+";
+
+/// With `chipless` on the PATH of `suite.sh`, and a folder of its own for temporary files.
+fn sandbox(suite: &str) -> Sandbox {
+    let sandbox = Sandbox::empty();
+    let bin = Path::new(env!("CARGO_BIN_EXE_chipless")).parent().unwrap().display();
+    sandbox.write("fleet.yaml", FLEET);
+    sandbox.write(
+        "suite.sh",
+        format!("set -eux\nexport KUBECACHEDIR=$PWD/cache PATH='{bin}':$PATH\n{suite}"),
+    );
+    fs::create_dir(sandbox.path("tmp")).unwrap();
+    sandbox
+}
+
+#[track_caller]
+fn up(sandbox: &Sandbox, flags: &str, status: i32) -> String {
+    let mut command = sandbox.command(&format!("up fleet.yaml -b hollow {flags} -- sh suite.sh"));
+    let output = run(command.env("TMPDIR", sandbox.path("tmp"))).exits(status);
+    assert_eq!(processes_in(sandbox), 0);
+    assert!(sandbox.chipless("status").exits(0).contains("No cluster is up"));
+    output
+}
+
+#[test]
+fn a_missing_tool_leaves_no_cluster_behind() {
+    let sandbox = sandbox("");
+    let ran = run(sandbox
+        .command("up fleet.yaml -b hollow")
+        .env("XDG_CACHE_HOME", sandbox.path("empty")));
+    assert!(ran.exits(3).contains("run `chipless setup"));
+    assert!(sandbox.chipless("status").exits(0).contains("No cluster is up"));
+}
+
+#[test]
+#[ignore = "needs `chipless setup`, and kubectl"]
+fn a_suite_gets_its_status_back_and_hears_of_pods_that_never_scheduled() {
+    let sandbox = sandbox(
+        "kubectl create namespace e2e
+        kubectl -n e2e apply -f upstream.yaml
+        kubectl -n e2e wait raycluster/demo --for=jsonpath={.status.desiredWorkerReplicas}=2
+        kubectl -n e2e wait pods -l ray.io/node-type=worker --for=condition=PodScheduled=false
+        kubectl -n e2e wait pods -l ray.io/node-type=head --for=condition=Ready --timeout=2m
+        kubectl -n e2e exec service/demo-head-svc -- true || exit 7",
+    );
+    // As in KubeRay's own test: the selectors of a TPU, and no request for one.
+    let upstream = edit(&cluster("v4-16"), ", google.com/tpu: \"4\"", "");
+    sandbox.write("upstream.yaml", edit(&upstream, "minReplicas: 0", "minReplicas: 1"));
+    let output = up(&sandbox, "", 7);
+    for words in [
+        "never scheduled: e2e/demo-tpu-worker-",
+        "does not tolerate the taint google.com/tpu",
+        "use `--backend kind`",
+    ] {
+        assert!(output.contains(words), "{output}");
+    }
+}
+
+#[test]
+#[ignore = "needs `chipless setup`, and kubectl"]
+fn a_watch_sees_an_idle_slice_released_and_a_busy_node_taken() {
+    let sandbox = sandbox(
+        "kubectl apply -f cluster.yaml
+        chipless pool resize a3 --nodes 2
+        kubectl wait --for=condition=Ready nodes --all
+        chipless status | grep 'a3-1 .*not ready'
+        kubectl apply -f job.yaml
+        kubectl wait job/train --for=jsonpath={.status.ready}=2 --timeout=2m
+        chipless fault device-unhealthy --host a3-0 --for 1s
+        chipless pool resize a3 --nodes 0
+        kubectl wait raycluster/demo --for='jsonpath={.spec.workerGroupSpecs[0].replicas}=0' --timeout=2m",
+    );
+    let idle = edit(&cluster("v4-16"), "idleTimeoutSeconds: 30", "idleTimeoutSeconds: 20");
+    sandbox.write("cluster.yaml", edit(&idle, " replicas: 0", " replicas: 1"));
+    sandbox
+        .write("job.yaml", cluster("a3-job").replace("${NAME}", "train").replace("${POOL}", "a3"));
+    let output = up(&sandbox, "--watch --may-break no-early-scale-down", 1);
+    assert!(output.contains("busy-nodes-kept broke at"), "{output}");
+    assert!(
+        output.lines().any(|line| line.starts_with("held:") && line.contains("busy-hosts-kept")),
+        "{output}"
+    );
+}
+
+#[test]
+#[ignore = "needs `chipless setup`, and kubectl"]
+fn an_operator_of_ones_own_can_be_installed_later() {
+    let sandbox = sandbox(
+        "if kubectl get rayclusters; then exit 9; fi
+        cd \"${XDG_CACHE_HOME:-$HOME/.cache}\"/chipless/hollow/kuberay-*-go
+        kubectl create -f crds
+        kubectl wait crds --all --for=condition=Established
+        ./controller --enable-leader-election=false --metrics-addr=0 --health-probe-bind-address=0 >/dev/null 2>&1 &
+        trap \"kill $!\" EXIT
+        kubectl apply -f \"$OLDPWD/cluster.yaml\"
+        kubectl wait raycluster/demo --for=jsonpath={.status.readyWorkerReplicas}=2 --timeout=2m",
+    );
+    sandbox.write("cluster.yaml", edit(&cluster("v4-16"), "minReplicas: 0", "minReplicas: 1"));
+    assert!(up(&sandbox, "--no-operator --watch", 0).contains("one-replica-one-slice"));
+}
+
+#[test]
+#[ignore = "needs `chipless setup`"]
+fn a_cluster_goes_with_the_chipless_that_ran_a_command_on_it() {
+    let sandbox = sandbox("touch started; while kill -0 $PPID; do sleep 0.2; done");
+    let mut command = sandbox.command("up fleet.yaml -b hollow -- sh suite.sh");
+    let mut chipless =
+        command.env("TMPDIR", sandbox.path("tmp")).stderr(Stdio::null()).spawn().unwrap();
+    eventually(Duration::from_mins(3), "the command to start", || sandbox.path("started").exists());
+    assert!(processes_in(&sandbox) >= 5);
+    chipless.kill().unwrap();
+    chipless.wait().unwrap();
+    eventually(Duration::from_secs(30), "the cluster to end", || processes_in(&sandbox) == 0);
+    sandbox.chipless("down --all").exits(0);
+    assert!(sandbox.chipless("status").exits(0).contains("No cluster is up"));
+}

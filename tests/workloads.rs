@@ -1,0 +1,228 @@
+//! Jobs, pools, faults, variables and CEL, on sim.
+#![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
+
+mod common;
+
+use common::{Sandbox, broken, cluster, edit};
+
+const V6E: &str = "fleet: {pools: [{name: v6e, tpu: v6e, topology: 4x4, slices: 2}]}\n";
+const APPLY: &str = "steps:\n  - apply: cluster.yaml\n";
+
+fn multislice() -> String {
+    edit(&cluster("multislice"), "${LABELS}", "")
+}
+
+#[track_caller]
+fn says(manifest: &str, scenario: &str, status: i32, words: &str) {
+    let output = Sandbox::new(manifest, scenario).chipless("run scenario.yaml").exits(status);
+    assert!(output.contains(words), "{output}");
+}
+
+#[test]
+fn without_exclusive_placement_jobs_straddle_slices() {
+    let careless = edit(&multislice(), "alpha.jobset.sigs.k8s.io/exclusive-topology", "note");
+    for (manifest, breaking) in [(multislice(), &[][..]), (careless, &["one-replica-one-slice"])] {
+        assert_eq!(broken(&Sandbox::new(&manifest, APPLY).simulate(0)), breaking);
+    }
+}
+
+#[test]
+fn a_fleet_is_derived_from_a_jobset() {
+    says(&multislice(), APPLY, 0, "2 slices of v6e 4x4");
+    says(
+        &edit(&multislice(), "parallelism: 4", "parallelism: 2"),
+        APPLY,
+        2,
+        "has 4 hosts, and parallelism is 2",
+    );
+}
+
+#[test]
+fn a_jobset_fails_for_good_once_its_restarts_are_used_up() {
+    let steps = "steps:
+  - script: {pods: llm-slice-0-1-*, runFor: 1m, exitCode: 3}
+  - apply: cluster.yaml
+  - expect: {kind: JobSet, condition: Failed, each: self.status.restarts == 2}
+  - expect: {chipsInUse: 0}
+";
+    says(&multislice(), steps, 0, "PASS");
+}
+
+#[test]
+fn a_suspended_job_holds_nothing_and_one_past_its_deadline_fails() {
+    let job =
+        edit(&cluster("a3-job"), "backoffLimit: 0", "suspend: true\n  activeDeadlineSeconds: 60");
+    let steps = "variables: {NAME: late, POOL: a3}
+steps:
+  - apply: cluster.yaml
+  - hold: {chipsInUse: 0, for: 1h}
+  - patch: {kind: Job, name: late, merge: {spec: {suspend: false}}}
+  - expect: {chipsInUse: 8}
+  - hold: {chipsInUse: 8, for: 55s}
+  - expect: {kind: Job, each: \"self.status.conditions.exists(it, it.reason == 'DeadlineExceeded')\", within: 6s}
+  - expect: {chipsInUse: 0, within: 5s}
+";
+    says(&job, steps, 0, "PASS");
+}
+
+#[test]
+fn the_cluster_inside_a_rayjob_or_a_rayservice_is_played() {
+    let (_, spec) = cluster("v4-16")
+        .split_once("\nspec:\n")
+        .map(|(head, spec)| (head.to_owned(), spec.replace("\n  ", "\n    ")))
+        .unwrap();
+    for (kind, field) in [("RayJob", "rayClusterSpec"), ("RayService", "rayClusterConfig")] {
+        let manifest = format!(
+            "apiVersion: ray.io/v1\nkind: {kind}\nmetadata: {{name: demo}}\nspec:\n  {field}:\n  {spec}"
+        );
+        let steps = format!(
+            "{APPLY}  - createActors: {{name: a, count: 2, resources: {{TPU: 4}}}}\n  - expect: {{readyPods: 2}}\n  \
+             - delete: {{kind: {kind}, name: demo}}\n  - expect: {{chipsInUse: 0}}\n"
+        );
+        says(&manifest, &steps, 0, &format!("sim runs the cluster of {kind} demo"));
+    }
+}
+
+#[test]
+fn gke_refuses_a_tpu_pod_that_lacks_a_selector_or_takes_part_of_a_host() {
+    let pod = "apiVersion: v1
+kind: Pod
+metadata: {name: p}
+spec:
+  nodeSelector: {cloud.google.com/gke-tpu-accelerator: tpu-v6e-slice, cloud.google.com/gke-tpu-topology: 4x4}
+  containers: [{name: c, resources: {limits: {google.com/tpu: 4}}}]
+";
+    let scenario = format!("{V6E}{APPLY}  - expect: {{kind: Pod, condition: Ready}}\n");
+    says(pod, &scenario, 0, "PASS");
+    says(
+        &edit(pod, "tpu: 4", "tpu: 2"),
+        &scenario,
+        2,
+        "equal to one of [4] for accelerator tpu-v6e-slice",
+    );
+    let unselective = edit(pod, ", cloud.google.com/gke-tpu-topology: 4x4", "");
+    says(
+        &unselective,
+        &scenario,
+        2,
+        "Missing nodeSelector/nodeAffinity label cloud.google.com/gke-tpu-topology",
+    );
+}
+
+#[test]
+fn facts_over_mixed_instance_types_need_one_named() {
+    let manifest = "apiVersion: apps/v1
+kind: Deployment
+metadata: {name: d}
+spec:
+  replicas: {{ .Nodes }}
+  template: {spec: {containers: [{name: c, command: [$HOME], resources: {limits: {vpc.amazonaws.com/efa: $EFA}}}]}}
+";
+    let scenario = format!(
+        "fleet: {{pools: [{{name: p5, machineType: p5.48xlarge, nodes: 0}}, {{name: g5, machineType: g5.xlarge}}]}}
+variables:
+  Nodes: {{nodes: count, instanceType: p5.48xlarge}}
+  EFA: {{nodes: efaPerNode, instanceType: p5.48xlarge}}
+steps:
+  - resize: {{pool: p5, nodes: 3}}
+  - expect: {{pool: p5, allocatableChips: 24}}
+  - apply: cluster.yaml
+  - expect: {{kind: Deployment, each: self.status.readyReplicas == {}}}
+",
+        3
+    );
+    says(manifest, &scenario, 0, "PASS");
+    let unnamed = edit(&scenario, "efaPerNode, instanceType: p5.48xlarge", "efaPerNode");
+    says(
+        manifest,
+        &unnamed,
+        2,
+        "mixed types (p5.48xlarge, g5.xlarge): name one with `instanceType`",
+    );
+    says(
+        manifest,
+        &edit(&scenario, "allocatableChips: 24", "nodes: 0"),
+        1,
+        "no node of the type p5.48xlarge",
+    );
+}
+
+#[test]
+fn a_field_that_sim_does_not_model_is_an_error_even_under_has() {
+    for (question, words) in [
+        ("kind: Pod, each: '!has(self.status.podIP)'", "the field `status.podIP` of a Pod"),
+        (
+            "kind: Job, that: 'objects.all(j, j.status.conditions.all(c, c.message == \"\"))'",
+            "`status.conditions.message`",
+        ),
+        ("kind: Pod, condition: Initialized", "the condition Initialized of a Pod"),
+    ] {
+        says(&multislice(), &format!("{APPLY}  - expect: {{{question}}}\n"), 2, words);
+    }
+}
+
+#[test]
+fn an_expectation_of_each_object_needs_one() {
+    says(
+        &multislice(),
+        &format!("{APPLY}  - expect: {{kind: Job, name: lm-*, each: 'true'}}\n"),
+        1,
+        "there is no such Job",
+    );
+}
+
+#[test]
+fn a_users_own_invariant_is_judged_and_can_be_known_to_fail() {
+    let rule = "invariants:\n  - {name: few-pods, always: {kind: Pod, that: size(objects) < 8}}\n";
+    says(&multislice(), &format!("{rule}{APPLY}"), 1, "few-pods broke at");
+    says(&multislice(), &format!("{}{APPLY}", edit(rule, "< 8", "< 9")), 0, "few-pods");
+    let known = "knownFailures: [{invariant: few-pods, reason: any}]\n";
+    says(&multislice(), &format!("{rule}{known}{APPLY}"), 0, "KNOWN");
+    says(
+        &multislice(),
+        &format!("{rule}{}{APPLY}", edit(known, "few-", "fwe-")),
+        2,
+        "did you mean `few-pods`?",
+    );
+}
+
+#[test]
+fn a_step_that_cannot_befall_this_fleet_is_refused_before_the_run() {
+    for (step, words) in [
+        ("resize: {pool: v6e, nodes: 6}", "has 4 nodes, and comes whole"),
+        ("resize: {pool: v6f, slices: 1}", "did you mean `v6e`?"),
+        ("fault: {kind: preemption, host: v6e-0-0}", "not in a pool with `spot: true`"),
+        ("fault: {kind: device-missing, host: v6e-0-4}", "no host is named `v6e-0-4`"),
+        ("fault: {kind: node-not-ready, host: system}", "stands for the rest of the cluster"),
+        ("fault: {kind: slow-start}", "slow-start needs `by`"),
+        ("fault: {kind: plugin-restart, host: v6e-0-0, for: 1m}", "`for` has no meaning"),
+        ("expect: {pool: v6, nodes: 1}", "did you mean `v6e`?"),
+    ] {
+        says(&multislice(), &format!("{V6E}{APPLY}  - {step}\n"), 2, words);
+    }
+}
+
+#[test]
+fn recovery_is_demanded_once_faults_stop() {
+    let steps = "steps:
+  - apply: cluster.yaml
+  - fault: {kind: operator-paused}
+  - scale: {minReplicas: 1}
+  - settle: {}
+";
+    let outcome = Sandbox::new(&cluster("v4-16"), steps).simulate(0);
+    assert_eq!(
+        (&outcome["verdict"], &outcome["groups"][0]["readyPods"]),
+        (&"passed".into(), &2.into())
+    );
+}
+
+#[test]
+fn workers_rejoin_a_head_that_was_replaced() {
+    let steps = format!(
+        "{APPLY}  - scale: {{minReplicas: 1}}\n  - createActors: {{name: a, resources: {{TPU: 4}}, maxRestarts: -1}}\n  \
+         - expect: {{aliveActors: 1, readyPods: 2}}\n  - deletePods: {{name: demo-head-*}}\n  - settle: {{}}\n  \
+         - expect: {{readyPods: 2, aliveActors: 0, pendingActors: 0, within: 0s}}\n"
+    );
+    says(&cluster("v4-16"), &steps, 0, "PASS");
+}
