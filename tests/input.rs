@@ -37,7 +37,7 @@ fn a_bad_step_is_refused() {
         ("hold: {pods: 1}", "`hold` needs `for`"),
         ("scale: {minReplicas: 3}", "minReplicas at 3 and maxReplicas at 2"),
         ("killActors: [a-0, a-2]", "earlier steps made a (a-0 to a-1)"),
-        ("killActors: []", "name a set"),
+        ("killActors: []", "give a name"),
         ("createActors: {name: a, resources: {TPU: 4}}", "still have this name"),
         ("createActors: {name: b, resources: {TPU: 3}}", "1, 2, 4 or 8"),
         (

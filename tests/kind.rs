@@ -5,7 +5,7 @@ mod common;
 
 use std::{
     env,
-    path::Path,
+    path::{Path, PathBuf},
     process::Command,
     thread::sleep,
     time::{Duration, Instant},
@@ -380,20 +380,31 @@ fn a_node_is_left_alone_until_it_is_opted_in(cluster: &Cluster) {
     eventually(PATIENCE, "the node to be dressed again", is_dressed);
 }
 
+// Two lanes, since a scenario on kind mostly waits.
+
 #[test]
-#[ignore = "needs kind, and docker or podman, and takes about two hours"]
-fn every_bundled_scenario_of_four_hosts_or_fewer_agrees_on_sim_and_kind() {
+#[ignore = "needs kind, and docker or podman, and takes over an hour"]
+fn every_bundled_scenario_on_v4_slices_agrees_on_sim_and_kind() {
+    common::assert_agree_with_sim("kind", &fitting_on_kind(true));
+}
+
+#[test]
+#[ignore = "needs kind, and docker or podman, and takes over an hour"]
+fn every_bundled_scenario_on_other_hosts_agrees_on_sim_and_kind() {
+    common::assert_agree_with_sim("kind", &fitting_on_kind(false));
+}
+
+/// The bundled scenarios of four hosts or fewer. Those on one fleet come together, to share a cluster.
+fn fitting_on_kind(is_v4: bool) -> Vec<PathBuf> {
     let sandbox = Sandbox::empty();
-    // Scenarios on the same fleet come together, so that they share a cluster.
     let mut fleets: Vec<_> = common::bundled()
         .into_iter()
         .map(|file| (run(sandbox.command("nodes").arg(&file)).stdout, file))
         .filter(|(nodes, _)| nodes.matches("kind: Node").count() <= 4)
+        .filter(|(nodes, file)| nodes.contains("tpu-v4") == is_v4 && !needs_fake_nodes(file))
         .collect();
     fleets.sort();
-    let files: Vec<_> =
-        fleets.into_iter().map(|(_, file)| file).filter(|file| !needs_fake_nodes(file)).collect();
-    common::assert_agree_with_sim("kind", &files);
+    fleets.into_iter().map(|(_, file)| file).collect()
 }
 
 /// kind says so before it looks for its tools.

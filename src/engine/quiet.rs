@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use crate::{
-    fleet::Node,
+    fleet::{FaultKind, Node},
     observation::{Change, ClaimState, Observation, Phase, Pod, RayNodeState, Role, World},
     units::{Name, Time},
 };
@@ -92,7 +92,11 @@ impl Quiet {
         let too_recent = || {
             let scaled = world
                 .clusters()
-                .filter(|cluster| cluster.autoscaling.is_some() && !cluster.suspended);
+                .filter(|cluster| cluster.autoscaling.is_some() && !cluster.suspended)
+                // While the operator is paused, a head that is missing stays so.
+                .filter(|cluster| {
+                    !world.suffers(FaultKind::OperatorPaused) || self.is_up(world, &cluster.name)
+                });
             let rounds = scaled.map(|cluster| {
                 (self.rounds.get(&cluster.name).copied().unwrap_or(0), &cluster.name)
             });

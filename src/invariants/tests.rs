@@ -223,7 +223,7 @@ fn a_replica_across_two_slices_is_caught() {
 
 #[test]
 fn two_replicas_on_one_slice_are_caught() {
-    let seen = "b0 shares slice v4-0 with a0, of another replica";
+    let seen = "b0 shares slice v4-0 with a0, of replica a";
     History::new().host("a0", "v4-0-0").host("b0", "v4-0-1").breaks(OneReplicaOneSlice, seen);
 }
 
@@ -396,7 +396,7 @@ fn what_the_fleet_cannot_hold_is_not_demanded() {
 fn demand_that_one_more_replica_or_a_free_host_would_serve_is_caught() {
     let seen = "z still pending for {TPU: 4}, though demo/tpu is at 1 of 2 replicas, and the fleet has room for another";
     History::busy().actor("z", ClaimState::Pending).settle().breaks(DemandServed, seen);
-    let seen = "z still pending for {TPU: 4}, though a1 has room";
+    let seen = "z still pending for {TPU: 4}, though its hosts have room";
     History::busy().kill("y").actor("z", ClaimState::Pending).settle().breaks(DemandServed, seen);
     let one = Scale { max_replicas: Some(1), ..Scale::default() };
     History::busy()

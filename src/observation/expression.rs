@@ -7,14 +7,16 @@ use std::{
 };
 
 use cel::{
-    Context, Env, IdedExpr, Program,
+    Context, Env, IdedExpr,
     common::ast::{EntryExpr, Expr, LiteralValue, operators},
+    parser::PrattParser,
 };
 use itertools::Itertools;
 use serde_json::Value;
 
-/// The parser recurses, so nesting has to be bounded before it runs.
 const MAX_LENGTH: usize = 1000;
+/// Parsing and evaluation both recurse, and must fit the stack of any thread.
+const MAX_DEPTH: u16 = 32;
 /// Stands for a value that is made on the way, whose fields cannot be traced to an object's.
 const UNTRACED: &str = "?";
 
@@ -23,7 +25,7 @@ const UNTRACED: &str = "?";
 pub struct Expression {
     text: String,
     variable: &'static str,
-    program: Arc<Program>,
+    program: Arc<IdedExpr>,
     /// The dotted paths that it reads in an object, with lists left out of them.
     pub fields: BTreeSet<String>,
 }
@@ -33,10 +35,13 @@ impl Expression {
         if text.len() > MAX_LENGTH {
             return Err(format!("an expression has {MAX_LENGTH} characters at most"));
         }
-        let program =
-            Program::compile(text).map_err(|errors| format!("this is not CEL: {errors}"))?;
+        let program = PrattParser::new().max_recursion_depth(MAX_DEPTH).parse(text);
+        let program = program.map_err(|errors| format!("this is not CEL: {errors}"))?;
         let mut trace = Trace::default();
-        trace.path(program.expression(), &[(variable, Some(String::new()))].into());
+        trace.path(&program, &[(variable, Some(String::new()))].into());
+        if trace.deepest > MAX_DEPTH {
+            return Err(format!("an expression has {MAX_DEPTH} levels of operators at most"));
+        }
         if let Some(name) = trace.strangers.first() {
             return Err(format!("there is no variable `{name}` here, only `{variable}`"));
         }
@@ -53,7 +58,7 @@ impl Expression {
         static STANDARD: LazyLock<Arc<Env>> = LazyLock::new(|| Env::stdlib().into());
         let mut context = Context::with_env(STANDARD.clone());
         context.add_variable_from_value(self.variable, subject);
-        match self.program.execute(&context) {
+        match context.resolve(&self.program) {
             Ok(cel::Value::Bool(answer)) => Ok(answer),
             Ok(other) => {
                 Err(format!("`{self}` gives a {}, and not true or false", other.type_of()))
@@ -91,6 +96,8 @@ impl fmt::Display for Expression {
 struct Trace {
     fields: BTreeSet<String>,
     strangers: Vec<String>,
+    depth: u16,
+    deepest: u16,
 }
 
 type Scope<'a> = BTreeMap<&'a str, Option<String>>;
@@ -104,8 +111,16 @@ impl Trace {
     }
 
     fn follow<'a>(&mut self, node: &'a IdedExpr, scope: &Scope<'a>) -> Option<String> {
+        self.depth += 1;
+        self.deepest = self.deepest.max(self.depth);
+        let path = self.descend(&node.expr, scope);
+        self.depth -= 1;
+        path
+    }
+
+    fn descend<'a>(&mut self, node: &'a Expr, scope: &Scope<'a>) -> Option<String> {
         const TYPES: &str = "bool bytes double int list map null_type string type uint";
-        match &node.expr {
+        match node {
             Expr::Ident(name) => scope.get(name.as_str()).cloned().unwrap_or_else(|| {
                 self.strangers
                     .extend((!TYPES.split(' ').contains(name.as_str())).then(|| name.clone()));
@@ -189,12 +204,14 @@ mod tests {
 
     #[test]
     fn deep_nesting_does_not_overflow_the_stack() {
-        for (open, close) in [("(", ")"), ("[", "]"), ("!", ""), ("1+", "")] {
-            let depth = (MAX_LENGTH - 1) / (open.len() + close.len());
-            let text = format!("{}1{}", open.repeat(depth), close.repeat(depth));
-            let answer =
-                Expression::compile(&text, "self").and_then(|it| it.is_true_of(cel::Value::Null));
-            assert!(answer.is_err(), "{open}");
+        let shapes = [("(", ")"), ("[", "]"), ("!", ""), ("1+", ""), ("", ".a"), ("", ".map(a,a)")];
+        for (open, close) in shapes {
+            for depth in (1..40).chain([(MAX_LENGTH - 4) / (open.len() + close.len())]) {
+                let text = format!("{}self{}", open.repeat(depth), close.repeat(depth));
+                let answer = Expression::compile(&text, "self")
+                    .and_then(|it| it.is_true_of(cel::Value::Null));
+                assert!(answer.is_err(), "{text}");
+            }
         }
     }
 }

@@ -40,6 +40,7 @@ const THE_OPERATOR: &str = "the operator";
 pub struct ControlPlane {
     pub dock: Dock,
     stack: Stack,
+    operator: Option<PathBuf>,
     processes: Vec<Process>,
     pods: Vec<Pod>,
     _webhook: JoinSet<()>,
@@ -84,13 +85,6 @@ impl ControlPlane {
 
         processes.push(start("kube-scheduler", &scheduler, SCHEDULER)?);
         crds::establish(&client, &crds).await?;
-        if let Some(operator) = operator {
-            processes.push(start(
-                THE_OPERATOR,
-                &operator,
-                &format!("{OPERATOR} --feature-gates={}", stack.gates_flag()),
-            )?);
-        }
         let (webhook, dock) = (
             serve_admission(&client).await?,
             Dock { client, port, certificate, folder: folder.path().into() },
@@ -98,11 +92,13 @@ impl ControlPlane {
         let mut plane = Self {
             dock,
             stack: stack.clone(),
+            operator,
             processes,
             pods: Vec::new(),
             _webhook: webhook,
             folder,
         };
+        plane.start_operator()?;
         for &add_on in &stack.add_ons {
             plane.add(add_on, &python, &token).await?;
         }
@@ -116,9 +112,16 @@ impl ControlPlane {
         Ok(plane)
     }
 
-    /// Whether it is what a run with `stack` would start. Ray is no part of it.
-    pub fn serves(&self, stack: &Stack) -> bool {
-        Stack { ray: stack.ray.clone(), ..self.stack.clone() } == *stack
+    pub fn has_the_add_ons_of(&self, stack: &Stack) -> bool {
+        self.stack.add_ons == stack.add_ons
+    }
+
+    pub fn take_the_gates_of(&mut self, stack: &Stack) -> Result<(), Error> {
+        if self.stack.gates() == stack.gates() {
+            return Ok(());
+        }
+        self.stack.feature_gates.clone_from(&stack.feature_gates);
+        self.start_operator()
     }
 
     pub fn kubeconfig(&self) -> PathBuf {
@@ -130,6 +133,16 @@ impl ControlPlane {
         operator.try_for_each(|operator| {
             operator.signal(if is_paused { Signal::STOP } else { Signal::CONT })
         })
+    }
+
+    fn start_operator(&mut self) -> Result<(), Error> {
+        let Some(program) = &self.operator else { return Ok(()) };
+        self.processes.retain(|process| process.name != THE_OPERATOR);
+        let mut command = Process::command(program, self.folder.path());
+        command.args(OPERATOR.split_whitespace());
+        command.arg(format!("--feature-gates={}", self.stack.gates_flag()));
+        self.processes.push(Process::spawn(THE_OPERATOR, &mut command, false)?);
+        Ok(())
     }
 
     /// Each runs as a pod would, since some have fixed ports and paths.

@@ -66,14 +66,15 @@ impl Backend for Hollow {
         };
         self.plane.take_if(|plane| {
             self.is_spent
-                || !plane.serves(stack)
+                || !plane.has_the_add_ons_of(stack)
                 || plane.check().is_err()
                 || !matches!(spoils(plane), Ok(None))
         });
-        let plane = match self.plane.take() {
+        let mut plane = match self.plane.take() {
             Some(plane) => plane,
             None => patiently("start a control plane", ControlPlane::start(&self.tools, stack))?,
         };
+        plane.take_the_gates_of(stack)?;
         self.is_spent = spoils(&plane)?.is_some();
         let sidecars = Sidecars::new(plane.dock.clone(), python, stack.ray.clone());
         let traits = Traits {
