@@ -19,6 +19,7 @@ pub mod cli;
 mod engine;
 mod fake;
 mod fleet;
+mod fuzz;
 mod incluster;
 mod input;
 mod invariants;
@@ -27,13 +28,21 @@ mod model;
 mod observation;
 mod report;
 mod scenario;
+mod simulation;
 mod units;
 
 pub use input::InputError;
-pub use report::{Outcome, Verdict};
+pub use model::Policy;
+pub use report::{GroupCounts, Outcome, Verdict};
 pub use scenario::Scenario;
+pub use simulation::Simulation;
+
+/// [proptest] strategies, for properties of your own. `examples/own_property.rs` has one.
+pub mod strategies {
+    pub use crate::fuzz::{Case, Fleet, cases, cases_on, fleets};
+}
 
 /// Plays a scenario on the `sim` backend. The same seed gives the same outcome.
 pub fn simulate(scenario: &Scenario, seed: u64) -> Outcome {
-    engine::play(scenario, &mut backend::sim::Sim, seed)
+    engine::play(scenario, &mut backend::sim::Sim::new(Policy::Ray), seed)
 }

@@ -44,6 +44,11 @@ fn shared() -> Result<&'static Shared, Error> {
     SHARED.get_or_init(start).as_ref().trying_to("start the async runtime")
 }
 
+/// For work that asks [`was_interrupted`] itself.
+pub fn catch_signals() -> Result<(), Error> {
+    shared().map(drop)
+}
+
 pub fn interruptibly<T>(work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
     let mut interrupted = shared()?.interrupted.clone();
     to_the_end(async {

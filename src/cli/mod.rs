@@ -3,6 +3,7 @@
 mod down;
 mod fault;
 mod flags;
+mod fuzz;
 mod hardware;
 mod intervene;
 mod logging;
@@ -11,6 +12,7 @@ mod nodes;
 mod output;
 mod plugin;
 mod pool;
+mod progress;
 mod run;
 mod serve;
 mod setup;
@@ -34,6 +36,7 @@ use crate::{backend, input::InputError};
 )]
 enum Chipless {
     Run(run::Run),
+    Fuzz(fuzz::Fuzz),
     Setup(setup::Setup),
     Up(up::Up),
     Status(status::Status),
@@ -61,6 +64,7 @@ pub fn main() -> ExitCode {
     let done = |()| 0;
     let status = match command {
         Chipless::Run(verb) => verb.run(),
+        Chipless::Fuzz(verb) => verb.run(),
         Chipless::Setup(verb) => verb.run().map(done),
         Chipless::Up(verb) => verb.run(),
         Chipless::Watch(verb) => verb.run(),

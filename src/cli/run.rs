@@ -18,6 +18,7 @@ use crate::{
     },
     engine,
     input::InputError,
+    model::Policy,
     report::{Outcome, Report, Verdict},
     scenario::Scenario,
     units::shell_word,
@@ -36,6 +37,10 @@ pub struct Run {
     /// Decides sim's names, delays and ties. The same seed gives the same bytes
     #[arg(long, default_value_t = 0, value_name = "N")]
     seed: u64,
+
+    /// The autoscaler that sim models
+    #[arg(long, default_value = "ray", conflicts_with_all = ["existing", "replay"])]
+    policy: Policy,
 
     #[command(flatten)]
     reports: Reports,
@@ -130,6 +135,9 @@ impl Run {
         let refuse = |message| Err(InputError::new(message).into());
         let has_swaps = !self.software.swaps().is_empty();
         match (self.backend, self.existing.address()) {
+            (Some(BackendName::Hollow | BackendName::Kind), _) if self.policy != Policy::Ray => {
+                refuse("only sim has another --policy: the other backends run the real autoscaler")
+            }
             (Some(BackendName::Hollow), None) => Ok(Box::new(Hollow::new(self.own.tools()?))),
             (Some(BackendName::Kind), None) => {
                 Ok(Box::new(Kind::new(self.making.options(&self.software, &self.own)?)))
@@ -146,7 +154,7 @@ impl Run {
             (_, Some(address)) => Ok(Box::new(kept::connect(&address)?)),
             (_, None) => match self.replay.clone() {
                 Some(folder) => Ok(Box::new(Replay { folder })),
-                None => Ok(Box::new(Sim)),
+                None => Ok(Box::new(Sim::new(self.policy))),
             },
         }
     }
@@ -168,6 +176,7 @@ impl Run {
             Some(BackendName::Kind) => flags.extend(
                 once("--backend kind".into()).chain(self.making.given()).chain(self.own.given()),
             ),
+            _ if self.policy == Policy::SliceAware => flags.push("--policy slice-aware".into()),
             Some(BackendName::Sim) | None => {}
         }
         outcome.replay.extend(flags.iter().map(|flag| format!(" {flag}")));

@@ -23,9 +23,9 @@ use crate::{
 
 /// Returns the command's exit status if that is not 0, and else the watch's.
 pub fn run(record: &Record, command: &[OsString], judging: Option<&Judging>) -> anyhow::Result<u8> {
-    let mut cluster = kept::attach(&record.address(), judging.is_some())?;
+    let cluster = kept::attach(&record.address(), judging.is_some())?;
     let known = judging.map(Judging::known_failures).unwrap_or_default();
-    let mut watch = Watch::start(cluster.driver.as_mut(), &known)?;
+    let mut watch = Watch::start(cluster.driver, &known)?;
     let mut child = spawn(record, command)?;
 
     let mut gap = None;

@@ -46,9 +46,9 @@ pub struct Judging {
 
 impl Watch {
     pub fn run(self) -> anyhow::Result<u8> {
-        let (mut cluster, known) =
+        let (cluster, known) =
             (kept::attach(&self.target.address()?, true)?, self.judging.known_failures());
-        let mut watch = engine::Watch::start(cluster.driver.as_mut(), &known)?;
+        let mut watch = engine::Watch::start(cluster.driver, &known)?;
         tracing::info!("watching");
         let gap = loop {
             match watch.tick() {

@@ -7,5 +7,5 @@ mod quiet;
 mod watch;
 mod witness;
 
-pub use play::play;
+pub use play::{Play, play};
 pub use watch::{Watch, present};

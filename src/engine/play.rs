@@ -1,53 +1,93 @@
 //! Plays a scenario's steps against a driver.
 
-use std::time::Duration;
+use std::{iter::Zip, ops::RangeFrom, slice, time::Duration};
 
 use super::{
     quiet::Unrest,
     witness::{Stop, Witness},
 };
 use crate::{
-    backend::Backend,
+    backend::{Backend, Driver},
     invariants::Judge,
     observation::World,
     report::{Outcome, StepRef},
     scenario::{Action, Condition, Intervention, Scenario, Step, Verb},
-    units::{Name, Span},
+    units::{Name, Span, Time},
 };
 
 /// Plays one scenario from start to finish.
 pub fn play(scenario: &Scenario, backend: &mut dyn Backend, seed: u64) -> Outcome {
     let mut outcome = Outcome::new(scenario, backend.name(), seed);
     match backend.start(scenario, seed) {
-        Ok(mut driver) => {
-            let judge = Judge::new(driver.traits().lag, scenario.rules.clone());
-            let mut witness =
-                Witness::new(driver.as_mut(), World::default(), judge, &scenario.known_failures);
-            let ending = (1..)
-                .zip(&scenario.steps)
-                .try_for_each(|(number, step)| witness.take(number, step));
-            witness.report(ending, &mut outcome);
-            if let Err(error) = driver.finish() {
-                outcome.end_with(&error);
-            }
-        }
+        Ok(driver) => return Play::new(scenario, driver, outcome).finish(),
         Err(error) => outcome.end_with(&error),
     }
     outcome
 }
 
+/// A scenario under way.
+pub struct Play<'a> {
+    witness: Witness<'a>,
+    steps: Zip<RangeFrom<usize>, slice::Iter<'a, Step>>,
+    ending: Result<(), Stop>,
+    outcome: Outcome,
+}
+
+impl<'a> Play<'a> {
+    pub fn new(scenario: &'a Scenario, driver: Box<dyn Driver + 'a>, outcome: Outcome) -> Self {
+        let judge = Judge::new(driver.traits().lag, scenario.rules.clone());
+        let witness = Witness::new(driver, World::default(), judge, &scenario.known_failures);
+        Self { witness, steps: (1..).zip(&scenario.steps), ending: Ok(()), outcome }
+    }
+
+    /// Plays the next step and returns it, unless the run has ended.
+    pub fn step(&mut self) -> Option<&'a Step> {
+        let (number, step) = self.steps.next().filter(|_| self.ending.is_ok())?;
+        let taken = self.witness.take(number, step);
+        if !matches!(taken, Ok(Taken::PassedOver)) {
+            self.outcome.steps_taken.push(number);
+        }
+        self.ending = taken.and_then(|_| self.witness.pass(Duration::ZERO));
+        Some(step)
+    }
+
+    pub fn world(&self) -> &World {
+        &self.witness.world
+    }
+
+    pub fn now(&self) -> Time {
+        self.witness.driver.now()
+    }
+
+    pub fn finish(mut self) -> Outcome {
+        while self.step().is_some() {}
+        self.witness.report(self.ending, &mut self.outcome);
+        self.outcome
+    }
+}
+
+enum Taken {
+    Done,
+    /// It is optional, and found nothing to act on.
+    PassedOver,
+}
+
 impl Witness<'_> {
-    fn take(&mut self, number: usize, step: &Step) -> Result<(), Stop> {
+    fn take(&mut self, number: usize, step: &Step) -> Result<Taken, Stop> {
         self.pass(Duration::ZERO)?;
         self.begin(StepRef { number, line: step.place.line(), text: step.text.clone() });
         self.driver.be_hopeful(!matches!(
             step.verb,
             Verb::Hold { .. } | Verb::Wait(_) | Verb::Settle { .. }
         ));
-        match &step.verb {
+        let done = match &step.verb {
             Verb::Act(action) => self.act(action),
             Verb::Aim(intent) => match intent.resolve(&self.world) {
                 Ok(actions) => actions.iter().try_for_each(|action| self.act(action)),
+                Err(seen) if step.is_optional => {
+                    self.log(self.driver.now(), format!("the step is passed over: {seen}"));
+                    return Ok(Taken::PassedOver);
+                }
                 Err(seen) => {
                     Err(self.fail("something for the step to act on".into(), seen, Vec::new()))
                 }
@@ -67,7 +107,8 @@ impl Witness<'_> {
             }
             Verb::Wait(duration) => self.pass(*duration),
             Verb::Settle { within } => self.settle(self.or_default(*within)),
-        }
+        };
+        done.map(|()| Taken::Done)
     }
 
     fn act(&mut self, action: &Action) -> Result<(), Stop> {

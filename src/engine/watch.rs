@@ -36,8 +36,8 @@ pub fn present(driver: &mut dyn Driver) -> Result<World, Error> {
 }
 
 impl<'a> Watch<'a> {
-    pub fn start(driver: &'a mut dyn Driver, known: &'a [KnownFailure]) -> Result<Self, Error> {
-        let world = present(driver)?;
+    pub fn start(mut driver: Box<dyn Driver>, known: &'a [KnownFailure]) -> Result<Self, Error> {
+        let world = present(driver.as_mut())?;
         let judge = Judge::bystander(driver.traits().lag, &world);
         Ok(Self {
             witness: Witness::new(driver, world, judge, known),

@@ -17,7 +17,7 @@ const EVENTS_IN_A_FAILURE: usize = 16;
 const LAGS_OF_DOUBT: u32 = 10;
 
 pub struct Witness<'a> {
-    pub driver: &'a mut dyn Driver,
+    pub driver: Box<dyn Driver + 'a>,
     pub world: World,
     pub judge: Judge,
     pub quiet: Quiet,
@@ -41,7 +41,7 @@ impl From<backend::Error> for Stop {
 
 impl<'a> Witness<'a> {
     pub fn new(
-        driver: &'a mut dyn Driver,
+        driver: Box<dyn Driver + 'a>,
         world: World,
         judge: Judge,
         known: &'a [KnownFailure],
@@ -138,9 +138,12 @@ impl<'a> Witness<'a> {
         outcome.groups = GroupCounts::all_in(&self.world);
         outcome.known_failures = self.ledger.into_known();
         outcome.timeline = self.timeline;
+        if let Err(error) = self.driver.finish() {
+            outcome.end_with(&error);
+        }
     }
 
-    fn log(&mut self, at: Time, text: String) {
+    pub fn log(&mut self, at: Time, text: String) {
         let event = Event { at, text };
         tracing::info!(target: "chipless::timeline", "{event}");
         self.timeline.push(event);

@@ -12,7 +12,7 @@ pub use derive::derive;
 pub use fault::{Departure, Fault, FaultKind, Plight};
 pub use host::Host;
 pub use node::{Node, Obstacle};
-pub use pool::{Pool, PoolSpec};
+pub use pool::{Bounds, Pool, PoolSpec};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -116,8 +116,18 @@ impl Fleet {
 
     /// As a `Fleet` document.
     pub fn to_value(&self) -> Value {
+        let mut value = json!({"apiVersion": API_VERSION, "kind": "Fleet"});
+        json_patch::merge(&mut value, &self.to_inline_value());
+        value
+    }
+
+    /// As the `fleet` of a scenario.
+    pub fn to_inline_value(&self) -> Value {
         let pools: Vec<_> = self.pools.iter().map(|pool| &pool.spec).collect();
-        json!({"apiVersion": API_VERSION, "kind": "Fleet", "pools": pools, "quota": self.quota})
+        match self.quota.is_empty() {
+            true => json!({"pools": pools}),
+            false => json!({"pools": pools, "quota": self.quota}),
+        }
     }
 
     /// The system host, then every host that the pools begin with.

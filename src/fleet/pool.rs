@@ -121,7 +121,7 @@ impl Pool {
     }
 
     /// `count` slices, or nodes, of some hardware.
-    pub(super) fn of(name: Name, hardware: Hardware, count: u32) -> Self {
+    pub fn of(name: Name, hardware: Hardware, count: u32) -> Self {
         let machine = hardware.machine;
         let spec =
             PoolSpec { name, machine_type: Some(machine.name.clone()), ..PoolSpec::default() };

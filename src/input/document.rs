@@ -37,6 +37,11 @@ impl Document {
         }
     }
 
+    /// A value that a program made, whose parts have no lines. `origin` stands for its path.
+    pub fn unplaced(origin: &str, value: &Value) -> Self {
+        Self::new(&Source { path: origin.into(), text: String::new() }.into(), value.into())
+    }
+
     pub fn place(&self) -> &Place {
         &self.place
     }
@@ -172,6 +177,19 @@ fn reworded(message: &str) -> String {
 pub(super) struct Parsed {
     bytes: Range<usize>,
     content: Content<Parsed>,
+}
+
+impl From<&Value> for Parsed {
+    fn from(value: &Value) -> Self {
+        let content = match value {
+            Value::Array(items) => Content::List(items.iter().map(Self::from).collect()),
+            Value::Object(map) => {
+                Content::Map(map.iter().map(|(key, it)| (key.clone(), it.into())).collect())
+            }
+            scalar => Content::Scalar(scalar.clone()),
+        };
+        Self { bytes: 0..0, content }
+    }
 }
 
 pub(super) fn bytes_of(location: Location) -> Range<usize> {

@@ -3,7 +3,9 @@
 mod document;
 mod error;
 mod file;
+mod yaml;
 
 pub use document::Document;
 pub use error::{InputError, Place, closest, unknown};
 pub use file::{from_value, only, parse, read, read_text, yaml_files};
+pub use yaml::to_yaml;

@@ -94,6 +94,13 @@ pub fn gaps(scenario: &Scenario) -> Vec<String> {
     gaps.0.into_iter().unique().collect()
 }
 
+/// The same, for one object.
+pub fn gaps_in(manifest: &Manifest) -> Vec<String> {
+    let mut gaps = Gaps::default();
+    gaps.in_manifest(manifest);
+    gaps.0
+}
+
 /// The objects that sim accepts and does nothing with.
 pub fn inert_objects(scenario: &Scenario) -> impl Iterator<Item = &Manifest> {
     scenario.manifests().filter(|manifest| lists(INERT_KINDS, &manifest.kind.name))

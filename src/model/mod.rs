@@ -2,7 +2,10 @@
 
 pub mod autoscaler;
 pub mod coverage;
+mod defects;
 pub mod fields;
 pub mod operator;
 pub mod scheduler;
 pub mod workloads;
+
+pub use defects::{Defect, Defects, Policy};

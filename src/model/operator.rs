@@ -1,9 +1,10 @@
 //! KubeRay's RayCluster controller.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{cmp::Reverse, collections::BTreeSet, sync::Arc};
 
 use itertools::Itertools;
 
+use super::{Defect, Defects};
 use crate::{
     manifest::{Group, RayCluster},
     observation::{Phase, Pod, WorkerCounts, World},
@@ -21,7 +22,12 @@ pub enum Order<'a> {
 }
 
 /// One pass over a cluster. `indexing` is the `RayMultiHostIndexing` gate.
-pub fn reconcile<'a>(world: &World, cluster: &'a RayCluster, indexing: bool) -> Vec<Order<'a>> {
+pub fn reconcile<'a>(
+    world: &World,
+    cluster: &'a RayCluster,
+    indexing: bool,
+    defects: Defects,
+) -> Vec<Order<'a>> {
     if cluster.suspended {
         return delete(world.pods().filter(|pod| pod.cluster() == Some(&cluster.name)));
     }
@@ -31,7 +37,10 @@ pub fn reconcile<'a>(world: &World, cluster: &'a RayCluster, indexing: bool) -> 
         Some(_) => Vec::new(),
     };
     for group in &cluster.groups {
-        let pods = world.pods_in(&cluster.id_of(group)).collect_vec();
+        let mut pods = world.pods_in(&cluster.id_of(group)).collect_vec();
+        if !defects.has(Defect::SurplusPerPod) {
+            pods.sort_by_key(|pod| pod.worker().map(|worker| Reverse(worker.replica_index)));
+        }
         // The operator leaves a group alone until the pods that it deleted are gone.
         if pods.iter().any(|pod| pod.terminating) {
             continue;

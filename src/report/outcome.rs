@@ -33,6 +33,9 @@ pub struct Outcome {
     pub(crate) elapsed: Time,
     pub(crate) replay: String,
     pub(crate) timeline: Vec<Event>,
+    /// By number.
+    #[serde(skip)]
+    pub(crate) steps_taken: Vec<usize>,
 }
 
 /// How a scenario ended.
@@ -98,16 +101,25 @@ pub struct Event {
     pub text: String,
 }
 
-/// A worker group at the end of a run. Two runs agree if these and their verdicts do.
-#[derive(Clone, Debug, Serialize)]
+/// The state of a worker group.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct GroupCounts {
-    cluster: Name,
-    group: Name,
-    replicas: u32,
-    pods: usize,
-    ready_pods: usize,
-    alive_actors: usize,
+    /// The name of its RayCluster.
+    pub cluster: String,
+    /// Its `groupName`.
+    pub group: String,
+    /// As in its spec.
+    pub replicas: u32,
+    /// As in its spec.
+    pub num_of_hosts: u32,
+    /// Terminating ones included.
+    pub pods: usize,
+    /// Those of them that are Ready.
+    pub ready_pods: usize,
+    /// The actors that run on them.
+    pub alive_actors: usize,
 }
 
 impl Outcome {
@@ -177,6 +189,7 @@ impl Outcome {
             notes: Vec::new(),
             elapsed: Time::ZERO,
             timeline: Vec::new(),
+            steps_taken: Vec::new(),
         }
     }
 }
@@ -202,12 +215,13 @@ impl fmt::Display for Verdict {
 }
 
 impl GroupCounts {
-    pub fn all_in(world: &World) -> Vec<Self> {
+    pub(crate) fn all_in(world: &World) -> Vec<Self> {
         let groups = world
             .clusters()
             .flat_map(|cluster| cluster.groups.iter().map(|group| (cluster.id_of(group), group)));
         let counts = groups.map(|(id, group)| Self {
             replicas: group.replicas,
+            num_of_hosts: group.hosts,
             pods: world.pods_in(&id).len(),
             ready_pods: world.pods_in(&id).filter(|pod| pod.ready).count(),
             alive_actors: world
@@ -215,8 +229,8 @@ impl GroupCounts {
                 .flat_map(|pod| world.claims_on(&pod.name))
                 .filter(|claim| claim.is_actor())
                 .count(),
-            cluster: id.cluster,
-            group: id.group,
+            cluster: id.cluster.to_string(),
+            group: id.group.to_string(),
         });
         counts.collect()
     }

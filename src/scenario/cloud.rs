@@ -56,6 +56,10 @@ pub struct Break {
     #[arg(long = "for", value_name = "DURATION")]
     #[serde(rename = "for")]
     duration: Option<Span>,
+
+    #[arg(skip)]
+    #[serde(rename = "optional")]
+    _optional: Option<bool>,
 }
 
 #[derive(Default, Deserialize)]

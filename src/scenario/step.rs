@@ -19,6 +19,8 @@ pub struct Step {
     /// The step in one line, for reports.
     pub text: String,
     pub place: Place,
+    /// It is no failure if it finds nothing to act on.
+    pub is_optional: bool,
 }
 
 /// Where `within` is absent, the backend's default applies.
@@ -111,7 +113,12 @@ pub enum Intervention {
 impl Step {
     /// One that a scenario has without its being written.
     pub(super) fn implied(verb: Verb, text: &str, place: &Place) -> Self {
-        Self { verb, text: format!("{text}, as every scenario ends"), place: place.clone() }
+        Self {
+            verb,
+            text: format!("{text}, as every scenario ends"),
+            place: place.clone(),
+            is_optional: false,
+        }
     }
 
     /// The objects as this step leaves them.

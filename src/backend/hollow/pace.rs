@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::{
     fleet::FaultKind,
     manifest::{Kind, RayCluster, Taint},
-    model::{operator, scheduler::Sweep},
+    model::{Defects, operator, scheduler::Sweep},
     observation::{Object, Phase, Pod, Team, World},
     scenario::Scenario,
 };
@@ -68,7 +68,7 @@ impl Pace {
 
     fn operator_is_busy(&self, world: &World) -> bool {
         let is_owed = |cluster: &RayCluster| {
-            !operator::reconcile(world, cluster, self.indexing).is_empty()
+            !operator::reconcile(world, cluster, self.indexing, Defects::ALL).is_empty()
                 || world.status(&cluster.name) != Some(operator::status(world, cluster))
         };
         let is_orphan = |pod: &Pod| {

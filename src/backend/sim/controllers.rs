@@ -6,6 +6,7 @@ use crate::{
     fleet::FaultKind,
     manifest::{Group, RayCluster},
     model::{
+        autoscaler::Autoscaler,
         operator::{self, Order},
         scheduler::Sweep,
         workloads::{self, Orders},
@@ -45,7 +46,12 @@ impl Simulation {
                 "RayCluster {name} asks for more than sim's limit of {MAX_PODS} pods"
             )));
         }
-        for order in operator::reconcile(&self.world, &cluster, self.indexing) {
+        #[cfg(test)]
+        let cluster = self.planted_view_of_the_operator(&cluster);
+        let orders = operator::reconcile(&self.world, &cluster, self.indexing, self.sim.defects);
+        #[cfg(test)]
+        let orders = self.planted_orders(orders);
+        for order in orders {
             match order {
                 Order::CreateHead => {
                     let head = self.namer.generate(&format!("{name}-head"));
@@ -128,7 +134,10 @@ impl Simulation {
     pub(super) fn autoscale(&mut self, name: &Name) {
         let cluster = self.world.cluster(name).filter(|cluster| cluster.autoscaling.is_some());
         let Some((cluster, gcs)) = cluster.zip(self.fakes.nodes.gcs(name)) else { return };
-        let autoscaler = self.autoscalers.entry(name.clone()).or_default();
+        #[cfg(test)]
+        let cluster = &self.planted_view_of_the_autoscaler(cluster);
+        let autoscaler = self.autoscalers.entry(name.clone());
+        let autoscaler = autoscaler.or_insert_with(|| Autoscaler::new(self.sim.defects));
         let round = autoscaler.round(self.now, &self.world, cluster, gcs);
         let deadline = || autoscaler.next_deadline(self.now, cluster, gcs);
         self.fakes.rounds.finish(self.now, name, cluster.round_interval(), round.quiet, deadline);

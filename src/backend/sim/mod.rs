@@ -2,6 +2,8 @@
 
 mod api;
 mod controllers;
+#[cfg(test)]
+pub mod planted;
 
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
@@ -17,13 +19,18 @@ use super::{Backend, Driver, Error, Parts, Traits};
 use crate::{
     fake::{Agenda, Effect, Fakes, Machines, delays},
     manifest::{Kind, Manifest},
-    model::{autoscaler::Autoscaler, coverage, fields, workloads::Workloads},
+    model::{Defects, Policy, autoscaler::Autoscaler, coverage, fields, workloads::Workloads},
     observation::{Change, Observation, World},
     scenario::{Action, RayVersion, Scenario, Stack},
     units::{Name, Time},
 };
 
-pub struct Sim;
+#[derive(Clone, Copy)]
+pub struct Sim {
+    pub defects: Defects,
+    #[cfg(test)]
+    pub planted: Option<planted::Plant>,
+}
 
 impl Backend for Sim {
     fn name(&self) -> &'static str {
@@ -31,6 +38,25 @@ impl Backend for Sim {
     }
 
     fn start(&mut self, scenario: &Scenario, seed: u64) -> Result<Box<dyn Driver + '_>, Error> {
+        self.driver(scenario, seed)
+    }
+}
+
+impl Sim {
+    pub fn new(policy: Policy) -> Self {
+        Self {
+            defects: policy.into(),
+            #[cfg(test)]
+            planted: None,
+        }
+    }
+
+    pub fn with(mut self, defects: Defects) -> Self {
+        self.defects = defects;
+        self
+    }
+
+    pub fn driver(self, scenario: &Scenario, seed: u64) -> Result<Box<dyn Driver>, Error> {
         let gaps = coverage::gaps(scenario);
         if !gaps.is_empty() {
             return Err(Error::Unsupported(format!("sim does not model {}", gaps.join("; "))));
@@ -51,11 +77,12 @@ impl Backend for Sim {
                 set.name
             )));
         }
-        Ok(Box::new(Simulation::new(scenario, seed)))
+        Ok(Box::new(Simulation::new(self, scenario, seed)))
     }
 }
 
 struct Simulation {
+    sim: Sim,
     traits: Traits,
     now: Time,
     /// The model reads only what it has published, as controllers read the API server.
@@ -83,8 +110,10 @@ enum Pass {
 }
 
 impl Simulation {
-    fn new(scenario: &Scenario, seed: u64) -> Self {
-        let ray = format!("Ray {} with autoscaler v2", RayVersion::default());
+    fn new(sim: Sim, scenario: &Scenario, seed: u64) -> Self {
+        let policy =
+            if sim.defects == Defects::NONE { "a slice-aware autoscaler" } else { "autoscaler v2" };
+        let ray = format!("Ray {} with {policy}", RayVersion::default());
         let fake = vec![
             "hardware".into(),
             "scheduler".into(),
@@ -101,6 +130,7 @@ impl Simulation {
         });
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
         let mut simulation = Self {
+            sim,
             traits: Traits {
                 patience: Duration::from_mins(10),
                 lag: Duration::ZERO,
@@ -129,6 +159,8 @@ impl Simulation {
 
     /// Makes a change known, and wakes whatever watches for it.
     fn publish(&mut self, change: Change) {
+        #[cfg(test)]
+        let Some(change) = self.planted_change(change) else { return };
         if !self.world.is_news(&change) {
             return;
         }

@@ -14,6 +14,7 @@ use itertools::Itertools;
 use provider::Provider;
 pub use settings::Settings;
 
+use super::{Defect, Defects};
 use crate::{
     fake::gcs::Gcs,
     manifest::RayCluster,
@@ -21,8 +22,8 @@ use crate::{
     units::{Name, Time},
 };
 
-#[derive(Default)]
 pub struct Autoscaler {
+    defects: Defects,
     instances: Vec<Instance>,
 }
 
@@ -65,23 +66,27 @@ pub struct Round {
 }
 
 impl Autoscaler {
+    pub fn new(defects: Defects) -> Self {
+        Self { defects, instances: Vec::new() }
+    }
+
     pub fn round(&mut self, now: Time, world: &World, cluster: &RayCluster, gcs: &Gcs) -> Round {
         let settings = Settings::of(cluster);
         let before = self.instances.clone();
-        let mut provider = Provider::new(world, cluster);
+        let mut provider = Provider::new(world, cluster, self.defects);
         self.sync(now, &provider.pods, gcs);
         self.time_out(now, &settings);
+        self.follow_the_spec(now, cluster, &provider);
 
         let mut round = Round::default();
-        let head = world.head(&cluster.name).and_then(|head| gcs.node(&head.name));
-        let plan = plan::plan(now, &self.instances, cluster, gcs, head);
+        let plan = self.plan(now, world, cluster, gcs);
         // Ray asks a Requested instance to stop like a running one, which its state machine forbids.
         round.failed =
             plan.remove.iter().any(|&index| self.instances[index].status == Status::Requested);
         if !round.failed {
             round.stop = self.carry_out(now, plan);
             self.terminate(now, &mut provider);
-            self.launch(now, &settings, &mut provider);
+            self.launch(now, cluster, &settings, &mut provider);
             round.patches = provider.patches;
         }
         round.quiet = self.instances == before && round.stop.is_empty() && round.patches.is_empty();
@@ -155,6 +160,23 @@ impl Autoscaler {
         });
     }
 
+    /// What Ray does not do: takes `replicas` for the truth about the hosts that are on their way.
+    fn follow_the_spec(&mut self, now: Time, cluster: &RayCluster, provider: &Provider) {
+        for group in &cluster.groups {
+            let mut owed = provider.owed(group);
+            self.instances.retain(|instance| {
+                let is_wish = instance.group == group.name && instance.pod.is_none();
+                let is_owed = is_wish && instance.status == Status::Requested && owed > 0;
+                owed -= usize::from(is_owed);
+                !is_wish || is_owed || self.defects.has(Defect::StaleRequests)
+            });
+            if !self.defects.has(Defect::AsksTwice) {
+                let promised = Instance::new(&group.name, Status::Requested, now);
+                self.instances.extend(vec![Instance { requests: 1, ..promised }; owed]);
+            }
+        }
+    }
+
     /// Returns the Ray nodes to stop. Their pods are deleted only once a later round sees them dead.
     fn carry_out(&mut self, now: Time, plan: plan::Plan) -> Vec<Name> {
         let mut stop = Vec::new();
@@ -185,7 +207,13 @@ impl Autoscaler {
         }
     }
 
-    fn launch(&mut self, now: Time, settings: &Settings, provider: &mut Provider) {
+    fn launch(
+        &mut self,
+        now: Time,
+        cluster: &RayCluster,
+        settings: &Settings,
+        provider: &mut Provider,
+    ) {
         let with = |status| self.instances.iter().filter(move |instance| instance.status == status);
         let mut slots = settings.max_launches.saturating_sub(with(Status::Requested).count());
         let running = with(Status::Running).counts_by(|instance| instance.group.clone());
@@ -198,8 +226,12 @@ impl Autoscaler {
             let queued = self.instances.iter_mut().enumerate().filter(|(_, instance)| {
                 (instance.status, &instance.group) == (Status::Queued, &group)
             });
-            for (index, instance) in queued.take(pace.min(slots)) {
-                slots -= 1;
+            let at_once = match cluster.group(&group) {
+                Some(group) if !self.defects.has(Defect::LaunchLimit) => group.hosts as usize,
+                _ => 1,
+            };
+            for (index, instance) in queued.take(pace.min(slots).next_multiple_of(at_once)) {
+                slots = slots.saturating_sub(1);
                 instance.requests += 1;
                 instance.enter(Status::Requested, now);
                 // A retry keeps its request's id, so the provider takes it for done.

@@ -1,11 +1,16 @@
 //! Which hosts to add and remove: minimums, maximums, demand of three kinds, and then idleness.
 
-use std::{borrow::Cow, cmp::Reverse, collections::BTreeSet, time::Duration};
+use std::{
+    borrow::Cow,
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use itertools::Itertools;
 
 use super::{
-    Instance, Status,
+    Autoscaler, Instance, Status,
     packing::{Bin, Demand},
 };
 use crate::{
@@ -15,11 +20,11 @@ use crate::{
         raylet,
     },
     manifest::{Group, RayCluster, ray},
-    observation::{Bundles, Gang, Strategy},
+    model::Defect,
+    observation::{Bundles, Gang, Phase, Pod, Strategy, World},
     units::{Name, Quantity, Resources, Time},
 };
 
-#[derive(Default)]
 pub struct Plan {
     /// A group's name for each host to add.
     pub launch: Vec<Name>,
@@ -34,6 +39,7 @@ struct Host<'a> {
     group: Option<&'a Group>,
     /// The index of its instance, unless it is to be launched.
     instance: Option<usize>,
+    pod: Option<&'a Pod>,
     ray: Option<&'a Raylet>,
     total: &'a Resources,
     /// What is left for pending demand.
@@ -58,53 +64,94 @@ struct Draft<'a> {
     allowance: Vec<(Host<'a>, usize)>,
 }
 
-pub fn plan(
-    now: Time,
-    instances: &[Instance],
-    cluster: &RayCluster,
-    gcs: &Gcs,
-    head: Option<&Raylet>,
-) -> Plan {
-    let mut remove = BTreeSet::new();
-    let assumed = cluster.groups.iter().map(assumed_resources).collect_vec();
-    let head = head.map(|ray| Host::new(None, &ray.total).running(ray, now));
-    let mut draft = Draft { hosts: Vec::from_iter(head), allowance: Vec::new() };
+impl Autoscaler {
+    pub(super) fn plan(&self, now: Time, world: &World, cluster: &RayCluster, gcs: &Gcs) -> Plan {
+        let mut remove = BTreeSet::new();
+        let assumed = cluster.groups.iter().map(assumed_resources).collect_vec();
+        let head = world.head(&cluster.name).and_then(|head| gcs.node(&head.name));
+        let head = head.map(|ray| Host::new(None, &ray.total).running(ray, now));
+        let mut draft = Draft { hosts: Vec::from_iter(head), allowance: Vec::new() };
+        let unit =
+            |group: &Group, defect| if self.defects.has(defect) { 1 } else { group.hosts as usize };
 
-    for (group, total) in cluster.groups.iter().zip(&assumed) {
-        let new = Host::new(Some(group), total);
-        let mut hosts = existing(now, instances, &new, gcs);
-        hosts.resize(hosts.len().max(group.pods_for(group.min)), new.clone());
-        draft.allowance.push((new, group.pods_for(group.max).saturating_sub(hosts.len())));
-        hosts.sort_by(Host::first_to_go);
-        let over = hosts.len().saturating_sub(group.pods_for(group.max));
-        remove.extend(hosts.drain(..over).filter_map(|host| host.instance));
-        draft.hosts.extend(hosts);
-    }
+        for (group, total) in cluster.groups.iter().zip(&assumed) {
+            let new = Host::new(Some(group), total);
+            let mut hosts = existing(now, &self.instances, &new, world, gcs);
+            hosts.resize(hosts.len().max(group.pods_for(group.min)), new.clone());
+            let mut allowed = group.pods_for(group.max).saturating_sub(hosts.len());
+            hosts.sort_by(Host::first_to_go);
+            let mut over = hosts.len().saturating_sub(group.pods_for(group.max));
+            for unit in in_units(hosts, unit(group, Defect::MaximumPerHost)) {
+                match over {
+                    0 => draft.hosts.extend(unit),
+                    _ => {
+                        over = over.saturating_sub(unit.len());
+                        remove.extend(unit.iter().filter_map(|host| host.instance));
+                    }
+                }
+            }
+            if !self.defects.has(Defect::WaitsOnPending) {
+                for host in
+                    draft.hosts.iter_mut().filter(|host| host.is_of(group) && host.is_stuck())
+                {
+                    (host.total, host.room, allowed) = (Resources::NONE, Cow::default(), 0);
+                }
+            }
+            draft.allowance.push((new, allowed));
+        }
+        draft.pack_demand(gcs);
 
-    if !gcs.floor().is_empty() {
-        draft.pack_all_or_none(Demand::of(gcs.floor()), Against::Totals, |_| false);
-    }
-    let is_strict =
-        |gang: &Gang| matches!(gang.strategy, Strategy::StrictPack | Strategy::StrictSpread);
-    let hardest_first = |(gang, bundles): &(&Gang, Bundles)| {
-        Reverse((if is_strict(gang) { bundles.len() } else { 0 }, bundles.len()))
-    };
-    for (gang, bundles) in gcs.gangs().sorted_by_key(hardest_first) {
-        draft.pack_gang(gang, &bundles, gcs);
-    }
-    draft.pack(Demand::new(gcs.demand()), Against::Room, |_| false);
+        let mut launch = Vec::new();
+        for group in &cluster.groups {
+            let hosts = draft.hosts.iter().filter(|host| host.is_of(group)).collect_vec();
+            let new = hosts.iter().filter(|host| host.instance.is_none()).count();
+            let padding =
+                hosts.len().next_multiple_of(unit(group, Defect::RoundsDown)) - hosts.len();
+            launch.extend(vec![group.name.clone(); if new > 0 { new + padding } else { 0 }]);
 
-    for group in &cluster.groups {
-        let hosts = draft.hosts.iter().filter(|host| host.is_of(group)).collect_vec();
-        let above_minimum = hosts.len().saturating_sub(group.pods_for(group.min));
-        let idle = hosts.iter().filter(|host| host.idle > group.idle_timeout && !host.is_needed);
-        remove.extend(idle.take(above_minimum).filter_map(|host| host.instance));
+            let above_minimum = hosts.len().saturating_sub(group.pods_for(group.min));
+            let idle =
+                hosts.into_iter().filter(|host| host.idle > group.idle_timeout && !host.is_needed);
+            let size = unit(group, Defect::IdlePerHost);
+            let whole = in_units(idle.cloned().collect(), size).filter(|unit| unit.len() == size);
+            remove.extend(
+                whole.take(above_minimum / size).flatten().filter_map(|host| host.instance),
+            );
+        }
+        Plan { launch, remove }
     }
-    let new = draft.hosts.iter().filter(|host| host.instance.is_none());
-    Plan { launch: new.filter_map(|host| Some(host.group?.name.clone())).collect(), remove }
+}
+
+/// Hosts of the same replica, `size` at a time. A unit comes when its last host does.
+fn in_units(hosts: Vec<Host<'_>>, size: usize) -> impl Iterator<Item = Vec<Host<'_>>> {
+    let (mut whole, mut partial) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
+    for host in hosts {
+        let replica = host.pod.and_then(Pod::worker).and_then(|worker| worker.replica_index);
+        let unit = partial.entry(replica).or_default();
+        unit.push(host);
+        if unit.len() == size {
+            whole.push(std::mem::take(unit));
+        }
+    }
+    partial.into_values().chain(whole)
 }
 
 impl Draft<'_> {
+    fn pack_demand(&mut self, gcs: &Gcs) {
+        if !gcs.floor().is_empty() {
+            self.pack_all_or_none(Demand::of(gcs.floor()), Against::Totals, |_| false);
+        }
+        let is_strict =
+            |gang: &Gang| matches!(gang.strategy, Strategy::StrictPack | Strategy::StrictSpread);
+        let hardest_first = |(gang, bundles): &(&Gang, Bundles)| {
+            Reverse((if is_strict(gang) { bundles.len() } else { 0 }, bundles.len()))
+        };
+        for (gang, bundles) in gcs.gangs().sorted_by_key(hardest_first) {
+            self.pack_gang(gang, &bundles, gcs);
+        }
+        self.pack(Demand::new(gcs.demand()), Against::Room, |_| false);
+    }
+
     fn pack_gang(&mut self, gang: &Gang, bundles: &Bundles, gcs: &Gcs) {
         let all: Resources = bundles.iter().map(|bundle| &**bundle).sum();
         let demand = match gang.strategy {
@@ -164,11 +211,18 @@ impl Draft<'_> {
     }
 }
 
-fn existing<'a>(now: Time, instances: &[Instance], new: &Host<'a>, gcs: &'a Gcs) -> Vec<Host<'a>> {
+fn existing<'a>(
+    now: Time,
+    instances: &[Instance],
+    new: &Host<'a>,
+    world: &'a World,
+    gcs: &'a Gcs,
+) -> Vec<Host<'a>> {
     let is_ours = |instance: &Instance| new.group.is_some_and(|group| group.name == instance.group);
     let of_group = instances.iter().enumerate().filter(|(_, instance)| is_ours(instance));
     let hosts = of_group.filter_map(|(index, instance)| {
-        let on_its_way = Host { instance: Some(index), ..new.clone() };
+        let pod = instance.pod.as_ref().and_then(|pod| Some(&**world.pod(pod)?));
+        let on_its_way = Host { instance: Some(index), pod, ..new.clone() };
         match instance.status {
             Status::Queued | Status::Requested | Status::Allocated => Some(on_its_way),
             Status::Running => Some(on_its_way.running(gcs.node(instance.pod.as_ref()?)?, now)),
@@ -184,6 +238,7 @@ impl<'a> Host<'a> {
         Self {
             group,
             instance: None,
+            pod: None,
             ray: None,
             total,
             room,
@@ -199,6 +254,10 @@ impl<'a> Host<'a> {
 
     fn is_of(&self, group: &Group) -> bool {
         self.group.is_some_and(|own| own.name == group.name)
+    }
+
+    fn is_stuck(&self) -> bool {
+        self.pod.is_some_and(|pod| pod.phase == Phase::Unschedulable)
     }
 
     fn bin(&self, against: Against) -> Bin<'_> {

@@ -4,7 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
-use crate::{manifest::RayCluster, observation::World, units::Name};
+use crate::{
+    manifest::{Group, RayCluster},
+    model::{Defect, Defects},
+    observation::World,
+    units::Name,
+};
 
 type HostsByGroup = BTreeMap<Name, usize>;
 
@@ -13,15 +18,25 @@ pub struct Provider {
     pub pods: BTreeMap<Name, Name>,
     pub patches: Vec<RayCluster>,
     cluster: RayCluster,
+    defects: Defects,
 }
 
 impl Provider {
-    pub fn new(world: &World, cluster: &RayCluster) -> Self {
+    pub fn new(world: &World, cluster: &RayCluster, defects: Defects) -> Self {
         let pods = cluster.groups.iter().flat_map(|group| {
             let present = world.pods_in(&cluster.id_of(group)).filter(|pod| !pod.terminating);
             present.map(|pod| (pod.name.clone(), group.name.clone()))
         });
-        Self { pods: pods.collect(), patches: Vec::new(), cluster: cluster.clone() }
+        Self { pods: pods.collect(), patches: Vec::new(), cluster: cluster.clone(), defects }
+    }
+
+    /// How many pods the operator has yet to make for a group.
+    pub fn owed(&self, group: &Group) -> usize {
+        let staying = self
+            .pods
+            .iter()
+            .filter(|(pod, of)| **of == group.name && !group.workers_to_delete.contains(pod));
+        self.cluster.desired_pods(group).saturating_sub(staying.count())
     }
 
     /// Returns whether it could.
@@ -53,7 +68,11 @@ impl Provider {
                 .pods_for(group.replicas.max(group.min))
                 .max(present.get(&group.name).copied().unwrap_or(0));
             let hosts = now + launch.get(&group.name).unwrap_or(&0) - group.workers_to_delete.len();
-            let replicas = u32::try_from(hosts / group.hosts as usize).unwrap_or(u32::MAX);
+            let replicas = match launch.is_empty() && !self.defects.has(Defect::LossPerHost) {
+                true => hosts.div_ceil(group.hosts as usize),
+                false => hosts / group.hosts as usize,
+            };
+            let replicas = u32::try_from(replicas).unwrap_or(u32::MAX);
             rejected.insert(group.name.clone(), group.pods_for(replicas.saturating_sub(group.max)));
             group.replicas = replicas.min(group.max).max(group.min);
         }

@@ -104,7 +104,13 @@ impl<'a> Script<'a> {
                 .join(", "),
             _ => flow(&body.value()),
         };
-        Ok(Step { verb, text: format!("{name}: {detail}"), place: body.place().clone() })
+        let is_optional = matches!(verb, Verb::Aim(_)) && body.optional("optional")? == Some(true);
+        Ok(Step {
+            verb,
+            text: format!("{name}: {detail}"),
+            place: body.place().clone(),
+            is_optional,
+        })
     }
 
     fn on_fleet(

@@ -20,6 +20,8 @@ struct DeletePods {
     group: Option<Name>,
     cluster: Option<Name>,
     count: Option<NonZeroU32>,
+    #[serde(rename = "optional")]
+    _optional: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -32,7 +34,7 @@ struct Scripted {
 
 impl Script<'_> {
     pub(super) fn delete_pods(&self, body: &Document) -> Result<Intent, InputError> {
-        let DeletePods { name, group, cluster, count } = body.parse()?;
+        let DeletePods { name, group, cluster, count, .. } = body.parse()?;
         let is_of_a_group = name.is_none() || group.is_some() || cluster.is_some();
         let pick = Pick {
             group: is_of_a_group

@@ -1,0 +1,204 @@
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    time::Instant,
+};
+
+use anyhow::Context;
+use clap::{Args, ValueEnum};
+use itertools::Itertools;
+
+use super::{
+    flags::{Own, Software},
+    output::print,
+    progress::Progress,
+};
+use crate::{
+    backend::{Backend, Error, hollow::Hollow, runtime, sim::Sim},
+    fleet::Fleet,
+    fuzz::{Arena, Finding, Search, Source, Stage, Timers},
+    input::InputError,
+    model::Policy,
+    report::write_whole,
+    units::{Span, counted, shell_word},
+};
+
+/// Generate scenarios, and shrink those that fail to files that `chipless run` replays
+///
+/// Failures that come of the known defects of Ray are counted, and are no finding.
+#[derive(Args)]
+pub struct Fuzz {
+    /// Keep the RayCluster in this file, and vary only what happens to it
+    manifest: Option<PathBuf>,
+
+    /// Its fleet, in place of one derived from it
+    #[arg(long, value_name = "FILE", requires = "manifest")]
+    fleet: Option<PathBuf>,
+
+    /// How many cases, in all shards together [default: 1000, 20 on hollow, or any number with --for]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    cases: Option<u64>,
+
+    /// Start no case after this long
+    #[arg(long = "for", value_name = "DURATION")]
+    budget: Option<Span>,
+
+    /// Decides every case
+    #[arg(long, default_value_t = 0, value_name = "N")]
+    seed: u64,
+
+    /// Play only every Nth case, from the Ith. I counts from 0
+    #[arg(long, value_name = "I/N", default_value = "0/1", value_parser = shard)]
+    shard: (u64, usize),
+
+    /// Where to play them
+    #[arg(long, short, default_value = "sim")]
+    backend: BackendName,
+
+    /// Play each case on sim and hollow, and look for disagreements
+    #[arg(long, conflicts_with = "backend")]
+    differential: bool,
+
+    /// Replay each finding of sim on hollow
+    #[arg(long, conflicts_with = "differential")]
+    confirm: bool,
+
+    /// Make findings of the known defects too
+    #[arg(long, conflicts_with = "differential")]
+    all: bool,
+
+    /// The autoscaler that sim models
+    #[arg(long, default_value = "ray")]
+    policy: Policy,
+
+    /// The folder for the findings, or - to print them
+    #[arg(long, value_name = "FOLDER", default_value = "findings")]
+    out: PathBuf,
+
+    #[command(flatten)]
+    software: Software,
+    #[command(flatten)]
+    own: Own,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum BackendName {
+    /// The model, on every core
+    Sim,
+    /// The real operator and autoscaler, on one control plane
+    Hollow,
+}
+
+impl Fuzz {
+    pub fn run(self) -> anyhow::Result<u8> {
+        let is_real = self.differential || self.backend == BackendName::Hollow;
+        match is_real || self.confirm {
+            true if self.policy != Policy::Ray => {
+                Err("only sim has another --policy: hollow runs the real autoscaler")
+            }
+            false if !self.given().is_empty() => {
+                Err("sim models one stack: other software needs --backend hollow")
+            }
+            _ => Ok(()),
+        }
+        .map_err(InputError::new)?;
+        runtime::catch_signals()?;
+        let (mut hollow, restack) =
+            (Hollow::new(self.own.tools()?), |stack| self.software.over(stack));
+        let mut real = Some((&mut hollow as &mut dyn Backend, &restack as _));
+        let arena = Arena {
+            sim: Sim::new(self.policy),
+            real: real.take_if(|_| is_real),
+            is_differential: self.differential,
+        };
+        let timers = if is_real { Timers::Skippable } else { Timers::All };
+        let mut search = Search::new(
+            Source { stage: self.stage()?.map(Into::into), timers, seed: self.seed },
+            arena,
+        );
+
+        let began = Instant::now();
+        let played = self.play(&mut search);
+        let (tally, elapsed) = (&search.tally, Span(began.elapsed()));
+        let fate = if self.differential { "disagreed" } else { "failed" };
+        print(format_args!(
+            "{tally}{} in {elapsed}, of which {} {fate}\n",
+            counted(tally.cases, "case"),
+            tally.failed
+        ))?;
+
+        let mut findings = search.findings(self.all)?;
+        search.arena.real = search.arena.real.or(real.filter(|_| self.confirm));
+        let mut names = BTreeMap::<String, usize>::new();
+        for finding in &mut findings {
+            let number =
+                *names.entry(finding.name()).and_modify(|number| *number += 1).or_insert(1);
+            let confirmed = finding.confirm(&mut search.arena);
+            self.keep(finding, number)?;
+            confirmed?;
+        }
+        print(format_args!("\n{}\n", counted(findings.len(), "finding")))?;
+        played?;
+        Ok(u8::from(!findings.is_empty() || search.tally.cases == 0))
+    }
+
+    fn given(&self) -> Vec<String> {
+        [self.software.given(), self.own.given()].concat()
+    }
+
+    fn stage(&self) -> Result<Option<Stage>, InputError> {
+        let Some(manifest) = &self.manifest else { return Ok(None) };
+        let (stage, notes) =
+            Stage::load(manifest, self.fleet.as_deref().map(Fleet::load).transpose()?)?;
+        notes.iter().for_each(|note| tracing::info!("note: {note}"));
+        Ok(Some(stage))
+    }
+
+    fn play(&self, search: &mut Search<'_>) -> Result<(), Error> {
+        let (usual, batch) = if search.arena.real.is_some() { (20, 1) } else { (1000, 256) };
+        let cases = self.cases.unwrap_or(if self.budget.is_some() { u64::MAX } else { usual });
+        let (began, mut progress) = (Instant::now(), Progress::new());
+        let indices = (self.shard.0..cases).step_by(self.shard.1).chunks(batch);
+        let mut in_time =
+            indices.into_iter().take_while(|_| self.budget.is_none_or(|it| began.elapsed() < it.0));
+        let played = in_time.try_for_each(|indices| {
+            let played = search.play(&indices.collect_vec());
+            progress.show(format_args!(
+                "{} in {}, {} failed",
+                counted(search.tally.cases, "case"),
+                Span(began.elapsed()),
+                search.tally.failed
+            ));
+            if runtime::was_interrupted() { Err(Error::Interrupted) } else { played }
+        });
+        progress.clear();
+        played
+    }
+
+    fn keep(&self, finding: &Finding, number: usize) -> anyhow::Result<()> {
+        let name =
+            if number == 1 { finding.name() } else { format!("{}-{number}", finding.name()) };
+        let is_printed = self.out == Path::new("-");
+        let path = if is_printed { Path::new("") } else { &self.out }.join(format!("{name}.yaml"));
+        let mut replay =
+            format!("chipless run {} {}", shell_word(&path.to_string_lossy()), finding.flags());
+        if replay.ends_with("hollow") {
+            replay.extend(self.given().iter().map(|flag| format!(" {flag}")));
+        }
+        let file = format!("# {replay}\n{}", finding.case);
+        print(format_args!("\n{finding}      replay  {replay}\n"))?;
+        match is_printed {
+            true => print(format_args!("---\n{file}")),
+            false => write_whole(&path, &file)
+                .with_context(|| format!("could not write {}", path.display())),
+        }
+    }
+}
+
+fn shard(text: &str) -> Result<(u64, usize), &'static str> {
+    let numbers =
+        text.split_once('/').and_then(|(index, count)| index.parse().ok().zip(count.parse().ok()));
+    numbers
+        .filter(|&(index, count)| index < count as u64)
+        .ok_or("write it as I/N, with I from 0 to N-1")
+}

@@ -1,0 +1,132 @@
+//! A shrunk case, and what it shows.
+
+use std::fmt;
+
+use itertools::Itertools;
+
+use super::{
+    Arena, Case,
+    cause::{Cause, Symptom},
+};
+use crate::{backend::Error, engine, model::Defects, report::Outcome};
+
+/// The order of events on a real backend differs from run to run, as it does from seed to seed.
+const CONFIRMING_RUNS: u64 = 3;
+
+pub struct Finding {
+    pub case: Case,
+    pub(super) cause: Cause,
+    pub(super) outcome: Outcome,
+    /// What sim gives, where that is not `outcome`.
+    prediction: Option<Outcome>,
+    standing: Standing,
+}
+
+enum Standing {
+    Predicted,
+    /// A known defect strikes first, so it takes the slice-aware policy to see it.
+    Masked,
+    Real,
+    Confirmed,
+    Unconfirmed(String),
+}
+
+impl Finding {
+    pub(super) fn new(
+        case: Case,
+        cause: Cause,
+        is_real: bool,
+        arena: &mut Arena<'_>,
+    ) -> Result<Self, Error> {
+        let (scenario, sim) = (case.scenario(), arena.sim);
+        let on_sim = |defects| engine::play(&scenario, &mut sim.with(defects), case.seed);
+        let predicted = on_sim(sim.defects);
+        let real = if is_real { arena.play_for_real(&scenario, case.seed)? } else { None };
+        let (outcome, prediction, standing) = match (real, &cause) {
+            (Some(real), _) => (real, Some(predicted), Standing::Real),
+            (None, Cause::New(symptom))
+                if sim.defects == Defects::NONE
+                    || Symptom::of(&predicted).as_ref() != Some(symptom) =>
+            {
+                (on_sim(Defects::NONE), None, Standing::Masked)
+            }
+            _ => (predicted, None, Standing::Predicted),
+        };
+        Ok(Self { case, cause, outcome, prediction, standing })
+    }
+
+    /// Sets a prediction against the real software.
+    pub fn confirm(&mut self, arena: &mut Arena<'_>) -> Result<(), Error> {
+        for seed in (self.case.seed..).take(CONFIRMING_RUNS as usize) {
+            if matches!(self.standing, Standing::Predicted | Standing::Unconfirmed(_))
+                && let Some(real) = arena.play_for_real(&self.case.scenario(), seed)?
+            {
+                self.standing = match Symptom::of(&real) == Symptom::of(&self.outcome) {
+                    true => Standing::Confirmed,
+                    false => Standing::Unconfirmed(gist(&real)),
+                };
+            }
+        }
+        Ok(())
+    }
+
+    /// For its file.
+    pub fn name(&self) -> String {
+        match &self.cause {
+            Cause::New(symptom) => symptom.to_string(),
+            Cause::Known(defects, symptom) => format!("{defects}-breaks-{symptom}"),
+            Cause::Disagreement => "disagreement".into(),
+        }
+    }
+
+    /// What `chipless run` needs, beside the file, to show it again.
+    pub fn flags(&self) -> String {
+        let more = match self.standing {
+            Standing::Masked => " --policy slice-aware",
+            Standing::Real => " --backend hollow",
+            _ => "",
+        };
+        format!("--seed {}{more}", self.case.seed)
+    }
+}
+
+fn gist(outcome: &Outcome) -> String {
+    let groups = outcome.groups.iter().map(|it| {
+        format!(
+            "{} at {} replicas, {} pods ({} ready) and {} actors",
+            it.group, it.replicas, it.pods, it.ready_pods, it.alive_actors
+        )
+    });
+    match Symptom::of(outcome).zip(outcome.failure.as_ref()) {
+        Some((symptom, failure)) => format!("{symptom}: {}", failure.seen),
+        None => format!("passed, with {}", groups.format("; ")),
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (mark, title) = match &self.cause {
+            Cause::New(symptom) => ("NEW", symptom.to_string()),
+            Cause::Known(defects, symptom) => ("KNOWN", format!("{defects} breaks {symptom}")),
+            Cause::Disagreement => ("DIFF", "sim and hollow disagree".into()),
+        };
+        let standing = match &self.standing {
+            Standing::Predicted | Standing::Masked => "predicted by sim",
+            Standing::Real => "seen on hollow",
+            Standing::Confirmed => "confirmed on hollow",
+            Standing::Unconfirmed(_) => "a fault of the model",
+        };
+        writeln!(f, "{mark:<6}{title}  ({standing})")?;
+        let mut field = |label: &str, text: &str| writeln!(f, "      {label:<8}{text}");
+        let scenario = self.case.scenario();
+        for (number, step) in scenario.steps.iter().take(self.case.verbs().len()).enumerate() {
+            field(if number == 0 { "steps" } else { "" }, &step.text)?;
+        }
+        field(self.outcome.backend, &gist(&self.outcome))?;
+        self.prediction.iter().try_for_each(|it| field(it.backend, &gist(it)))?;
+        match &self.standing {
+            Standing::Unconfirmed(real) => field("hollow", real),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! What a search has reached, and what it has found.
+
+use std::{collections::BTreeMap, fmt};
+
+use clap::ValueEnum;
+use itertools::Itertools;
+
+use super::cause::{Cause, Trial};
+use crate::{fleet::FaultKind, invariants::Invariant, report::Standing, units::counted};
+
+/// Of each cause. Several, since a new symptom may have several causes.
+const EXAMPLES: usize = 12;
+
+#[derive(Default)]
+pub struct Tally {
+    pub cases: u64,
+    pub failed: u64,
+    verbs: BTreeMap<String, u64>,
+    judged: BTreeMap<Invariant, u64>,
+    pub(super) causes: BTreeMap<Cause, Sightings>,
+}
+
+#[derive(Default)]
+pub struct Sightings {
+    pub count: u64,
+    /// The first cases, by index.
+    pub examples: Vec<u64>,
+}
+
+impl Tally {
+    pub(super) fn add(&mut self, index: u64, verbs: &[String], trial: Trial) {
+        self.cases += 1;
+        self.failed += u64::from(!trial.causes.is_empty());
+        for verb in trial.outcome.steps_taken.iter().filter_map(|number| verbs.get(number - 1)) {
+            *self.verbs.entry(verb.clone()).or_default() += 1;
+        }
+        for (invariant, standing) in trial.outcome.invariants {
+            *self.judged.entry(invariant).or_default() +=
+                u64::from(standing != Standing::NotJudged);
+        }
+        for cause in trial.causes {
+            let sightings = self.causes.entry(cause).or_default();
+            sightings.count += 1;
+            sightings.examples.extend((sightings.examples.len() < EXAMPLES).then_some(index));
+        }
+    }
+}
+
+impl fmt::Display for Tally {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (faults, steps): (Vec<_>, Vec<_>) =
+            self.verbs.iter().partition(|(verb, _)| FaultKind::from_str(verb, false).is_ok());
+        for (title, counts) in [("steps", steps), ("faults", faults)] {
+            let each = counts.iter().map(|(verb, count)| format!("{verb} {count}")).join(", ");
+            writeln!(f, "{title}: {}", if each.is_empty() { "none" } else { &each })?;
+        }
+        let judged = self.judged.iter().map(|(invariant, cases)| format!("{invariant} {cases}"));
+        writeln!(f, "judged, in so many cases: {}", judged.format(", "))?;
+        for (cause, Sightings { count, .. }) in &self.causes {
+            if let Cause::Known(defects, symptom) = cause {
+                writeln!(f, "known: {defects} breaks {symptom} in {}", counted(*count, "case"))?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,101 @@
+//! The known defects of the real software. The model can run without any of them, to show what a
+//! fix would give, and so to tell which of them is behind a failure.
+
+use std::fmt;
+
+use itertools::Itertools;
+use serde::Serialize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Defect {
+    /// A launch of part of a replica starts nothing.
+    RoundsDown,
+    /// The limits on launches count hosts, and so cut replicas up.
+    LaunchLimit,
+    /// One idle host is released, whatever its siblings do.
+    IdlePerHost,
+    /// Hosts over the maximum are picked with no regard for replicas.
+    MaximumPerHost,
+    /// The loss of one host lowers `replicas`.
+    LossPerHost,
+    /// Hosts that `replicas` already promises are asked for again.
+    AsksTwice,
+    /// Hosts that `replicas` does not promise are counted on, because they were once asked for.
+    StaleRequests,
+    /// Pods that fit on no node are counted on, though another group could serve.
+    WaitsOnPending,
+    /// Without `RayMultiHostIndexing`, KubeRay picks a surplus with no regard for replicas.
+    SurplusPerPod,
+}
+
+/// A set of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Defects(u16);
+
+/// Which autoscaler the `sim` backend models.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[non_exhaustive]
+pub enum Policy {
+    /// Today's, defects included
+    #[default]
+    Ray,
+    /// One with the known defects fixed: it rounds up, and judges idleness per replica
+    SliceAware,
+}
+
+impl Defect {
+    const ALL: [Self; 9] = [
+        Self::RoundsDown,
+        Self::LaunchLimit,
+        Self::IdlePerHost,
+        Self::MaximumPerHost,
+        Self::LossPerHost,
+        Self::AsksTwice,
+        Self::StaleRequests,
+        Self::WaitsOnPending,
+        Self::SurplusPerPod,
+    ];
+}
+
+impl Defects {
+    pub const NONE: Self = Self(0);
+    pub const ALL: Self = Self((1 << Defect::ALL.len()) - 1);
+
+    pub fn only(defect: Defect) -> Self {
+        Self(1 << defect as u16)
+    }
+
+    pub fn has(self, defect: Defect) -> bool {
+        self.without(defect) != self
+    }
+
+    pub fn without(self, defect: Defect) -> Self {
+        Self(self.0 & !Self::only(defect).0)
+    }
+
+    pub fn iter(self) -> impl Iterator<Item = Defect> {
+        Defect::ALL.into_iter().filter(move |&defect| self.has(defect))
+    }
+}
+
+impl From<Policy> for Defects {
+    fn from(policy: Policy) -> Self {
+        match policy {
+            Policy::Ray => Self::ALL,
+            Policy::SliceAware => Self::NONE,
+        }
+    }
+}
+
+impl fmt::Display for Defect {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for Defects {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.iter().format(" + "))
+    }
+}
