@@ -10,7 +10,6 @@ use super::{
     moves::{Ask, Demand, Move, Timer},
 };
 use crate::{
-    catalogue::{Shape, keys},
     fake::raylet,
     fleet::{API_VERSION, FaultKind, Host},
     manifest::{Group, ray},
@@ -138,15 +137,8 @@ impl<'a> Draft<'a> {
             scarcest.map_or((ray::CPU, 1), |(name, amount)| (name, Quantity::units(*amount)));
         // Ray gives an actor 1, 2, 4 or 8 TPUs.
         let amount = if name == ray::TPU { 1 << amount.ilog2().min(3) } else { amount };
-        let selected = |label| template.needs.selected(label);
-        let shape = || {
-            Shape::labelled(
-                selected(keys::TPU_ACCELERATOR)?,
-                selected(keys::TPU_TOPOLOGY)?.parse().ok()?,
-            )
-        };
         body["count"] = self.count(demand).into();
-        body["resources"] = match (demand.ask, shape()) {
+        body["resources"] = match (demand.ask, template.needs.shape()) {
             (Ask::Head, Some(shape)) => json!({raylet::head_resource(shape): 1}),
             (Ask::Cpu, _) => json!({ray::CPU: 1}),
             (Ask::HalfAHost, _) => json!({name: (amount / 2).max(1)}),

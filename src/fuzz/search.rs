@@ -1,6 +1,6 @@
 //! Plays cases, and boils those that fail down to findings.
 
-use std::collections::BTreeSet;
+use std::{cmp::Reverse, collections::BTreeSet};
 
 use itertools::Itertools;
 use rayon::prelude::*;
@@ -22,6 +22,17 @@ pub struct Search<'a> {
     pub source: Source,
     pub arena: Arena<'a>,
     pub tally: Tally,
+}
+
+struct Example {
+    index: u64,
+    case: Case,
+    /// With how many seeds in a row sim shows it, if it does at all.
+    seeds: Option<u64>,
+}
+
+fn essence(case: &Case) -> BTreeSet<String> {
+    case.verbs().into_iter().filter(|verb| verb != "wait" && verb != "settle").collect()
 }
 
 impl<'a> Search<'a> {
@@ -55,61 +66,61 @@ impl<'a> Search<'a> {
 
     /// Of the known causes, only those that are one defect's doing, and only if `wants_known`.
     pub fn findings(&mut self, wants_known: bool) -> Result<Vec<Finding>, Error> {
-        let mut findings: Vec<Finding> = Vec::new();
+        let mut findings = Vec::new();
         let causes =
             self.tally.causes.iter().map(|(cause, seen)| (cause.clone(), seen.examples.clone()));
-        for (cause, examples) in causes.collect_vec() {
-            let examples = match &cause {
-                Cause::Known(defects, _) if !wants_known || defects.iter().count() > 1 => continue,
-                Cause::Known(..) => Vec::from_iter(
-                    examples
-                        .iter()
-                        .copied()
-                        .max_by_key(|&index| self.shows_on_sim(&self.case(index), &cause, STEADY)),
-                ),
-                _ => examples,
-            };
-            let shrunk: Vec<_> =
-                examples.into_iter().map(|index| self.shrink(index, &cause)).try_collect()?;
-            // A case that takes all the verbs of a shorter one is taken to have the same cause.
-            let mut distinct: Vec<BTreeSet<String>> = Vec::new();
-            for (case, is_real) in shrunk.into_iter().sorted_by_key(|(case, _)| case.verbs().len())
+        for (cause, indices) in causes.collect_vec() {
+            let is_known = matches!(cause, Cause::Known(..));
+            if matches!(cause, Cause::Known(defects, _) if !wants_known || defects.iter().count() > 1)
             {
-                let verbs = case
-                    .verbs()
-                    .into_iter()
-                    .filter(|verb| verb != "wait" && verb != "settle")
-                    .collect();
+                continue;
+            }
+            let examples = indices.into_iter().map(|index| self.example(index, &cause));
+            let examples = examples.sorted_by_key(|it| (Reverse(it.seeds), it.case.moves.len()));
+            let mut distinct: Vec<BTreeSet<String>> = Vec::new();
+            for mut example in examples.take(if is_known { 1 } else { usize::MAX }) {
+                example.case = self.shorten(&example, &cause)?;
+                // A case that takes all the verbs of a simpler one is taken to have the same cause.
                 if cause == Cause::Disagreement
-                    || !distinct.iter().any(|other| other.is_subset(&verbs))
+                    || !distinct.iter().any(|it| it.is_subset(&essence(&example.case)))
                 {
-                    findings.push(Finding::new(case, cause.clone(), is_real, &mut self.arena)?);
-                    distinct.push(verbs);
+                    let case = self.simplify(&example, &cause)?;
+                    distinct.push(essence(&case));
+                    findings.push(Finding::new(
+                        case,
+                        cause.clone(),
+                        example.seeds.is_none(),
+                        &mut self.arena,
+                    )?);
                 }
             }
         }
         Ok(findings)
     }
 
-    fn case(&self, index: u64) -> Case {
-        self.source.tree(&self.source.strategy(), index).current()
+    fn example(&self, index: u64, cause: &Cause) -> Example {
+        let case = self.source.tree(&self.source.strategy(), index).current();
+        let seeds = [STEADY, 1].into_iter().find(|&seeds| self.shows_on_sim(&case, cause, seeds));
+        Example { index, case, seeds }
     }
 
-    /// Also returns whether it takes the real software to show it.
-    fn shrink(&mut self, index: u64, cause: &Cause) -> Result<(Case, bool), Error> {
-        let mut tree = self.source.tree(&self.source.strategy(), index);
-        let seeds =
-            [STEADY, 1].into_iter().find(|&seeds| self.shows_on_sim(&tree.current(), cause, seeds));
-        let Some(seeds) = seeds else {
-            let mut tries = 0..REAL_TRIES;
-            let fails = &mut |case: &Case| {
-                Ok(tries.next().is_some() && self.arena.play(case)?.causes.contains(cause))
-            };
-            return Ok((shrink::by_steps(tree.current(), fails)?, true));
-        };
+    fn shorten(&mut self, example: &Example, cause: &Cause) -> Result<Case, Error> {
+        let mut real_tries = 0..REAL_TRIES;
+        shrink::by_steps(example.case.clone(), &mut |case| match example.seeds {
+            Some(seeds) => Ok(self.shows_on_sim(case, cause, seeds)),
+            None => {
+                Ok(real_tries.next().is_some() && self.arena.play(case)?.causes.contains(cause))
+            }
+        })
+    }
+
+    fn simplify(&self, example: &Example, cause: &Cause) -> Result<Case, Error> {
+        let Some(seeds) = example.seeds else { return Ok(example.case.clone()) };
         let fails = &mut |case: &Case| Ok(self.shows_on_sim(case, cause, seeds));
-        let case = shrink::by_steps(shrink::by_values(tree.as_mut(), fails)?, fails)?;
-        Ok((shrink::by_waiting(case, fails)?, false))
+        let mut tree = self.source.tree(&self.source.strategy(), example.index);
+        let simplest = shrink::by_steps(shrink::by_values(tree.as_mut(), fails)?, fails)?;
+        let shortest = std::cmp::min_by_key(simplest, example.case.clone(), |it| it.verbs().len());
+        shrink::by_waiting(shortest, fails)
     }
 
     fn shows_on_sim(&self, case: &Case, cause: &Cause, seeds: u64) -> bool {

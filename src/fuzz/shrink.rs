@@ -2,7 +2,10 @@
 
 use proptest::strategy::ValueTree;
 
-use super::{Case, moves::Move};
+use super::{
+    Case,
+    moves::{Move, Timer},
+};
 use crate::backend::Error;
 
 pub type Test<'a> = dyn FnMut(&Case) -> Result<bool, Error> + 'a;
@@ -16,7 +19,7 @@ pub fn by_values(
     let mut has_more = tree.simplify();
     while has_more {
         let case = tree.current();
-        has_more = match fails(&case)? {
+        has_more = match case.file() == least.file() || fails(&case)? {
             true => {
                 least = case;
                 tree.simplify()
@@ -46,7 +49,7 @@ pub fn by_steps(mut least: Case, fails: &mut Test<'_>) -> Result<Case, Error> {
 
 /// Several moves often serve only to pass time, which one can do as well.
 pub fn by_waiting(least: Case, fails: &mut Test<'_>) -> Result<Case, Error> {
-    let long = Move::Wait { timer: super::moves::Timer::Seconds(600), seconds_late: 0 };
+    let long = Move::Wait { timer: Timer::Seconds(600), seconds_late: 0 };
     for (start, stand_in) in
         itertools::iproduct!(0..least.moves.len().saturating_sub(1), [Move::Settle, long])
     {

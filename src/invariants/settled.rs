@@ -10,8 +10,8 @@ use super::{
 use crate::{
     fake::{Slot, lowest_free, raylet},
     manifest::{Group, GroupId, RayCluster},
-    observation::{Demand, Phase, Pod, WorkerCounts, World},
-    units::{Name, Span, Time, counted, some_of},
+    observation::{Demand, Phase, Pod, Strategy, WorkerCounts, World},
+    units::{Name, Resources, Span, Time, counted, some_of},
 };
 
 /// "Well past" a time-out: a round to drain, one to delete, and as many again to spare.
@@ -106,11 +106,8 @@ impl GroupView<'_> {
         let world = self.world;
         let mut applied = false;
         for (replica, pods) in world.teams_in(Some(&self.id)) {
-            let is_indexed = pods
-                .iter()
-                .any(|pod| pod.worker().is_some_and(|worker| worker.replica_index.is_some()));
             let group = Group {
-                hosts: if is_indexed { self.group.hosts } else { 1 },
+                hosts: if is_numbered(&pods) { self.group.hosts } else { 1 },
                 ..self.group.clone()
             };
             let without_ray = pods.iter().filter(|pod| !world.runs_ray(&pod.name)).collect_vec();
@@ -178,26 +175,37 @@ impl GroupView<'_> {
                 || pending.iter().any(|request| request.fits_in(offer));
             (!is_wanted).then(|| self.past.idleness.at_least(&pod.name, now))
         };
-        let overdue = world.teams_in(Some(&self.id)).find_map(|(replica, pods)| {
+        let overdue = world.teams_in(Some(&self.id)).filter_map(|(_, pods)| {
             let idle = pods.iter().map(|pod| idle_for(pod)).min().flatten()?;
-            let holds_up_the_floor = || {
-                let short = |without| world.short_of_floor(&self.cluster.name, without);
-                short(&pods) > short(&[])
-            };
-            (idle > limit && !holds_up_the_floor()).then_some((replica, pods, idle))
+            (idle > limit).then_some(pods)
         });
-        let Some((replica, pods, idle)) = overdue else {
+        // Where nothing says which hosts belong together, any will do for a replica.
+        let (numbered, loose): (Vec<_>, Vec<_>) = overdue.partition(|pods| is_numbered(pods));
+        let loose = loose.concat();
+        let overdue = numbered.iter().map(Vec::as_slice).chain(loose.chunks_exact(group.hosts as usize)).collect_vec();
+
+        // Ray is free to choose the hosts that hold up its floor, and may choose idle ones.
+        let holds_up_the_floor = |pods: &[&Arc<Pod>]| {
+            let short = |hosts: &mut dyn Iterator<Item = &&Arc<Pod>>| {
+                let rooms = hosts.filter_map(|pod| Some(Resources::clone(&world.ray_node(&pod.name)?.resources)));
+                Strategy::Pack.unplaced(world.floor(&self.cluster.name), rooms.collect())
+            };
+            let others = overdue.iter().filter(|other| other[0].name != pods[0].name);
+            !world.floor(&self.cluster.name).is_empty()
+                && short(&mut others.copied().flatten()) > short(&mut overdue.iter().copied().flatten())
+        };
+        let Some(&pods) = overdue.iter().find(|pods| !holds_up_the_floor(pods)) else {
             return self.past.removals.has_released(&self.id).then_some(None);
         };
         let is_above_minimum =
             world.pods_in(&self.id).len() - pods.len() >= group.pods_for(group.min);
         Some(is_above_minimum.then(|| Breach {
-            objects: self.with_pods(pods),
+            objects: self.with_pods(pods.iter().copied()),
             expected: format!(
                 "a replica above the minimum to go after {} of idleness",
                 Span(group.idle_timeout)
             ),
-            seen: format!("{replica} has been idle for {}", Span(idle)),
+            seen: format!("{} has been idle for {}", some_of(pods.iter().filter_map(|pod| Some(&pod.worker()?.replica)).dedup()), Span(pods.iter().filter_map(|pod| idle_for(pod)).min().unwrap_or_default())),
         }))
     }
 
@@ -206,6 +214,10 @@ impl GroupView<'_> {
             .chain(pods.into_iter().map(|pod| pod.name.clone()))
             .collect()
     }
+}
+
+fn is_numbered(pods: &[&Arc<Pod>]) -> bool {
+    pods.iter().any(|pod| pod.worker().is_some_and(|worker| worker.replica_index.is_some()))
 }
 
 fn unplaced_demand(world: &World, cluster: &RayCluster) -> Option<Breach> {

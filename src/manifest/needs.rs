@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Container, PodSpec};
 use crate::{
-    catalogue::{Topology, keys},
+    catalogue::{Shape, Topology, keys},
     units::{Labels, Name, Quantity, Resources},
 };
 
@@ -63,6 +63,14 @@ impl Needs {
     pub fn slice_hosts(&self) -> Option<u32> {
         let topology: Topology = self.selected(keys::TPU_TOPOLOGY)?.parse().ok()?;
         Some((topology.chips() / self.chips()?).max(1))
+    }
+
+    /// The TPU slice that its `nodeSelector` names.
+    pub fn shape(&self) -> Option<Shape> {
+        Shape::labelled(
+            self.selected(keys::TPU_ACCELERATOR)?,
+            self.selected(keys::TPU_TOPOLOGY)?.parse().ok()?,
+        )
     }
 
     /// The value that the `nodeSelector` gives a label.

@@ -25,6 +25,12 @@ pub enum Defect {
     StaleRequests,
     /// Pods that fit on no node are counted on, though another group could serve.
     WaitsOnPending,
+    /// A new head knows nothing of the hosts that the old one had stopped and not yet deleted.
+    ForgetsDrains,
+    /// The head resource of a v3 slice is unknown to the autoscaler.
+    NoV3Head,
+    /// Every new host of a slice is expected to have the head resource.
+    EveryHostAHead,
     /// Without `RayMultiHostIndexing`, KubeRay picks a surplus with no regard for replicas.
     SurplusPerPod,
 }
@@ -45,7 +51,7 @@ pub enum Policy {
 }
 
 impl Defect {
-    const ALL: [Self; 9] = [
+    const ALL: [Self; 12] = [
         Self::RoundsDown,
         Self::LaunchLimit,
         Self::IdlePerHost,
@@ -54,6 +60,9 @@ impl Defect {
         Self::AsksTwice,
         Self::StaleRequests,
         Self::WaitsOnPending,
+        Self::ForgetsDrains,
+        Self::NoV3Head,
+        Self::EveryHostAHead,
         Self::SurplusPerPod,
     ];
 }

@@ -73,7 +73,12 @@ impl Strategy {
         self.fit_some(bundles, rooms).into_iter().collect()
     }
 
-    pub(super) fn fit_some(
+    /// How many bundles find no room.
+    pub fn unplaced(self, bundles: &[Arc<Resources>], rooms: Vec<Resources>) -> usize {
+        self.fit_some(bundles, rooms).iter().filter(|room| room.is_none()).count()
+    }
+
+    fn fit_some(
         self,
         bundles: &[Arc<Resources>],
         mut rooms: Vec<Resources>,

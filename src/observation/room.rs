@@ -107,7 +107,7 @@ impl World {
         let ignored: BTreeSet<_> = ignored.iter().map(|pod| &pod.name).collect();
         let hosts = self.ray_hosts(cluster).take_while(|_| !floor.is_empty());
         let rooms = hosts.filter(|(pod, _)| !ignored.contains(pod)).map(|(_, total)| total.clone());
-        Strategy::Pack.fit_some(floor, rooms.collect()).iter().filter(|room| room.is_none()).count()
+        Strategy::Pack.unplaced(floor, rooms.collect())
     }
 
     /// Demand that a cluster has room for now, and so is about to serve.

@@ -18,7 +18,7 @@ use super::{Defect, Defects};
 use crate::{
     fake::gcs::Gcs,
     manifest::RayCluster,
-    observation::World,
+    observation::{RayNodeState, World},
     units::{Name, Time},
 };
 
@@ -74,7 +74,7 @@ impl Autoscaler {
         let settings = Settings::of(cluster);
         let before = self.instances.clone();
         let mut provider = Provider::new(world, cluster, self.defects);
-        self.sync(now, &provider.pods, gcs);
+        self.sync(now, &provider.pods, world, gcs);
         self.time_out(now, &settings);
         self.follow_the_spec(now, cluster, &provider);
 
@@ -107,7 +107,7 @@ impl Autoscaler {
     }
 
     /// Matches instances to the pods and Ray nodes that exist.
-    fn sync(&mut self, now: Time, pods: &BTreeMap<Name, Name>, gcs: &Gcs) {
+    fn sync(&mut self, now: Time, pods: &BTreeMap<Name, Name>, world: &World, gcs: &Gcs) {
         let assigned: BTreeSet<Name> =
             self.instances.iter().filter_map(|instance| instance.pod.clone()).collect();
         let mut spare = BTreeMap::<&Name, Vec<&Name>>::new();
@@ -132,9 +132,16 @@ impl Autoscaler {
             };
             self.instances.extend(unasked.into_iter().map(adopt));
         }
+        let has_stopped = |pod: &Name| match self.defects.has(Defect::ForgetsDrains) {
+            true => gcs.has_stopped(pod),
+            false => {
+                world.ray_node(pod).is_some_and(|node| node.state == RayNodeState::Stopped)
+                    || gcs.has_stopped(pod)
+            }
+        };
         for instance in &mut self.instances {
             match (instance.status, &instance.pod) {
-                (Status::Allocated | Status::Running, Some(pod)) if gcs.has_stopped(pod) => {
+                (Status::Allocated | Status::Running, Some(pod)) if has_stopped(pod) => {
                     instance.enter(Status::Doomed, now)
                 }
                 (Status::Allocated, Some(pod)) if gcs.node(pod).is_some() => {
@@ -222,14 +229,11 @@ impl Autoscaler {
         for group in
             with(Status::Queued).map(|instance| instance.group.clone()).unique().collect_vec()
         {
+            let at_once = cluster.group(&group).map_or(1, |it| self.unit(it, Defect::LaunchLimit));
             let pace = settings.speed * running.get(&group).copied().unwrap_or(1);
             let queued = self.instances.iter_mut().enumerate().filter(|(_, instance)| {
                 (instance.status, &instance.group) == (Status::Queued, &group)
             });
-            let at_once = match cluster.group(&group) {
-                Some(group) if !self.defects.has(Defect::LaunchLimit) => group.hosts as usize,
-                _ => 1,
-            };
             for (index, instance) in queued.take(pace.min(slots).next_multiple_of(at_once)) {
                 slots = slots.saturating_sub(1);
                 instance.requests += 1;

@@ -4,6 +4,7 @@ use std::{
     borrow::Cow,
     cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
+    sync::Arc,
     time::Duration,
 };
 
@@ -14,7 +15,7 @@ use super::{
     packing::{Bin, Demand},
 };
 use crate::{
-    catalogue::{Generation, Shape, keys},
+    catalogue::{Generation, Shape},
     fake::{
         gcs::{Gcs, Raylet},
         raylet,
@@ -39,13 +40,16 @@ struct Host<'a> {
     group: Option<&'a Group>,
     /// The index of its instance, unless it is to be launched.
     instance: Option<usize>,
-    pod: Option<&'a Pod>,
+    pod: Option<&'a Arc<Pod>>,
     ray: Option<&'a Raylet>,
     total: &'a Resources,
     /// What is left for pending demand.
     room: Cow<'a, Resources>,
     idle: Duration,
     is_needed: bool,
+    holds_the_floor: bool,
+    /// It fits on no node, and the autoscaler takes note of that.
+    is_stuck: bool,
 }
 
 /// What requests are packed against.
@@ -60,44 +64,35 @@ enum Against {
 #[derive(Clone)]
 struct Draft<'a> {
     hosts: Vec<Host<'a>>,
-    /// For each group, a new host and how many more of those it may have.
+    /// For each kind of new host, one and how many more of those it may have.
     allowance: Vec<(Host<'a>, usize)>,
 }
 
 impl Autoscaler {
     pub(super) fn plan(&self, now: Time, world: &World, cluster: &RayCluster, gcs: &Gcs) -> Plan {
-        let mut remove = BTreeSet::new();
-        let assumed = cluster.groups.iter().map(assumed_resources).collect_vec();
+        let mut remove = Vec::new();
+        let assumed =
+            cluster.groups.iter().map(|group| self.assumed_resources(group)).collect_vec();
         let head = world.head(&cluster.name).and_then(|head| gcs.node(&head.name));
         let head = head.map(|ray| Host::new(None, &ray.total).running(ray, now));
         let mut draft = Draft { hosts: Vec::from_iter(head), allowance: Vec::new() };
-        let unit =
-            |group: &Group, defect| if self.defects.has(defect) { 1 } else { group.hosts as usize };
 
-        for (group, total) in cluster.groups.iter().zip(&assumed) {
-            let new = Host::new(Some(group), total);
-            let mut hosts = existing(now, &self.instances, &new, world, gcs);
+        for (group, [first, other]) in cluster.groups.iter().zip(&assumed) {
+            let mut new = Host::new(Some(group), first);
+            let mut hosts = self.existing(now, &new, world, gcs);
             hosts.resize(hosts.len().max(group.pods_for(group.min)), new.clone());
-            let mut allowed = group.pods_for(group.max).saturating_sub(hosts.len());
+            new.is_stuck = hosts.iter().any(|host| host.is_stuck);
+            let allowed = group.pods_for(group.max).saturating_sub(hosts.len());
+            let firsts = allowed / self.unit(group, Defect::EveryHostAHead);
+            let rest = Host { total: other, room: Cow::Borrowed(other), ..new.clone() };
+            draft.allowance.extend([(new, firsts), (rest, allowed - firsts)]);
             hosts.sort_by(Host::first_to_go);
             let mut over = hosts.len().saturating_sub(group.pods_for(group.max));
-            for unit in in_units(hosts, unit(group, Defect::MaximumPerHost)) {
-                match over {
-                    0 => draft.hosts.extend(unit),
-                    _ => {
-                        over = over.saturating_sub(unit.len());
-                        remove.extend(unit.iter().filter_map(|host| host.instance));
-                    }
-                }
+            for unit in in_units(hosts, self.unit(group, Defect::MaximumPerHost)) {
+                let is_over = over > 0;
+                over = over.saturating_sub(unit.len());
+                if is_over { remove.extend(unit) } else { draft.hosts.extend(unit) }
             }
-            if !self.defects.has(Defect::WaitsOnPending) {
-                for host in
-                    draft.hosts.iter_mut().filter(|host| host.is_of(group) && host.is_stuck())
-                {
-                    (host.total, host.room, allowed) = (Resources::NONE, Cow::default(), 0);
-                }
-            }
-            draft.allowance.push((new, allowed));
         }
         draft.pack_demand(gcs);
 
@@ -106,19 +101,83 @@ impl Autoscaler {
             let hosts = draft.hosts.iter().filter(|host| host.is_of(group)).collect_vec();
             let new = hosts.iter().filter(|host| host.instance.is_none()).count();
             let padding =
-                hosts.len().next_multiple_of(unit(group, Defect::RoundsDown)) - hosts.len();
+                hosts.len().next_multiple_of(self.unit(group, Defect::RoundsDown)) - hosts.len();
             launch.extend(vec![group.name.clone(); if new > 0 { new + padding } else { 0 }]);
-
-            let above_minimum = hosts.len().saturating_sub(group.pods_for(group.min));
-            let idle =
-                hosts.into_iter().filter(|host| host.idle > group.idle_timeout && !host.is_needed);
-            let size = unit(group, Defect::IdlePerHost);
-            let whole = in_units(idle.cloned().collect(), size).filter(|unit| unit.len() == size);
-            remove.extend(
-                whole.take(above_minimum / size).flatten().filter_map(|host| host.instance),
-            );
+            self.release_idle(world, cluster, group, &hosts, &mut remove);
         }
-        Plan { launch, remove }
+        Plan { launch, remove: remove.iter().filter_map(|host| host.instance).collect() }
+    }
+
+    fn release_idle<'a>(
+        &self,
+        world: &World,
+        cluster: &RayCluster,
+        group: &Group,
+        hosts: &[&Host<'a>],
+        remove: &mut Vec<Host<'a>>,
+    ) {
+        let size = self.unit(group, Defect::IdlePerHost);
+        let mut spare = hosts.len().saturating_sub(group.pods_for(group.min)) / size;
+        let idle = hosts.iter().filter(|host| host.idle > group.idle_timeout && !host.is_needed);
+        for unit in in_units(idle.map(|&host| host.clone()).collect(), size) {
+            // The packing scatters the floor over replicas, and so cannot say which of them it needs.
+            let short = |more: &[Host<'_>]| {
+                world.short_of_floor(
+                    &cluster.name,
+                    &remove.iter().chain(more).filter_map(|host| host.pod).collect_vec(),
+                )
+            };
+            let holds_the_floor =
+                if size == 1 { unit[0].holds_the_floor } else { short(&unit) > short(&[]) };
+            if spare > 0 && unit.len() == size && !holds_the_floor {
+                spare -= 1;
+                remove.extend(unit);
+            }
+        }
+    }
+
+    /// How many hosts it treats as one, in the matter that a defect concerns.
+    pub(super) fn unit(&self, group: &Group, defect: Defect) -> usize {
+        if self.defects.has(defect) { 1 } else { group.hosts as usize }
+    }
+
+    fn existing<'a>(
+        &self,
+        now: Time,
+        new: &Host<'a>,
+        world: &'a World,
+        gcs: &'a Gcs,
+    ) -> Vec<Host<'a>> {
+        let is_ours =
+            |instance: &Instance| new.group.is_some_and(|group| group.name == instance.group);
+        let of_group = self.instances.iter().enumerate().filter(|(_, instance)| is_ours(instance));
+        let hosts = of_group.filter_map(|(index, instance)| {
+            let pod = instance.pod.as_ref().and_then(|pod| world.pod(pod));
+            let is_stuck = !self.defects.has(Defect::WaitsOnPending)
+                && pod.is_some_and(|pod| pod.phase == Phase::Unschedulable);
+            let on_its_way = Host { instance: Some(index), pod, is_stuck, ..new.clone() };
+            match instance.status {
+                Status::Queued | Status::Requested | Status::Allocated => Some(on_its_way),
+                Status::Running => Some(on_its_way.running(gcs.node(instance.pod.as_ref()?)?, now)),
+                Status::Rejected | Status::Doomed | Status::Terminating => None,
+            }
+        });
+        hosts.collect()
+    }
+
+    /// What it expects of the first host of a new replica, and of any other.
+    fn assumed_resources(&self, group: &Group) -> [Resources; 2] {
+        let other = Resources::from(group.template.ray_resources.clone());
+        let mut resources = other.clone();
+        let is_known = |shape: &Shape| {
+            shape.host.generation != Generation::V3 || !self.defects.has(Defect::NoV3Head)
+        };
+        if let Some(shape) =
+            group.template.needs.shape().filter(|shape| is_known(shape) && resources.has(ray::TPU))
+        {
+            resources.set(raylet::head_resource(shape), Quantity::whole(1));
+        }
+        [resources, other]
     }
 }
 
@@ -126,14 +185,14 @@ impl Autoscaler {
 fn in_units(hosts: Vec<Host<'_>>, size: usize) -> impl Iterator<Item = Vec<Host<'_>>> {
     let (mut whole, mut partial) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
     for host in hosts {
-        let replica = host.pod.and_then(Pod::worker).and_then(|worker| worker.replica_index);
+        let replica = host.pod.and_then(|pod| pod.worker()?.replica_index);
         let unit = partial.entry(replica).or_default();
         unit.push(host);
         if unit.len() == size {
             whole.push(std::mem::take(unit));
         }
     }
-    partial.into_values().chain(whole)
+    partial.into_values().filter(|unit| !unit.is_empty()).chain(whole)
 }
 
 impl Draft<'_> {
@@ -149,7 +208,7 @@ impl Draft<'_> {
         for (gang, bundles) in gcs.gangs().sorted_by_key(hardest_first) {
             self.pack_gang(gang, &bundles, gcs);
         }
-        self.pack(Demand::new(gcs.demand()), Against::Room, |_| false);
+        self.pack(Demand::new(gcs.demand()), Against::Room, |host| host.is_stuck);
     }
 
     fn pack_gang(&mut self, gang: &Gang, bundles: &Bundles, gcs: &Gcs) {
@@ -171,9 +230,13 @@ impl Draft<'_> {
         against: Against,
         is_barred: impl Fn(&Host<'_>) -> bool,
     ) {
-        let mut attempt = self.clone();
-        if attempt.pack(demand, against, is_barred) {
-            *self = attempt;
+        for avoids_stuck in [true, false] {
+            let mut attempt = self.clone();
+            if attempt.pack(demand.clone(), against, |host| {
+                (avoids_stuck && host.is_stuck) || is_barred(host)
+            }) {
+                return *self = attempt;
+            }
         }
     }
 
@@ -199,7 +262,10 @@ impl Draft<'_> {
                 self.hosts[index].fill(against, left);
             }
         }
-        let supply = self.allowance.iter().map(|(new, count)| (new.bin(against), *count));
+        let supply = self
+            .allowance
+            .iter()
+            .map(|(new, count)| (new.bin(against), if is_barred(new) { 0 } else { *count }));
         for (group, left) in demand.pack(&supply.collect_vec()) {
             let (new, count) = &mut self.allowance[group];
             *count -= 1;
@@ -209,27 +275,6 @@ impl Draft<'_> {
         }
         demand.is_met()
     }
-}
-
-fn existing<'a>(
-    now: Time,
-    instances: &[Instance],
-    new: &Host<'a>,
-    world: &'a World,
-    gcs: &'a Gcs,
-) -> Vec<Host<'a>> {
-    let is_ours = |instance: &Instance| new.group.is_some_and(|group| group.name == instance.group);
-    let of_group = instances.iter().enumerate().filter(|(_, instance)| is_ours(instance));
-    let hosts = of_group.filter_map(|(index, instance)| {
-        let pod = instance.pod.as_ref().and_then(|pod| Some(&**world.pod(pod)?));
-        let on_its_way = Host { instance: Some(index), pod, ..new.clone() };
-        match instance.status {
-            Status::Queued | Status::Requested | Status::Allocated => Some(on_its_way),
-            Status::Running => Some(on_its_way.running(gcs.node(instance.pod.as_ref()?)?, now)),
-            Status::Rejected | Status::Doomed | Status::Terminating => None,
-        }
-    });
-    hosts.collect()
 }
 
 impl<'a> Host<'a> {
@@ -244,6 +289,8 @@ impl<'a> Host<'a> {
             room,
             idle: Duration::ZERO,
             is_needed: false,
+            holds_the_floor: false,
+            is_stuck: false,
         }
     }
 
@@ -256,19 +303,15 @@ impl<'a> Host<'a> {
         self.group.is_some_and(|own| own.name == group.name)
     }
 
-    fn is_stuck(&self) -> bool {
-        self.pod.is_some_and(|pod| pod.phase == Phase::Unschedulable)
-    }
-
     fn bin(&self, against: Against) -> Bin<'_> {
         let available = if against == Against::Totals { self.total } else { &self.room };
         Bin { priority: self.group.map_or(0, |group| group.priority), total: self.total, available }
     }
 
     fn fill(&mut self, against: Against, left: Resources) {
-        self.is_needed = true;
-        if against == Against::Room {
-            self.room = Cow::Owned(left);
+        match against {
+            Against::Totals => self.holds_the_floor = true,
+            Against::Room => (self.is_needed, self.room) = (true, Cow::Owned(left)),
         }
     }
 
@@ -277,20 +320,4 @@ impl<'a> Host<'a> {
         let usage = |host: &Self| host.bin(Against::Room).mean_use();
         rank(self).cmp(&rank(other)).then_with(|| usage(self).total_cmp(&usage(other)))
     }
-}
-
-/// What the autoscaler expects of a new host. It takes every one for the first of its slice.
-fn assumed_resources(group: &Group) -> Resources {
-    let mut resources = Resources::from(group.template.ray_resources.clone());
-    let selected = |label| group.template.needs.selected(label);
-    let shape = || {
-        let (label, topology) =
-            (selected(keys::TPU_ACCELERATOR)?, selected(keys::TPU_TOPOLOGY)?.parse().ok()?);
-        let shape = Shape::labelled(label, topology)?;
-        (shape.host.generation != Generation::V3).then_some(shape)
-    };
-    if let Some(shape) = shape().filter(|_| resources.has(ray::TPU)) {
-        resources.set(raylet::head_resource(shape), Quantity::whole(1));
-    }
-    resources
 }
