@@ -29,10 +29,26 @@ fn a_missing_tool_names_the_command_that_installs_it() {
     assert!(ran.exits(3).contains("run `chipless setup --ray-version 2.44.1`"));
 }
 
+fn bundled(needs_an_add_on_that_sim_lacks: bool) -> Vec<PathBuf> {
+    let files = common::bundled();
+    let outcomes = common::play_all(&files, "");
+    let lacks = |outcome: &serde_json::Value| outcome["reason"].to_string().contains("the add-on");
+    let all = files.into_iter().zip(outcomes);
+    all.filter(|(_, it)| lacks(it) == needs_an_add_on_that_sim_lacks)
+        .map(|(file, _)| file)
+        .collect()
+}
+
+#[test]
+#[ignore = "needs `chipless setup --add-on jobset`"]
+fn the_bundled_scenarios_agree_on_sim_and_hollow() {
+    common::assert_agree_with_sim("hollow", &bundled(false));
+}
+
 #[test]
 #[ignore = "needs `chipless setup --add-on trainer,mpi,kueue`"]
-fn every_bundled_scenario_agrees_on_sim_and_hollow() {
-    common::assert_agree_with_sim("hollow", &common::bundled());
+fn each_add_on_runs_its_scenarios() {
+    common::play_all(&bundled(true), "--no-skip -b hollow");
 }
 
 #[test]

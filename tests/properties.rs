@@ -1,81 +1,54 @@
-//! What must hold for any seed and any sequence of steps.
+//! What must hold for any generated fleet or scenario.
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
 
 mod common;
 
-use common::{Sandbox, broken, cluster, edit};
-use proptest::prelude::*;
+use chipless::{Policy, Simulation, Verdict, strategies};
+use common::{HEADER, Sandbox};
+use proptest::{prelude::*, test_runner::RngSeed};
+use serde_json::{Value, json};
 
-#[derive(Clone, Debug)]
-enum Step {
-    Create { count: u32, seats: u32, restarts: i32 },
-    KillSet(usize),
-    KillOne(usize),
-    Bounds { min: u32, extra: u32 },
-    Replicas(u32),
-    Wait(u32),
-    Settle,
-}
-
-fn steps() -> impl Strategy<Value = Vec<Step>> {
-    let step = prop_oneof![
-        (1..6u32, 1..3u32, -1..2).prop_map(|(count, seats, restarts)| Step::Create {
-            count,
-            seats,
-            restarts
-        }),
-        any::<usize>().prop_map(Step::KillSet),
-        any::<usize>().prop_map(Step::KillOne),
-        (0..3u32, 0..4u32).prop_map(|(min, extra)| Step::Bounds { min, extra }),
-        (0..5u32).prop_map(Step::Replicas),
-        (0..70u32).prop_map(Step::Wait),
-        Just(Step::Settle),
-    ];
-    prop::collection::vec(step, 0..14)
-}
-
-fn scenario(steps: &[Step], indexing: bool) -> String {
-    let mut sets = 0;
-    let mut text = format!(
-        "stack: {{featureGates: {{RayMultiHostIndexing: {indexing}}}}}\nsteps:\n  - apply: cluster.yaml\n"
-    );
-    for step in steps {
-        let line = match *step {
-            Step::Create { count, seats, restarts } => {
-                sets += 1;
-                format!(
-                    "createActors: {{name: set{sets}, count: {count}, resources: {{Seat: {seats}}}, maxRestarts: {restarts}}}"
-                )
-            }
-            Step::KillSet(_) | Step::KillOne(_) if sets == 0 => continue,
-            Step::KillSet(pick) => format!("killActors: set{}", 1 + pick % sets),
-            Step::KillOne(pick) => format!("killActors: set{}-0", 1 + pick % sets),
-            Step::Bounds { min, extra } => {
-                format!("scale: {{minReplicas: {min}, maxReplicas: {}}}", min + extra)
-            }
-            Step::Replicas(replicas) => format!("scale: {{replicas: {replicas}}}"),
-            Step::Wait(seconds) => format!("wait: {seconds}s"),
-            Step::Settle => "settle: {}".into(),
-        };
-        text += &format!("  - {line}\n");
-    }
-    text
+/// Without what tells of the file that it came from.
+fn course(outcome: &Value) -> Value {
+    json!([outcome["verdict"], outcome["invariants"], outcome["groups"], outcome["timeline"]])
 }
 
 proptest! {
-    /// Ray's known defects need more than one host to a replica, so any alarm here is a false one.
+    #![proptest_config(ProptestConfig { cases: 48, rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..ProptestConfig::default() })]
+
     #[test]
-    fn a_single_host_group_breaks_no_invariant(steps in steps(), indexing: bool, seed: u64) {
-        let text = scenario(&steps, indexing);
-        let outcome = Sandbox::new(&cluster("licensed"), &text).simulate(seed);
-        prop_assert_eq!(&outcome["verdict"], "passed", "{}\n{:#}", text, outcome["failure"]);
+    fn a_case_plays_the_same_from_its_file_and_from_its_recording(case in strategies::cases()) {
+        let sandbox = Sandbox::empty();
+        sandbox.write("case.yaml", case.to_string());
+        let direct = json!(chipless::simulate(&case.scenario(), case.seed()));
+        for flag in ["--record", "--replay"] {
+            sandbox.chipless(&format!("run case.yaml --seed {} {flag} tapes --json r.json", case.seed()));
+            let report: Value = serde_json::from_str(&sandbox.read("r.json"))?;
+            prop_assert_eq!(course(&report["scenarios"][0]), course(&direct), "{}", flag);
+        }
     }
 
     #[test]
-    fn a_multi_host_group_keeps_to_its_slices_and_replays_exactly(steps in steps(), indexing: bool, seed: u64) {
-        let sandbox = Sandbox::new(&edit(&cluster("v4-16"), "rayStartParams: {}", "resources: {Seat: \"2\"}"), &scenario(&steps, indexing));
-        let outcome = sandbox.simulate(seed);
-        prop_assert!(!broken(&outcome).iter().any(|name| ["devices-exclusive", "one-replica-one-slice", "status-matches"].contains(name)));
-        prop_assert_eq!(outcome, sandbox.simulate(seed));
+    fn a_fleet_has_the_same_nodes_in_a_file_of_its_own_and_in_a_case(
+        (fleet, case) in strategies::fleets().prop_flat_map(|it| (Just(it.clone()), strategies::cases_on(it)))
+    ) {
+        let sandbox = Sandbox::empty();
+        sandbox.write("fleet.yaml", fleet.to_string());
+        sandbox.write("case.yaml", case.to_string());
+        sandbox.write("named.yaml", format!("{HEADER}fleet: fleet.yaml\nsteps: [wait: 1s]"));
+        let nodes = |file| sandbox.chipless(&format!("nodes {file}.yaml")).exits(0);
+        prop_assert_eq!([nodes("case"), nodes("named")], [nodes("fleet"), nodes("fleet")]);
+    }
+
+    #[test]
+    fn stepping_ends_as_playing_does(case in strategies::cases()) {
+        let scenario = case.scenario();
+        let mut simulation = Simulation::new(&scenario, Policy::Ray, case.seed())?;
+        prop_assert_eq!(simulation.step(), Some("apply: RayCluster demo"));
+        while simulation.step().is_some() {}
+        let (groups, outcome) = (simulation.groups(), simulation.finish());
+        prop_assert!(matches!(outcome.verdict(), Verdict::Passed | Verdict::Failed));
+        prop_assert_eq!(&json!(groups), &json!(outcome)["groups"]);
+        prop_assert_eq!(json!(outcome), json!(chipless::simulate(&scenario, case.seed())));
     }
 }

@@ -5,6 +5,8 @@ mod gpu;
 pub mod keys;
 mod machine;
 mod offerings;
+#[cfg(test)]
+mod properties;
 mod provider;
 mod topology;
 mod tpu;

@@ -26,7 +26,10 @@ impl Slot {
     pub(super) fn first_free(taken: impl IntoIterator<Item = Self>, hosts: u32) -> Self {
         let in_range = taken.into_iter().filter(|slot| slot.host < hosts);
         let replicas = in_range.map(|slot| (slot.replica, slot.host)).into_group_map();
-        let next = |(&replica, taken): (&u32, &Vec<u32>)| Self { replica, host: lowest_free(taken.iter().copied()) };
+        let next = |(&replica, taken): (&u32, &Vec<u32>)| Self {
+            replica,
+            host: lowest_free(taken.iter().copied()),
+        };
         let gap = replicas.iter().map(next).filter(|slot| slot.host < hosts).min();
         gap.unwrap_or_else(|| Self { replica: lowest_free(replicas.into_keys()), host: 0 })
     }
@@ -44,7 +47,9 @@ pub fn lowest_free(taken: impl IntoIterator<Item = u32>) -> u32 {
 
 #[test]
 fn a_replica_is_completed_before_a_lower_number_is_used_again() {
-    let next = |taken: &[(u32, u32)]| Slot::first_free(taken.iter().map(|&(replica, host)| Slot { replica, host }), 2);
+    let next = |taken: &[(u32, u32)]| {
+        Slot::first_free(taken.iter().map(|&(replica, host)| Slot { replica, host }), 2)
+    };
     assert_eq!(next(&[(1, 1)]), Slot { replica: 1, host: 0 });
     assert_eq!(next(&[(1, 0), (1, 1)]), Slot { replica: 0, host: 0 });
 }

@@ -1,14 +1,16 @@
 //! `bounded-churn`.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use super::{Findings, Invariant, findings::Breach};
 use crate::{
     observation::{Author, Change, ClaimState, Pod, Role, World},
-    units::{Name, some_of},
+    units::{Name, Time, some_of},
 };
 
 const REPLACEMENTS: usize = 3;
+/// To give up on a pod that has found no node for this long, and try again, is no churn.
+const LONG_WAIT: Duration = Duration::from_mins(5);
 
 /// A pod that is created after one of its group has left is taken for that one's replacement.
 #[derive(Default)]
@@ -17,11 +19,15 @@ pub struct Churn {
     forebears: BTreeMap<Name, Vec<Name>>,
     /// For each group, the lines of pods that have ended and not been continued.
     vacancies: BTreeMap<String, Vec<Vec<Name>>>,
+    /// When each pod that has no node was created.
+    waiting: BTreeMap<Name, Time>,
 }
 
 impl Churn {
     pub fn observe(&mut self, before: &World, change: &Change, findings: &mut Findings) {
+        let has_waited_long = self.note_waiting(change, findings.now);
         match change {
+            _ if has_waited_long => self.forget(),
             _ if before.faults().any(|(fault, _)| !fault.kind.is_of_the_cluster()) => self.forget(),
             Change::Cluster(_, Author::Step)
             | Change::ClusterGone(_)
@@ -53,6 +59,19 @@ impl Churn {
     pub fn forget(&mut self) {
         self.forebears.clear();
         self.vacancies.clear();
+    }
+
+    /// Returns whether a pod is given up after a long wait.
+    fn note_waiting(&mut self, change: &Change, now: Time) -> bool {
+        match change {
+            Change::Pod(pod) if pod.node.is_some() => _ = self.waiting.remove(&pod.name),
+            Change::Pod(pod) => _ = self.waiting.entry(pod.name.clone()).or_insert(now),
+            Change::PodGone(name) => {
+                return self.waiting.remove(name).is_some_and(|since| since + LONG_WAIT <= now);
+            }
+            _ => {}
+        }
+        false
     }
 
     fn leave(&mut self, pod: &Pod) {

@@ -182,17 +182,24 @@ impl GroupView<'_> {
         // Where nothing says which hosts belong together, any will do for a replica.
         let (numbered, loose): (Vec<_>, Vec<_>) = overdue.partition(|pods| is_numbered(pods));
         let loose = loose.concat();
-        let overdue = numbered.iter().map(Vec::as_slice).chain(loose.chunks_exact(group.hosts as usize)).collect_vec();
+        let overdue = numbered
+            .iter()
+            .map(Vec::as_slice)
+            .chain(loose.chunks_exact(group.hosts as usize))
+            .collect_vec();
 
         // Ray is free to choose the hosts that hold up its floor, and may choose idle ones.
         let holds_up_the_floor = |pods: &[&Arc<Pod>]| {
             let short = |hosts: &mut dyn Iterator<Item = &&Arc<Pod>>| {
-                let rooms = hosts.filter_map(|pod| Some(Resources::clone(&world.ray_node(&pod.name)?.resources)));
+                let rooms = hosts.filter_map(|pod| {
+                    Some(Resources::clone(&world.ray_node(&pod.name)?.resources))
+                });
                 Strategy::Pack.unplaced(world.floor(&self.cluster.name), rooms.collect())
             };
             let others = overdue.iter().filter(|other| other[0].name != pods[0].name);
             !world.floor(&self.cluster.name).is_empty()
-                && short(&mut others.copied().flatten()) > short(&mut overdue.iter().copied().flatten())
+                && short(&mut others.copied().flatten())
+                    > short(&mut overdue.iter().copied().flatten())
         };
         let Some(&pods) = overdue.iter().find(|pods| !holds_up_the_floor(pods)) else {
             return self.past.removals.has_released(&self.id).then_some(None);
@@ -205,7 +212,11 @@ impl GroupView<'_> {
                 "a replica above the minimum to go after {} of idleness",
                 Span(group.idle_timeout)
             ),
-            seen: format!("{} has been idle for {}", some_of(pods.iter().filter_map(|pod| Some(&pod.worker()?.replica)).dedup()), Span(pods.iter().filter_map(|pod| idle_for(pod)).min().unwrap_or_default())),
+            seen: format!(
+                "{} has been idle for {}",
+                some_of(pods.iter().filter_map(|pod| Some(&pod.worker()?.replica)).dedup()),
+                Span(pods.iter().filter_map(|pod| idle_for(pod)).min().unwrap_or_default())
+            ),
         }))
     }
 

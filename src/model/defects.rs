@@ -31,8 +31,8 @@ pub enum Defect {
     NoV3Head,
     /// Every new host of a slice is expected to have the head resource.
     EveryHostAHead,
-    /// Without `RayMultiHostIndexing`, KubeRay picks a surplus with no regard for replicas.
-    SurplusPerPod,
+    /// Without `RayMultiHostIndexing`, KubeRay only counts pods, and so leaves parts of replicas.
+    PodByPod,
 }
 
 /// A set of them.
@@ -63,7 +63,7 @@ impl Defect {
         Self::ForgetsDrains,
         Self::NoV3Head,
         Self::EveryHostAHead,
-        Self::SurplusPerPod,
+        Self::PodByPod,
     ];
 }
 

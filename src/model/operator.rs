@@ -37,10 +37,7 @@ pub fn reconcile<'a>(
         Some(_) => Vec::new(),
     };
     for group in &cluster.groups {
-        let mut pods = world.pods_in(&cluster.id_of(group)).collect_vec();
-        if !defects.has(Defect::SurplusPerPod) {
-            pods.sort_by_key(|pod| pod.worker().map(|worker| Reverse(worker.replica_index)));
-        }
+        let pods = world.pods_in(&cluster.id_of(group)).collect_vec();
         // The operator leaves a group alone until the pods that it deleted are gone.
         if pods.iter().any(|pod| pod.terminating) {
             continue;
@@ -51,6 +48,7 @@ pub fn reconcile<'a>(
         orders.extend(match group.hosts {
             _ if group.suspended => delete(pods),
             2.. if indexing => by_replica(world, cluster, group),
+            2.. if !defects.has(Defect::PodByPod) => by_pod_with_care(pods, cluster, group),
             _ => by_pod(pods, cluster, group, indexing),
         });
     }
@@ -93,6 +91,23 @@ fn by_pod<'a>(
         orders.extend(delete(kept.iter().copied().take(kept.len().saturating_sub(desired))));
     }
     orders
+}
+
+/// What KubeRay does not do: clears away part of a replica, and takes a surplus replica by replica.
+fn by_pod_with_care<'a>(
+    mut pods: Vec<&Arc<Pod>>,
+    cluster: &RayCluster,
+    group: &'a Group,
+) -> Vec<Order<'a>> {
+    let replica = |pod: &&Arc<Pod>| pod.worker()?.replica_index;
+    let sizes = pods.iter().filter_map(replica).counts();
+    let is_a_remnant =
+        |pod: &&Arc<Pod>| replica(pod).is_some_and(|it| sizes[&it] < group.hosts as usize);
+    if pods.len() >= cluster.desired_pods(group) && pods.iter().any(is_a_remnant) {
+        return delete(pods.into_iter().filter(is_a_remnant));
+    }
+    pods.sort_by_key(|pod| Reverse(replica(pod)));
+    by_pod(pods, cluster, group, false)
 }
 
 fn by_replica<'a>(world: &World, cluster: &RayCluster, group: &'a Group) -> Vec<Order<'a>> {

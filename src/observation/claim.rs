@@ -78,11 +78,7 @@ impl Strategy {
         self.fit_some(bundles, rooms).iter().filter(|room| room.is_none()).count()
     }
 
-    fn fit_some(
-        self,
-        bundles: &[Arc<Resources>],
-        mut rooms: Vec<Resources>,
-    ) -> Vec<Option<usize>> {
+    fn fit_some(self, bundles: &[Arc<Resources>], mut rooms: Vec<Resources>) -> Vec<Option<usize>> {
         if self == Self::StrictPack {
             let all: Resources = bundles.iter().map(|bundle| &**bundle).sum();
             return vec![rooms.iter().position(|room| all.fits_in(room)); bundles.len()];

@@ -83,9 +83,14 @@ impl Autoscaler {
             hosts.resize(hosts.len().max(group.pods_for(group.min)), new.clone());
             new.is_stuck = hosts.iter().any(|host| host.is_stuck);
             let allowed = group.pods_for(group.max).saturating_sub(hosts.len());
-            let firsts = allowed / self.unit(group, Defect::EveryHostAHead);
-            let rest = Host { total: other, room: Cow::Borrowed(other), ..new.clone() };
-            draft.allowance.extend([(new, firsts), (rest, allowed - firsts)]);
+            let (size, mut rest) = (self.unit(group, Defect::EveryHostAHead), new.clone());
+            let on_their_way = hosts.iter_mut().filter(|host| host.ray.is_none()).enumerate();
+            for host in
+                on_their_way.filter(|(n, _)| n % size > 0).map(|(_, host)| host).chain([&mut rest])
+            {
+                (host.total, host.room) = (other, Cow::Borrowed(other));
+            }
+            draft.allowance.extend([(new, allowed / size), (rest, allowed - allowed / size)]);
             hosts.sort_by(Host::first_to_go);
             let mut over = hosts.len().saturating_sub(group.pods_for(group.max));
             for unit in in_units(hosts, self.unit(group, Defect::MaximumPerHost)) {

@@ -1,0 +1,95 @@
+//! `chipless fuzz`. The defects that it must find when they are planted are tested beside its code.
+#![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
+
+mod common;
+
+use common::{INVARIANTS, Sandbox, cluster, edit, run};
+
+const MULTI_HOST_DEFECTS: [&str; 5] = [
+    "rounds-down breaks demand-served",
+    "launch-limit breaks demand-served",
+    "idle-per-host breaks busy-hosts-kept",
+    "idle-per-host breaks pods-match-replicas",
+    "maximum-per-host breaks whole-replicas",
+];
+
+#[test]
+fn a_slice_aware_autoscaler_raises_no_alarm_and_every_invariant_is_judged() {
+    let output = Sandbox::empty().chipless("fuzz --policy slice-aware --cases 500").exits(0);
+    assert!(output.contains("500 cases in") && output.contains("of which 0 failed"), "{output}");
+    for invariant in INVARIANTS {
+        assert!(
+            output.contains(invariant) && !output.contains(&format!("{invariant} 0")),
+            "{output}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "takes some minutes, in a release build"]
+fn a_slice_aware_autoscaler_raises_no_alarm_in_100_000_cases() {
+    Sandbox::empty().chipless("fuzz --policy slice-aware --cases 100000").exits(0);
+}
+
+#[test]
+fn the_known_defects_are_rediscovered_and_are_no_finding() {
+    let sandbox = Sandbox::empty();
+    let output = sandbox.chipless("fuzz").exits(0);
+    for defect in MULTI_HOST_DEFECTS {
+        assert!(output.contains(&format!("known: {defect} in")), "{defect}\n{output}");
+    }
+    assert!(!sandbox.path("findings").exists());
+}
+
+#[test]
+fn a_finding_keeps_the_users_cluster_and_replays() {
+    let sandbox = Sandbox::new(&edit(&cluster("v4-16"), "name: demo", "name: mine"), "");
+    let output = sandbox.chipless("fuzz cluster.yaml --all --cases 40").exits(1);
+    let replay = output
+        .lines()
+        .find(|line| line.contains("replay") && line.contains("rounds-down-breaks-demand-served"));
+    let replayed = sandbox.chipless(replay.unwrap().split_once("chipless ").unwrap().1).exits(1);
+    assert!(
+        replayed.contains("demand-served broke") && replayed.contains("mine/tpu"),
+        "{replayed}"
+    );
+    assert!(
+        sandbox.read("findings/rounds-down-breaks-demand-served.yaml").contains("gke-tpu-topology")
+    );
+}
+
+#[test]
+fn shards_share_out_the_cases_whatever_the_number_of_cores() {
+    let settles = |flags: &str, cores| {
+        let mut command = Sandbox::empty().command(&format!("fuzz --cases 31 --seed 5 {flags}"));
+        let output = run(command.current_dir("/").env("RAYON_NUM_THREADS", cores)).exits(0);
+        let count = output.split_once("settle ").unwrap().1.split([',', '\n']).next().unwrap();
+        count.parse::<u32>().unwrap()
+    };
+    assert_eq!(settles("", "1"), settles("--shard 0/2", "2") + settles("--shard 1/2", "3"));
+}
+
+#[test]
+fn what_cannot_be_fuzzed_is_refused() {
+    let sandbox = Sandbox::new(&cluster("v4-16-v1"), "");
+    for (flags, why) in [
+        ("cluster.yaml", "sim does not model autoscaler v1"),
+        ("--shard 2/2", "I from 0 to N-1"),
+        ("--cases 0", "not in 1.."),
+        ("--confirm --policy slice-aware", "only sim has another --policy"),
+        ("--ray-version 2.50.1", "needs --backend hollow"),
+    ] {
+        let output = sandbox.chipless(&format!("fuzz {flags}")).exits(2);
+        assert!(output.contains(why), "{output}");
+    }
+    sandbox.chipless("fuzz --for 0s").exits(1);
+}
+
+#[test]
+#[ignore = "needs `chipless setup`"]
+fn hollow_confirms_the_multi_host_defects() {
+    let output = Sandbox::empty().chipless("fuzz --all --confirm").exits(1);
+    for defect in MULTI_HOST_DEFECTS {
+        assert!(output.contains(&format!("{defect}  (confirmed on hollow)")), "{defect}\n{output}");
+    }
+}
