@@ -15,6 +15,9 @@ use crate::{
 /// A group gets hardware for this many replicas at most, unless it is told to run more.
 const REPLICA_CAP: u32 = 8;
 
+/// The most pools that are made for one set of exclusive Jobs.
+const POOL_CAP: u32 = 64;
+
 /// The pods of one group, a head, or one part of another workload.
 struct Demand {
     name: String,
@@ -24,6 +27,8 @@ struct Demand {
     hosts_field: Option<&'static str>,
     replicas: u32,
     is_capped: bool,
+    /// It needs a node pool to itself, which `system` is not.
+    is_exclusive: bool,
     place: Place,
 }
 
@@ -31,7 +36,7 @@ struct Demand {
 pub fn derive(manifests: &[Manifest]) -> Result<(Fleet, Vec<String>), InputError> {
     let system = first_node(Pool::system());
     let mut demands = demands(manifests);
-    demands.retain(|demand| !demand.fits(&system));
+    demands.retain(|demand| demand.is_exclusive || !demand.fits(&system));
     let refuse = |demand: &Demand, why| {
         demand.place.error(format!("no machine can hold the pods of `{}`: {why}", demand.name))
     };
@@ -97,6 +102,7 @@ fn ray_demands(cluster: &RayCluster, spec: &Document) -> Vec<Demand> {
         hosts_field: Some("numOfHosts"),
         replicas: 1,
         is_capped: false,
+        is_exclusive: false,
         place: document.place().clone(),
     };
     let groups =
@@ -139,12 +145,13 @@ impl Demand {
             hosts_field: is_team.then_some("parallelism"),
             replicas,
             is_capped: false,
+            is_exclusive: set.is_exclusive,
             place: set.place.clone(),
         };
         if !set.is_exclusive || is_team {
             return vec![demand(set.teams)];
         }
-        let pools = 0..set.teams.min(REPLICA_CAP);
+        let pools = 0..set.teams.min(POOL_CAP);
         pools.map(|team| Self { name: format!("{}-job{team}", set.name), ..demand(1) }).collect()
     }
 

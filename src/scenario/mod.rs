@@ -193,7 +193,9 @@ impl Scenario {
 
     /// The first thing in it that real machines with real containers cannot do.
     pub(crate) fn need_of_fake_nodes(&self) -> Option<String> {
-        let autoscaled = self.fleet.pools.iter().find(|pool| pool.spec.autoscale.is_some());
+        let changing = self.fleet.pools.iter().map(|pool| &pool.spec).find(|pool| {
+            pool.autoscale.is_some() || pool.provisioning_delay.or(pool.device_delay).is_some()
+        });
         let of_steps = self.steps.iter().find_map(|step| {
             let what = match &step.verb {
                 Verb::Act(Action::Script(..)) => "scripted containers",
@@ -205,7 +207,9 @@ impl Scenario {
             };
             Some(format!("{what} ({})", step.place))
         });
-        autoscaled.map(|pool| format!("the autoscaling of pool {}", pool.spec.name)).or(of_steps)
+        changing
+            .map(|pool| format!("nodes that come and go, as in pool {}", pool.name))
+            .or(of_steps)
     }
 
     pub(crate) fn has_derived_fleet(&self) -> bool {

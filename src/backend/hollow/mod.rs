@@ -74,7 +74,7 @@ impl Backend for Hollow {
             Some(plane) => plane,
             None => patiently("start a control plane", ControlPlane::start(&self.tools, stack))?,
         };
-        plane.take_the_gates_of(stack)?;
+        patiently("restart the operator", async { plane.take_the_gates_of(stack) })?;
         self.is_spent = spoils(&plane)?.is_some();
         let sidecars = Sidecars::new(plane.dock.clone(), python, stack.ray.clone());
         let traits = Traits {
