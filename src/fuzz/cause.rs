@@ -1,5 +1,5 @@
-//! Why a case fails. A known defect is its cause if the model fails in the same way with that
-//! defect alone. Every failing case is also played with none, so that none can hide a new one.
+//! Why a case fails, told by playing it on the model with some of the known defects fixed.
+//! Every failing case is also played with all of them fixed, so that none can hide a new one.
 
 use std::fmt;
 
@@ -10,7 +10,7 @@ use crate::{
     backend::{Backend, Error, sim::Sim},
     engine,
     invariants::Invariant,
-    model::Defects,
+    model::{Defect, Defects},
     report::{Outcome, Verdict},
     scenario::{Scenario, Stack},
 };
@@ -27,7 +27,7 @@ pub enum Cause {
     New(Symptom),
     /// The real software did what sim does with none of its seeds.
     Disagreement,
-    Known(Defects, Symptom),
+    Known(Defect, Symptom),
 }
 
 /// Where cases are played.
@@ -93,16 +93,16 @@ pub fn trial(sim: Sim, scenario: &Scenario, seed: u64) -> Trial {
         Defects::NONE => Some(symptom.clone()),
         _ => Symptom::of(&play(Defects::NONE)),
     };
-    let known = (new.as_ref() != Some(&symptom)).then(|| {
-        let suffice = |defects: &Defects| Symptom::of(&play(*defects)).as_ref() == Some(&symptom);
-        let fewest = || {
-            sim.defects.iter().fold(sim.defects, |left, defect| {
-                Some(left.without(defect)).filter(suffice).unwrap_or(left)
-            })
-        };
-        let defects = sim.defects.iter().map(Defects::only).find(suffice).unwrap_or_else(fewest);
-        Cause::Known(defects, symptom.clone())
-    });
+    let suffice = |defects: &Defects| Symptom::of(&play(*defects)).as_ref() == Some(&symptom);
+    let blame = || {
+        let drop_if_needless = |left: Defects, defect| Some(left.without(defect)).filter(suffice).unwrap_or(left);
+        let is_needed = |&defect: &Defect| !suffice(&sim.defects.without(defect));
+        let fewest = sim.defects.iter().map(Defects::only).find(suffice);
+        let fewest = fewest.unwrap_or_else(|| sim.defects.iter().fold(sim.defects, drop_if_needless));
+        fewest.iter().exactly_one().ok().or_else(|| fewest.iter().find_or_first(is_needed))
+    };
+    let known = (new.as_ref() != Some(&symptom)).then(blame).flatten();
+    let known = known.map(|defect| Cause::Known(defect, symptom.clone()));
     Trial { outcome, causes: known.into_iter().chain(new.map(Cause::New)).collect_vec() }
 }
 

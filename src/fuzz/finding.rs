@@ -74,7 +74,7 @@ impl Finding {
     pub fn name(&self) -> String {
         match &self.cause {
             Cause::New(symptom) => symptom.to_string(),
-            Cause::Known(defects, symptom) => format!("{defects}-breaks-{symptom}"),
+            Cause::Known(defect, symptom) => format!("{defect}-breaks-{symptom}"),
             Cause::Disagreement => "disagreement".into(),
         }
     }
@@ -107,7 +107,7 @@ impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (mark, title) = match &self.cause {
             Cause::New(symptom) => ("NEW", symptom.to_string()),
-            Cause::Known(defects, symptom) => ("KNOWN", format!("{defects} breaks {symptom}")),
+            Cause::Known(defect, symptom) => ("KNOWN", format!("{defect} breaks {symptom}")),
             Cause::Disagreement => ("DIFF", "sim and hollow disagree".into()),
         };
         let standing = match &self.standing {

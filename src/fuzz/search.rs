@@ -64,18 +64,18 @@ impl<'a> Search<'a> {
         Ok(())
     }
 
-    /// Of the known causes, only those that are one defect's doing, and only if `wants_known`.
+    /// A known defect gets one if `wants_known`, and if some case would pass with it alone fixed.
     pub fn findings(&mut self, wants_known: bool) -> Result<Vec<Finding>, Error> {
         let mut findings = Vec::new();
         let causes =
             self.tally.causes.iter().map(|(cause, seen)| (cause.clone(), seen.examples.clone()));
         for (cause, indices) in causes.collect_vec() {
             let is_known = matches!(cause, Cause::Known(..));
-            if matches!(cause, Cause::Known(defects, _) if !wants_known || defects.iter().count() > 1)
-            {
+            if is_known && !wants_known {
                 continue;
             }
             let examples = indices.into_iter().map(|index| self.example(index, &cause));
+            let examples = examples.filter(|it| !is_known || it.seeds.is_some());
             let examples = examples.sorted_by_key(|it| (Reverse(it.seeds), it.case.moves.len()));
             let mut distinct: Vec<BTreeSet<String>> = Vec::new();
             for mut example in examples.take(if is_known { 1 } else { usize::MAX }) {
@@ -130,11 +130,8 @@ impl<'a> Search<'a> {
                 |defects| Symptom::of(&engine::play(&scenario, &mut sim.with(defects), seed));
             match cause {
                 Cause::New(wanted) => symptom(Defects::NONE).as_ref() == Some(wanted),
-                Cause::Known(defects, wanted) => {
-                    [*defects, sim.defects]
-                        .into_iter()
-                        .all(|it| symptom(it).as_ref() == Some(wanted))
-                        && symptom(Defects::NONE).is_none()
+                Cause::Known(defect, wanted) => {
+                    symptom(sim.defects).as_ref() == Some(wanted) && symptom(sim.defects.without(*defect)).is_none()
                 }
                 Cause::Disagreement => false,
             }

@@ -57,8 +57,8 @@ impl fmt::Display for Tally {
         let judged = self.judged.iter().map(|(invariant, cases)| format!("{invariant} {cases}"));
         writeln!(f, "judged, in so many cases: {}", judged.format(", "))?;
         for (cause, Sightings { count, .. }) in &self.causes {
-            if let Cause::Known(defects, symptom) = cause {
-                writeln!(f, "known: {defects} breaks {symptom} in {}", counted(*count, "case"))?;
+            if let Cause::Known(defect, symptom) = cause {
+                writeln!(f, "known: {defect} breaks {symptom} in {}", counted(*count, "case"))?;
             }
         }
         Ok(())

@@ -7,7 +7,7 @@ use super::{
 use crate::{
     backend::sim::{Sim, planted::Plant},
     invariants::Invariant,
-    model::{Defect, Defects, Policy},
+    model::{Defect, Policy},
 };
 
 fn search(sim: Sim) -> Search<'static> {
@@ -77,6 +77,6 @@ fn a_known_defect_does_not_hide_a_new_one_that_breaks_the_same_invariant() {
     assert_eq!(findings[0].cause, Cause::New(symptom.clone()));
     search.play(&(0..60).collect_vec()).unwrap();
     assert!(
-        search.tally.causes.contains_key(&Cause::Known(Defects::only(Defect::RoundsDown), symptom))
+        search.tally.causes.contains_key(&Cause::Known(Defect::RoundsDown, symptom))
     );
 }

@@ -3,10 +3,9 @@
 
 use std::fmt;
 
-use itertools::Itertools;
 use serde::Serialize;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Defect {
     /// A launch of part of a replica starts nothing.
@@ -36,7 +35,7 @@ pub enum Defect {
 }
 
 /// A set of them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Defects(u16);
 
 /// Which autoscaler the `sim` backend models.
@@ -100,11 +99,5 @@ impl From<Policy> for Defects {
 impl fmt::Display for Defect {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
-    }
-}
-
-impl fmt::Display for Defects {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", self.iter().format(" + "))
     }
 }
