@@ -14,6 +14,7 @@
 
 mod backend;
 mod catalogue;
+mod check;
 #[doc(hidden)]
 pub mod cli;
 mod engine;

@@ -69,6 +69,23 @@ fn ones_own_builds_run_in_place_of_the_pinned_ones() {
     assert!(play("/bin/false").exits(3).contains("the operator has exited"));
 }
 
+#[test]
+#[ignore = "needs `chipless setup`"]
+fn a_failure_names_what_blocks_a_pod_and_keeps_its_evidence() {
+    let volume = "          volumes: [{name: data, persistentVolumeClaim: {claimName: corpus}}]\n          nodeSelector:";
+    let sandbox = Sandbox::new(
+        &common::edit(&cluster("v4-16"), "          nodeSelector:", volume),
+        &UP.replace("2}\n", "2, within: 30s}\n"),
+    );
+    let output = sandbox.chipless("run scenario.yaml -b hollow").exits(1);
+    assert!(output.contains(r#"persistentvolumeclaim "corpus" not found"#), "{output}");
+    for file in
+        ["events.yaml", "pods.yaml", "rayclusters.yaml", "operator.log", "demo.autoscaler.log"]
+    {
+        assert!(sandbox.read(&format!("evidence/scenario/{file}")).contains("demo"), "{file}");
+    }
+}
+
 /// Starts a run that would take hours, and returns once its autoscaler has scaled up.
 fn start_endless(sandbox: &Sandbox) -> Child {
     fs::create_dir(sandbox.path("tmp")).unwrap();

@@ -7,11 +7,10 @@ metadata:
 knownFailures:
   - invariant: bounded-churn
     reason: Ray expects every new host to have the head resource, and only the first of a slice does.
-  - {invariant: no-early-scale-down, reason: One idle host takes its siblings., sideEffect: true}
 steps:
-  - apply: ../clusters/v6e-16.yaml
+  - apply: ../clusters/v6e-16-slow.yaml
   - createPlacementGroup: {name: heads, count: 4, resources: {TPU-v6e-16-head: 1}}
   - scale: {maxReplicas: 1}
-  - wait: 20m
+  - wait: 6m
   - removePlacementGroup: heads
   - expect: {pods: 0}

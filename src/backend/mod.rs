@@ -47,10 +47,28 @@ pub trait Driver {
     /// then takes more care before it does.
     fn be_hopeful(&mut self, _is_hopeful: bool) {}
 
+    /// For a run that failed: as much as can still be had.
+    fn evidence(&mut self) -> Evidence {
+        Evidence::default()
+    }
+
     /// Ends a run that has its verdict.
     fn finish(&mut self) -> Result<(), Error> {
         Ok(())
     }
+}
+
+#[derive(Default)]
+pub struct Evidence {
+    /// Logs and objects, by the name of a file for each.
+    pub files: Vec<(String, String)>,
+    /// The cluster's own words for what keeps pods from starting.
+    pub blockers: Vec<String>,
+}
+
+impl Evidence {
+    /// The most that is kept of any log.
+    const LINES: usize = 2000;
 }
 
 /// What the engine and the reports must know of a driver.

@@ -12,7 +12,7 @@ use std::{
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{Attempt, Backend, Driver, Error, Traits};
+use super::{Attempt, Backend, Driver, Error, Evidence, Traits};
 use crate::{
     observation::{Change, Observation},
     report::write_whole,
@@ -123,6 +123,10 @@ impl Driver for Taping<'_> {
 
     fn be_hopeful(&mut self, is_hopeful: bool) {
         self.driver.be_hopeful(is_hopeful);
+    }
+
+    fn evidence(&mut self) -> Evidence {
+        self.driver.evidence()
     }
 
     fn finish(&mut self) -> Result<(), Error> {
@@ -265,10 +269,7 @@ fn steps_of(scenario: &Scenario) -> Vec<String> {
 }
 
 fn file_of(scenario: &Scenario, folder: &Path) -> PathBuf {
-    folder.join(format!(
-        "{}.jsonl",
-        scenario.name.replace(|c: char| !c.is_alphanumeric() && c != '-', "_")
-    ))
+    folder.join(format!("{}.jsonl", scenario.file_stem()))
 }
 
 fn millis(time: Time) -> u64 {

@@ -10,6 +10,9 @@ pub const DEVICES: [&str; 3] = [TPU, GPU, EFA];
 
 pub const TPU_ACCELERATOR: &str = "cloud.google.com/gke-tpu-accelerator";
 pub const TPU_TOPOLOGY: &str = "cloud.google.com/gke-tpu-topology";
+/// An annotation, for a slice that is formed on demand.
+pub const TPU_SLICE_TOPOLOGY: &str = "cloud.google.com/gke-tpu-slice-topology";
+pub const COMPUTE_CLASS: &str = "cloud.google.com/compute-class";
 pub const ACCELERATOR_COUNT: &str = "cloud.google.com/gke-accelerator-count";
 pub const GPU_ACCELERATOR: &str = "cloud.google.com/gke-accelerator";
 pub const NODE_POOL: &str = "cloud.google.com/gke-nodepool";

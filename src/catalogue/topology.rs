@@ -36,7 +36,7 @@ impl Topology {
     }
 
     /// How unlike two topologies are, by size first and then by proportions.
-    pub(super) fn distance(self, other: Self) -> f64 {
+    pub fn distance(self, other: Self) -> f64 {
         let apart = |a: u32, b: u32| (f64::from(a) / f64::from(b)).ln().abs();
         let sorted = |topology: Self| topology.padded().into_iter().sorted();
         let proportions: f64 = sorted(self).zip(sorted(other)).map(|(a, b)| apart(a, b)).sum();

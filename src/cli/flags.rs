@@ -111,6 +111,10 @@ pub struct Reports {
     /// Write a JSON report
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
+
+    /// Write a page that shows each host over time
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
 }
 
 // `given` returns the flags as they would be typed again, for the command that replays a failure.
@@ -224,7 +228,7 @@ impl Target {
 
 impl Reports {
     pub fn is_given(&self) -> bool {
-        self.junit.is_some() || self.json.is_some()
+        self.junit.is_some() || self.json.is_some() || self.html.is_some()
     }
 
     pub fn write(&self, report: &Report) -> anyhow::Result<()> {
@@ -233,6 +237,7 @@ impl Reports {
                 .with_context(|| format!("could not write {}", path.display()))
         };
         self.json.iter().try_for_each(|path| write(path, &report.json()))?;
+        self.html.iter().try_for_each(|path| write(path, &report.html()))?;
         self.junit.iter().try_for_each(|path| write(path, &report.junit()?))
     }
 }

@@ -1,10 +1,13 @@
 //! The command line: one file for each verb.
 
+mod check;
 mod down;
+mod editors;
 mod fault;
 mod flags;
 mod fuzz;
 mod hardware;
+mod init;
 mod intervene;
 mod logging;
 mod manifests;
@@ -35,6 +38,8 @@ use crate::{backend, input::InputError};
     after_help = "Exit status: 0 passed, 1 a test failed, 2 bad input, 3 the environment is at fault."
 )]
 enum Chipless {
+    Check(check::Check),
+    Init(init::Init),
     Run(run::Run),
     Fuzz(fuzz::Fuzz),
     Setup(setup::Setup),
@@ -48,6 +53,8 @@ enum Chipless {
     Nodes(nodes::Nodes),
     Hardware(hardware::Hardware),
     Manifests(manifests::Manifests),
+    Schema(editors::Schema),
+    Completions(editors::Completions),
     Plugin(plugin::Plugin),
     Webhook(webhook::Webhook),
     #[command(hide = true)]
@@ -63,6 +70,7 @@ pub fn main() -> ExitCode {
     });
     let done = |()| 0;
     let status = match command {
+        Chipless::Check(verb) => verb.run(),
         Chipless::Run(verb) => verb.run(),
         Chipless::Fuzz(verb) => verb.run(),
         Chipless::Setup(verb) => verb.run().map(done),
@@ -77,6 +85,9 @@ pub fn main() -> ExitCode {
         Chipless::Nodes(verb) => verb.run().map(done),
         Chipless::Hardware(verb) => verb.run().map(done),
         Chipless::Manifests(verb) => verb.run().map(done),
+        Chipless::Init(verb) => verb.run().map(done),
+        Chipless::Schema(verb) => verb.run().map(done),
+        Chipless::Completions(verb) => verb.run().map(done),
         Chipless::Plugin(verb) => verb.run().map(done),
         Chipless::Webhook(verb) => verb.run().map(done),
     };

@@ -2,7 +2,7 @@
 
 use std::{
     fmt::Display,
-    io::{self, Write},
+    io::{self, IsTerminal, Write},
 };
 
 use anyhow::Context;
@@ -13,6 +13,15 @@ pub fn print(text: impl Display) -> anyhow::Result<()> {
     match write!(io::stdout().lock(), "{text}") {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         written => written.context("could not write to standard output"),
+    }
+}
+
+/// The same, in colour for a terminal that does not object.
+pub fn show(result: impl Display) -> anyhow::Result<()> {
+    match io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty())
+    {
+        true => print(format_args!("{result:#}")),
+        false => print(result),
     }
 }
 

@@ -1,10 +1,11 @@
 use std::{iter::once, path::PathBuf};
 
 use clap::{Args, ValueEnum};
+use wildmatch::WildMatch;
 
 use super::{
     flags::{Existing, Making, Own, Reports, Software},
-    output::print,
+    output::{print, show},
 };
 use crate::{
     backend::{
@@ -19,7 +20,7 @@ use crate::{
     engine,
     input::InputError,
     model::Policy,
-    report::{Outcome, Report, Verdict},
+    report::{Outcome, Report, Verdict, write_whole},
     scenario::Scenario,
     units::shell_word,
 };
@@ -29,6 +30,10 @@ use crate::{
 pub struct Run {
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
+
+    /// Play only those whose name has this in it. `*` matches anything
+    #[arg(long, short, value_name = "NAME")]
+    filter: Vec<String>,
 
     /// Where to play them [default: sim, or kind on a cluster that is already up]
     #[arg(long, short)]
@@ -44,6 +49,10 @@ pub struct Run {
 
     #[command(flatten)]
     reports: Reports,
+
+    /// Where to keep the logs, events and objects of a run that fails on a real cluster
+    #[arg(long, value_name = "FOLDER", default_value = "evidence")]
+    evidence: PathBuf,
 
     /// Keep what each run observes in this folder
     #[arg(long, value_name = "FOLDER")]
@@ -88,8 +97,12 @@ impl Run {
 
     pub fn run(self) -> anyhow::Result<u8> {
         // Everything is read first, so that a slow run does not end in a typo.
-        let scenarios: Vec<_> =
+        let mut scenarios: Vec<_> =
             self.files()?.into_iter().map(|file| (Scenario::load(&file), file)).collect();
+        scenarios.retain(|(scenario, _)| scenario.as_ref().map_or(true, |it| self.selects(it)));
+        if scenarios.is_empty() {
+            return Err(InputError::new("no scenario has such a name").into());
+        }
         let mut backend = self.backend()?;
         let mut report = Report::default();
         let (bad, good): (Vec<_>, Vec<_>) =
@@ -102,13 +115,31 @@ impl Run {
                 Ok(scenario) => self.play(scenario, backend.as_mut()),
                 Err(error) => Outcome::invalid(&file, backend.name(), self.seed, error.to_string()),
             };
-            print(&outcome)?;
+            show(&outcome)?;
             report.outcomes.push(outcome);
         }
         drop(backend);
         print(format_args!("\n{report}"))?;
         self.reports.write(&report)?;
         Ok(if runtime::was_interrupted() { runtime::INTERRUPTED } else { report.exit_status() })
+    }
+
+    fn selects(&self, scenario: &Scenario) -> bool {
+        let matches = |part: &String| WildMatch::new(&format!("*{part}*")).matches(&scenario.name);
+        self.filter.is_empty() || self.filter.iter().any(matches)
+    }
+
+    /// The verdict stands, even if this fails.
+    fn keep_evidence(&self, scenario: &Scenario, outcome: &mut Outcome) {
+        let (folder, files) =
+            (self.evidence.join(scenario.file_stem()), std::mem::take(&mut outcome.evidence));
+        outcome.notes.push(
+            match files.iter().try_for_each(|(name, text)| write_whole(&folder.join(name), text)) {
+                _ if files.is_empty() => return,
+                Ok(()) => format!("its logs, events and objects are in {}", folder.display()),
+                Err(error) => format!("could not keep its logs in {}: {error}", folder.display()),
+            },
+        );
     }
 
     fn files(&self) -> Result<Vec<PathBuf>, InputError> {
@@ -162,6 +193,7 @@ impl Run {
     fn play(&self, mut scenario: Scenario, backend: &mut dyn Backend) -> Outcome {
         scenario.stack = self.software.over(scenario.stack);
         let mut outcome = engine::play(&scenario, backend, self.seed);
+        self.keep_evidence(&scenario, &mut outcome);
         if self.no_skip && outcome.verdict == Verdict::Skipped {
             outcome.verdict = Verdict::Failed;
         }

@@ -2,7 +2,7 @@ use clap::Args;
 
 use super::{
     flags::{Reports, Target},
-    output::print,
+    output::{print, show},
 };
 use crate::{
     backend::{Error, kept},
@@ -89,7 +89,7 @@ impl Judging {
 
     /// Returns the exit status.
     pub fn report(&self, outcome: Outcome) -> anyhow::Result<u8> {
-        print(&outcome)?;
+        show(&outcome)?;
         let report = Report { outcomes: vec![outcome] };
         print(format_args!("\n{}", report.standings()))?;
         self.reports.write(&report)?;

@@ -1,6 +1,6 @@
 //! Judges all that a driver observes: while it plays a scenario's steps, or while others drive.
 
-mod hints;
+pub mod hints;
 mod ledger;
 mod play;
 mod quiet;

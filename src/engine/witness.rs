@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use super::{hints, ledger::Ledger, quiet::Quiet};
 use crate::{
-    backend::{self, Driver},
+    backend::{self, Driver, Evidence},
     invariants::{Judge, Violation},
-    observation::{Change, World, narrate},
+    observation::{Change, Observation, World, narrate},
     report::{Event, Failure, GroupCounts, Outcome, StepRef, Verdict},
     scenario::KnownFailure,
     units::{Name, Time},
@@ -25,6 +25,7 @@ pub struct Witness<'a> {
     /// Each step so far, and when it began.
     steps: Vec<(Time, StepRef)>,
     timeline: Vec<Event>,
+    history: Vec<Observation>,
 }
 
 /// Why a run ends early.
@@ -47,7 +48,16 @@ impl<'a> Witness<'a> {
         known: &'a [KnownFailure],
     ) -> Self {
         let (quiet, ledger) = (Quiet::default(), Ledger::new(known));
-        Self { driver, world, judge, quiet, ledger, steps: Vec::new(), timeline: Vec::new() }
+        Self {
+            driver,
+            world,
+            judge,
+            quiet,
+            ledger,
+            steps: Vec::new(),
+            timeline: Vec::new(),
+            history: Vec::new(),
+        }
     }
 
     pub fn begin(&mut self, step: StepRef) {
@@ -83,6 +93,7 @@ impl<'a> Witness<'a> {
             self.quiet.observe(&observation, story.is_some());
             story.into_iter().for_each(|story| self.log(observation.at, story));
             self.judge.observe(&mut self.world, &observation);
+            self.history.push(observation.clone());
             self.file_violations()?;
         }
         Ok(Some(observation.change))
@@ -137,7 +148,12 @@ impl<'a> Witness<'a> {
         outcome.invariants = self.ledger.standings(&self.judge);
         outcome.groups = GroupCounts::all_in(&self.world);
         outcome.known_failures = self.ledger.into_known();
-        outcome.timeline = self.timeline;
+        (outcome.timeline, outcome.history) = (self.timeline, self.history);
+        if matches!(outcome.verdict, Verdict::Failed | Verdict::Error) {
+            let Evidence { files, blockers } = self.driver.evidence();
+            outcome.evidence = files;
+            outcome.failure.iter_mut().for_each(|failure| failure.hints.extend(blockers.clone()));
+        }
         if let Err(error) = self.driver.finish() {
             outcome.end_with(&error);
         }

@@ -8,12 +8,12 @@ use super::{Fleet, Host, Node, Pool};
 use crate::{
     catalogue::{Accelerator, Generation, Hardware, Machine, Provider, Shape, Topology, keys},
     input::{Document, InputError, Place},
-    manifest::{Manifest, Needs, Operator, RayCluster, Requirement, Template, workload::PodSet},
+    manifest::{Manifest, Needs, Operator, RayCluster, Template, workload::PodSet},
     units::{Labels, Name, Resources, counted},
 };
 
 /// A group gets hardware for this many replicas at most, unless it is told to run more.
-const REPLICA_CAP: u32 = 8;
+pub const REPLICA_CAP: u32 = 8;
 
 /// The most pools that are made for one set of exclusive Jobs.
 const POOL_CAP: u32 = 64;
@@ -34,8 +34,18 @@ struct Demand {
 
 /// A fleet for every state that the objects will be in, and the assumptions behind it.
 pub fn derive(manifests: &[Manifest]) -> Result<(Fleet, Vec<String>), InputError> {
+    fleet_for(demands(manifests))
+}
+
+/// The same, for pods of any origin.
+pub fn derive_for(
+    sets: impl IntoIterator<Item = PodSet>,
+) -> Result<(Fleet, Vec<String>), InputError> {
+    fleet_for(sets.into_iter().flat_map(Demand::of).collect())
+}
+
+fn fleet_for(mut demands: Vec<Demand>) -> Result<(Fleet, Vec<String>), InputError> {
     let system = first_node(Pool::system());
-    let mut demands = demands(manifests);
     demands.retain(|demand| demand.is_exclusive || !demand.fits(&system));
     let refuse = |demand: &Demand, why| {
         demand.place.error(format!("no machine can hold the pods of `{}`: {why}", demand.name))
@@ -152,7 +162,7 @@ impl Demand {
             return vec![demand(set.teams)];
         }
         let pools = 0..set.teams.min(POOL_CAP);
-        pools.map(|team| Self { name: format!("{}-job{team}", set.name), ..demand(1) }).collect()
+        pools.map(|team| Self { name: format!("job{team}-{}", set.name), ..demand(1) }).collect()
     }
 
     fn fits(&self, node: &Node) -> bool {
@@ -160,8 +170,10 @@ impl Demand {
     }
 
     fn smallest_node(&self) -> Result<Node, String> {
-        if let Some((typo, meant)) =
-            self.requirements().find_map(|wanted| Some((wanted, keys::misspelt_as(&wanted.key)?)))
+        if let Some((typo, meant)) = self
+            .needs
+            .requirements()
+            .find_map(|wanted| Some((wanted, keys::misspelt_as(&wanted.key)?)))
         {
             return Err(format!("none has the label {}: did you mean `{meant}`?", typo.key));
         }
@@ -192,7 +204,7 @@ impl Demand {
         let pods = u64::from(self.replicas) * u64::from(self.hosts);
         match node.host.pool.hardware.hosts_per_slice() {
             // A selector on the node pool names a single slice.
-            2.. if self.wanted(keys::NODE_POOL).is_some() => 1,
+            2.. if self.needs.wanted(keys::NODE_POOL).is_some() => 1,
             hosts => pods
                 .div_ceil(self.needs.requests.times_in(&node.allocatable) * u64::from(hosts))
                 .try_into()
@@ -219,11 +231,12 @@ impl Demand {
             return format!("on {}, {obstacle}", node.host.pool.hardware.machine.name);
         }
         match self
+            .needs
             .requirements()
             .find(|wanted| !all.iter().any(|node| wanted.is_met_by(&node.labels)))
         {
             Some(wanted) => format!("none has {wanted}"),
-            None => format!("none has all of {}", self.requirements().join(", ")),
+            None => format!("none has all of {}", self.needs.requirements().join(", ")),
         }
     }
 
@@ -234,7 +247,7 @@ impl Demand {
             .iter()
             .filter(|machine| !matches!(machine.accelerator, Some(Accelerator::Tpu(_))));
         all.extend(others.map(|machine| Hardware { machine, shape: None }));
-        let prefers_eks = self.requirements().any(|wanted| wanted.key.contains("aws"));
+        let prefers_eks = self.needs.requirements().any(|wanted| wanted.key.contains("aws"));
         all.sort_by_key(|hardware| {
             let is_other_size = hardware.shape.is_some_and(|shape| shape.hosts() != self.hosts);
             (
@@ -247,14 +260,14 @@ impl Demand {
     }
 
     fn shapes(&self) -> Result<Vec<Shape>, String> {
-        let label = self.wanted(keys::TPU_ACCELERATOR);
+        let label = self.needs.wanted(keys::TPU_ACCELERATOR);
         let all = Generation::ALL.into_iter().flat_map(Generation::shapes).copied();
         let labelled = all
             .filter(|shape| {
                 label.map_or(!shape.host.is_legacy(), |label| shape.host.label == label)
             })
             .collect_vec();
-        let Some(topology) = self.wanted(keys::TPU_TOPOLOGY) else {
+        let Some(topology) = self.needs.wanted(keys::TPU_TOPOLOGY) else {
             return Ok(labelled.into_iter().filter(|shape| shape.hosts() == self.hosts).collect());
         };
         let topology: Topology = topology.parse().map_err(|error| format!("{error}"))?;
@@ -268,9 +281,9 @@ impl Demand {
 
     /// Gives the pool whatever the pods select on that is not about hardware.
     fn dressed(&self, mut pool: Pool) -> Pool {
-        pool.spec.spot = self.wanted(keys::GKE_SPOT) == Some("true");
+        pool.spec.spot = self.needs.wanted(keys::GKE_SPOT) == Some("true");
         let given = first_node(pool.clone()).labels;
-        let unmet = self.requirements().filter(|wanted| !wanted.is_met_by(&given));
+        let unmet = self.needs.requirements().filter(|wanted| !wanted.is_met_by(&given));
         let adopted =
             unmet.filter(|wanted| !keys::describes_hardware(&wanted.key)).filter_map(|wanted| {
                 let value = match wanted.operator {
@@ -282,16 +295,5 @@ impl Demand {
             });
         pool.spec.labels = adopted.collect::<Labels>();
         pool
-    }
-
-    fn requirements(&self) -> impl Iterator<Item = &Requirement> {
-        self.needs.selector.iter().chain(self.needs.affinity.first().into_iter().flatten())
-    }
-
-    fn wanted(&self, label: &str) -> Option<&str> {
-        let wanted = self
-            .requirements()
-            .find(|wanted| &*wanted.key == label && wanted.operator == Operator::In)?;
-        wanted.values.first().map(|value| &**value)
     }
 }

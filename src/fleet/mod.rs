@@ -8,7 +8,7 @@ mod pool;
 
 use std::{collections::BTreeMap, path::Path, sync::Arc};
 
-pub use derive::derive;
+pub use derive::{REPLICA_CAP, derive, derive_for};
 pub use fault::{Departure, Fault, FaultKind, Plight};
 pub use host::Host;
 pub use node::{Node, Obstacle};

@@ -95,10 +95,12 @@ pub fn trial(sim: Sim, scenario: &Scenario, seed: u64) -> Trial {
     };
     let suffice = |defects: &Defects| Symptom::of(&play(*defects)).as_ref() == Some(&symptom);
     let blame = || {
-        let drop_if_needless = |left: Defects, defect| Some(left.without(defect)).filter(suffice).unwrap_or(left);
+        let drop_if_needless =
+            |left: Defects, defect| Some(left.without(defect)).filter(suffice).unwrap_or(left);
         let is_needed = |&defect: &Defect| !suffice(&sim.defects.without(defect));
         let fewest = sim.defects.iter().map(Defects::only).find(suffice);
-        let fewest = fewest.unwrap_or_else(|| sim.defects.iter().fold(sim.defects, drop_if_needless));
+        let fewest =
+            fewest.unwrap_or_else(|| sim.defects.iter().fold(sim.defects, drop_if_needless));
         fewest.iter().exactly_one().ok().or_else(|| fewest.iter().find_or_first(is_needed))
     };
     let known = (new.as_ref() != Some(&symptom)).then(blame).flatten();

@@ -14,7 +14,7 @@ use crate::{
     fleet::{API_VERSION, FaultKind, Host},
     manifest::{Group, ray},
     scenario::cloud::Break,
-    units::{Name, Quantity},
+    units::Name,
 };
 
 pub fn draft(stage: &Stage, moves: &[Move]) -> Value {
@@ -128,15 +128,7 @@ impl<'a> Draft<'a> {
     /// `body`, with the `count` and `resources` of a demand.
     fn requests(&self, mut body: Value, demand: Demand) -> Value {
         let template = &self.group(demand.group).template;
-        let offered = template
-            .ray_resources
-            .iter()
-            .filter(|(name, amount)| &***name != ray::MEMORY && amount.units() > 0);
-        let scarcest = offered.min_by_key(|(name, _)| &***name == ray::CPU);
-        let (name, amount) =
-            scarcest.map_or((ray::CPU, 1), |(name, amount)| (name, Quantity::units(*amount)));
-        // Ray gives an actor 1, 2, 4 or 8 TPUs.
-        let amount = if name == ray::TPU { 1 << amount.ilog2().min(3) } else { amount };
+        let (name, amount) = template.scarcest_resource();
         body["count"] = self.count(demand).into();
         body["resources"] = match (demand.ask, template.needs.shape()) {
             (Ask::Head, Some(shape)) => json!({raylet::head_resource(shape): 1}),

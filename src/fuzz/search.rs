@@ -131,7 +131,8 @@ impl<'a> Search<'a> {
             match cause {
                 Cause::New(wanted) => symptom(Defects::NONE).as_ref() == Some(wanted),
                 Cause::Known(defect, wanted) => {
-                    symptom(sim.defects).as_ref() == Some(wanted) && symptom(sim.defects.without(*defect)).is_none()
+                    symptom(sim.defects).as_ref() == Some(wanted)
+                        && symptom(sim.defects.without(*defect)).is_none()
                 }
                 Cause::Disagreement => false,
             }

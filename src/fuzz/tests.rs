@@ -76,7 +76,5 @@ fn a_known_defect_does_not_hide_a_new_one_that_breaks_the_same_invariant() {
     let symptom = Symptom(Some(Invariant::DemandServed));
     assert_eq!(findings[0].cause, Cause::New(symptom.clone()));
     search.play(&(0..60).collect_vec()).unwrap();
-    assert!(
-        search.tally.causes.contains_key(&Cause::Known(Defect::RoundsDown, symptom))
-    );
+    assert!(search.tally.causes.contains_key(&Cause::Known(Defect::RoundsDown, symptom)));
 }

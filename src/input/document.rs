@@ -22,8 +22,9 @@ enum Content<T> {
 }
 
 impl Document {
-    pub(super) fn new(source: &Arc<Source>, parsed: Parsed) -> Self {
-        let adopt = |child| Self::new(source, child);
+    /// `offset` is where in the source the parser began.
+    pub(super) fn new(source: &Arc<Source>, offset: usize, parsed: Parsed) -> Self {
+        let adopt = |child| Self::new(source, offset, child);
         let content = match parsed.content {
             Content::Scalar(value) => Content::Scalar(value),
             Content::List(items) => Content::List(items.into_iter().map(adopt).collect()),
@@ -32,14 +33,17 @@ impl Document {
             }
         };
         Self {
-            place: Place { source: source.clone(), bytes: parsed.bytes },
+            place: Place {
+                source: source.clone(),
+                bytes: offset + parsed.bytes.start..offset + parsed.bytes.end,
+            },
             content: content.into(),
         }
     }
 
     /// A value that a program made, whose parts have no lines. `origin` stands for its path.
     pub fn unplaced(origin: &str, value: &Value) -> Self {
-        Self::new(&Source { path: origin.into(), text: String::new() }.into(), value.into())
+        Self::new(&Source { path: origin.into(), text: String::new() }.into(), 0, value.into())
     }
 
     pub fn place(&self) -> &Place {
@@ -102,8 +106,69 @@ impl Document {
         self.get(path).map_or(&[], Self::items)
     }
 
-    fn child(&self, key: &str) -> Option<&Self> {
+    /// Like [`Document::near`], for one key that may have dots in it.
+    pub fn entry(&self, key: &str) -> &Self {
+        self.child(key).unwrap_or(self)
+    }
+
+    pub fn child(&self, key: &str) -> Option<&Self> {
         self.entries().iter().find(|(name, _)| name == key).map(|(_, child)| child)
+    }
+
+    /// Whether any map in it has this key.
+    pub fn has_key(&self, key: &str) -> bool {
+        self.entries().iter().any(|(name, child)| name == key || child.has_key(key))
+            || self.items().iter().any(|item| item.has_key(key))
+    }
+
+    // Edits keep the places of what they leave alone, and put the rest at the nearest one.
+
+    pub fn replaced(&self, value: &Value) -> Self {
+        Self {
+            place: self.place.clone(),
+            ..Self::new(&self.place.source, self.place.bytes.start, value.into())
+        }
+    }
+
+    /// With each child edited, or dropped. An item of a list has its index for a key.
+    pub fn map(&self, mut edit: impl FnMut(&str, &Self) -> Option<Self>) -> Self {
+        let content = match &*self.content {
+            Content::Scalar(_) => return self.clone(),
+            Content::List(items) => Content::List(
+                items
+                    .iter()
+                    .enumerate()
+                    .filter_map(|(index, it)| edit(&index.to_string(), it))
+                    .collect(),
+            ),
+            Content::Map(entries) => Content::Map(
+                entries
+                    .iter()
+                    .filter_map(|(key, it)| Some((key.clone(), edit(key, it)?)))
+                    .collect(),
+            ),
+        };
+        Self { place: self.place.clone(), content: content.into() }
+    }
+
+    pub fn with_part(&self, path: &[String], part: &Self) -> Self {
+        let [first, rest @ ..] = path else { return part.clone() };
+        self.map(|key, child| {
+            Some(if key == first { child.with_part(rest, part) } else { child.clone() })
+        })
+    }
+
+    /// After a JSON merge patch.
+    pub fn merged(&self, patch: &Value) -> Self {
+        let Value::Object(fields) = patch else { return self.replaced(patch) };
+        let mut entries = self.entries().to_vec();
+        for (key, patch) in fields {
+            let old =
+                entries.iter().position(|(name, _)| name == key).map(|at| entries.remove(at).1);
+            let old = old.unwrap_or_else(|| self.replaced(&Value::Null));
+            entries.extend((!patch.is_null()).then(|| (key.clone(), old.merged(patch))));
+        }
+        Self { place: self.place.clone(), content: Content::Map(entries).into() }
     }
 
     /// As JSON. A field that is null is left out, as the API server would leave it.

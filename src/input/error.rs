@@ -52,6 +52,10 @@ impl InputError {
         &self.message
     }
 
+    pub(crate) fn place(&self) -> Option<&Place> {
+        self.place.as_ref()
+    }
+
     /// Blames `place`, unless a more exact one is known.
     pub(crate) fn or_at(mut self, place: &Place) -> Self {
         self.place.get_or_insert_with(|| place.clone());

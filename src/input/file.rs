@@ -1,9 +1,12 @@
 use std::{
     fs::{self, File},
     io::{self, Read},
+    ops::Range,
     path::{Path, PathBuf},
     sync::Arc,
 };
+
+use itertools::Itertools;
 
 use super::{
     Document, InputError, Place,
@@ -19,7 +22,7 @@ pub fn read(path: &Path) -> Result<Vec<Document>, InputError> {
 }
 
 pub fn read_text(path: &Path) -> Result<String, InputError> {
-    decode(path).map_err(|error| unreadable(path, &error))
+    File::open(path).and_then(decode).map_err(|error| unreadable(path, &error))
 }
 
 /// A value from elsewhere than a file, to be read as a file's would be. `origin` stands for its path.
@@ -28,16 +31,44 @@ pub fn from_value(origin: &str, value: &serde_json::Value) -> Result<Document, I
     only(path, &parse(path, format!("{value:#}"))?).cloned()
 }
 
+pub fn read_stdin() -> Result<String, InputError> {
+    decode(io::stdin()).map_err(|error| unreadable(Path::new("standard input"), &error))
+}
+
 /// Like [`read`], for text that is already in memory.
 pub fn parse(path: &Path, text: String) -> Result<Vec<Document>, InputError> {
+    parse_each(path, text).into_iter().collect()
+}
+
+/// The same, where a document that is wrong does not take the others with it.
+pub fn parse_each(path: &Path, text: String) -> Vec<Result<Document, InputError>> {
     let source = Arc::new(Source { path: path.into(), text });
-    let parsed: Vec<Parsed> = serde_saphyr::from_multiple(&source.text).map_err(|error| {
-        let bytes = error.location().map_or(0..0, bytes_of);
-        let message =
-            error.without_snippet().render_with_formatter(&serde_saphyr::UserMessageFormatter);
-        Place { source: source.clone(), bytes }.error(message)
-    })?;
-    let documents = parsed.into_iter().map(|parsed| Document::new(&source, parsed));
+    let text = &source.text;
+    // No scalar can hold such a line, so it always begins a document.
+    let is_a_marker =
+        |&start: &usize| text[start + 3..].chars().next().is_none_or(char::is_whitespace);
+    let starts = text.match_indices("\n---").map(|(newline, _)| newline + 1).filter(is_a_marker);
+    let starts = starts.filter(|&start| {
+        !text[..start].trim_end().rsplit('\n').next().is_some_and(|it| it.starts_with('%'))
+    });
+    let bounds = itertools::chain!([0], starts, [text.len()]).tuple_windows();
+    bounds.map(|(start, end)| parse_part(&source, start..end)).flatten_ok().collect()
+}
+
+fn parse_part(source: &Arc<Source>, part: Range<usize>) -> Result<Vec<Document>, InputError> {
+    let parsed: Vec<Parsed> =
+        serde_saphyr::from_multiple(&source.text[part.clone()]).map_err(|error| {
+            let bytes = error.location().map_or(0..0, bytes_of);
+            let place = Place {
+                source: source.clone(),
+                bytes: part.start + bytes.start..part.start + bytes.end,
+            };
+            let message =
+                error.without_snippet().render_with_formatter(&serde_saphyr::UserMessageFormatter);
+            // Its own line numbers count from the start of the document.
+            place.error(message.rsplit_once(" at line ").map_or(&*message, |(what, _)| what))
+        })?;
+    let documents = parsed.into_iter().map(|parsed| Document::new(source, part.start, parsed));
     let opened =
         documents.flat_map(|document| match document.get("kind").and_then(Document::as_str) {
             Some("List") => document.list("items").to_vec(),
@@ -57,8 +88,8 @@ pub fn only<'a>(path: &Path, documents: &'a [Document]) -> Result<&'a Document, 
     }
 }
 
-/// The YAML files in a folder and below it, in order.
-pub fn yaml_files(folder: &Path) -> Result<Vec<PathBuf>, InputError> {
+/// The files with such extensions in a folder and below it, in order.
+pub fn files_in(folder: &Path, extensions: &[&str]) -> Result<Vec<PathBuf>, InputError> {
     let entries = fs::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>);
     let mut files = Vec::new();
     for entry in entries.map_err(|error| unreadable(folder, &error))? {
@@ -66,10 +97,10 @@ pub fn yaml_files(folder: &Path) -> Result<Vec<PathBuf>, InputError> {
         if entry.file_name().as_encoded_bytes().starts_with(b".") {
             continue;
         } else if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-            files.extend(yaml_files(&path)?);
+            files.extend(files_in(&path, extensions)?);
         } else if path
             .extension()
-            .is_some_and(|extension| extension == "yaml" || extension == "yml")
+            .is_some_and(|extension| extensions.iter().any(|it| extension == *it))
         {
             files.push(path);
         }
@@ -82,9 +113,9 @@ fn unreadable(path: &Path, error: &io::Error) -> InputError {
     InputError::new(format!("cannot read {}: {error}", path.display()))
 }
 
-fn decode(path: &Path) -> io::Result<String> {
+fn decode(file: impl Read) -> io::Result<String> {
     let mut bytes = Vec::new();
-    File::open(path)?.take((MAX_MEBIBYTES << 20) + 1).read_to_end(&mut bytes)?;
+    file.take((MAX_MEBIBYTES << 20) + 1).read_to_end(&mut bytes)?;
     if bytes.len() as u64 > MAX_MEBIBYTES << 20 {
         return Err(io::Error::other(format!("it is over the limit of {MAX_MEBIBYTES} MiB")));
     }

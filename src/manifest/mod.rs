@@ -19,11 +19,13 @@ pub use ray_cluster::{Autoscaling, Group, GroupId, RayCluster, Scale};
 pub use ray_resources::names as ray;
 pub use ray_spec::Version as AutoscalerVersion;
 use serde_json::Value;
-pub use template::{Annotations, Ending, Program, RestartPolicy, Template, gke_refusal};
+pub use template::{
+    Annotations, Ending, Program, RestartPolicy, SKIP_TPU_CHECK, Template, gke_refusal,
+};
 use workload::{PodSet, Workload};
 
 use crate::{
-    input::{self, Document, InputError},
+    input::{Document, InputError},
     units::Name,
 };
 
@@ -90,9 +92,7 @@ impl Manifest {
 
     /// This object after a JSON merge patch.
     pub fn patched(&self, patch: &Value) -> Result<Self, InputError> {
-        let mut value = self.document.value();
-        json_patch::merge(&mut value, patch);
-        Self::new(input::from_value(&format!("the patched {} {}", self.kind, self.name), &value)?)
+        Self::new(self.document.merged(patch))
     }
 }
 

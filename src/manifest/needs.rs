@@ -73,6 +73,19 @@ impl Needs {
         )
     }
 
+    /// Those of its selector, and of the first term of its affinity.
+    pub fn requirements(&self) -> impl Iterator<Item = &Requirement> {
+        self.selector.iter().chain(self.affinity.first().into_iter().flatten())
+    }
+
+    /// The first value that those allow a label.
+    pub fn wanted(&self, label: &str) -> Option<&str> {
+        let wanted = self
+            .requirements()
+            .find(|wanted| &*wanted.key == label && wanted.operator == Operator::In)?;
+        wanted.values.first().map(|value| &**value)
+    }
+
     /// The value that the `nodeSelector` gives a label.
     pub fn selected(&self, label: &str) -> Option<&Name> {
         self.selector.iter().find(|wanted| &*wanted.key == label)?.values.first()

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::{Needs, PodSpec, Requirement, ray_resources::Declared};
+use super::{Needs, PodSpec, Requirement, ray, ray_resources::Declared};
 use crate::{
     catalogue::{Generation, keys},
     input::{Document, InputError},
@@ -14,13 +14,12 @@ use crate::{
 
 const RUN_FOR: &str = "chipless.test/run-for";
 const EXIT_CODE: &str = "chipless.test/exit-code";
-const SKIP_TPU_CHECK: &str = "cloud.google.com/skip-tpu-webhook-check";
-const COMPUTE_CLASS: &str = "cloud.google.com/compute-class";
+pub const SKIP_TPU_CHECK: &str = "cloud.google.com/skip-tpu-webhook-check";
 
 pub type Annotations = BTreeMap<String, String>;
 
 /// A pod as its controller builds it.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Template {
     /// That of its first container.
@@ -58,11 +57,22 @@ pub struct Ending {
 
 impl Template {
     /// From a pod, or a pod template.
-    pub(super) fn read(document: &Document) -> Result<Self, InputError> {
+    pub fn read(document: &Document) -> Result<Self, InputError> {
         let spec = document.get("spec").ok_or_else(|| document.error("a pod needs a `spec`"))?;
         let spec: PodSpec = spec.parse()?;
         spec.check(document)?;
         Self::of(&spec, document)
+    }
+
+    /// What an actor asks Ray for, to have one such pod to itself.
+    pub fn scarcest_resource(&self) -> (&str, i64) {
+        let offered = self.ray_resources.iter().map(|(name, amount)| (&**name, amount.units()));
+        let offered = offered.filter(|&(name, amount)| name != ray::MEMORY && amount > 0);
+        match offered.min_by_key(|&(name, _)| name == ray::CPU).unwrap_or((ray::CPU, 1)) {
+            // Ray gives an actor 1, 2, 4 or 8 TPUs.
+            (ray::TPU, chips) => (ray::TPU, 1 << chips.ilog2().min(3)),
+            other => other,
+        }
     }
 
     pub(super) fn of(spec: &PodSpec, document: &Document) -> Result<Self, InputError> {
@@ -111,7 +121,7 @@ pub fn gke_refusal(needs: &Needs, annotations: &Annotations) -> Option<String> {
         all.find(|wanted| &*wanted.key == label)
     };
     if annotations.get(SKIP_TPU_CHECK).is_some_and(|skip| skip == "true")
-        || wanted(COMPUTE_CLASS).is_some()
+        || wanted(keys::COMPUTE_CLASS).is_some()
     {
         return None;
     }

@@ -1,11 +1,15 @@
 //! What came of a run, for people and for programs.
 
+mod html;
 mod junit;
+mod lanes;
+mod mark;
 mod outcome;
 mod text;
 
 use std::{io::Write, path::Path};
 
+pub use mark::Mark;
 pub use outcome::{Event, Failure, GroupCounts, Known, Outcome, Standing, StepRef, Verdict};
 use serde_json::json;
 

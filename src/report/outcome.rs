@@ -5,7 +5,7 @@ use serde::{Serialize, Serializer};
 use crate::{
     backend::{self, Parts},
     invariants::Invariant,
-    observation::World,
+    observation::{Observation, World},
     scenario::Scenario,
     units::{Name, Time, shell_word},
 };
@@ -33,6 +33,11 @@ pub struct Outcome {
     pub(crate) elapsed: Time,
     pub(crate) replay: String,
     pub(crate) timeline: Vec<Event>,
+    #[serde(skip)]
+    pub(crate) history: Vec<Observation>,
+    /// Files that help to debug a failure on a real cluster, by name.
+    #[serde(skip)]
+    pub(crate) evidence: Vec<(String, String)>,
     /// By number.
     #[serde(skip)]
     pub(crate) steps_taken: Vec<usize>,
@@ -189,6 +194,8 @@ impl Outcome {
             notes: Vec::new(),
             elapsed: Time::ZERO,
             timeline: Vec::new(),
+            history: Vec::new(),
+            evidence: Vec::new(),
             steps_taken: Vec::new(),
         }
     }

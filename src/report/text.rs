@@ -4,20 +4,21 @@ use std::fmt::{self, Display, Formatter};
 
 use itertools::Itertools;
 
-use super::{Event, Failure, Outcome, Report, Standing, Verdict};
+use super::{Event, Failure, Mark, Outcome, Report, Standing, Verdict};
 use crate::units::{Span, clock, counted, some_of};
 
 impl Display for Outcome {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let mark = match self.verdict {
-            Verdict::Passed => "PASS",
-            Verdict::Known => "KNOWN",
-            Verdict::Failed => "FAIL",
-            Verdict::Skipped => "SKIP",
-            Verdict::Invalid => "BAD",
-            Verdict::Error => "ERROR",
+            Verdict::Passed => Mark::Pass,
+            Verdict::Known => Mark::Known,
+            Verdict::Failed => Mark::Fail,
+            Verdict::Skipped => Mark::Skip,
+            Verdict::Invalid => Mark::Bad,
+            Verdict::Error => Mark::Error,
         };
-        write!(f, "{mark:<6}{}", self.name)?;
+        mark.fmt(f)?;
+        f.write_str(&self.name)?;
         if !self.was_observed() {
             writeln!(f)?;
         } else {

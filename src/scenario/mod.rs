@@ -3,8 +3,10 @@
 pub mod cloud;
 mod condition;
 mod intent;
+mod schema;
 mod script;
 mod stack;
+mod starter;
 mod step;
 mod variables;
 
@@ -16,9 +18,11 @@ use std::{
 pub use condition::Condition;
 pub use intent::Intent;
 use itertools::Itertools;
+pub use schema::schema;
 use script::Script;
 use serde::{Deserialize, de::IgnoredAny};
 pub use stack::{AddOn, Gate, RayVersion, Stack};
+pub use starter::starter;
 pub use step::{Action, ClaimSet, Intervention, RayAction, Step, Verb};
 use variables::Variables;
 
@@ -89,10 +93,15 @@ impl Scenario {
         &self.name
     }
 
+    /// Its name, with nothing in it that means something in a path.
+    pub(crate) fn file_stem(&self) -> String {
+        self.name.replace(|c: char| !c.is_alphanumeric() && c != '-', "_")
+    }
+
     /// The scenario files in a folder. One that cannot be read might be meant as one, unlike
     /// a manifest that is no YAML until its variables are filled in.
     pub(crate) fn files_in(folder: &Path) -> Result<Vec<PathBuf>, InputError> {
-        let mut files = input::yaml_files(folder)?;
+        let mut files = input::files_in(folder, &["yaml", "yml"])?;
         files.retain(|file| {
             let Ok(text) = input::read_text(file) else { return true };
             let looks_like_one = text.contains("Scenario") || text.contains("steps:");

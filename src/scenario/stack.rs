@@ -127,7 +127,16 @@ pub struct RayVersion(String);
 impl RayVersion {
     /// From 2.48.0, autoscaler v2 is the default under KubeRay.
     pub fn defaults_to_v2(&self) -> bool {
-        self.0.split('.').map(|part| part.parse().unwrap_or(u32::MAX)).ge([2, 48, 0])
+        self.is_at_least([2, 48, 0])
+    }
+
+    /// From 2.51.0, autoscaler v2 divides hosts by `numOfHosts`.
+    pub fn counts_replicas(&self) -> bool {
+        self.is_at_least([2, 51, 0])
+    }
+
+    fn is_at_least(&self, release: [u32; 3]) -> bool {
+        self.0.split('.').map(|part| part.parse().unwrap_or(u32::MAX)).ge(release)
     }
 
     pub fn as_str(&self) -> &str {

@@ -58,7 +58,7 @@ impl Variables {
         document.parse::<BTreeMap<String, Value>>()?;
         let mut variables = self.clone();
         for (name, value) in document.entries() {
-            if name.is_empty() || !name.chars().all(is_in_a_name) {
+            if name.is_empty() || !name.chars().all(input::is_in_a_name) {
                 return Err(value.error("a variable's name is letters, digits and underscores"));
             }
             let variable = match value.value() {
@@ -104,20 +104,10 @@ impl Form {
             .collect()
     }
 
-    /// `$NAME`, `${NAME}`, `{{NAME}}` and `{{ .NAME }}`. Other names are left for shells to read.
+    /// Those of other names are left for shells to read.
     fn blanks(&self) -> impl Iterator<Item = (std::ops::Range<usize>, &Variable)> {
-        self.text.match_indices(['$', '{']).filter_map(|(start, _)| {
-            let text = &self.text[start..];
-            let (inside, closer) = [("{{", "}}"), ("${", "}"), ("$", "")]
-                .into_iter()
-                .find_map(|(opener, closer)| Some((text.strip_prefix(opener)?, closer)))?;
-            let padding: &[char] = if closer == "}}" { &[' ', '.'] } else { &[] };
-            let inside = inside.trim_start_matches(padding);
-            let (name, after) =
-                inside.split_at(inside.find(|c| !is_in_a_name(c)).unwrap_or(inside.len()));
-            let after = after.trim_start_matches(padding).strip_prefix(closer)?;
-            Some((start..self.text.len() - after.len(), self.variables.0.get(name)?))
-        })
+        input::blanks(&self.text)
+            .filter_map(|(blank, name)| Some((blank, self.variables.0.get(name)?)))
     }
 }
 
@@ -160,8 +150,4 @@ impl Fact {
             Measure::EfaPerNode => per_node(keys::EFA),
         }
     }
-}
-
-fn is_in_a_name(c: char) -> bool {
-    c.is_ascii_alphanumeric() || c == '_'
 }

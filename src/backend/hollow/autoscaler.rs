@@ -39,7 +39,7 @@ pub struct Sidecar<'a> {
 
 pub struct Autoscaler {
     pub gcs: Server,
-    process: Process,
+    pub process: Process,
     began: Time,
     is_asleep: bool,
     _pod: Pod,

@@ -179,6 +179,10 @@ impl ControlPlane {
         Ok(())
     }
 
+    pub fn processes(&self) -> impl Iterator<Item = (String, &Process)> {
+        self.processes.iter().map(|process| (process.name.replace("the ", ""), process))
+    }
+
     /// Fails if a process has exited.
     pub fn check(&mut self) -> Result<(), Error> {
         self.processes.iter_mut().try_for_each(Process::check)

@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use itertools::Itertools;
 use kube::Client;
 
 use super::{
@@ -13,7 +14,7 @@ use super::{
 };
 use crate::{
     backend::{
-        Driver, Error, Traits,
+        Driver, Error, Evidence, Traits,
         kubernetes::{Containers, Mirror, Namespace, Outlook, Session, patiently},
     },
     fake::{Effect, Fakes, Machines},
@@ -217,6 +218,19 @@ impl Driver for Run<'_> {
             self.pace.silence = Duration::ZERO;
         }
         Ok(next)
+    }
+
+    fn evidence(&mut self) -> Evidence {
+        let mut evidence = self.mirror.evidence(Containers::None);
+        for (name, process) in self
+            .own
+            .iter()
+            .flat_map(|(plane, sidecars)| plane.processes().chain(sidecars.processes()))
+        {
+            let log = process.log().lines().tail(Evidence::LINES).join("\n");
+            evidence.files.push((format!("{name}.log"), log));
+        }
+        evidence
     }
 
     fn be_hopeful(&mut self, is_hopeful: bool) {

@@ -7,6 +7,7 @@ use super::{
     gcs::{Asked, Identity, Server},
     kubelets::Kubelets,
     pod::Dock,
+    process::Process,
 };
 use crate::{
     backend::{
@@ -40,6 +41,10 @@ pub struct Turn {
 impl Sidecars {
     pub fn new(dock: Dock, python: PathBuf, ray: RayVersion) -> Self {
         Self { dock, python, ray, running: BTreeMap::new() }
+    }
+
+    pub fn processes(&self) -> impl Iterator<Item = (String, &Process)> {
+        self.running.iter().map(|(cluster, it)| (format!("{cluster}.autoscaler"), &it.process))
     }
 
     pub fn stop(&mut self, cluster: &Name) {

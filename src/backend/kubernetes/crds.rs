@@ -18,7 +18,9 @@ use crate::{
 /// Other files in the folder, such as a kustomization, are passed over.
 pub fn read(folder: &Path) -> Result<Vec<Crd>, Error> {
     let mut crds = Vec::new();
-    for file in input::yaml_files(folder).map_err(|error| Error::Refused(error.to_string()))? {
+    for file in input::files_in(folder, &["yaml", "yml"])
+        .map_err(|error| Error::Refused(error.to_string()))?
+    {
         let text = fs::read_to_string(&file).trying_to(format!("read {}", file.display()))?;
         if text.lines().any(|line| line.trim_end() == "kind: CustomResourceDefinition") {
             let refuse = |error| Error::Refused(format!("{} is no CRD: {error}", file.display()));

@@ -7,9 +7,9 @@ use kube::{
 };
 use serde_json::json;
 
-use super::{Mirror, eventually, patiently, writes};
+use super::{Containers, Mirror, eventually, patiently, writes};
 use crate::{
-    backend::{Attempt, Driver, Error, Traits, container_engine::Engine, runtime},
+    backend::{Attempt, Driver, Error, Evidence, Traits, container_engine::Engine, runtime},
     fake::Effect,
     fleet::{FaultKind, Node, Plight},
     incluster::NAMESPACE,
@@ -149,6 +149,10 @@ impl Driver for Live {
             }
         }
         Ok(self.mirror.outbox.pop_front())
+    }
+
+    fn evidence(&mut self) -> Evidence {
+        self.mirror.evidence(Containers::Real)
     }
 }
 

@@ -2,9 +2,9 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use super::{API_PATIENCE, Session, patiently, writes};
+use super::{API_PATIENCE, Containers, Session, evidence, patiently, writes};
 use crate::{
-    backend::Error,
+    backend::{Error, Evidence, runtime},
     fake::{Deletion, Effect, Fakes},
     observation::{Change, Observation, World},
     scenario::Action,
@@ -69,6 +69,15 @@ impl Mirror {
     pub fn act(&mut self, action: &Action) -> Result<(), Error> {
         self.fakes.act(self.now(), &self.world, action);
         patiently("carry out the step", self.session.write(action))
+    }
+
+    pub fn evidence(&self, containers: Containers) -> Evidence {
+        let gathering = runtime::within(
+            Duration::from_secs(30),
+            "gather evidence",
+            evidence::gather(&self.session, containers),
+        );
+        runtime::interruptibly(gathering).unwrap_or_default()
     }
 
     /// Carries out the effects that are the same on any cluster, up to the next one that is not.

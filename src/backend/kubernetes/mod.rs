@@ -3,6 +3,7 @@
 mod agent;
 pub mod crds;
 mod driver;
+mod evidence;
 mod mirror;
 mod namespace;
 pub mod objects;

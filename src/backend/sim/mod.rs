@@ -68,6 +68,15 @@ impl Sim {
                 query.place.error(format!("sim does not model {what}")).to_string(),
             ));
         }
+        self.driver_despite_gaps(scenario, seed)
+    }
+
+    /// What is not modelled is taken to make no difference.
+    pub fn driver_despite_gaps(
+        self,
+        scenario: &Scenario,
+        seed: u64,
+    ) -> Result<Box<dyn Driver>, Error> {
         let mut sets = scenario.manifests().flat_map(Manifest::pod_sets);
         if let Some(set) =
             sets.find(|set| u64::from(set.teams) * u64::from(set.size.max(1)) > MAX_PODS as u64)

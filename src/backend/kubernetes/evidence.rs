@@ -1,0 +1,63 @@
+//! What a cluster can tell of a run that failed on it.
+
+use itertools::Itertools;
+use k8s_openapi::api::core::v1 as core;
+use kube::{
+    Api, ResourceExt,
+    api::{ListParams, LogParams},
+};
+use serde_json::json;
+
+use super::{Containers, Session, writes};
+use crate::{
+    backend::{Attempt, Error, Evidence},
+    incluster::NAMESPACE,
+    input::to_yaml,
+    manifest::Kind,
+};
+
+const KINDS: &str =
+    "Event Pod Node RayCluster RayJob Deployment Job JobSet TrainJob MPIJob Workload";
+
+pub async fn gather(session: &Session, containers: Containers) -> Result<Evidence, Error> {
+    let (client, mut evidence) = (&session.client, Evidence::default());
+    let Some(namespace) = session.scope.single() else { return Ok(evidence) };
+    for kind in KINDS.split(' ').map(Kind::named) {
+        let Ok((api, _)) = writes::api_for(client, namespace, &kind).await else { continue };
+        let mut objects =
+            api.list(&ListParams::default()).await.trying_to(format!("list {kind}s"))?.items;
+        objects.iter_mut().for_each(|object| object.metadata.managed_fields = None);
+        // Only events tell of a Secret, a claim or a service account that is missing.
+        let warnings = objects
+            .iter()
+            .filter(|it| it.data["type"] == "Warning")
+            .filter_map(|it| it.data["message"].as_str());
+        evidence.blockers.extend(
+            warnings.filter(|it| it.contains("not found")).unique().take(4).map(String::from),
+        );
+        if !objects.is_empty() {
+            evidence.files.push((format!("{kind}s.yaml").to_lowercase(), to_yaml(&json!(objects))));
+        }
+    }
+    for namespace in [namespace, NAMESPACE].into_iter().filter(|_| containers == Containers::Real) {
+        let pods = Api::<core::Pod>::namespaced(client.clone(), namespace);
+        for pod in pods.list(&ListParams::default()).await.trying_to("list the pods")? {
+            let (name, spec) = (pod.name_any(), pod.spec.unwrap_or_default());
+            for (container, previous) in itertools::iproduct!(&spec.containers, [false, true]) {
+                let params = LogParams {
+                    container: Some(container.name.clone()),
+                    previous,
+                    tail_lines: Some(Evidence::LINES as i64),
+                    ..LogParams::default()
+                };
+                let file = format!(
+                    "{name}.{}{}.log",
+                    container.name,
+                    if previous { ".previous" } else { "" }
+                );
+                evidence.files.extend(pods.logs(&name, &params).await.ok().map(|log| (file, log)));
+            }
+        }
+    }
+    Ok(evidence)
+}

@@ -1,0 +1,192 @@
+//! Plays a workload on sim: a fixed one at its size, and an autoscaled one up and down.
+
+use std::{sync::Arc, time::Duration};
+
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use super::{Finding, Review};
+use crate::{
+    backend::{Backend, sim::Sim},
+    engine::{Play, hints},
+    fleet::{self, API_VERSION, Fleet, REPLICA_CAP},
+    input::{Document, InputError},
+    invariants::Invariant,
+    manifest::{Autoscaling, Group, Manifest, RayCluster, Template},
+    model::{Policy, coverage},
+    observation::{Phase, World},
+    report::{Outcome, Verdict},
+    scenario::{Action, Scenario, Verb},
+    units::{Quantity, Span, counted},
+};
+
+const LONGEST_WAIT: Duration = Duration::from_hours(300 * 24);
+
+pub fn play(manifest: &Manifest, fleet: Option<&Fleet>, review: &mut Review) {
+    if let Err(error) = try_to_play(manifest, fleet, review) {
+        review.assume(format!("it fits: it was not played, as {}", error.message()));
+    }
+}
+
+fn try_to_play(
+    manifest: &Manifest,
+    given: Option<&Fleet>,
+    review: &mut Review,
+) -> Result<(), InputError> {
+    let fleet = match given {
+        Some(fleet) => fleet.clone(),
+        None => fleet::derive(&[at_its_largest(manifest)])?.0,
+    };
+    if given.is_none() {
+        fleet
+            .pools
+            .iter()
+            .for_each(|pool| review.tell("needs", format!("{}: {pool}", pool.spec.name)));
+    }
+    coverage::gaps_in(manifest)
+        .iter()
+        .for_each(|gap| review.assume(format!("it plays the same without {gap}")));
+
+    let (scenario, sim) = (scenario(manifest, &fleet)?, Sim::new(Policy::Ray));
+    let driver = sim.driver_despite_gaps(&scenario, 0).map_err(InputError::new)?;
+    let mut play = Play::new(&scenario, driver, Outcome::new(&scenario, sim.name(), 0));
+    let mut settlings = 0;
+    while let Some(step) = play.step() {
+        if !matches!(step.verb, Verb::Settle { .. }) {
+            continue;
+        }
+        if let Some(cause) = stuck(play.world()) {
+            review.add(Finding::error(
+                manifest.document.near("spec"),
+                cause,
+                "give the fleet such a pool, or make the one it has larger",
+            ));
+            return Ok(());
+        }
+        let pods = play.world().pods().count();
+        settlings += 1;
+        if settlings == 1 {
+            review.tell(
+                "plays",
+                format!(
+                    "{} and ready",
+                    if pods == 1 {
+                        "1 pod is placed".into()
+                    } else {
+                        format!("{pods} pods are placed")
+                    }
+                ),
+            );
+        }
+    }
+    let outcome = play.finish();
+    if !matches!(outcome.verdict, Verdict::Passed | Verdict::Known) {
+        return Err(InputError::new(
+            outcome.failure.map(|it| it.seen).or(outcome.reason).unwrap_or_default(),
+        ));
+    }
+    for (group, end) in manifest.ray_cluster.iter().flat_map(|it| growing(it)).filter_map(|group| {
+        Some((group, outcome.groups.iter().find(|it| it.group == *group.name)?))
+    }) {
+        let down = match end.replicas {
+            left if left == group.min => {
+                format!("and back after {} of idleness", Span(group.idle_timeout))
+            }
+            left => format!("and stays at {left}"),
+        };
+        let cap = if top(group) < group.max { ", where the check stops," } else { "," };
+        review.tell(
+            "plays",
+            format!(
+                "{} grows from {} to {}{cap} {down}",
+                group.name,
+                group.min,
+                counted(top(group), "replica")
+            ),
+        );
+    }
+    Ok(())
+}
+
+/// Without an autoscaler, `maxReplicas` says nothing of the hardware that a cluster needs.
+fn at_its_largest(manifest: &Manifest) -> Manifest {
+    let mut manifest = manifest.clone();
+    if let Some(cluster) = manifest.ray_cluster.as_mut().filter(|it| it.autoscaling.is_none()) {
+        Arc::make_mut(cluster)
+            .groups
+            .iter_mut()
+            .for_each(|group| group.max = group.desired_replicas());
+    }
+    manifest
+}
+
+fn stuck(world: &World) -> Option<String> {
+    let is_stuck =
+        world.pods().any(|pod| pod.phase == Phase::Unschedulable || pod.trouble.is_some())
+            || world.clusters().any(|cluster| world.pending_claims(&cluster.name).len() > 0);
+    is_stuck.then(|| {
+        hints::all(world).into_iter().next().unwrap_or("some of its work finds no host".into())
+    })
+}
+
+/// Those that Ray can grow. `exposure` tells of the rest.
+fn growing(cluster: &RayCluster) -> impl Iterator<Item = &Group> {
+    cluster.groups.iter().filter(|group| {
+        let is_able = |it: &Autoscaling| {
+            group.hosts <= it.max_launches()
+                && (!it.conservative || group.hosts == 1 || group.min > 0)
+        };
+        cluster.autoscaling.as_ref().is_some_and(is_able) && top(group) > group.min
+    })
+}
+
+fn top(group: &Group) -> u32 {
+    group.max.min(REPLICA_CAP.max(group.desired_replicas()))
+}
+
+fn scenario(manifest: &Manifest, fleet: &Fleet) -> Result<Scenario, InputError> {
+    let mut steps = vec![json!({"apply": manifest.document.value()}), json!({"settle": {}})];
+    let groups = manifest.ray_cluster.iter().flat_map(|it| growing(it)).collect_vec();
+    let mut sets = Vec::new();
+    for (group, replica) in
+        groups.iter().flat_map(|&group| (0..top(group)).map(move |it| (group, it)))
+    {
+        sets.push(format!("{}-replica{replica}", group.name));
+        steps.push(json!({"createActors": {"name": sets.last(), "count": group.hosts, "resources": {seat(group): 1}}}));
+        steps.extend((replica + 1 >= group.min).then(|| json!({"settle": {}})));
+    }
+    if let Some(longest) = groups.iter().map(|group| group.idle_timeout).max() {
+        steps.extend([
+            json!({"killActors": sets}),
+            json!({"wait": Span(longest.min(LONGEST_WAIT) + Duration::from_mins(1))}),
+        ]);
+    }
+    // `exposure` warns of what breaks them, and says more.
+    let known =
+        Invariant::BUILT_IN.map(|it| json!({"invariant": it, "reason": "", "sideEffect": true}));
+    let file: Value = json!({"apiVersion": API_VERSION, "kind": "Scenario", "fleet": fleet.to_inline_value(), "knownFailures": known, "steps": steps});
+    let mut scenario = Scenario::read(&Document::unplaced("a rehearsal", &file))?;
+    let ray_cluster = manifest.ray_cluster.as_deref().map(|it| with_seats(it).into());
+    scenario.steps[0].verb =
+        Verb::Act(Action::Apply(vec![Manifest { ray_cluster, ..manifest.clone() }]));
+    Ok(scenario)
+}
+
+/// A resource that each host of one group has once, so that demand can be aimed at it.
+fn seat(group: &Group) -> String {
+    format!("a-host-of-{}", group.name)
+}
+
+/// Each group that will be grown begins at its minimum.
+fn with_seats(cluster: &RayCluster) -> RayCluster {
+    let mut seated = cluster.clone();
+    for group in
+        seated.groups.iter_mut().filter(|group| growing(cluster).any(|it| it.name == group.name))
+    {
+        let name = seat(group);
+        let template: &mut Template = Arc::make_mut(&mut group.template);
+        template.ray_resources.insert(name.into(), Quantity::whole(1));
+        group.replicas = group.min;
+    }
+    seated
+}

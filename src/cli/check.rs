@@ -1,0 +1,58 @@
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::output::{print, show};
+use crate::{
+    check::{Checker, Reviews, Source},
+    fleet::Fleet,
+};
+
+/// Say whether manifests will schedule, scale up and scale down, and on what hardware
+///
+/// Each workload is played on sim. It also reads the files of Ray's cluster launcher for GCP.
+#[derive(Args)]
+pub struct Check {
+    /// Files, folders, or - for standard input
+    #[arg(required = true, value_name = "MANIFEST")]
+    paths: Vec<PathBuf>,
+
+    /// Check against this fleet, in place of one derived from each workload
+    #[arg(long, value_name = "FILE")]
+    fleet: Option<PathBuf>,
+
+    /// Fill the placeholder $NAME, ${NAME} or {{NAME}}
+    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = assignment)]
+    values: Vec<(String, String)>,
+
+    /// Fail on warnings too
+    #[arg(long)]
+    strict: bool,
+}
+
+impl Check {
+    pub fn run(self) -> anyhow::Result<u8> {
+        let fleet = self.fleet.as_deref().map(Fleet::load).transpose()?;
+        let checker = Checker { fleet, values: self.values.into_iter().collect() };
+        let mut reviews = Reviews::default();
+        for review in self
+            .paths
+            .iter()
+            .flat_map(|path| Source::all_at(path))
+            .flat_map(|it| checker.check(&it))
+        {
+            show(&review)?;
+            reviews.0.push(review);
+        }
+        print(format_args!("\n{reviews}"))?;
+        Ok(reviews.exit_status(self.strict))
+    }
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text
+        .split_once('=')
+        .filter(|(name, value)| !name.is_empty() && !value.contains(['\n', '\r']));
+    pair.map(|(name, value)| (name.into(), value.into()))
+        .ok_or("write it as NAME=VALUE, on one line")
+}

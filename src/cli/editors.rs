@@ -1,0 +1,31 @@
+//! What helps with typing: `schema` and `completions`.
+
+use clap::{Args, CommandFactory};
+use clap_complete::Shell;
+
+use super::{Chipless, output::print};
+use crate::scenario;
+
+/// Print the JSON Schema of scenario and fleet files, for your editor
+#[derive(Args)]
+pub struct Schema;
+
+/// Print completions for a shell
+#[derive(Args)]
+pub struct Completions {
+    shell: Shell,
+}
+
+impl Schema {
+    pub fn run(self) -> anyhow::Result<()> {
+        print(format_args!("{:#}\n", scenario::schema()))
+    }
+}
+
+impl Completions {
+    pub fn run(self) -> anyhow::Result<()> {
+        let mut script = Vec::new();
+        clap_complete::generate(self.shell, &mut Chipless::command(), "chipless", &mut script);
+        print(String::from_utf8_lossy(&script))
+    }
+}

@@ -1,0 +1,28 @@
+use std::fmt;
+
+use clap::builder::styling::{AnsiColor, Style};
+
+/// The word that begins a result. It is coloured in the alternate form, `{:#}`.
+#[derive(Clone, Copy, Debug)]
+pub enum Mark {
+    Pass,
+    Known,
+    Warn,
+    Skip,
+    Fail,
+    Bad,
+    Error,
+}
+
+impl fmt::Display for Mark {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let style = match self {
+            _ if !f.alternate() => Style::new(),
+            Self::Pass => AnsiColor::Green.on_default().bold(),
+            Self::Known | Self::Warn => AnsiColor::Yellow.on_default().bold(),
+            Self::Skip => Style::new().dimmed(),
+            Self::Fail | Self::Bad | Self::Error => AnsiColor::Red.on_default().bold(),
+        };
+        write!(f, "{style}{:<6}{style:#}", format!("{self:?}").to_uppercase())
+    }
+}

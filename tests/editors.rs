@@ -1,0 +1,75 @@
+//! The schema, the completions and the HTML report.
+#![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
+
+mod common;
+
+use std::fs;
+
+use common::{HEADER, Sandbox, cluster, edit};
+use serde_json::Value;
+
+#[test]
+fn the_schema_takes_every_bundled_scenario_and_no_typo() {
+    let (mut compiler, mut schemas) = (boon::Compiler::new(), boon::Schemas::new());
+    let schema = serde_json::from_str(&Sandbox::empty().chipless("schema").exits(0)).unwrap();
+    compiler.add_resource("schema.json", schema).unwrap();
+    let index = compiler.compile("schema.json", &mut schemas).unwrap();
+    let check = |text: &str| {
+        let file: Value = serde_saphyr::from_str(text).unwrap();
+        schemas.validate(&file, index).map_err(|error| format!("{error:#}"))
+    };
+    for file in common::bundled() {
+        assert_eq!(check(&fs::read_to_string(&file).unwrap()), Ok(()), "{file:?}");
+    }
+    assert_eq!(
+        check("{apiVersion: chipless.test/v1, kind: Fleet, pools: [{name: a, tpu: v4}]}"),
+        Ok(())
+    );
+    for step in
+        ["wiat: 1m", "expect: {redyPods: 1}", "fault: {kind: fire}", "{wait: 1m, settle: {}}"]
+    {
+        assert!(check(&format!("{HEADER}steps:\n  - {step}")).is_err(), "{step}");
+    }
+}
+
+#[test]
+fn completions_know_the_verbs() {
+    assert!(Sandbox::empty().chipless("completions bash").exits(0).contains("--differential"));
+}
+
+#[test]
+fn the_page_shows_the_breach_and_keeps_names_as_text() {
+    let steps = "metadata: {name: '<script>x</script>'}
+steps:
+  - apply: cluster.yaml
+  - createActors: {name: '<img src=x>', count: 2, resources: {TPU: 4}}
+  - expect: {aliveActors: 2}
+  - killActors: '<img src=x>-1'
+  - wait: 1m
+";
+    let sandbox = Sandbox::new(&edit(&cluster("v4-16"), "maxReplicas: 2", "maxReplicas: 1"), steps);
+    sandbox.chipless("run scenario.yaml --html r.html --junit r.xml").exits(1);
+    let page = sandbox.read("r.html");
+    for part in [
+        ">tpu-0-1</text>",
+        "class=busy",
+        "class=decision",
+        ">busy-hosts-kept</text>",
+        "&lt;img src=x&gt;-0",
+    ] {
+        assert!(page.contains(part), "{part}");
+    }
+    assert!(
+        [page, sandbox.read("r.xml")]
+            .iter()
+            .all(|it| !it.contains("<script") && !it.contains("<img"))
+    );
+}
+
+#[test]
+fn a_filter_selects_by_name() {
+    let bundled = fs::canonicalize("scenarios").unwrap();
+    let play = |filter| Sandbox::empty().chipless(&format!("run '{}' {filter}", bundled.display()));
+    assert!(play("-f 'placement*pack' -f gpu-actor").exits(0).contains("3 scenarios: 3 passed"));
+    assert!(play("-f nothing-at-all").exits(2).contains("no scenario has such a name"));
+}
