@@ -3,32 +3,31 @@
 
 mod common;
 
-use std::fs;
+use std::{fs, path::PathBuf, process::Command};
 
-use common::{HEADER, Sandbox, cluster, edit};
-use serde_json::Value;
+use common::{HEADER, Sandbox, cluster, edit, run};
 
 #[test]
+#[ignore = "needs check-jsonschema"]
 fn the_schema_takes_every_bundled_scenario_and_no_typo() {
-    let (mut compiler, mut schemas) = (boon::Compiler::new(), boon::Schemas::new());
-    let schema = serde_json::from_str(&Sandbox::empty().chipless("schema").exits(0)).unwrap();
-    compiler.add_resource("schema.json", schema).unwrap();
-    let index = compiler.compile("schema.json", &mut schemas).unwrap();
-    let check = |text: &str| {
-        let file: Value = serde_saphyr::from_str(text).unwrap();
-        schemas.validate(&file, index).map_err(|error| format!("{error:#}"))
+    let sandbox = Sandbox::empty();
+    sandbox.write("schema.json", sandbox.chipless("schema").exits(0));
+    let check = |files: &[PathBuf]| {
+        run(Command::new("check-jsonschema")
+            .arg("--schemafile")
+            .arg(sandbox.path("schema.json"))
+            .args(files))
     };
-    for file in common::bundled() {
-        assert_eq!(check(&fs::read_to_string(&file).unwrap()), Ok(()), "{file:?}");
-    }
-    assert_eq!(
-        check("{apiVersion: chipless.test/v1, kind: Fleet, pools: [{name: a, tpu: v4}]}"),
-        Ok(())
+    sandbox.write(
+        "fleet.yaml",
+        "{apiVersion: chipless.test/v1, kind: Fleet, pools: [{name: a, tpu: v4}]}",
     );
+    check(&[common::bundled(), vec![sandbox.path("fleet.yaml")]].concat()).exits(0);
     for step in
         ["wiat: 1m", "expect: {redyPods: 1}", "fault: {kind: fire}", "{wait: 1m, settle: {}}"]
     {
-        assert!(check(&format!("{HEADER}steps:\n  - {step}")).is_err(), "{step}");
+        sandbox.write("typo.yaml", format!("{HEADER}steps:\n  - {step}"));
+        assert!(check(&[sandbox.path("typo.yaml")]).exits(1).contains("$.steps[0]"), "{step}");
     }
 }
 

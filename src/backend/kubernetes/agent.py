@@ -149,7 +149,10 @@ class Driver(Observer):
     def end_if_expired(self, actor: str, life: str) -> None:
         if life != "alive" or actor not in self.lifetimes:
             self.started.pop(actor, None)
-        elif time.monotonic() > self.started.setdefault(actor, time.monotonic()) + self.lifetimes[actor]:
+        elif (
+            time.monotonic()
+            > self.started.setdefault(actor, time.monotonic()) + self.lifetimes[actor]
+        ):
             ray.kill(self.actors[actor][0], no_restart=True)
 
     def poll_until(self, done: Callable[[Any], bool]) -> None:

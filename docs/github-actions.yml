@@ -1,0 +1,44 @@
+name: accelerators
+on: pull_request
+permissions:
+  contents: read
+env:
+  CHIPLESS_GIT: ${{ vars.CHIPLESS_GIT }}
+jobs:
+  sim:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v4
+      - run: cargo install --locked --git "$CHIPLESS_GIT" chipless
+      - run: chipless check manifests
+      - run: chipless run scenarios
+
+  hollow:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-go@v5
+        with: {go-version: stable}
+      - uses: mamba-org/setup-micromamba@v2
+      - uses: actions/cache@v4
+        with: {path: ~/.cache/chipless, key: chipless-hollow}
+      - name: Allow unprivileged user namespaces
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      - run: cargo install --locked --git "$CHIPLESS_GIT" chipless
+      - run: chipless setup
+      - run: chipless run scenarios --backend hollow --html evidence/report.html
+      - uses: actions/upload-artifact@v4
+        if: failure()
+        with: {name: hollow, path: evidence}
+
+  kind:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v4
+      - uses: helm/kind-action@v1
+        with: {install_only: true}
+      - run: cargo install --locked --git "$CHIPLESS_GIT" chipless
+      - run: chipless run scenarios --backend kind --filter smoke --html evidence/report.html
+      - uses: actions/upload-artifact@v4
+        if: failure()
+        with: {name: kind, path: evidence}
