@@ -11,7 +11,9 @@
 //! assert_eq!(outcome.verdict(), Verdict::Passed, "{outcome}");
 //! # Ok::<(), chipless::InputError>(())
 //! ```
+#![cfg(unix)]
 
+mod api;
 mod backend;
 mod catalogue;
 mod check;
@@ -27,6 +29,7 @@ mod invariants;
 mod manifest;
 mod model;
 mod observation;
+mod output;
 mod report;
 mod scenario;
 mod simulation;

@@ -5,18 +5,10 @@ mod common;
 
 use std::fs::{self, File};
 
-use common::{Sandbox, cluster, edit, run};
+use common::{LAUNCHER, Sandbox, cluster, edit, run};
 use insta::assert_snapshot;
 
 const SELECTOR: &str = "cloud.google.com/gke-tpu-topology: 2x2x2";
-const LAUNCHER: &str = "cluster_name: tpus
-provider: {type: gcp, region: us-central2}
-max_workers: 4
-head_node_type: head
-available_node_types:
-  head: {node_config: {machineType: n2-standard-4}}
-  slice: {min_workers: 1, max_workers: 2, node_config: {acceleratorType: v4-16}}
-";
 const LEADER_WORKER_SET: &str = "apiVersion: leaderworkerset.x-k8s.io/v1
 kind: LeaderWorkerSet
 metadata: {name: serve}
@@ -54,11 +46,11 @@ fn each_error_has_its_line_its_cause_and_its_fix() {
         (
             "numOfHosts: 2",
             "numOfHosts: 3",
-            "yaml:25: a 2x2x2 slice has 2 hosts, and tpu runs 3 pods together\n               fix: set numOfHosts to 2",
+            "yaml:26: a 2x2x2 slice has 2 hosts, and tpu runs 3 pods together\n               fix: set numOfHosts to 2",
         ),
-        ("2x2x2", "2x2x3", "yaml:31: there is no tpu-v4-podslice of topology 2x2x3"),
+        ("2x2x2", "2x2x3", "yaml:32: there is no tpu-v4-podslice of topology 2x2x3"),
         ("tpu-v4-podslice", "tpu-v4-slice", "fix: write tpu-v4-podslice"),
-        ("tpu: \"4\"", "tpu: \"2\"", "yaml:36: a pod must take a whole host"),
+        ("tpu: \"4\"", "tpu: \"2\"", "yaml:37: a pod must take a whole host"),
         (SELECTOR, "team: red", "fix: add cloud.google.com/gke-tpu-topology to the nodeSelector"),
         ("gke-tpu-topology", "gke-tpu-topolgy", "fix: write cloud.google.com/gke-tpu-topology"),
         ("cpu: \"24\"", "cpu: \"400\"", "it asks for 400 cpu"),
@@ -94,6 +86,12 @@ fn each_error_has_its_line_its_cause_and_its_fix() {
     says(&edit(LEADER_WORKER_SET, "size: 4", "size: 2"), "", 1, "set size to 4");
     says(&cluster("v6e-64"), "", 1, "set AUTOSCALER_MAX_CONCURRENT_LAUNCHES to 16");
     says(&cluster("v6e-64-raised"), "", 0, "and back after");
+    says(
+        &common::slices("tpu7x", "16x16x16", 1024, 1),
+        "",
+        1,
+        "Ray starts with 1000 hosts at most",
+    );
 }
 
 #[test]
@@ -184,7 +182,7 @@ fn one_bad_document_does_not_stop_the_rest() {
         cluster("v5e-4")
     );
     says(&text, "", 2, "did you mean `numOfHosts`?");
-    says(&text, "", 2, "cluster.yaml:27:");
+    says(&text, "", 2, "cluster.yaml:28:");
     says(&text, "", 2, "1 workload checked: 0 errors, 0 warnings; 2 unreadable");
     says(
         &edit(&cluster("v5e-4"), "kind: RayCluster", "kind: Raycluster"),

@@ -3,16 +3,9 @@
 
 mod common;
 
-use std::{
-    env, fs,
-    io::{BufRead, BufReader},
-    os::unix::fs::symlink,
-    path::PathBuf,
-    process::{Child, Stdio},
-    time::Duration,
-};
+use std::{env, fs, os::unix::fs::symlink, path::PathBuf};
 
-use common::{Sandbox, cluster, eventually, processes_in, run};
+use common::{Sandbox, cluster, run};
 
 const UP: &str = "steps:
   - apply: cluster.yaml
@@ -84,43 +77,6 @@ fn a_failure_names_what_blocks_a_pod_and_keeps_its_evidence() {
     {
         assert!(sandbox.read(&format!("evidence/scenario/{file}")).contains("demo"), "{file}");
     }
-}
-
-/// Starts a run that would take hours, and returns once its autoscaler has scaled up.
-fn start_endless(sandbox: &Sandbox) -> Child {
-    fs::create_dir(sandbox.path("tmp")).unwrap();
-    let mut command = sandbox.command("run scenario.yaml -b hollow -v");
-    let mut child = command
-        .env("TMPDIR", sandbox.path("tmp"))
-        .stdout(Stdio::null())
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
-    let mut progress = BufReader::new(child.stderr.as_mut().unwrap()).lines();
-    assert!(progress.any(|line| line.unwrap().contains("step 4")));
-    child
-}
-
-#[test]
-#[ignore = "needs `chipless setup`"]
-fn two_runs_do_not_collide_and_no_process_outlives_either() {
-    let [killed, interrupted] =
-        [(); 2].map(|()| Sandbox::new(&cluster("v4-16"), &format!("{UP}  - wait: 300d\n")));
-    let [mut first, mut second] = [&killed, &interrupted].map(start_endless);
-    assert!(processes_in(&killed) >= 6 && processes_in(&interrupted) >= 6);
-
-    first.kill().unwrap();
-    first.wait().unwrap();
-    rustix::process::kill_process(
-        rustix::process::Pid::from_child(&second),
-        rustix::process::Signal::INT,
-    )
-    .unwrap();
-    assert_eq!(second.wait().unwrap().code(), Some(130));
-    eventually(Duration::from_secs(30), "the children to end", || {
-        processes_in(&killed) + processes_in(&interrupted) == 0
-    });
-    assert_eq!(fs::read_dir(interrupted.path("tmp")).unwrap().count(), 0);
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod common;
 
 use common::{HEADER, Sandbox, cluster, edit};
 use insta::assert_snapshot;
+use serde_json::{Value, json};
 
 #[track_caller]
 fn refuses(sandbox: &Sandbox, cause: &str, place: &str) {
@@ -25,6 +26,8 @@ fn an_error_shows_its_line() {
 fn a_bad_step_is_refused() {
     for (step, cause) in [
         ("createActor: {}", "did you mean `createActors`?"),
+        ("wait: é: 1s", "mapping values are not allowed"),
+        ("wait: \"1s", "scanning a quoted scalar"),
         ("settle", "a step is a verb and a colon"),
         ("{wait: 1s, settle: {}}", "a step has one verb"),
         ("wait: 5", "write a number and a unit"),
@@ -129,18 +132,72 @@ fn a_file_reads_the_same_however_it_was_saved() {
 }
 
 #[test]
+fn a_manifest_checks_the_same_however_it_was_saved() {
+    let clean = cluster("v4-16");
+    let check = |bytes: Vec<u8>| {
+        let sandbox = Sandbox::empty();
+        sandbox.write("cluster.yaml", bytes);
+        let output = sandbox.chipless("check cluster.yaml").exits(0);
+        let mut parts = output.split("cluster.yaml:");
+        let first = parts.next().unwrap().to_owned();
+        first + &parts.map(|it| it.trim_start_matches(char::is_numeric)).collect::<String>()
+    };
+    let object: Value = serde_saphyr::from_str(&clean).unwrap();
+    let mut fetched = object.clone();
+    let managed =
+        json!([{"manager": "kubectl", "fieldsV1": {"f:spec": {".": {}, "f:template": {}}}}]);
+    let added = json!({
+        "metadata": {"uid": "0", "namespace": "team", "creationTimestamp": "2026-01-01T00:00:00Z", "managedFields": managed},
+        "status": {"state": "ready", "head": {}},
+    });
+    json_patch::merge(&mut fetched, &added);
+    let aliases = format!(
+        "  annotations:\n    a: &a x\n{}",
+        (0..500).map(|n| format!("    a{n}: *a\n")).collect::<String>()
+    );
+    let expected = check(clean.clone().into());
+    for text in [
+        clean.replace('\n', "\r\n"),
+        clean.replace('\n', "\t\n"),
+        format!("\u{feff}%YAML 1.2\n---\n{clean}...\n---\n# nothing\n---\n"),
+        edit(&clean, "  name: demo\n", &format!("  name: demo\n{aliases}")),
+        edit(&clean, "groupName: tpu", "<<: &group {groupName: tpu}"),
+        edit(&edit(&clean, "cpu: \"24\"", "cpu: 24000m"), "200G", "2e11"),
+        edit(&edit(&clean, "tpu: \"4\"", "tpu: 4"), "200G", "\"200000M\""),
+        object.to_string(),
+        format!("{object:#}").replace("  ", "\t"),
+        serde_saphyr::to_string(&json!({"apiVersion": "v1", "kind": "List", "items": [fetched]}))
+            .unwrap(),
+    ] {
+        assert_eq!(check(text.clone().into()), expected, "{text}");
+    }
+    for bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+        assert_eq!(
+            check(format!("\u{feff}{clean}").encode_utf16().flat_map(bytes).collect()),
+            expected
+        );
+    }
+}
+
+#[test]
 fn a_file_that_is_no_yaml_or_far_too_much_is_refused() {
-    let bomb: String =
-        (1..30).map(|n| format!("k{n}: &a{n} [*a{0}, *a{0}, *a{0}]\n", n - 1)).collect();
-    for content in [
-        vec![],
-        vec![0xff, 0, 0xc0],
-        b"[".repeat(100_000),
-        format!("k0: &a0 x\n{bomb}").into(),
-        b"#".repeat(17 << 20),
+    let bomb = |seed: &str, levels| {
+        let level = |n| format!("k{n}: &a{n} [*a{0}, *a{0}, *a{0}]\n", n - 1);
+        format!("k0: &a0 {seed}\n{}", (1..levels).map(level).collect::<String>())
+    };
+    for (content, why) in [
+        (vec![], "is empty"),
+        (vec![0xff, 0, 0xc0], "neither UTF-8 nor UTF-16"),
+        (b"- ".repeat(100_000), "100 levels of nesting"),
+        (b"[".repeat(100_000), "recursion limit"),
+        (bomb(&"x".repeat(1 << 20), 8).into(), "64 MiB, with its aliases expanded"),
+        (format!("{}---\n", bomb("x", 11)).repeat(1000).into(), "1000000 values"),
+        (b"a: 1\n---\n".repeat(10_001), "10000 documents"),
+        (b"#".repeat(17 << 20), "16 MiB"),
     ] {
         let sandbox = Sandbox::empty();
         sandbox.write("scenario.yaml", content);
-        assert!(sandbox.chipless("run scenario.yaml").exits(2).contains("scenario.yaml"));
+        let output = sandbox.chipless("run scenario.yaml").exits(2);
+        assert!(output.contains("scenario.yaml") && output.contains(why), "{why}: {output}");
     }
 }

@@ -19,7 +19,8 @@ use super::{
     tools::{GoProgram, Installed},
 };
 use crate::{
-    incluster::{NAMESPACE, system_namespaces_left_out},
+    api::NAMESPACE,
+    incluster::system_namespaces_left_out,
     scenario::{AddOn, Stack},
 };
 

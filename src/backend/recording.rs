@@ -15,7 +15,7 @@ use serde_json::{Map, Value, json};
 use super::{Attempt, Backend, Driver, Error, Evidence, Traits};
 use crate::{
     observation::{Change, Observation},
-    report::write_whole,
+    output::write_whole,
     scenario::{Action, Scenario},
     units::Time,
 };

@@ -82,6 +82,10 @@ fn of_group(
             "under Conservative upscaling, Ray starts with one host".into(),
             "remove upscalingMode, or set minReplicas to 1".into(),
         )),
+        () if group.hosts > options.speed() && group.min == 0 => Some((
+            format!("Ray starts with {} at most", counted(options.speed(), "host")),
+            "set minReplicas to 1".into(),
+        )),
         () => None,
     };
     let growth = match stuck {

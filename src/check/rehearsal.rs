@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::{Finding, Review};
 use crate::{
     backend::{Backend, sim::Sim},
+    catalogue::keys,
     engine::{Play, hints},
     fleet::{self, API_VERSION, Fleet, REPLICA_CAP},
     input::{Document, InputError},
@@ -133,15 +134,17 @@ fn stuck(world: &World) -> Option<String> {
 fn growing(cluster: &RayCluster) -> impl Iterator<Item = &Group> {
     cluster.groups.iter().filter(|group| {
         let is_able = |it: &Autoscaling| {
-            group.hosts <= it.max_launches()
-                && (!it.conservative || group.hosts == 1 || group.min > 0)
+            group.hosts <= it.max_launches() && (group.hosts <= it.speed() || group.min > 0)
         };
         cluster.autoscaling.as_ref().is_some_and(is_able) && top(group) > group.min
     })
 }
 
 fn top(group: &Group) -> u32 {
-    group.max.min(REPLICA_CAP.max(group.desired_replicas()))
+    // A node pool is one slice, so a group that names its pool stops there.
+    let is_pinned = group.spans_a_slice() && group.template.needs.wanted(keys::NODE_POOL).is_some();
+    let cap = if is_pinned { 1 } else { REPLICA_CAP };
+    group.max.min(cap.max(group.desired_replicas()))
 }
 
 fn scenario(manifest: &Manifest, fleet: &Fleet) -> Result<Scenario, InputError> {

@@ -1,9 +1,9 @@
 use clap::Args;
 
 use super::flags::{self, DEFAULT_CLUSTER};
-use crate::backend::{kept, record::Record};
+use crate::backend::{Attempt, hollow::Scratch, kept, record::Record};
 
-/// Delete a cluster that chipless made
+/// Delete a cluster that chipless made, and the files of runs that were killed
 #[derive(Args)]
 pub struct Down {
     /// The cluster's name
@@ -26,7 +26,8 @@ impl Down {
             });
         }
         // One failure does not spare the rest.
-        let results: Vec<_> = doomed.iter().map(kept::delete).collect();
+        let mut results: Vec<_> = doomed.iter().map(kept::delete).collect();
+        results.push(Scratch::sweep().trying_to("clear what a killed run left"));
         Ok(results.into_iter().collect::<Result<_, _>>()?)
     }
 }

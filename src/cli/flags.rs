@@ -13,7 +13,8 @@ use crate::{
     fleet::Fleet,
     input::{self, InputError},
     manifest::is_dns_label,
-    report::{self, Report},
+    output::write_whole,
+    report::Report,
     scenario::{Gate, RayVersion, Scenario, Stack},
     units::shell_word,
 };
@@ -233,8 +234,7 @@ impl Reports {
 
     pub fn write(&self, report: &Report) -> anyhow::Result<()> {
         let write = |path: &PathBuf, text: &str| {
-            report::write_whole(path, text)
-                .with_context(|| format!("could not write {}", path.display()))
+            write_whole(path, text).with_context(|| format!("could not write {}", path.display()))
         };
         self.json.iter().try_for_each(|path| write(path, &report.json()))?;
         self.html.iter().try_for_each(|path| write(path, &report.html()))?;

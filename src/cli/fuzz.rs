@@ -19,7 +19,7 @@ use crate::{
     fuzz::{Arena, Finding, Search, Source, Stage, Timers},
     input::InputError,
     model::Policy,
-    report::write_whole,
+    output::write_whole,
     units::{Span, counted, shell_word},
 };
 

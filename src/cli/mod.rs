@@ -7,6 +7,7 @@ mod fault;
 mod flags;
 mod fuzz;
 mod hardware;
+mod in_pod;
 mod init;
 mod intervene;
 mod logging;

@@ -2,10 +2,8 @@ use std::{net::SocketAddr, path::PathBuf};
 
 use clap::Args;
 
-use crate::{
-    fleet::Fleet,
-    incluster::{self, plugin},
-};
+use super::in_pod;
+use crate::{fleet::Fleet, incluster::plugin};
 
 /// Inside a cluster: serve a node's fake devices to its kubelet
 #[derive(Args)]
@@ -36,6 +34,6 @@ impl Plugin {
             kubelet_folder: self.kubelet_dir,
             address: self.listen,
         };
-        incluster::run(async |client| plugin::serve(client, settings).await)
+        in_pod::run(async |client| plugin::serve(client, settings).await)
     }
 }

@@ -20,6 +20,7 @@ enum Verb {
     ///
     /// As gcloud does, it returns once the new nodes have registered, or the old ones have gone.
     /// New nodes are Ready a little later, and offer their devices later still.
+    #[group(skip)]
     Resize {
         #[command(flatten)]
         resize: Resize,

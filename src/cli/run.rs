@@ -20,7 +20,8 @@ use crate::{
     engine,
     input::InputError,
     model::Policy,
-    report::{Outcome, Report, Verdict, write_whole},
+    output::write_whole,
+    report::{Outcome, Report, Verdict},
     scenario::Scenario,
     units::shell_word,
 };

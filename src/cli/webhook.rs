@@ -4,10 +4,8 @@ use anyhow::Context;
 use clap::Args;
 use tokio::net::TcpListener;
 
-use crate::{
-    incluster::{self, webhook},
-    input,
-};
+use super::in_pod;
+use crate::{api::NAMESPACE, incluster::webhook, input};
 
 /// Inside a cluster: admit pods as GKE would, and shrink them to fit
 #[derive(Args)]
@@ -24,7 +22,7 @@ pub struct Webhook {
 impl Webhook {
     pub fn run(self) -> anyhow::Result<()> {
         let images = input::only(&self.images, &input::read(&self.images)?)?.parse()?;
-        incluster::run(async |client| {
+        in_pod::run(async |client| {
             let listener = TcpListener::bind(self.listen)
                 .await
                 .with_context(|| format!("could not listen on {}", self.listen))?;
@@ -32,7 +30,7 @@ impl Webhook {
                 client,
                 Some(images),
                 listener,
-                &format!("chipless-webhook.{}.svc", incluster::NAMESPACE),
+                &format!("chipless-webhook.{NAMESPACE}.svc"),
             )
             .await
         })

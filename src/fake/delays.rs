@@ -1,6 +1,8 @@
 //! How long things take, in milliseconds, going by runs on kind. The seed picks within each range.
 
-pub type Delay = std::ops::RangeInclusive<u64>;
+use std::{ops::RangeInclusive, time::Duration};
+
+pub type Delay = RangeInclusive<u64>;
 
 /// For the operator, the scheduler or a kubelet to notice a change.
 pub const CONTROLLER: Delay = 10..=60;
@@ -24,6 +26,11 @@ pub const ORPHANED: Delay = 60_000..=65_000;
 pub const RESTART: Delay = 2000..=5000;
 
 // The rest are assumed, and were not measured on any cloud.
+
+/// For a controller to go over so many pods.
+pub fn pass_over(pods: usize) -> Duration {
+    Duration::from_millis(pods as u64 / 50)
+}
 
 /// From an order for machines to their nodes' registering.
 pub const PROVISION: Delay = 60_000..=120_000;

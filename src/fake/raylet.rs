@@ -35,6 +35,10 @@ pub fn head_resource(shape: Shape) -> String {
     format!("TPU-{}-head", slice_type(shape))
 }
 
+pub fn asks_for_a_head(request: &Resources) -> bool {
+    request.iter().any(|(name, _)| name.starts_with("TPU-") && name.ends_with("-head"))
+}
+
 fn slice_type(shape: Shape) -> String {
     shape.accelerator_type().replace("tpu7x", "v7x").replace("v5lite-", "v5litepod-")
 }

@@ -5,6 +5,8 @@ mod cause;
 mod draft;
 mod finding;
 mod moves;
+#[cfg(test)]
+mod parsers;
 mod rig;
 mod search;
 mod shrink;

@@ -3,6 +3,7 @@ use std::{collections::BTreeMap, path::Path};
 use serde_json::{Value, json};
 
 use crate::{
+    api::SYSTEM_NAMESPACES,
     catalogue::stable_hex,
     fake::admission::Images,
     fleet::Fleet,
@@ -10,12 +11,7 @@ use crate::{
     scenario::Stack,
 };
 
-pub const NAMESPACE: &str = "chipless-system";
-
-/// Kubernetes' own, kind's and chipless's.
-pub const SYSTEM_NAMESPACES: [&str; 3] = [NAMESPACE, "kube-system", "local-path-storage"];
-
-/// A webhook's `namespaceSelector` for all the others.
+/// A webhook's `namespaceSelector` for all namespaces but the system's.
 pub fn system_namespaces_left_out() -> Value {
     let name = "kubernetes.io/metadata.name";
     json!({"matchExpressions": [{"key": name, "operator": "NotIn", "values": SYSTEM_NAMESPACES}]})

@@ -23,7 +23,7 @@ use tokio_rustls::{
 
 use super::http::{self, Reply};
 use crate::{
-    backend::kubernetes::{Scope, objects},
+    api::{Scope, objects},
     catalogue::keys,
     fake::{
         Slot,

@@ -43,7 +43,7 @@ impl Document {
 
     /// A value that a program made, whose parts have no lines. `origin` stands for its path.
     pub fn unplaced(origin: &str, value: &Value) -> Self {
-        Self::new(&Source { path: origin.into(), text: String::new() }.into(), 0, value.into())
+        Self::new(&Source::new(origin, String::new()), 0, value.into())
     }
 
     pub fn place(&self) -> &Place {
@@ -257,7 +257,7 @@ impl From<&Value> for Parsed {
     }
 }
 
-pub(super) fn bytes_of(location: Location) -> Range<usize> {
+fn bytes_of(location: Location) -> Range<usize> {
     let start = location.span().byte_offset().unwrap_or(0) as usize;
     start..start + location.span().byte_len().unwrap_or(0) as usize
 }

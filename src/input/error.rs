@@ -6,6 +6,14 @@ use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 pub(super) struct Source {
     pub path: PathBuf,
     pub text: String,
+    newlines: Vec<usize>,
+}
+
+impl Source {
+    pub fn new(path: impl Into<PathBuf>, text: String) -> Arc<Self> {
+        let newlines = text.match_indices('\n').map(|(at, _)| at).collect();
+        Arc::new(Self { path: path.into(), text, newlines })
+    }
 }
 
 /// A stretch of a file.
@@ -21,7 +29,7 @@ impl Place {
     }
 
     pub fn line(&self) -> usize {
-        self.source.text.bytes().take(self.bytes.start).filter(|&byte| byte == b'\n').count() + 1
+        self.source.newlines.partition_point(|&at| at < self.bytes.start) + 1
     }
 
     pub fn error(&self, message: impl fmt::Display) -> InputError {
@@ -67,16 +75,18 @@ impl std::error::Error for InputError {}
 
 impl fmt::Display for InputError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Some(Place { source, bytes }) = &self.place else {
+        let Some(place @ Place { source, bytes }) = &self.place else {
             return f.write_str(&self.message);
         };
         let text = &source.text;
         let start = text.floor_char_boundary(bytes.start);
         let line_end = text[start..].find(['\r', '\n']).map_or(text.len(), |length| start + length);
         let end = text.floor_char_boundary(bytes.end).clamp(start, line_end);
-        let snippet = Snippet::source(text)
+        let line_start = text[..start].rfind('\n').map_or(0, |newline| newline + 1);
+        let snippet = Snippet::source(&text[line_start..line_end])
+            .line_start(place.line())
             .path(source.path.to_string_lossy())
-            .annotation(AnnotationKind::Primary.span(start..end));
+            .annotation(AnnotationKind::Primary.span(start - line_start..end - line_start));
         let report = Level::ERROR.no_name().primary_title(&self.message).element(snippet);
         f.write_str(&Renderer::plain().render(&[report]))
     }

@@ -10,11 +10,10 @@ use itertools::Itertools;
 
 use super::{
     Document, InputError, Place,
-    document::{Parsed, bytes_of},
+    document::Parsed,
     error::Source,
+    limits::{Allowance, DOCUMENTS, MEBIBYTES},
 };
-
-const MAX_MEBIBYTES: u64 = 16;
 
 /// The documents of a YAML or JSON file. Empty ones are dropped, and a `List` is opened.
 pub fn read(path: &Path) -> Result<Vec<Document>, InputError> {
@@ -42,7 +41,7 @@ pub fn parse(path: &Path, text: String) -> Result<Vec<Document>, InputError> {
 
 /// The same, where a document that is wrong does not take the others with it.
 pub fn parse_each(path: &Path, text: String) -> Vec<Result<Document, InputError>> {
-    let source = Arc::new(Source { path: path.into(), text });
+    let source = Source::new(path, text);
     let text = &source.text;
     // No scalar can hold such a line, so it always begins a document.
     let is_a_marker =
@@ -51,23 +50,41 @@ pub fn parse_each(path: &Path, text: String) -> Vec<Result<Document, InputError>
     let starts = starts.filter(|&start| {
         !text[..start].trim_end().rsplit('\n').next().is_some_and(|it| it.starts_with('%'))
     });
-    let bounds = itertools::chain!([0], starts, [text.len()]).tuple_windows();
-    bounds.map(|(start, end)| parse_part(&source, start..end)).flatten_ok().collect()
+    let bounds = itertools::chain!([0], starts, [text.len()]).collect_vec();
+    if let Some(&start) = bounds.get(DOCUMENTS).filter(|&&start| start < text.len()) {
+        let place = Place { source: source.clone(), bytes: start..start + 3 };
+        return vec![Err(
+            place.error(format!("this file is over the limit of {DOCUMENTS} documents"))
+        )];
+    }
+    let allowance = Allowance::new();
+    let parts = bounds.into_iter().tuple_windows().take_while(|_| allowance.breach().is_none());
+    parts.map(|(start, end)| parse_part(&source, start..end, &allowance)).flatten_ok().collect()
 }
 
-fn parse_part(source: &Arc<Source>, part: Range<usize>) -> Result<Vec<Document>, InputError> {
-    let parsed: Vec<Parsed> =
-        serde_saphyr::from_multiple(&source.text[part.clone()]).map_err(|error| {
-            let bytes = error.location().map_or(0..0, bytes_of);
-            let place = Place {
-                source: source.clone(),
-                bytes: part.start + bytes.start..part.start + bytes.end,
-            };
-            let message =
-                error.without_snippet().render_with_formatter(&serde_saphyr::UserMessageFormatter);
-            // Its own line numbers count from the start of the document.
-            place.error(message.rsplit_once(" at line ").map_or(&*message, |(what, _)| what))
-        })?;
+fn parse_part(
+    source: &Arc<Source>,
+    part: Range<usize>,
+    allowance: &Allowance,
+) -> Result<Vec<Document>, InputError> {
+    let text = &source.text[part.clone()];
+    let parsed = serde_saphyr::from_multiple_with_options::<Parsed>(text, allowance.options());
+    // An error of syntax knows its place only in characters.
+    let span = parsed.as_ref().err().and_then(serde_saphyr::Error::location).map(|it| it.span());
+    let characters = span.map_or([0, 0], |span| [span.offset(), span.offset() + span.len()]);
+    let [start, end] = characters.map(|count| {
+        part.start + text.chars().take(count as usize).map(char::len_utf8).sum::<usize>()
+    });
+    let place = Place { source: source.clone(), bytes: start..end };
+    if let Some(breach) = allowance.breach() {
+        return Err(place.error(breach));
+    }
+    let parsed = parsed.map_err(|error| {
+        let message =
+            error.without_snippet().render_with_formatter(&serde_saphyr::UserMessageFormatter);
+        // Its own line numbers count from the start of the document.
+        place.error(message.rsplit_once(" at line ").map_or(&*message, |(what, _)| what))
+    })?;
     let documents = parsed.into_iter().map(|parsed| Document::new(source, part.start, parsed));
     let opened =
         documents.flat_map(|document| match document.get("kind").and_then(Document::as_str) {
@@ -115,9 +132,9 @@ fn unreadable(path: &Path, error: &io::Error) -> InputError {
 
 fn decode(file: impl Read) -> io::Result<String> {
     let mut bytes = Vec::new();
-    file.take((MAX_MEBIBYTES << 20) + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > MAX_MEBIBYTES << 20 {
-        return Err(io::Error::other(format!("it is over the limit of {MAX_MEBIBYTES} MiB")));
+    file.take((MEBIBYTES << 20) as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() > MEBIBYTES << 20 {
+        return Err(io::Error::other(format!("it is over the limit of {MEBIBYTES} MiB")));
     }
     match encoding_rs::UTF_8.decode(&bytes) {
         (text, _, false) if !text.contains('\0') => Ok(text.into_owned()),

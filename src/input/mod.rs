@@ -4,6 +4,7 @@ mod blanks;
 mod document;
 mod error;
 mod file;
+mod limits;
 mod yaml;
 
 pub use blanks::{blanks, is_in_a_name};

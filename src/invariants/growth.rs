@@ -1,12 +1,13 @@
 //! `no-overprovision`.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use super::{Findings, Invariant, findings::Breach};
 use crate::{
+    fake::raylet,
     manifest::{Group, GroupId, RayCluster},
-    observation::{Author, Change, ClaimState, Observation, World},
-    units::{Name, Time, counted},
+    observation::{Author, Bundles, Change, ClaimState, Observation, World},
+    units::{Name, Resources, Time, counted},
 };
 
 /// From the autoscaler's reading the pods to its patch.
@@ -16,7 +17,7 @@ const DECIDING: Duration = Duration::from_secs(1);
 pub struct Growth {
     lag: Duration,
     /// When each cluster's requests stopped being pending. The autoscaler may not know yet.
-    withdrawn: BTreeMap<Name, Vec<Time>>,
+    withdrawn: BTreeMap<Name, Vec<(Time, Arc<Resources>)>>,
     created: BTreeMap<Name, Time>,
     /// When a step last edited each cluster.
     last_edit: BTreeMap<Name, Time>,
@@ -31,7 +32,7 @@ struct Raise {
     /// The hosts that the group had or was about to get, and those of them not yet in Ray.
     had: usize,
     on_their_way: usize,
-    requests: usize,
+    requests: Bundles,
 }
 
 impl Growth {
@@ -50,11 +51,11 @@ impl Growth {
             Change::Pod(pod) => _ = self.created.entry(pod.name.clone()).or_insert(at),
             Change::PodGone(name) => _ = self.created.remove(name),
             Change::Claim(claim) if claim.state == ClaimState::Pending => {
-                self.note_late_requests(&claim.cluster, 1)
+                self.note_late_requests(&claim.cluster, std::slice::from_ref(&claim.resources))
             }
             Change::Floor { cluster, bundles } => {
-                self.note_late_requests(cluster, bundles.len());
-                let withdrawn = std::iter::repeat_n(at, before.short_of_floor(cluster, &[]));
+                self.note_late_requests(cluster, bundles);
+                let withdrawn = unmet_floor(before, cluster).map(|request| (at, request));
                 self.withdrawn.entry(cluster.clone()).or_default().extend(withdrawn);
             }
             Change::Claim(claim)
@@ -62,7 +63,10 @@ impl Growth {
                     .claim(&claim.name)
                     .is_some_and(|old| old.state == ClaimState::Pending) =>
             {
-                self.withdrawn.entry(claim.cluster.clone()).or_default().push(at);
+                self.withdrawn
+                    .entry(claim.cluster.clone())
+                    .or_default()
+                    .push((at, claim.resources.clone()));
             }
             Change::Cluster(cluster, Author::Step) => {
                 _ = self.last_edit.insert(cluster.name.clone(), at)
@@ -84,9 +88,9 @@ impl Growth {
         }
     }
 
-    fn note_late_requests(&mut self, cluster: &Name, count: usize) {
+    fn note_late_requests(&mut self, cluster: &Name, requests: &[Arc<Resources>]) {
         let raises = self.raises.iter_mut().filter(|raise| raise.id.cluster == *cluster);
-        raises.for_each(|raise| raise.requests += count);
+        raises.for_each(|raise| raise.requests.extend_from_slice(requests));
     }
 
     fn note_raise(&mut self, before: &World, cluster: &RayCluster, group: &Group, at: Time) {
@@ -110,18 +114,30 @@ impl Growth {
             .count();
 
         let withdrawn = self.withdrawn.entry(cluster.name.clone()).or_default();
-        withdrawn.retain(|&then| then + cluster.round_interval() + self.lag >= at);
-        let requests = before.pending_claims(&cluster.name).len()
-            + before.short_of_floor(&cluster.name, &[])
-            + withdrawn.len();
+        withdrawn.retain(|&(then, _)| then + cluster.round_interval() + self.lag >= at);
+        let requests = itertools::chain!(
+            before.pending_claims(&cluster.name).map(|claim| claim.resources.clone()),
+            unmet_floor(before, &cluster.name),
+            withdrawn.iter().map(|(_, request)| request.clone()),
+        )
+        .collect();
         self.raises.push(Raise { at, id, group: group.clone(), had, on_their_way, requests });
     }
+}
+
+/// As many bundles of the floor as a cluster is short of.
+fn unmet_floor(world: &World, cluster: &Name) -> impl Iterator<Item = Arc<Resources>> {
+    world.floor(cluster).iter().take(world.short_of_floor(cluster, &[])).cloned()
 }
 
 impl Raise {
     fn excess(&self) -> Option<Breach> {
         let Self { group, had, on_their_way, requests, .. } = self;
-        let needed = had + requests.saturating_sub(*on_their_way);
+        // A slice has its head resource once, so each request for that may take a whole replica.
+        let hosts =
+            |request: &Resources| if raylet::asks_for_a_head(request) { group.hosts } else { 1 };
+        let wanted: usize = requests.iter().map(|request| hosts(request) as usize).sum();
+        let needed = had + wanted.saturating_sub(*on_their_way);
         let allowed = needed.next_multiple_of(group.hosts as usize).max(group.pods_for(group.min));
         let now = group.pods_for(group.replicas);
         (now > allowed).then(|| Breach {
@@ -129,7 +145,7 @@ impl Raise {
             expected: format!(
                 "{} at most to be added for {}, with {} on the way",
                 counted(allowed - had, "host"),
-                counted(*requests, "pending request"),
+                counted(requests.len(), "pending request"),
                 counted(*on_their_way, "host"),
             ),
             seen: format!(

@@ -93,12 +93,10 @@ fn misnumbered(world: &World, pod: &Pod, team: &Team, hosts: u32) -> Option<Brea
         None => team.group.as_ref().map(|_| format!("{} has none", pod.name))?,
         Some(id) if id >= hosts => format!("{} has the id {id}", pod.name),
         Some(id) => {
-            let is_twin = |other: &&Arc<Pod>| {
-                other.name != pod.name && other.is_live() && other.rank() == Some(id)
-            };
+            let is_twin = |other: &&Arc<Pod>| other.name != pod.name && other.is_live();
             format!(
                 "{} and {} both have the id {id}",
-                world.team(team).find(is_twin)?.name,
+                world.ranked(team, id).find(is_twin)?.name,
                 pod.name
             )
         }

@@ -224,12 +224,11 @@ pub fn deleted_by_others<'a>(before: &'a World, change: &Change) -> Option<&'a N
         _ => return None,
     };
     let is_accounted_for = |worker: &Worker| {
-        let named =
-            before.group(&worker.group).map_or(&[][..], |(_, group)| &group.workers_to_delete);
+        let named = before.group(&worker.group).map(|(_, group)| &group.workers_to_delete);
         before.team(&worker.team()).any(|host| {
             let has_left_ray =
                 before.ray_node(&host.name).is_some() && !before.runs_ray(&host.name);
-            !host.is_live() || has_left_ray || named.contains(&host.name)
+            !host.is_live() || has_left_ray || named.is_some_and(|it| it.contains(&host.name))
         })
     };
     (pod.is_live() && pod.cluster().is_some() && !pod.worker().is_some_and(is_accounted_for))

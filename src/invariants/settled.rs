@@ -106,14 +106,11 @@ impl GroupView<'_> {
         let world = self.world;
         let mut applied = false;
         for (replica, pods) in world.teams_in(Some(&self.id)) {
-            let group = Group {
-                hosts: if is_numbered(&pods) { self.group.hosts } else { 1 },
-                ..self.group.clone()
-            };
+            let hosts = if is_numbered(&pods) { self.group.hosts } else { 1 };
             let without_ray = pods.iter().filter(|pod| !world.runs_ray(&pod.name)).collect_vec();
-            if pods.len() == group.hosts as usize && without_ray.is_empty() {
+            if pods.len() == hosts as usize && without_ray.is_empty() {
                 applied = true;
-            } else if world.room_for_replica(&group, &pods).is_some() {
+            } else if world.room_for_team(&self.group.template.needs, hosts, &pods).is_some() {
                 let detail = match without_ray.as_slice() {
                     [] => String::new(),
                     pods => format!(
@@ -125,7 +122,7 @@ impl GroupView<'_> {
                     objects: self.with_pods(pods.iter().copied()),
                     expected: format!(
                         "replica {replica} to have {}, each with a live Ray node",
-                        counted(group.hosts, "host")
+                        counted(hosts, "host")
                     ),
                     seen: format!("{}{detail}", counted(pods.len(), "host")),
                 }));
@@ -144,7 +141,7 @@ impl GroupView<'_> {
         {
             return None;
         }
-        let node = world.room_for_replica(group, &[])?;
+        let node = world.room_for_team(&group.template.needs, group.hosts, &[])?;
         let taken = world.pods_in(&self.id).filter_map(|pod| pod.worker()?.replica_index);
         let replica = lowest_free(taken);
         let offer = |host| {

@@ -1,4 +1,9 @@
-use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    sync::Arc,
+    time::Duration,
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -48,7 +53,7 @@ pub struct Group {
     pub suspended: bool,
     pub idle_timeout: Duration,
     pub priority: i32,
-    pub workers_to_delete: Vec<Name>,
+    pub workers_to_delete: BTreeSet<Name>,
     pub template: Arc<Template>,
 }
 
@@ -104,7 +109,7 @@ impl RayCluster {
                 suspended: group.suspend,
                 idle_timeout: Duration::from_secs(idle_seconds.into()),
                 priority: group.priority,
-                workers_to_delete: group.scale_strategy.workers_to_delete.clone(),
+                workers_to_delete: group.scale_strategy.workers_to_delete.iter().cloned().collect(),
                 template: group.to_template(document)?,
             })
         });
@@ -180,6 +185,11 @@ impl RayCluster {
 impl Autoscaling {
     pub const INTERVAL: &str = "AUTOSCALER_UPDATE_INTERVAL_S";
     pub const MAX_LAUNCHES: &str = "AUTOSCALER_MAX_CONCURRENT_LAUNCHES";
+
+    /// How many hosts a round may add to a group for each that runs, or to one that has none.
+    pub fn speed(&self) -> u32 {
+        if self.conservative { 1 } else { 1000 }
+    }
 
     /// The most hosts that the autoscaler asks for at once.
     pub fn max_launches(&self) -> u32 {

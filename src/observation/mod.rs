@@ -2,6 +2,7 @@
 
 mod claim;
 mod expression;
+mod index;
 mod narration;
 mod pod;
 mod query;

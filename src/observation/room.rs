@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::{Bundles, Claim, Pod, Strategy, World};
 use crate::{
     fleet::Node,
-    manifest::{Group, Needs, ray},
+    manifest::{Needs, ray},
     units::{Name, Resources, some_of},
 };
 
@@ -22,12 +22,8 @@ pub enum Demand<'a> {
 }
 
 impl World {
-    /// A node that one more replica of `group` would run on, if the pods in `ignored` were gone.
-    pub fn room_for_replica(&self, group: &Group, ignored: &[&Arc<Pod>]) -> Option<&Arc<Node>> {
-        self.room_for_team(&group.template.needs, group.hosts, ignored)
-    }
-
-    /// The same for `size` pods of any kind, which need a slice to themselves if they use TPUs.
+    /// A node that a team of `size` more pods would run on, if the pods in `ignored` were gone.
+    /// One that uses TPUs needs a slice to itself.
     pub fn room_for_team<'a>(
         &'a self,
         needs: &Needs,
@@ -104,8 +100,11 @@ impl World {
     /// How many bundles of its floor a cluster would be too small for, without the pods in `ignored`.
     pub fn short_of_floor(&self, cluster: &Name, ignored: &[&Arc<Pod>]) -> usize {
         let floor = self.floor(cluster);
+        if floor.is_empty() {
+            return 0;
+        }
         let ignored: BTreeSet<_> = ignored.iter().map(|pod| &pod.name).collect();
-        let hosts = self.ray_hosts(cluster).take_while(|_| !floor.is_empty());
+        let hosts = self.ray_hosts(cluster);
         let rooms = hosts.filter(|(pod, _)| !ignored.contains(pod)).map(|(_, total)| total.clone());
         Strategy::Pack.unplaced(floor, rooms.collect())
     }

@@ -1,11 +1,9 @@
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
     Author, Bundles, Change, Claim, ClaimState, Object, Pod, PoolStatus, RayNode, RayNodeState,
     Role, Team, WorkerCounts,
+    index::{Index, Tally},
 };
 use crate::{
     fleet::{Fault, FaultKind, Node},
@@ -33,32 +31,13 @@ pub struct World {
     heads: Index<Name>,
     group_pods: Index<GroupId>,
     team_pods: Index<Team>,
+    ranked_pods: Index<(Team, u32)>,
     node_pods: Index<Name>,
+    ready_pods: Tally<GroupId>,
+    /// By cluster, by whether they are actors, and by whether they have a host.
+    live_claims: Tally<(Name, bool, bool)>,
     pod_claims: Index<Name>,
     pending_claims: Index<Name>,
-}
-
-#[derive(Debug)]
-struct Index<K>(BTreeMap<K, BTreeSet<Name>>);
-
-impl<K> Default for Index<K> {
-    fn default() -> Self {
-        Self(BTreeMap::new())
-    }
-}
-
-impl<K: Ord + Clone> Index<K> {
-    fn set(&mut self, key: &K, name: &Name, present: bool) {
-        if present {
-            self.0.entry(key.clone()).or_default().insert(name.clone());
-        } else if self.0.get_mut(key).is_some_and(|names| names.remove(name) && names.is_empty()) {
-            self.0.remove(key);
-        }
-    }
-
-    fn get(&self, key: &K) -> impl ExactSizeIterator<Item = &Name> + use<'_, K> {
-        self.0.get(key).map(BTreeSet::iter).unwrap_or_default()
-    }
 }
 
 impl World {
@@ -219,7 +198,7 @@ impl World {
         self.statuses.get(cluster).copied()
     }
 
-    pub fn pods(&self) -> impl Iterator<Item = &Arc<Pod>> {
+    pub fn pods(&self) -> impl ExactSizeIterator<Item = &Arc<Pod>> {
         self.pods.values()
     }
 
@@ -241,6 +220,14 @@ impl World {
 
     pub fn team(&self, team: &Team) -> impl ExactSizeIterator<Item = &Arc<Pod>> + use<'_> {
         self.team_pods.get(team).map(|name| &self.pods[name])
+    }
+
+    pub fn ranked(&self, team: &Team, rank: u32) -> impl Iterator<Item = &Arc<Pod>> + use<'_> {
+        self.ranked_pods.get(&(team.clone(), rank)).map(|name| &self.pods[name])
+    }
+
+    pub fn ready_in(&self, group: &GroupId) -> usize {
+        self.ready_pods.get(group)
     }
 
     /// Each replica of a group, or with none each Job, by name and with its pods.
@@ -296,6 +283,18 @@ impl World {
         self.pending_claims.get(cluster).map(|name| &self.claims[name])
     }
 
+    /// How many actors, or else bundles, have a host, or else wait for one.
+    pub fn count_claims(
+        &self,
+        cluster: Option<&Name>,
+        are_actors: bool,
+        are_placed: bool,
+    ) -> usize {
+        self.live_claims.sum(|key| {
+            cluster.is_none_or(|name| *name == key.0) && (key.1, key.2) == (are_actors, are_placed)
+        })
+    }
+
     pub fn floor(&self, cluster: &str) -> &Bundles {
         self.floors.get(cluster).unwrap_or(const { &Vec::new() })
     }
@@ -327,14 +326,26 @@ impl World {
             Some(pod) => self.pods.insert(name.clone(), pod.clone()),
             None => self.pods.remove(name),
         };
+        let keeps_its_role = old.as_ref().zip(new).is_some_and(|(old, new)| old.role == new.role);
+        let keeps_its_room = old
+            .as_ref()
+            .zip(new)
+            .is_some_and(|(old, new)| old.occupies() == new.occupies() && old.needs == new.needs);
         for (pod, present) in [(old.as_ref(), false), (new, true)] {
-            if let Some(pod) = pod {
-                self.index_pod(pod, present);
+            let Some(pod) = pod else { continue };
+            if !keeps_its_role {
+                self.index_role(pod, present);
+            }
+            if !keeps_its_room {
+                self.index_room(pod, present);
+            }
+            if let Some(worker) = pod.worker().filter(|_| pod.ready) {
+                self.ready_pods.count(worker.group.clone(), present);
             }
         }
     }
 
-    fn index_pod(&mut self, pod: &Pod, present: bool) {
+    fn index_role(&mut self, pod: &Pod, present: bool) {
         match &pod.role {
             Role::Head { cluster } => self.heads.set(cluster, &pod.name, present),
             Role::Worker(worker) => self.group_pods.set(&worker.group, &pod.name, present),
@@ -342,7 +353,13 @@ impl World {
         }
         if let Some(team) = pod.team() {
             self.team_pods.set(&team, &pod.name, present);
+            if let Some(rank) = pod.rank() {
+                self.ranked_pods.set(&(team, rank), &pod.name, present);
+            }
         }
+    }
+
+    fn index_room(&mut self, pod: &Pod, present: bool) {
         if let Some(node) = pod.occupies() {
             self.node_pods.set(node, &pod.name, present);
             let used = self.used.entry(node.clone()).or_default();
@@ -354,7 +371,9 @@ impl World {
         match &claim.state {
             ClaimState::Pending => self.pending_claims.set(&claim.cluster, &claim.name, present),
             ClaimState::Alive(pod) => self.pod_claims.set(pod, &claim.name, present),
-            ClaimState::Dead => {}
+            ClaimState::Dead => return,
         }
+        let is_placed = claim.state != ClaimState::Pending;
+        self.live_claims.count((claim.cluster.clone(), claim.is_actor(), is_placed), present);
     }
 }

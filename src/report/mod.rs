@@ -7,8 +7,6 @@ mod mark;
 mod outcome;
 mod text;
 
-use std::{io::Write, path::Path};
-
 pub use mark::Mark;
 pub use outcome::{Event, Failure, GroupCounts, Known, Outcome, Standing, StepRef, Verdict};
 use serde_json::json;
@@ -41,20 +39,4 @@ impl Report {
             json!({"version": 1, "exitStatus": self.exit_status(), "summary": summary, "scenarios": self.outcomes})
         )
     }
-}
-
-/// Writes a file whole or not at all.
-pub fn write_whole(path: &Path, text: &str) -> std::io::Result<()> {
-    // A pipe or a device, such as /dev/stdout, must not be replaced.
-    if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
-        return std::fs::write(path, text);
-    }
-    let folder =
-        path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    std::fs::create_dir_all(folder)?;
-    let mut draft =
-        tempfile::Builder::new().make_in(folder, |draft| std::fs::File::create_new(draft))?;
-    draft.write_all(text.as_bytes())?;
-    draft.persist(path)?;
-    Ok(())
 }

@@ -114,7 +114,6 @@ impl Counts {
     }
 
     fn measure(&self, count: Count, world: &World) -> usize {
-        let pods = || self.group.iter().flat_map(|id| world.pods_in(id));
         let claims = |are_actors: bool, are_placed: bool| {
             let is_counted = |claim: &&Claim| {
                 claim.is_actor() == are_actors
@@ -126,7 +125,7 @@ impl Counts {
                 Some(names) => {
                     names.iter().filter_map(|name| world.claim(name)).filter(is_counted).count()
                 }
-                None => world.claims().filter(is_counted).count(),
+                None => world.count_claims(self.cluster.as_ref(), are_actors, are_placed),
             }
         };
         let nodes = || {
@@ -144,8 +143,8 @@ impl Counts {
                 .as_ref()
                 .and_then(|id| world.group(id))
                 .map_or(0, |(_, group)| group.replicas as usize),
-            Count::Pods => pods().count(),
-            Count::ReadyPods => pods().filter(|pod| pod.ready).count(),
+            Count::Pods => self.group.iter().map(|id| world.pods_in(id).len()).sum(),
+            Count::ReadyPods => self.group.iter().map(|id| world.ready_in(id)).sum(),
             Count::AliveActors => claims(true, true),
             Count::PendingActors => claims(true, false),
             Count::PlacedBundles => claims(false, true),

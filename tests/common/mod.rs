@@ -30,9 +30,32 @@ pub const INVARIANTS: [&str; 12] = [
     "status-matches",
 ];
 
+/// A file of Ray's cluster launcher.
+pub const LAUNCHER: &str = "cluster_name: tpus
+provider: {type: gcp, region: us-central2}
+max_workers: 4
+head_node_type: head
+available_node_types:
+  head: {node_config: {machineType: n2-standard-4}}
+  slice: {min_workers: 1, max_workers: 2, node_config: {acceleratorType: v4-16}}
+";
+
 /// One of the bundled RayClusters, as text to edit.
 pub fn cluster(name: &str) -> String {
     fs::read_to_string(format!("scenarios/clusters/{name}.yaml")).unwrap()
+}
+
+/// A cluster of up to so many slices of any size, with Ray's launch limit out of the way.
+pub fn slices(accelerator: &str, topology: &str, hosts: u32, most: u32) -> String {
+    [
+        ("tpu-v6e-slice", accelerator.to_owned()),
+        ("topology: 8x8", format!("topology: {topology}")),
+        ("numOfHosts: 16", format!("numOfHosts: {hosts}")),
+        ("maxReplicas: 1", format!("maxReplicas: {most}")),
+        ("value: \"16\"", "value: \"100000\"".into()),
+    ]
+    .iter()
+    .fold(cluster("v6e-64-raised"), |text, (from, to)| edit(&text, from, to))
 }
 
 /// Like `str::replace`, but an edit that does nothing is a mistake.

@@ -3,7 +3,6 @@
 use std::{
     fs, io,
     net::Ipv4Addr,
-    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
 
@@ -13,7 +12,6 @@ use kube::{Api, Client, Config, api::PostParams};
 use rustix::process::Signal;
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tempfile::TempDir;
 use tokio::{
     net::{TcpListener, TcpSocket},
     task::JoinSet,
@@ -22,6 +20,7 @@ use tokio::{
 use super::{
     pod::{Dock, Pod},
     process::Process,
+    scratch::Scratch,
 };
 use crate::{
     backend::{
@@ -45,7 +44,7 @@ pub struct ControlPlane {
     pods: Vec<Pod>,
     _webhook: JoinSet<()>,
     // Last, so that the processes have been killed before their files go.
-    folder: TempDir,
+    folder: Scratch,
 }
 
 impl ControlPlane {
@@ -59,7 +58,7 @@ impl ControlPlane {
             (tools.operator()?, tools.crds()?, tools.python(&stack.ray)?);
         stack.add_ons.iter().try_for_each(|&add_on| addons::installed(add_on).map(drop))?;
 
-        let folder = private_folder().trying_to("make a temporary folder")?;
+        let folder = Scratch::new().trying_to("make a temporary folder")?;
         // Held until the API server has it too, so that no other run can take the port meanwhile.
         let reservation = reserve_port().trying_to("find a free port")?;
         let port = reservation.local_addr().trying_to("find a free port")?.port();
@@ -201,13 +200,6 @@ const SCHEDULER: &str = "--config=scheduler.json --secure-port=0";
 const CONTROLLERS: &str = "--kubeconfig=kubeconfig --secure-port=0 --leader-elect=false --root-ca-file=ca.crt \
     --kube-api-qps=500 --kube-api-burst=1000 --node-monitor-period=1s";
 const OPERATOR: &str = "--kubeconfig=kubeconfig --enable-leader-election=false --metrics-addr=0 --health-probe-bind-address=0";
-
-fn private_folder() -> io::Result<TempDir> {
-    tempfile::Builder::new()
-        .prefix("chipless-")
-        .permissions(fs::Permissions::from_mode(0o700))
-        .tempdir()
-}
 
 fn reserve_port() -> io::Result<TcpSocket> {
     let socket = TcpSocket::new_v4()?;

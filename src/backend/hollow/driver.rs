@@ -80,9 +80,11 @@ impl<'a> Run<'a> {
 
     /// How the nodes came up is no part of what is observed.
     fn once_up(mut self) -> Result<Self, Error> {
-        let hosts = self.kubelets.count();
+        let mut awaited = self.kubelets.names();
         self.mirror.wait_to_see("the nodes ready", |world| {
-            world.nodes().filter(|node| node.is_whole()).count() == hosts
+            let is_up = |name: &mut Name| world.node(name).is_some_and(|node| node.is_whole());
+            while awaited.pop_if(is_up).is_some() {}
+            awaited.is_empty()
         })?;
         let at = self.mirror.now();
         self.mirror.outbox =

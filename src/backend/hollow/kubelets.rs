@@ -102,8 +102,8 @@ impl Kubelets {
         Ok(kubelets)
     }
 
-    pub fn count(&self) -> usize {
-        self.nodes.borrow().len()
+    pub fn names(&self) -> Vec<Name> {
+        self.nodes.borrow().keys().cloned().collect()
     }
 
     pub fn selector(&self) -> Option<String> {

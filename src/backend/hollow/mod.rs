@@ -9,6 +9,7 @@ mod kubelets;
 mod pace;
 mod pod;
 mod process;
+mod scratch;
 mod sidecars;
 mod statuses;
 
@@ -16,6 +17,7 @@ use std::{path::PathBuf, time::Duration};
 
 use control_plane::ControlPlane;
 use driver::Run;
+pub use scratch::Scratch;
 use sidecars::Sidecars;
 
 use super::{

@@ -7,13 +7,13 @@ use serde_json::json;
 
 use super::{image, install::Installer};
 use crate::{
+    api::NAMESPACE,
     backend::{
         Error,
         addons::{self, Endpoint, Launch},
         kubernetes::wait_for_path,
     },
     catalogue::keys,
-    incluster::NAMESPACE,
     scenario::{AddOn, Stack},
 };
 

@@ -6,13 +6,14 @@ use serde_json::json;
 
 use super::{Options, image};
 use crate::{
+    api::NAMESPACE,
     backend::{
         Attempt, Error, addons, container_engine::Engine, kubernetes::crds, record::Record,
         tool::Tool,
     },
     catalogue::keys,
     fleet::Fleet,
-    incluster::{Installation, NAMESPACE, system_namespaces_left_out},
+    incluster::{Installation, system_namespaces_left_out},
     scenario::Stack,
     units::counted,
 };

@@ -15,10 +15,11 @@ use tokio::{
 };
 
 use super::{
-    API_PATIENCE, Scope,
+    API_PATIENCE,
     watches::{Message, Outbox},
 };
 use crate::{
+    api::Scope,
     observation::{Bundles, Change, Claim, ClaimState, Gang, RayNode, RayNodeState},
     scenario::{ClaimSet, RayAction},
     units::{Name, Resources, Time},

@@ -9,10 +9,10 @@ use serde_json::json;
 
 use super::{Containers, Mirror, eventually, patiently, writes};
 use crate::{
+    api::NAMESPACE,
     backend::{Attempt, Driver, Error, Evidence, Traits, container_engine::Engine, runtime},
     fake::Effect,
     fleet::{FaultKind, Node, Plight},
-    incluster::NAMESPACE,
     observation::Observation,
     scenario::{Action, Intervention},
     units::Time,

@@ -10,8 +10,8 @@ use serde_json::json;
 
 use super::{Containers, Session, writes};
 use crate::{
+    api::NAMESPACE,
     backend::{Attempt, Error, Evidence},
-    incluster::NAMESPACE,
     input::to_yaml,
     manifest::Kind,
 };

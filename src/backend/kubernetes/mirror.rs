@@ -55,7 +55,7 @@ impl Mirror {
     pub fn wait_to_see(
         &mut self,
         what: &str,
-        is_seen: impl Fn(&World) -> bool,
+        mut is_seen: impl FnMut(&World) -> bool,
     ) -> Result<(), Error> {
         let deadline = self.session.now() + API_PATIENCE;
         while !is_seen(&self.world) {

@@ -6,8 +6,6 @@ mod driver;
 mod evidence;
 mod mirror;
 mod namespace;
-pub mod objects;
-mod scope;
 mod session;
 mod watches;
 pub mod writes;
@@ -24,16 +22,16 @@ use kube::{
 };
 pub use mirror::Mirror;
 pub use namespace::{Namespace, wait_for_admission};
-pub use scope::Scope;
 pub use session::{Outlook, Session};
 
 use super::{
     Attempt, Backend, Driver, Error, Parts, Traits, addons, container_engine::Engine, runtime,
 };
 use crate::{
+    api::{NAMESPACE, objects},
     fake::{Fakes, Machines},
     fleet::{Node, Pool},
-    incluster::{Installation, NAMESPACE},
+    incluster::Installation,
     scenario::Scenario,
     units::{Name, some_of},
 };

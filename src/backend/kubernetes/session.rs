@@ -14,14 +14,14 @@ use tokio::{
 };
 
 use super::{
-    Scope,
     agent::{Agent, Event},
     namespace::Namespace,
-    objects, patiently,
+    patiently,
     watches::{self, Message, Outbox},
     writes::{self, Written},
 };
 use crate::{
+    api::{Scope, objects},
     backend::{Attempt, Error, runtime},
     fleet::Fleet,
     manifest::{Kind, RayCluster},

@@ -9,8 +9,8 @@ use kube::{
 };
 use serde_json::{Value, json};
 
-use super::objects;
 use crate::{
+    api::objects,
     backend::{Attempt, Error},
     catalogue::keys,
     fake::Deletion,

@@ -173,8 +173,9 @@ impl Simulation {
         if !self.world.is_news(&change) {
             return;
         }
+        let busy_until = self.now + delays::pass_over(self.world.pods().len());
         for pass in self.woken_by(&change) {
-            self.passes.plan_after(self.now, delays::CONTROLLER, pass);
+            self.passes.plan_after(busy_until, delays::CONTROLLER, pass);
         }
         self.fakes.observe(self.now, &self.world, &change);
         self.world.apply(&change);

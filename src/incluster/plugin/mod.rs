@@ -37,7 +37,7 @@ use status::Status;
 use tokio::{net::TcpListener, sync::watch};
 use tonic::transport::{Channel, Endpoint};
 
-use crate::{backend::kubernetes::objects, catalogue::keys, fleet::Fleet};
+use crate::{api::objects, catalogue::keys, fleet::Fleet};
 
 pub struct Settings {
     pub node: String,

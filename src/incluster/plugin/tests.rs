@@ -169,10 +169,10 @@ async fn it_grants_a_whole_host_and_refuses_part_of_one() {
 }
 
 #[tokio::test]
-async fn it_registers_again_with_the_same_ids_when_the_kubelet_restarts() {
+async fn it_registers_again_with_the_same_ids_after_each_of_100_kubelet_restarts() {
     let mut bench = Bench::new();
     let mut endpoints = Vec::new();
-    for clears_sockets in [true, true, false] {
+    for clears_sockets in [true, true, false].into_iter().cycle().take(101) {
         let (request, mut plugin) = bench.start_kubelet(clears_sockets).await;
         assert_eq!(device_ids(&mut plugin).await, ["accel0", "accel1", "accel2", "accel3"]);
         assert!(!endpoints.contains(&request.endpoint));

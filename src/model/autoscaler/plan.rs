@@ -132,8 +132,10 @@ impl Autoscaler {
                     &remove.iter().chain(more).filter_map(|host| host.pod).collect_vec(),
                 )
             };
-            let holds_the_floor =
-                if size == 1 { unit[0].holds_the_floor } else { short(&unit) > short(&[]) };
+            let holds_the_floor = match size {
+                1 => unit[0].holds_the_floor,
+                _ => !world.floor(&cluster.name).is_empty() && short(&unit) > short(&[]),
+            };
             if spare > 0 && unit.len() == size && !holds_the_floor {
                 spare -= 1;
                 remove.extend(unit);

@@ -35,7 +35,7 @@ impl Provider {
         let staying = self
             .pods
             .iter()
-            .filter(|(pod, of)| **of == group.name && !group.workers_to_delete.contains(pod));
+            .filter(|(pod, of)| **of == group.name && !group.workers_to_delete.contains(*pod));
         self.cluster.desired_pods(group).saturating_sub(staying.count())
     }
 

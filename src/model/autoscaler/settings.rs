@@ -33,7 +33,7 @@ impl Settings {
         };
         Self {
             max_launches: options.map_or(0, Autoscaling::max_launches) as usize,
-            speed: if options.is_some_and(|options| options.conservative) { 1 } else { 1000 },
+            speed: options.map_or(0, Autoscaling::speed) as usize,
             request_retries: number(REQUEST_RETRIES, 3),
             request_timeout: Duration::from_secs(number(REQUEST_TIMEOUT, 600).into()),
             allocate_timeout: Duration::from_secs(number(ALLOCATE_TIMEOUT, 3600).into()),

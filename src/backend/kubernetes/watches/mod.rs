@@ -1,5 +1,8 @@
 //! Watches on nodes, pods, RayClusters and whatever else is asked about, all feeding one inbox.
 
+#[cfg(test)]
+mod tests;
+
 use std::{fmt::Debug, pin::pin, sync::Arc, time::Duration};
 
 use futures::TryStreamExt;
@@ -12,8 +15,9 @@ use kube::{
 use serde::{Deserialize, de::DeserializeOwned};
 use tokio::{sync::mpsc, task::JoinSet, time::Instant};
 
-use super::{Scope, agent, objects, session::Outlook, writes};
+use super::{agent, session::Outlook, writes};
 use crate::{
+    api::{Scope, objects},
     backend::{Attempt, Error},
     fleet::Fleet,
     incluster::plugin::{HOLDERS_ANNOTATION, Holders},
@@ -180,8 +184,9 @@ fn cluster_changes(
         }
         Err(error) => return Err(error).trying_to("read a RayCluster"),
     };
-    for pod in cluster.groups.iter_mut().flat_map(|group| &mut group.workers_to_delete) {
-        *pod = scope.name(&namespace, pod);
+    for group in &mut cluster.groups {
+        let named = group.workers_to_delete.iter();
+        group.workers_to_delete = named.map(|pod| scope.name(&namespace, pod)).collect();
     }
     let has_groups_from_ray = object.managed_fields().iter().any(|entry| {
         entry.manager.as_deref() == Some(AUTOSCALER)

@@ -1,4 +1,10 @@
-use crate::{incluster::SYSTEM_NAMESPACES, units::Name};
+use crate::units::Name;
+
+/// chipless's own.
+pub const NAMESPACE: &str = "chipless-system";
+
+/// With those of Kubernetes and of kind.
+pub const SYSTEM_NAMESPACES: [&str; 3] = [NAMESPACE, "kube-system", "local-path-storage"];
 
 /// The namespaces whose objects are followed. Those of its home go by their plain names in
 /// observations, and any others by `NAMESPACE/NAME`.

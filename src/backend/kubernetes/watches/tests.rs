@@ -1,0 +1,85 @@
+//! A watch against a mock API server, which ends it in each of the ways that a real one can.
+
+use kube::Config;
+use serde_json::{Value, json};
+use tokio::{
+    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
+    net::TcpListener,
+};
+
+use super::*;
+
+fn added(name: &str, version: u32) -> Value {
+    let metadata = json!({"name": name, "resourceVersion": version.to_string()});
+    json!({"type": "ADDED", "object": {"apiVersion": "v1", "kind": "Node", "metadata": metadata}})
+}
+
+/// What is passed on, if the first watch sends `event` and then `ending`.
+async fn heard_of(event: Value, ending: &'static str) -> Vec<String> {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let client = Client::try_from(Config::new(url.parse().unwrap())).unwrap();
+    let list = json!({"metadata": {"resourceVersion": "1"}, "items": []});
+    let answers = [
+        ("limit=", list, END),
+        ("resourceVersion=1", event, ending),
+        ("resourceVersion=2", added("later", 3), END),
+    ];
+    let serve = async {
+        for (asked, body, ending) in answers {
+            let mut lines = BufReader::new(listener.accept().await.unwrap().0).lines();
+            assert!(lines.next_line().await.unwrap().unwrap().contains(asked));
+            while lines.next_line().await.unwrap().is_some_and(|line| !line.is_empty()) {}
+            let head = "HTTP/1.1 200 OK\r\nconnection: close\r\ntransfer-encoding: chunked\r\n\r\n";
+            let body = format!("{body}\n");
+            let reply = format!("{head}{:x}\r\n{body}\r\n{ending}", body.len());
+            lines.get_mut().write_all(reply.as_bytes()).await.unwrap();
+        }
+        std::future::pending::<()>().await
+    };
+
+    let (outbox, mut inbox) = mpsc::unbounded_channel();
+    let read =
+        |node: &core::Node, _| Ok(vec![Message::Change(Change::NodeGone(node.name_any().into()))]);
+    let watch = follow("nodes".into(), Api::all(client), Default::default(), Outbox(outbox), read);
+    let _watch = JoinSet::from_iter([watch]);
+    let listen = async {
+        let mut heard = Vec::new();
+        while let Some((_, message)) = inbox.recv().await {
+            match message {
+                Message::Change(Change::NodeGone(name)) => heard.push(name.to_string()),
+                Message::Fault(Error::Environment(why)) => heard.push(why),
+                _ => {}
+            }
+            if heard.last().is_some_and(|name| name == "later") {
+                break;
+            }
+        }
+        heard
+    };
+    tokio::select! {
+        () = serve => unreachable!(),
+        heard = listen => heard,
+    }
+}
+
+const END: &str = "0\r\n\r\n";
+
+#[tokio::test]
+async fn a_watch_that_ends_is_resumed_where_it_left_off() {
+    assert_eq!(heard_of(added("first", 2), END).await, ["first", "later"]);
+}
+
+#[tokio::test]
+async fn a_watch_that_is_dropped_misses_nothing_or_says_so() {
+    let heard = heard_of(added("first", 2), "").await;
+    assert!(heard[1] == "later" || heard[1].contains("without a gap"), "{heard:?}");
+}
+
+#[tokio::test]
+async fn a_watch_that_expires_is_a_gap() {
+    let status =
+        json!({"status": "Failure", "reason": "Expired", "message": "too old", "code": 410});
+    let heard = heard_of(json!({"type": "ERROR", "object": status}), END).await;
+    assert!(matches!(&heard[..], [only] if only.contains("without a gap")), "{heard:?}");
+}

@@ -1,0 +1,91 @@
+//! The commands, examples and links of the README and the docs.
+#![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
+
+mod common;
+
+use std::{fs, os::unix::fs::symlink, path::PathBuf};
+
+use common::{HEADER, Sandbox, cluster};
+
+/// A command with one of these needs a cluster or a registry, and is only parsed here.
+const NEEDS_MORE: [&str; 9] =
+    ["setup", "up", "down", "fault", "watch", "pool", "--backend", "--kubeconfig", "--confirm"];
+
+fn pages() -> impl Iterator<Item = (PathBuf, String)> {
+    let files = fs::read_dir("docs").unwrap().map(|file| file.unwrap().path());
+    let pages = files.filter(|file| file.extension().unwrap() == "md").chain(["README.md".into()]);
+    pages.map(|file| (file.clone(), fs::read_to_string(file).unwrap()))
+}
+
+fn blocks(text: &str, language: &str) -> Vec<String> {
+    let blocks = text.split("```").skip(1).step_by(2);
+    blocks.filter_map(|it| Some(it.strip_prefix(language)?.strip_prefix('\n')?.into())).collect()
+}
+
+/// With the files that the docs take the reader to have.
+fn sandbox() -> Sandbox {
+    let sandbox = Sandbox::empty();
+    symlink(fs::canonicalize("scenarios").unwrap(), sandbox.path("scenarios")).unwrap();
+    sandbox.write("raycluster.yaml", cluster("v6e-16"));
+    sandbox
+        .write("job.yaml", cluster("a3-job").replace("${NAME}", "train").replace("${POOL}", "a3"));
+    sandbox.write("fleet.yaml", &blocks(include_str!("../docs/hardware.md"), "yaml")[0]);
+    sandbox
+}
+
+#[test]
+fn every_command_runs_or_if_it_needs_a_cluster_is_understood() {
+    let scripts = pages().flat_map(|(_, text)| blocks(&text, "sh")).collect::<String>();
+    let commands =
+        scripts.lines().filter_map(|line| line.split(['#', '|']).next()?.split_once("chipless "));
+    let mut count = 0;
+    for (_, command) in commands {
+        let needs_more = command.split(' ').any(|word| NEEDS_MORE.contains(&word));
+        let ran = sandbox().chipless(&match command.split(" -- ").next().unwrap() {
+            own if needs_more => format!("{own} --help"),
+            own if own.starts_with("fuzz") => format!("{own} --cases 20"),
+            own => own.into(),
+        });
+        ran.exits(command.contains("--all").into());
+        count += 1;
+    }
+    assert!(count > 20);
+}
+
+#[test]
+fn every_example_plays_and_prints_what_its_page_shows() {
+    let mut count = 0;
+    for (page, text) in pages() {
+        for example in blocks(&text, "yaml") {
+            let (sandbox, shown) = (sandbox(), blocks(&text, "text"));
+            let header = if example.starts_with("apiVersion") { "" } else { HEADER };
+            sandbox.write("scenario.yaml", format!("{header}{example}"));
+            let verb = if example.contains("kind: Fleet") { "nodes" } else { "run" };
+            let output =
+                sandbox.chipless(&format!("{verb} scenario.yaml")).exits(shown.len() as i32);
+            assert!(shown.iter().all(|it| output.contains(it)), "{}:\n{output}", page.display());
+            count += 1;
+        }
+    }
+    assert!(count > 5);
+}
+
+#[test]
+fn every_link_leads_somewhere() {
+    let anchor = |heading: &str| {
+        let words = heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
+        words.replace(|c: char| !c.is_alphanumeric() && c != '-', "")
+    };
+    for (page, text) in pages() {
+        let links = text.split("](").skip(1).map(|rest| rest.split(')').next().unwrap());
+        for link in links.filter(|link| !link.starts_with("https://")) {
+            let (file, part) = link.split_once('#').unwrap_or((link, ""));
+            let file = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let has_part = || {
+                let text = fs::read_to_string(&file).unwrap();
+                text.lines().any(|line| line.starts_with('#') && anchor(line) == part)
+            };
+            assert!(file.exists() && (part.is_empty() || has_part()), "{}: {link}", page.display());
+        }
+    }
+}

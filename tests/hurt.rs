@@ -1,0 +1,188 @@
+//! When chipless itself is hurt, it gives the right verdict or none, and leaves nothing behind.
+//! Watches that break are tested beside their code.
+#![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
+
+mod common;
+
+use std::{
+    fs::{self, File},
+    io::{BufRead, BufReader},
+    os::unix::process::ExitStatusExt,
+    process::{Child, Command, Stdio},
+    thread,
+    time::Duration,
+};
+
+use common::{Sandbox, cluster, eventually, processes_in, run};
+use rustix::process::{Pid, Signal, kill_process};
+
+const UP: &str = "steps:
+  - apply: cluster.yaml
+  - createActors: {name: trainer, count: 2, resources: {TPU: 4}}
+  - expect: {replicas: 1, aliveActors: 2}
+";
+/// It would pass, after hours.
+const ENDLESS: &str = "  - hold: {replicas: 1, for: 300d}\n";
+/// It fails, after some seconds.
+const DOOMED: &str = "  - wait: 2h\n  - killActors: trainer-1\n  - wait: 2m\n";
+
+fn sandbox(ending: &str) -> Sandbox {
+    let sandbox = Sandbox::new(&cluster("v4-16"), &format!("{UP}{ending}"));
+    fs::create_dir(sandbox.path("tmp")).unwrap();
+    sandbox
+}
+
+/// `$0` is chipless.
+fn shell(sandbox: &Sandbox, wrapper: &str, script: &str) -> Command {
+    let mut command = Command::new("env");
+    command.args(wrapper.split_whitespace()).args([
+        "sh",
+        "-c",
+        script,
+        env!("CARGO_BIN_EXE_chipless"),
+    ]);
+    command.current_dir(sandbox.path("")).env("TMPDIR", sandbox.path("tmp"));
+    command
+}
+
+fn on_hollow(sandbox: &Sandbox) -> Command {
+    shell(sandbox, "", r#"exec "$0" run scenario.yaml -b hollow -v"#)
+}
+
+/// Returns once the autoscaler has scaled up.
+fn start(mut command: Command) -> Child {
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.spawn().unwrap();
+    let mut progress = BufReader::new(child.stderr.take().unwrap()).lines();
+    assert!(progress.any(|line| line.unwrap().contains("step 4")));
+    thread::spawn(|| progress.count());
+    child
+}
+
+fn finish(child: Child) -> (Option<i32>, String) {
+    let output = child.wait_with_output().unwrap();
+    (output.status.code(), String::from_utf8(output.stdout).unwrap())
+}
+
+fn kill_child_of(chipless: &Child, program: &str) {
+    let children =
+        fs::read_to_string(format!("/proc/{0}/task/{0}/children", chipless.id())).unwrap();
+    let runs_it =
+        |id: &&str| fs::read_to_string(format!("/proc/{id}/cmdline")).unwrap().contains(program);
+    let id = children.split_whitespace().find(runs_it).unwrap().parse().unwrap();
+    kill_process(Pid::from_raw(id).unwrap(), Signal::KILL).unwrap();
+}
+
+#[track_caller]
+fn assert_nothing_is_left(sandbox: &Sandbox) {
+    eventually(Duration::from_secs(30), "the children to end", || processes_in(sandbox) == 0);
+    assert_eq!(fs::read_dir(sandbox.path("tmp")).unwrap().count(), 0);
+}
+
+#[test]
+fn a_report_that_does_not_fit_on_the_disk_is_not_written_in_part() {
+    let sandbox = sandbox("");
+    for (flag, file) in [
+        ("--json tmp/old", "tmp/old"),
+        ("--html tmp/old", "tmp/old"),
+        ("--junit tmp/old", "tmp/old"),
+        ("--record tmp", "tmp/scenario.jsonl"),
+    ] {
+        sandbox.write(file, "before");
+        let script = format!(r#"trap '' XFSZ; ulimit -f 0; exec "$0" run scenario.yaml {flag}"#);
+        assert!(run(&mut shell(&sandbox, "", &script)).exits(3).contains(file));
+        assert_eq!(sandbox.read(file), "before");
+        fs::remove_file(sandbox.path(file)).unwrap();
+        assert_eq!(fs::read_dir(sandbox.path("tmp")).unwrap().count(), 0);
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_verdict_that_cannot_be_printed_is_no_pass() {
+    let sandbox = sandbox("");
+    run(sandbox.command("run scenario.yaml").stdout(File::create("/dev/full").unwrap())).exits(3);
+}
+
+#[test]
+#[ignore = "needs `chipless setup`"]
+fn two_runs_do_not_collide_and_down_clears_only_what_sigkill_left() {
+    let sandbox = sandbox(ENDLESS);
+    let [mut killed, interrupted] = [(); 2].map(|()| start(on_hollow(&sandbox)));
+    let both = processes_in(&sandbox);
+    assert!(both >= 12);
+
+    killed.kill().unwrap();
+    killed.wait().unwrap();
+    eventually(Duration::from_secs(30), "its children to end", || {
+        processes_in(&sandbox) == both / 2
+    });
+    run(sandbox.command("down").env("TMPDIR", sandbox.path("tmp"))).exits(0);
+    assert_eq!(fs::read_dir(sandbox.path("tmp")).unwrap().count(), 1);
+
+    kill_process(Pid::from_child(&interrupted), Signal::INT).unwrap();
+    assert_eq!(finish(interrupted).0, Some(130));
+    assert_nothing_is_left(&sandbox);
+}
+
+/// chipless takes SIGTERM as it takes Ctrl-C, which a test that runs in the background may ignore.
+#[test]
+#[ignore = "needs `chipless setup`"]
+fn a_signal_at_any_point_leaves_nothing() {
+    let sandbox = sandbox(ENDLESS);
+    for milliseconds in [0, 30, 300, 1500, 4000, 7000, 11_000] {
+        let mut chipless =
+            on_hollow(&sandbox).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        thread::sleep(Duration::from_millis(milliseconds));
+        kill_process(Pid::from_child(&chipless), Signal::TERM).unwrap();
+        let status = chipless.wait().unwrap();
+        assert!(status.code() == Some(130) || status.signal() == Some(15), "{status}");
+        assert_nothing_is_left(&sandbox);
+    }
+}
+
+#[test]
+#[ignore = "needs `chipless setup`"]
+fn each_part_of_the_control_plane_that_dies_ends_the_run_with_no_verdict() {
+    for (program, name) in [
+        ("bin/etcd", "etcd"),
+        ("kube-apiserver", "kube-apiserver"),
+        ("kube-scheduler", "kube-scheduler"),
+        ("kube-controller-manager", "kube-controller-manager"),
+        ("-go/controller", "the operator"),
+    ] {
+        let sandbox = sandbox(ENDLESS);
+        let chipless = start(on_hollow(&sandbox));
+        kill_child_of(&chipless, program);
+        let (status, output) = finish(chipless);
+        assert!(status == Some(3) && output.contains(&format!("{name} has exited")), "{output}");
+        assert_nothing_is_left(&sandbox);
+    }
+}
+
+#[test]
+#[ignore = "needs `chipless setup`"]
+fn an_autoscaler_that_dies_is_started_again_and_its_defect_still_shows() {
+    let sandbox = sandbox(DOOMED);
+    let chipless = start(on_hollow(&sandbox));
+    kill_child_of(&chipless, "kuberay-autoscaler");
+    let (status, output) = finish(chipless);
+    assert!(status == Some(1) && output.contains("busy-hosts-kept broke"), "{output}");
+    assert!(output.contains("was started again"), "{output}");
+}
+
+#[test]
+#[ignore = "needs `chipless setup`"]
+fn a_disk_that_fills_up_under_a_run_gives_the_right_verdict_or_none() {
+    let sandbox = sandbox(DOOMED);
+    let script = r#"mount -t tmpfs -o size=200m tmp tmp || exit
+        "$0" run scenario.yaml -b hollow -v &
+        read -r _; cat /dev/zero >tmp/filler; wait $!"#;
+    // The script goes on once its input is closed.
+    match finish(start(shell(&sandbox, "unshare --map-root-user --mount", script))) {
+        (Some(3), _) => {}
+        (status, output) => {
+            assert!(status == Some(1) && output.contains("busy-hosts-kept broke"), "{output}")
+        }
+    }
+}
