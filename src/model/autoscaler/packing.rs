@@ -15,7 +15,6 @@ pub struct Bin<'a> {
 }
 
 /// The requests that have no host yet, each with its count, the most demanding first.
-#[derive(Clone)]
 pub struct Demand<'a> {
     requests: Vec<(&'a Resources, usize)>,
     most_on_a_host: usize,

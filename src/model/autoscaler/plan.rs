@@ -215,7 +215,7 @@ impl Draft<'_> {
         for (gang, bundles) in gcs.gangs().sorted_by_key(hardest_first) {
             self.pack_gang(gang, &bundles, gcs);
         }
-        self.pack(Demand::new(gcs.demand()), Against::Room, |host| host.is_stuck);
+        self.pack(&mut Demand::new(gcs.demand()), Against::Room, |host| host.is_stuck);
     }
 
     fn pack_gang(&mut self, gang: &Gang, bundles: &Bundles, gcs: &Gcs) {
@@ -233,24 +233,24 @@ impl Draft<'_> {
 
     fn pack_all_or_none(
         &mut self,
-        demand: Demand<'_>,
+        mut demand: Demand<'_>,
         against: Against,
         is_barred: impl Fn(&Host<'_>) -> bool,
     ) {
-        for avoids_stuck in [true, false] {
-            let mut attempt = self.clone();
-            if attempt.pack(demand.clone(), against, |host| {
-                (avoids_stuck && host.is_stuck) || is_barred(host)
-            }) {
-                return *self = attempt;
-            }
+        let mut attempt = self.clone();
+        // A host that is stuck is counted on only for what no other could take.
+        let mut pack_on = |are_stuck| {
+            attempt.pack(&mut demand, against, |host| host.is_stuck != are_stuck || is_barred(host))
+        };
+        if pack_on(false) || pack_on(true) {
+            *self = attempt;
         }
     }
 
     /// Fills the hosts that there are, and then new ones. Returns whether all of it fitted.
     fn pack(
         &mut self,
-        mut demand: Demand<'_>,
+        demand: &mut Demand<'_>,
         against: Against,
         is_barred: impl Fn(&Host<'_>) -> bool,
     ) -> bool {
