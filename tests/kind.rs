@@ -389,7 +389,7 @@ fn every_bundled_scenario_on_v4_slices_agrees_on_sim_and_kind() {
 }
 
 #[test]
-#[ignore = "needs kind, and docker or podman, and takes over an hour"]
+#[ignore = "needs kind, docker or podman, and `chipless setup --add-on trainer`, and takes over an hour"]
 fn every_bundled_scenario_on_other_hosts_agrees_on_sim_and_kind() {
     common::assert_agree_with_sim("kind", &fitting_on_kind(false));
 }

@@ -71,6 +71,11 @@ impl Lanes {
             }
         }
         open.into_iter().for_each(|old| all.close(old, end));
+        // Every pod waits for a moment.
+        if let Some(waits) = all.lanes.get_mut(&Lane::Waiting) {
+            waits.retain(|wait| wait.to.saturating_sub(wait.from) >= Time::from_secs(1));
+        }
+        all.lanes.retain(|_, stretches| !stretches.is_empty());
         all
     }
 
