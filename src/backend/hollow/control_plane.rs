@@ -40,9 +40,9 @@ pub struct ControlPlane {
     pub dock: Dock,
     stack: Stack,
     operator: Option<PathBuf>,
+    _tasks: JoinSet<()>,
     processes: Vec<Process>,
     pods: Vec<Pod>,
-    _webhook: JoinSet<()>,
     // Last, so that the processes have been killed before their files go.
     folder: Scratch,
 }
@@ -64,37 +64,34 @@ impl ControlPlane {
         let port = reservation.local_addr().trying_to("find a free port")?.port();
         let (certificate, token) =
             write_credentials(folder.path(), port).trying_to("make credentials")?;
-        let start = |name, program: &Path, flags: &str| {
-            Process::spawn(
-                name,
-                Process::command(program, folder.path()).args(flags.split_whitespace()),
-                false,
-            )
+        let start = |name, program: &Path, flags: &str, is_piped| {
+            let mut command = Process::command(program, folder.path());
+            Process::spawn(name, command.args(flags.split_whitespace()), is_piped)
         };
 
-        let mut processes = vec![
-            start("etcd", &etcd, ETCD)?,
-            start("kube-apiserver", &api_server, &format!("{API_SERVER} --secure-port={port}"))?,
-        ];
+        let mut etcd = start("etcd", &etcd, ETCD, true)?;
+        let flags = format!("{API_SERVER} --secure-port={port}");
+        let api_server = start("kube-apiserver", &api_server, &flags, false)?;
+        // Without its store, it would keep each request waiting for minutes.
+        let mut tasks = JoinSet::from_iter([api_server.ends_with(&mut etcd)]);
+        let mut processes = vec![etcd, api_server];
         let client = Address { kubeconfig: Some(folder.path().join("kubeconfig")), context: None }
             .client()
             .await?;
         let crds = crds.as_deref().map(crds::read).transpose()?.unwrap_or_default();
         until_one_exits(&mut processes, wait_for_path(&client, "/readyz")).await?;
 
-        processes.push(start("kube-scheduler", &scheduler, SCHEDULER)?);
+        processes.push(start("kube-scheduler", &scheduler, SCHEDULER, false)?);
         crds::establish(&client, &crds).await?;
-        let (webhook, dock) = (
-            serve_admission(&client).await?,
-            Dock { client, port, certificate, folder: folder.path().into() },
-        );
+        serve_admission(&client, &mut tasks).await?;
+        let dock = Dock { client, port, certificate, folder: folder.path().into() };
         let mut plane = Self {
             dock,
             stack: stack.clone(),
             operator,
             processes,
             pods: Vec::new(),
-            _webhook: webhook,
+            _tasks: tasks,
             folder,
         };
         plane.start_operator()?;
@@ -257,7 +254,7 @@ async fn until_one_exits(
 }
 
 /// The webhook of `kind/webhook.yaml`, served from this process.
-async fn serve_admission(client: &Client) -> Result<JoinSet<()>, Error> {
+async fn serve_admission(client: &Client, tasks: &mut JoinSet<()>) -> Result<(), Error> {
     let what = "set up admission";
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.trying_to(what)?;
     let objects: Vec<Value> =
@@ -279,11 +276,11 @@ async fn serve_admission(client: &Client) -> Result<JoinSet<()>, Error> {
     let config = MutatingWebhookConfiguration::deserialize(config).trying_to(what)?;
     Api::all(client.clone()).create(&PostParams::default(), &config).await.trying_to(what)?;
 
-    let (mut task, client) = (JoinSet::new(), client.clone());
-    task.spawn(async move {
+    let client = client.clone();
+    tasks.spawn(async move {
         if let Err(error) = webhook::serve(client, None, listener, "127.0.0.1").await {
             tracing::warn!("admission stopped: {error:#}");
         }
     });
-    Ok(task)
+    Ok(())
 }

@@ -68,8 +68,23 @@ impl Process {
     }
 
     pub fn signal(&self, signal: Signal) -> Result<(), Error> {
-        let id = self.child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
-        id.map_or(Ok(()), |id| kill_process(id, signal)).trying_to(format!("signal {}", self.name))
+        let sent = self.id().map_or(Ok(()), |id| kill_process(id, signal));
+        sent.trying_to(format!("signal {}", self.name))
+    }
+
+    /// A task that kills this process once the other, which must be piped, has exited.
+    pub fn ends_with(&self, other: &mut Self) -> impl Future<Output = ()> + use<> {
+        let both = self.id().zip(other.child.stdout.take());
+        async move {
+            if let Some((id, mut output)) = both {
+                _ = tokio::io::copy(&mut output, &mut tokio::io::sink()).await;
+                _ = kill_process(id, Signal::KILL);
+            }
+        }
+    }
+
+    fn id(&self) -> Option<Pid> {
+        Pid::from_raw(self.child.id()?.try_into().ok()?)
     }
 
     pub fn obituary(&self) -> Error {
