@@ -83,6 +83,8 @@ fn each_error_has_its_line_its_cause_and_its_fix() {
         1,
         "set parallelism and completions to 4",
     );
+    says(&edit(&multislice(), "name: llm", "name: LLM 7"), "", 1, "a name is lower-case letters");
+    says(&edit(&multislice(), "kind: JobSet", "kind: JobSet."), "", 2, "ASCII letters and digits");
     says(&edit(LEADER_WORKER_SET, "size: 4", "size: 2"), "", 1, "set size to 4");
     says(&cluster("v6e-64"), "", 1, "set AUTOSCALER_MAX_CONCURRENT_LAUNCHES to 16");
     says(&cluster("v6e-64-raised"), "", 0, "and back after");

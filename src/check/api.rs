@@ -25,7 +25,29 @@ pub fn check_spelling(object: &Document) -> Result<(), InputError> {
     let kind = object.near("kind");
     match kind.as_str().and_then(|kind| slip_of(kind, WORKLOADS)) {
         Some(meant) => Err(kind.error(format!("unknown kind: did you mean `{meant}`?"))),
+        None if kind
+            .as_str()
+            .is_some_and(|it| it.contains(|c: char| !c.is_ascii_alphanumeric())) =>
+        {
+            Err(kind.error("a kind is ASCII letters and digits"))
+        }
         None => check_fields(object),
+    }
+}
+
+pub fn check_name(object: &Document) -> Result<(), InputError> {
+    // The parts of a name may be longer than a label, and a template's expression may stay in it.
+    let is_valid = |name: &str| {
+        let is_a_part = |part: &str| {
+            part.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'))
+                && !part.is_empty()
+                && part.trim_matches('-') == part
+        };
+        name.contains("{{") || (name.len() <= 253 && name.split('.').all(is_a_part))
+    };
+    match object.get("metadata.name").filter(|name| !name.as_str().is_some_and(is_valid)) {
+        Some(name) => Err(name.error("a name is lower-case letters, digits, dashes and dots")),
+        None => Ok(()),
     }
 }
 

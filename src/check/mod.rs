@@ -65,6 +65,7 @@ impl Checker {
     fn check_object(&self, object: &Document, review: &mut Review) -> Result<(), InputError> {
         api::check_spelling(object)?;
         let mut object = as_if_admitted(object, review);
+        api::check_name(&object).unwrap_or_else(|refusal| review.refused(&refusal));
         for pods in Pods::all_in(&object.clone()) {
             match api::check_types(pods.template).and_then(|()| fit::check(&pods, review)) {
                 Ok(template) => object = object.with_part(&pods.path, &template),

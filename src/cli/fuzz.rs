@@ -67,6 +67,10 @@ pub struct Fuzz {
     #[arg(long, conflicts_with = "differential")]
     all: bool,
 
+    /// The most runs on hollow that shrinking one finding may take
+    #[arg(long, default_value_t = 30, value_name = "N")]
+    shrink_runs: usize,
+
     /// The autoscaler that sim models
     #[arg(long, default_value = "ray")]
     policy: Policy,
@@ -127,7 +131,7 @@ impl Fuzz {
             tally.failed
         ))?;
 
-        let mut findings = search.findings(self.all)?;
+        let mut findings = search.findings(self.all, self.shrink_runs);
         search.arena.real = search.arena.real.or(real.filter(|_| self.confirm));
         let mut names = BTreeMap::<String, usize>::new();
         for finding in &mut findings {
@@ -187,11 +191,14 @@ impl Fuzz {
         }
         let file = format!("# {replay}\n{}", finding.case);
         print(format_args!("\n{finding}      replay  {replay}\n"))?;
-        match is_printed {
-            true => print(format_args!("---\n{file}")),
-            false => write_whole(&path, &file)
-                .with_context(|| format!("could not write {}", path.display())),
+        if is_printed {
+            return print(format_args!("---\n{file}"));
         }
+        let write = |path: &Path, text: &str| {
+            write_whole(path, text).with_context(|| format!("could not write {}", path.display()))
+        };
+        write(&path, &file)?;
+        finding.real_timeline().map_or(Ok(()), |events| write(&path.with_extension("log"), &events))
     }
 }
 

@@ -1,6 +1,6 @@
 //! A shrunk case, and what it shows.
 
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use itertools::Itertools;
 
@@ -8,7 +8,12 @@ use super::{
     Arena, Case,
     cause::{Cause, Symptom},
 };
-use crate::{backend::Error, engine, model::Defects, report::Outcome};
+use crate::{
+    backend::{Error, sim::Sim},
+    engine,
+    model::Defects,
+    report::Outcome,
+};
 
 /// The order of events on a real backend differs from run to run, as it does from seed to seed.
 const CONFIRMING_RUNS: u64 = 3;
@@ -16,9 +21,9 @@ const CONFIRMING_RUNS: u64 = 3;
 pub struct Finding {
     pub case: Case,
     pub(super) cause: Cause,
-    pub(super) outcome: Outcome,
+    pub(super) outcome: Arc<Outcome>,
     /// What sim gives, where that is not `outcome`.
-    prediction: Option<Outcome>,
+    prediction: Option<Arc<Outcome>>,
     standing: Standing,
 }
 
@@ -32,16 +37,11 @@ enum Standing {
 }
 
 impl Finding {
-    pub(super) fn new(
-        case: Case,
-        cause: Cause,
-        is_real: bool,
-        arena: &mut Arena<'_>,
-    ) -> Result<Self, Error> {
-        let (scenario, sim) = (case.scenario(), arena.sim);
-        let on_sim = |defects| engine::play(&scenario, &mut sim.with(defects), case.seed);
+    /// `real` is what came of it on the real software, where sim does not show it.
+    pub(super) fn new(case: Case, cause: Cause, real: Option<Arc<Outcome>>, sim: Sim) -> Self {
+        let scenario = case.scenario();
+        let on_sim = |defects| Arc::new(engine::play(&scenario, &mut sim.with(defects), case.seed));
         let predicted = on_sim(sim.defects);
-        let real = if is_real { arena.play_for_real(&scenario, case.seed)? } else { None };
         let (outcome, prediction, standing) = match (real, &cause) {
             (Some(real), _) => (real, Some(predicted), Standing::Real),
             (None, Cause::New(symptom))
@@ -52,7 +52,7 @@ impl Finding {
             }
             _ => (predicted, None, Standing::Predicted),
         };
-        Ok(Self { case, cause, outcome, prediction, standing })
+        Self { case, cause, outcome, prediction, standing }
     }
 
     /// Sets a prediction against the real software.
@@ -68,6 +68,12 @@ impl Finding {
             }
         }
         Ok(())
+    }
+
+    /// A run on the real software may not repeat, so its course is worth keeping.
+    pub fn real_timeline(&self) -> Option<String> {
+        let is_real = matches!(self.standing, Standing::Real);
+        is_real.then(|| format!("{}\n", self.outcome.timeline.iter().format("\n")))
     }
 
     /// For its file.

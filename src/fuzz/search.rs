@@ -1,6 +1,6 @@
 //! Plays cases, and boils those that fail down to findings.
 
-use std::{cmp::Reverse, collections::BTreeSet};
+use std::{cmp::Reverse, collections::BTreeSet, sync::Arc};
 
 use itertools::Itertools;
 use rayon::prelude::*;
@@ -11,12 +11,15 @@ use super::{
     shrink,
     tally::Tally,
 };
-use crate::{backend::Error, engine, model::Defects};
+use crate::{
+    backend::{Error, runtime},
+    engine,
+    model::Defects,
+    report::Outcome,
+};
 
 /// A finding that shows with this many seeds in a row is no matter of luck.
 const STEADY: u64 = 4;
-/// The most cases that are played on the real software to shrink one.
-const REAL_TRIES: usize = 30;
 
 pub struct Search<'a> {
     pub source: Source,
@@ -29,6 +32,7 @@ struct Example {
     case: Case,
     /// With how many seeds in a row sim shows it, if it does at all.
     seeds: Option<u64>,
+    outcome: Arc<Outcome>,
 }
 
 fn essence(case: &Case) -> BTreeSet<String> {
@@ -65,60 +69,62 @@ impl<'a> Search<'a> {
     }
 
     /// A known defect gets one if `wants_known`, and if some case would pass with it alone fixed.
-    pub fn findings(&mut self, wants_known: bool) -> Result<Vec<Finding>, Error> {
+    /// What sim does not show is shrunk on the real software, in `real_tries` runs at most.
+    pub fn findings(&mut self, wants_known: bool, real_tries: usize) -> Vec<Finding> {
         let mut findings = Vec::new();
         let causes =
             self.tally.causes.iter().map(|(cause, seen)| (cause.clone(), seen.examples.clone()));
-        for (cause, indices) in causes.collect_vec() {
+        for (cause, examples) in causes.collect_vec() {
             let is_known = matches!(cause, Cause::Known(..));
             if is_known && !wants_known {
                 continue;
             }
-            let examples = indices.into_iter().map(|index| self.example(index, &cause));
+            let examples =
+                examples.into_iter().map(|(index, outcome)| self.example(index, outcome, &cause));
             let examples = examples.filter(|it| !is_known || it.seeds.is_some());
             let examples = examples.sorted_by_key(|it| (Reverse(it.seeds), it.case.moves.len()));
             let mut distinct: Vec<BTreeSet<String>> = Vec::new();
             for mut example in examples.take(if is_known { 1 } else { usize::MAX }) {
-                example.case = self.shorten(&example, &cause)?;
+                self.shorten(&mut example, &cause, real_tries);
                 // A case that takes all the verbs of a simpler one is taken to have the same cause.
                 if cause == Cause::Disagreement
                     || !distinct.iter().any(|it| it.is_subset(&essence(&example.case)))
                 {
-                    let case = self.simplify(&example, &cause)?;
+                    let case = self.simplify(&example, &cause);
                     distinct.push(essence(&case));
-                    findings.push(Finding::new(
-                        case,
-                        cause.clone(),
-                        example.seeds.is_none(),
-                        &mut self.arena,
-                    )?);
+                    let real = example.seeds.is_none().then_some(example.outcome);
+                    let real = real.filter(|_| self.arena.real.is_some());
+                    findings.push(Finding::new(case, cause.clone(), real, self.arena.sim));
                 }
             }
         }
-        Ok(findings)
+        findings
     }
 
-    fn example(&self, index: u64, cause: &Cause) -> Example {
+    fn example(&self, index: u64, outcome: Arc<Outcome>, cause: &Cause) -> Example {
         let case = self.source.tree(&self.source.strategy(), index).current();
         let seeds = [STEADY, 1].into_iter().find(|&seeds| self.shows_on_sim(&case, cause, seeds));
-        Example { index, case, seeds }
+        Example { index, case, seeds, outcome }
     }
 
-    fn shorten(&mut self, example: &Example, cause: &Cause) -> Result<Case, Error> {
-        let mut real_tries = 0..REAL_TRIES;
-        shrink::by_steps(example.case.clone(), &mut |case| match example.seeds {
-            Some(seeds) => Ok(self.shows_on_sim(case, cause, seeds)),
+    /// A run that comes to no verdict, as after Ctrl-C, leaves the case as it was.
+    fn shorten(&mut self, example: &mut Example, cause: &Cause, real_tries: usize) {
+        let mut tries = (0..real_tries).take_while(|_| !runtime::was_interrupted());
+        example.case = shrink::by_steps(example.case.clone(), &mut |case| match example.seeds {
+            Some(seeds) => self.shows_on_sim(case, cause, seeds),
             None => {
-                Ok(real_tries.next().is_some() && self.arena.play(case)?.causes.contains(cause))
+                let trial = tries.next().and_then(|_| self.arena.play(case).ok());
+                let alike = trial.filter(|trial| trial.causes.contains(cause));
+                alike.map(|trial| example.outcome = trial.outcome.into()).is_some()
             }
-        })
+        });
     }
 
-    fn simplify(&self, example: &Example, cause: &Cause) -> Result<Case, Error> {
-        let Some(seeds) = example.seeds else { return Ok(example.case.clone()) };
-        let fails = &mut |case: &Case| Ok(self.shows_on_sim(case, cause, seeds));
+    fn simplify(&self, example: &Example, cause: &Cause) -> Case {
+        let Some(seeds) = example.seeds else { return example.case.clone() };
+        let fails = &mut |case: &Case| self.shows_on_sim(case, cause, seeds);
         let mut tree = self.source.tree(&self.source.strategy(), example.index);
-        let simplest = shrink::by_steps(shrink::by_values(tree.as_mut(), fails)?, fails)?;
+        let simplest = shrink::by_steps(shrink::by_values(tree.as_mut(), fails), fails);
         let shortest = std::cmp::min_by_key(simplest, example.case.clone(), |it| it.verbs().len());
         shrink::by_waiting(shortest, fails)
     }

@@ -1,12 +1,17 @@
 //! What a search has reached, and what it has found.
 
-use std::{collections::BTreeMap, fmt};
+use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use clap::ValueEnum;
 use itertools::Itertools;
 
 use super::cause::{Cause, Trial};
-use crate::{fleet::FaultKind, invariants::Invariant, report::Standing, units::counted};
+use crate::{
+    fleet::FaultKind,
+    invariants::Invariant,
+    report::{Outcome, Standing},
+    units::counted,
+};
 
 /// Of each cause. Several, since a new symptom may have several causes.
 const EXAMPLES: usize = 12;
@@ -23,8 +28,8 @@ pub struct Tally {
 #[derive(Default)]
 pub struct Sightings {
     pub count: u64,
-    /// The first cases, by index.
-    pub examples: Vec<u64>,
+    /// The first cases, by index, and what came of each.
+    pub examples: Vec<(u64, Arc<Outcome>)>,
 }
 
 impl Tally {
@@ -34,14 +39,17 @@ impl Tally {
         for verb in trial.outcome.steps_taken.iter().filter_map(|number| verbs.get(number - 1)) {
             *self.verbs.entry(verb.clone()).or_default() += 1;
         }
-        for (invariant, standing) in trial.outcome.invariants {
-            *self.judged.entry(invariant).or_default() +=
-                u64::from(standing != Standing::NotJudged);
+        for (invariant, standing) in &trial.outcome.invariants {
+            *self.judged.entry(invariant.clone()).or_default() +=
+                u64::from(*standing != Standing::NotJudged);
         }
+        let outcome = Arc::new(trial.outcome);
         for cause in trial.causes {
             let sightings = self.causes.entry(cause).or_default();
             sightings.count += 1;
-            sightings.examples.extend((sightings.examples.len() < EXAMPLES).then_some(index));
+            sightings
+                .examples
+                .extend((sightings.examples.len() < EXAMPLES).then(|| (index, outcome.clone())));
         }
     }
 }

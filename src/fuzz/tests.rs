@@ -26,7 +26,7 @@ fn find(sim: Sim) -> (Search<'static>, Vec<Finding>) {
             break;
         }
     }
-    let findings = search.findings(false).unwrap();
+    let findings = search.findings(false, 0);
     (search, findings)
 }
 

@@ -1,5 +1,7 @@
 //! Gives each of the model's controllers its turn, and carries out what it decides.
 
+use rand::{RngExt, seq::SliceRandom};
+
 use super::{Error, Pass, Simulation};
 use crate::{
     fake::{Deletion, Slot},
@@ -154,6 +156,13 @@ impl Simulation {
 
     fn schedule(&mut self) {
         let mut sweep = Sweep::new(&self.world);
+        let has_failed =
+            |name: &Name| self.world.pod(name).is_none_or(|pod| pod.phase == Phase::Unschedulable);
+        // The real one queues them by their last attempt, which soon has little to do with their age.
+        let failed = self.unbound.iter().take_while(|name| has_failed(name)).count();
+        if self.luck.random() {
+            self.unbound[..failed].shuffle(&mut self.luck);
+        }
         for name in std::mem::take(&mut self.unbound) {
             let Some(pod) = self.world.pod(&name) else { continue };
             match sweep.choose(&self.world, pod) {

@@ -108,6 +108,8 @@ struct Simulation {
     autoscalers: BTreeMap<Name, Autoscaler>,
     workloads: Workloads,
     unbound: Vec<Name>,
+    /// For the order in which the scheduler tries pods again.
+    luck: ChaCha8Rng,
 }
 
 /// A controller's turn.
@@ -158,6 +160,7 @@ impl Simulation {
             autoscalers: BTreeMap::new(),
             workloads: Workloads::default(),
             unbound: Vec::new(),
+            luck: ChaCha8Rng::seed_from_u64(!seed),
         };
         scenario
             .fleet
@@ -245,7 +248,9 @@ impl Driver for Simulation {
 
     fn observe(&mut self, deadline: Time) -> Result<Option<Observation>, Error> {
         while self.outbox.is_empty() {
-            let due = [self.passes.next_due(), self.fakes.next_due()];
+            // As on hollow, the controllers catch up before the next step.
+            let pass = self.passes.next_due().map(|due| due.min(deadline).max(self.now));
+            let due = [pass, self.fakes.next_due()];
             let Some(at) = due.into_iter().flatten().min().filter(|&at| at <= deadline) else {
                 self.now = self.now.max(deadline);
                 break;

@@ -36,7 +36,7 @@ impl Provider {
             .pods
             .iter()
             .filter(|(pod, of)| **of == group.name && !group.workers_to_delete.contains(*pod));
-        self.cluster.desired_pods(group).saturating_sub(staying.count())
+        group.pods_for(group.desired_replicas()).saturating_sub(staying.count())
     }
 
     /// Returns whether it could.
