@@ -22,9 +22,7 @@ impl Surplus {
 
     pub fn observe(&mut self, before: &World, change: &Change) {
         match change {
-            Change::Cluster(cluster, Author::Step)
-                if cluster.autoscaling.is_some() && !cluster.suspended =>
-            {
+            Change::Cluster(cluster, Author::Step) if cluster.autoscaling.is_some() => {
                 for group in &cluster.groups {
                     let id = cluster.id_of(group);
                     let Some((old_cluster, old)) = before.group(&id) else { continue };

@@ -139,7 +139,7 @@ impl Simulation {
         let wrappers = wrappers.map(|it| {
             format!("sim runs the cluster of {} {}, and no more of it", it.kind, it.name)
         });
-        let mut rng = ChaCha8Rng::seed_from_u64(seed);
+        let mut rng = ChaCha8Rng::seed_from_u64(!seed);
         let mut simulation = Self {
             sim,
             traits: Traits {
@@ -151,16 +151,16 @@ impl Simulation {
             now: Time::ZERO,
             world: World::default(),
             outbox: VecDeque::new(),
-            fakes: Fakes::new(&scenario.fleet, Machines::Fake, rng.random()),
+            fakes: Fakes::new(&scenario.fleet, Machines::Fake, seed),
             applied: BTreeSet::new(),
             queried: scenario.queried_kinds(),
             passes: Agenda::new(rng.random()),
+            luck: ChaCha8Rng::from_rng(&mut rng),
             namer: Namer::new(rng),
             indexing: scenario.stack.multi_host_indexing(),
             autoscalers: BTreeMap::new(),
             workloads: Workloads::default(),
             unbound: Vec::new(),
-            luck: ChaCha8Rng::seed_from_u64(!seed),
         };
         scenario
             .fleet

@@ -81,6 +81,8 @@ impl<'a> Demand<'a> {
                 .min_by(|(_, a), (_, b)| b.score.partial_cmp(&a.score).unwrap_or(Ordering::Equal));
             let Some((kind, Fill { taken, left, .. })) = best else { return filled };
             used[kind] += 1;
+            // It goes to the back, so that kinds which tie take turns.
+            open.sort_by_key(|&other| other == kind);
             filled.push((kind, left));
             self.requests.iter_mut().zip(taken).for_each(|((_, count), taken)| *count -= taken);
         }
