@@ -14,7 +14,9 @@ use std::{
 
 use common::{Sandbox, cluster, slices};
 
-const BENCHMARKS: [(&str, fn() -> String); 5] = [
+type Benchmark = fn() -> String;
+
+const BENCHMARKS: [(&str, Benchmark); 5] = [
     ("small", one_small_slice),
     ("fuzz", fuzzing),
     ("largest", the_largest_slice),

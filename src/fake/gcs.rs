@@ -146,7 +146,20 @@ impl Gcs {
 
     /// Ends a node now. Its actors restart if they may, and its bundles always do.
     pub fn stop(&mut self, pod: &Name, state: RayNodeState) {
-        let Some(node) = self.nodes.remove(pod) else { return };
+        self.stop_together(std::slice::from_ref(pod), state);
+    }
+
+    /// What loses its host does not move to another of these.
+    pub fn stop_together(&mut self, pods: &[Name], state: RayNodeState) {
+        let displaced: usize = pods.iter().map(|pod| self.remove(pod, state)).sum();
+        if displaced > 0 {
+            self.place_anywhere();
+        }
+    }
+
+    /// Returns how many claims it held.
+    fn remove(&mut self, pod: &Name, state: RayNodeState) -> usize {
+        let Some(node) = self.nodes.remove(pod) else { return 0 };
         self.stopped.insert(pod.clone());
         self.changes.push(Change::RayNode(RayNode {
             pod: pod.clone(),
@@ -162,9 +175,7 @@ impl Gcs {
             life.restarts += i32::from(!node.draining);
             self.set_state(name, if may_restart { ClaimState::Pending } else { ClaimState::Dead });
         }
-        if !node.claims.is_empty() {
-            self.place_anywhere();
-        }
+        node.claims.len()
     }
 
     pub fn act(&mut self, now: Time, action: &RayAction) {

@@ -84,9 +84,7 @@ impl Nodes {
 
     /// An autoscaler stops Ray nodes. Their pods go on running.
     pub fn stop_ray(&mut self, now: Time, cluster: &Name, pods: &[Name]) {
-        self.with_gcs(now, cluster, |gcs| {
-            pods.iter().for_each(|pod| gcs.stop(pod, RayNodeState::Stopped))
-        });
+        self.with_gcs(now, cluster, |gcs| gcs.stop_together(pods, RayNodeState::Stopped));
     }
 
     pub(super) fn next_due(&self) -> Option<Time> {

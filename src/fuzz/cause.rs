@@ -30,11 +30,14 @@ pub enum Cause {
     Known(Defect, Symptom),
 }
 
+/// What is to be run in place of a case's own stack.
+type Restack<'a> = &'a dyn Fn(Stack) -> Stack;
+
 /// Where cases are played.
 pub struct Arena<'a> {
     pub sim: Sim,
-    /// The real software, and what is to be run in place of a case's own stack.
-    pub real: Option<(&'a mut dyn Backend, &'a dyn Fn(Stack) -> Stack)>,
+    /// The real software.
+    pub real: Option<(&'a mut dyn Backend, Restack<'a>)>,
     /// Whether to look for disagreements between the two, in place of failures.
     pub is_differential: bool,
 }

@@ -25,6 +25,8 @@ pub struct Removals {
     released: BTreeSet<GroupId>,
     /// Pods that a step deletes.
     excused: BTreeSet<Name>,
+    /// Pods that were named for deletion while their group was over its maximum, which may have been raised since.
+    evicted: BTreeSet<Name>,
     /// The pods that were there when a step edited a cluster that recreates its pods, and when.
     outdated: BTreeMap<Name, Time>,
 }
@@ -63,6 +65,7 @@ impl Removals {
             suspects: Vec::new(),
             released: BTreeSet::new(),
             excused: BTreeSet::new(),
+            evicted: BTreeSet::new(),
             outdated: BTreeMap::new(),
         }
     }
@@ -93,6 +96,14 @@ impl Removals {
             Change::Cluster(cluster, Author::Step) if cluster.recreates_pods => {
                 let pods = before.pods().filter(|pod| pod.cluster() == Some(&cluster.name));
                 self.outdated = pods.map(|pod| (pod.name.clone(), observation.at)).collect();
+                return;
+            }
+            Change::Cluster(cluster, Author::Autoscaler) => {
+                for group in &cluster.groups {
+                    if self.is_over_maximum(before, &cluster.id_of(group), group) {
+                        self.evicted.extend(group.workers_to_delete.iter().cloned());
+                    }
+                }
                 return;
             }
             Change::Pod(pod) if pod.terminating => (&pod.name, Sign::PodDeleted),
@@ -147,8 +158,6 @@ impl Removals {
 
     fn cause(&self, world: &World, pod: &Pod, worker: &Worker, sign: Sign, now: Time) -> Cause {
         let Some((cluster, group)) = world.group(&worker.group) else { return Cause::Step };
-        let staying = world.pods_in(&worker.group).len()
-            - self.leaving.get(&worker.group).map_or(0, BTreeSet::len);
         let is_incomplete = || {
             let joined = world
                 .team(&worker.team())
@@ -168,10 +177,16 @@ impl Removals {
             None if self.outdated.get(&pod.name).is_some_and(|&edited| is_recent(edited)) => {
                 Cause::Step
             }
-            None if staying > group.pods_for(group.max) => Cause::OverMaximum,
+            None if self.evicted.contains(&pod.name) => Cause::OverMaximum,
+            None if self.is_over_maximum(world, &worker.group, group) => Cause::OverMaximum,
             None if sign == Sign::PodDeleted && is_incomplete() => Cause::Unhealthy,
             None => Cause::Idleness,
         }
+    }
+
+    fn is_over_maximum(&self, world: &World, id: &GroupId, group: &Group) -> bool {
+        let leaving = self.leaving.get(id).map_or(0, BTreeSet::len);
+        world.pods_in(id).len() - leaving > group.pods_for(group.max)
     }
 
     fn judge_idle_removal(

@@ -84,10 +84,13 @@ impl Autoscaler {
             new.is_stuck = hosts.iter().any(|host| host.is_stuck);
             let allowed = group.pods_for(group.max).saturating_sub(hosts.len());
             let (size, mut rest) = (self.unit(group, Defect::EveryHostAHead), new.clone());
-            let on_their_way = hosts.iter_mut().filter(|host| host.ray.is_none()).enumerate();
-            for host in
-                on_their_way.filter(|(n, _)| n % size > 0).map(|(_, host)| host).chain([&mut rest])
-            {
+            let mut podless = 0..;
+            let mut is_first = |host: &Host<'_>| {
+                let rank = host.pod.map_or_else(|| podless.next(), |pod| pod.rank());
+                (rank.unwrap_or(0) as usize).is_multiple_of(size)
+            };
+            let on_their_way = hosts.iter_mut().filter(|host| host.ray.is_none());
+            for host in on_their_way.filter(|host| !is_first(host)).chain([&mut rest]) {
                 (host.total, host.room) = (other, Cow::Borrowed(other));
             }
             draft.allowance.extend([(new, allowed / size), (rest, allowed - allowed / size)]);
