@@ -19,7 +19,16 @@ fn pages() -> impl Iterator<Item = (PathBuf, String)> {
 
 fn blocks(text: &str, language: &str) -> Vec<String> {
     let blocks = text.split("```").skip(1).step_by(2);
-    blocks.filter_map(|it| Some(it.strip_prefix(language)?.strip_prefix('\n')?.into())).collect()
+    let bodies = blocks.filter_map(|it| it.strip_prefix(language)?.strip_prefix('\n'));
+    // One in a list is indented as its closing fence is.
+    let dedent = |body: &str| {
+        let (lines, indent) = body.rsplit_once('\n').unwrap();
+        lines
+            .lines()
+            .map(|line| format!("{}\n", line.strip_prefix(indent).unwrap_or(line)))
+            .collect()
+    };
+    bodies.map(dedent).collect()
 }
 
 /// With the files that the docs take the reader to have.

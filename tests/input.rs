@@ -27,7 +27,7 @@ fn a_bad_step_is_refused() {
     for (step, cause) in [
         ("createActor: {}", "did you mean `createActors`?"),
         ("wait: é: 1s", "mapping values are not allowed"),
-        ("wait: \"1s", "scanning a quoted scalar"),
+        ("wait: \"1s", "unclosed quote"),
         ("settle", "a step is a verb and a colon"),
         ("{wait: 1s, settle: {}}", "a step has one verb"),
         ("wait: 5", "write a number and a unit"),

@@ -210,7 +210,8 @@ fn recovery_is_demanded_once_faults_stop() {
   - scale: {minReplicas: 1}
   - settle: {}
 ";
-    let outcome = Sandbox::new(&cluster("v4-16"), steps).simulate(0);
+    let fixed = edit(&cluster("v4-16"), "Autoscaling: true", "Autoscaling: false");
+    let outcome = Sandbox::new(&fixed, steps).simulate(0);
     assert_eq!(
         (&outcome["verdict"], &outcome["groups"][0]["readyPods"]),
         (&"passed".into(), &2.into())

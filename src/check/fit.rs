@@ -141,7 +141,11 @@ fn shapes_named(
     let labelled = all().filter(|shape| shape.host.label == accelerator).collect_vec();
     if labelled.is_empty() {
         let known = all().map(|shape| shape.host.label).unique().collect_vec();
-        let fix = closest(accelerator, known.clone())
+        // Names of other generations are spelt much alike, and are never what was meant.
+        let generation = |label: &str| label.split('-').nth(1).map(str::to_owned);
+        let kin = known.iter().copied().filter(|it| generation(it) == generation(accelerator));
+        let fix = closest(accelerator, kin)
+            .or_else(|| closest(accelerator, known.clone()))
             .map_or(format!("use one of {}", known.join(", ")), |it| format!("write {it}"));
         return Err((keys::TPU_ACCELERATOR, format!("there is no TPU named {accelerator}"), fix));
     }

@@ -117,7 +117,7 @@ impl Simulation {
         self.create(Pod::new(name, Role::Worker(worker), &group.template));
     }
 
-    fn run_workloads(&mut self) {
+    pub(super) fn run_workloads(&mut self) {
         let mut namer = |prefix: &str| self.namer.generate(prefix);
         let mut pass = workloads::Pass {
             now: self.now,
@@ -129,29 +129,35 @@ impl Simulation {
         let Orders { create, delete, wake } = pass.orders;
         create.into_iter().for_each(|pod| self.create(pod));
         delete.iter().for_each(|pod| self.delete_pod(pod, Deletion::Graceful));
-        wake.into_iter().for_each(|at| self.passes.plan(at, Pass::Workloads));
+        self.alarm = wake;
         self.show_workloads();
     }
 
-    pub(super) fn autoscale(&mut self, name: &Name) {
+    pub(super) fn autoscale(&mut self, name: &Name) -> Result<(), Error> {
         let cluster = self.world.cluster(name).filter(|cluster| cluster.autoscaling.is_some());
-        let Some((cluster, gcs)) = cluster.zip(self.fakes.nodes.gcs(name)) else { return };
+        let Some((cluster, gcs)) = cluster.zip(self.fakes.nodes.gcs(name)) else { return Ok(()) };
         #[cfg(test)]
         let cluster = &self.planted_view_of_the_autoscaler(cluster);
         let autoscaler = self.autoscalers.entry(name.clone());
-        let autoscaler = autoscaler.or_insert_with(|| Autoscaler::new(self.sim.defects));
+        let autoscaler =
+            autoscaler.or_insert_with(|| Autoscaler::new(self.sim.defects, self.luck.random()));
         let round = autoscaler.round(self.now, &self.world, cluster, gcs);
         let deadline = || autoscaler.next_deadline(self.now, cluster, gcs);
         self.fakes.rounds.finish(self.now, name, cluster.round_interval(), round.quiet, deadline);
 
         self.fakes.nodes.stop_ray(self.now, name, &round.stop);
         self.carry_out_effects();
-        for patched in round.patches {
+        for (earlier, patched) in round.patches.into_iter().enumerate() {
+            // A second patch is only made once the operator has acted on the first.
+            if earlier > 0 {
+                self.reconcile(name)?;
+            }
             self.publish(Change::Cluster(patched.into(), Author::Autoscaler));
         }
         if !round.failed {
             self.publish(Change::Round(name.clone()));
         }
+        Ok(())
     }
 
     fn schedule(&mut self) {

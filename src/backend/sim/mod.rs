@@ -107,8 +107,10 @@ struct Simulation {
     indexing: bool,
     autoscalers: BTreeMap<Name, Autoscaler>,
     workloads: Workloads,
+    /// When a deadline or a back-off of theirs next runs out.
+    alarm: Option<Time>,
     unbound: Vec<Name>,
-    /// For the order in which the scheduler tries pods again.
+    /// For the races that real controllers run.
     luck: ChaCha8Rng,
 }
 
@@ -160,6 +162,7 @@ impl Simulation {
             indexing: scenario.stack.multi_host_indexing(),
             autoscalers: BTreeMap::new(),
             workloads: Workloads::default(),
+            alarm: None,
             unbound: Vec::new(),
         };
         scenario
@@ -250,7 +253,7 @@ impl Driver for Simulation {
         while self.outbox.is_empty() {
             // As on hollow, the controllers catch up before the next step.
             let pass = self.passes.next_due().map(|due| due.min(deadline).max(self.now));
-            let due = [pass, self.fakes.next_due()];
+            let due = [pass, self.alarm, self.fakes.next_due()];
             let Some(at) = due.into_iter().flatten().min().filter(|&at| at <= deadline) else {
                 self.now = self.now.max(deadline);
                 break;
@@ -258,8 +261,10 @@ impl Driver for Simulation {
             self.now = at;
             if due[0] == Some(at) {
                 self.run_controller()?;
+            } else if due[1] == Some(at) {
+                self.run_workloads();
             } else if let Some(cluster) = self.fakes.advance(&self.world) {
-                self.autoscale(&cluster);
+                self.autoscale(&cluster)?;
             }
             self.carry_out_effects();
         }

@@ -17,6 +17,7 @@ pub use settings::Settings;
 use super::{Defect, Defects};
 use crate::{
     fake::gcs::Gcs,
+    fleet::FaultKind,
     manifest::RayCluster,
     observation::{RayNodeState, World},
     units::{Name, Time},
@@ -24,6 +25,8 @@ use crate::{
 
 pub struct Autoscaler {
     defects: Defects,
+    /// The operator deletes pods in the moment between two requests of one round.
+    is_outrun: bool,
     instances: Vec<Instance>,
 }
 
@@ -66,8 +69,8 @@ pub struct Round {
 }
 
 impl Autoscaler {
-    pub fn new(defects: Defects) -> Self {
-        Self { defects, instances: Vec::new() }
+    pub fn new(defects: Defects, is_outrun: bool) -> Self {
+        Self { defects, is_outrun, instances: Vec::new() }
     }
 
     pub fn round(&mut self, now: Time, world: &World, cluster: &RayCluster, gcs: &Gcs) -> Round {
@@ -86,6 +89,9 @@ impl Autoscaler {
         if !round.failed {
             round.stop = self.carry_out(now, plan);
             self.terminate(now, &mut provider);
+            if self.is_outrun && !world.suffers(FaultKind::OperatorPaused) {
+                provider.see_victims_gone();
+            }
             self.launch(now, cluster, &settings, &mut provider);
             round.patches = provider.patches;
         }

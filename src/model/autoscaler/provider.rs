@@ -44,6 +44,12 @@ impl Provider {
         self.scale(&HostsByGroup::new(), victims).is_some()
     }
 
+    /// Ray reads the cluster afresh for each request, and the operator may have been at it since.
+    pub fn see_victims_gone(&mut self) {
+        let victims = self.cluster.groups.iter().flat_map(|group| &group.workers_to_delete);
+        victims.for_each(|pod| _ = self.pods.remove(pod));
+    }
+
     /// Returns how many hosts it turned down. What it rounds away is not among them.
     pub fn launch(&mut self, hosts: &HostsByGroup) -> HostsByGroup {
         self.scale(hosts, &[]).unwrap_or_else(|| hosts.clone())
