@@ -1,5 +1,6 @@
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, hash::Hash, time::Duration};
 
+use foldhash::HashMap;
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 
 use super::delays::Delay;
@@ -8,7 +9,7 @@ use crate::units::Time;
 /// What is yet to happen, in order. An event that is planned twice happens once, at the earlier time.
 pub struct Agenda<E> {
     queue: BTreeMap<Turn, E>,
-    turns: BTreeMap<E, Turn>,
+    turns: HashMap<E, Turn>,
     planned: u64,
     rng: ChaCha8Rng,
 }
@@ -16,12 +17,12 @@ pub struct Agenda<E> {
 /// The count breaks ties, in the order of planning.
 type Turn = (Time, u64);
 
-impl<E: Clone + Ord> Agenda<E> {
+impl<E: Clone + Eq + Hash> Agenda<E> {
     /// The seed picks the length of each delay.
     pub fn new(seed: u64) -> Self {
         Self {
             queue: BTreeMap::new(),
-            turns: BTreeMap::new(),
+            turns: HashMap::default(),
             planned: 0,
             rng: ChaCha8Rng::seed_from_u64(seed),
         }

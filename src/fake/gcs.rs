@@ -13,7 +13,7 @@ use crate::{
     manifest::ray,
     observation::{Bundles, Change, Claim, ClaimState, Gang, RayNode, RayNodeState, Strategy},
     scenario::{ClaimSet, RayAction},
-    units::{Name, Resources, Time},
+    units::{Name, Resources, Table, Time},
 };
 
 /// Ray packs a node until it is this full, in thousandths, and then turns to the emptiest.
@@ -23,9 +23,9 @@ const WITHOUT_LIMIT: i32 = -1;
 /// Its methods record what they change; [`Gcs::changes`] hands that over.
 #[derive(Default)]
 pub struct Gcs {
-    nodes: BTreeMap<Name, Raylet>,
+    nodes: Table<Name, Raylet>,
     stopped: BTreeSet<Name>,
-    claims: BTreeMap<Name, (Claim, Life)>,
+    claims: Table<Name, (Claim, Life)>,
     waiting_actors: BTreeMap<Arc<Resources>, VecDeque<Name>>,
     waiting_bundles: BTreeMap<Gang, Vec<Name>>,
     floor: Bundles,
@@ -226,11 +226,14 @@ impl Gcs {
 
     /// Without fault tolerance, everything goes with the head.
     pub fn shut_down(&mut self, now: Time) {
-        self.claims.values_mut().for_each(|(_, life)| life.max_restarts = 0);
+        let claims = self.claims.keys().cloned().collect_vec();
+        for name in &claims {
+            self.claims.get_mut(name).into_iter().for_each(|(_, life)| life.max_restarts = 0);
+        }
         for pod in self.nodes.keys().cloned().collect_vec() {
             self.stop(&pod, RayNodeState::Lost);
         }
-        self.end(now, &self.claims.keys().cloned().collect_vec());
+        self.end(now, &claims);
     }
 
     fn place_anywhere(&mut self) {
@@ -266,7 +269,7 @@ impl Gcs {
 
     fn hosts_for(&self, gang: &Gang, bundles: &Bundles) -> Option<Vec<Name>> {
         let spreads = gang.strategy == Strategy::StrictSpread;
-        if spreads && self.nodes.len() < bundles.len() {
+        if spreads && self.nodes.keys().len() < bundles.len() {
             return None;
         }
         let is_barred = |node| spreads && self.gangs_on(node).contains(gang);

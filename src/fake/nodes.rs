@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 use wildmatch::WildMatch;
 
@@ -34,24 +35,24 @@ pub struct Nodes {
     /// For each node whose kubelet is down, what that has yet to do.
     parked: BTreeMap<Name, Vec<Event>>,
     /// What each Ray pod was made from, which a later edit of its group does not change.
-    templates: BTreeMap<Name, Arc<Template>>,
+    templates: HashMap<Name, Arc<Template>>,
     /// Workers whose init container waits for their head.
     waiting: BTreeSet<Name>,
     /// Pods whose probes pass, whatever the API server has been told.
-    healthy: BTreeSet<Name>,
+    healthy: HashSet<Name>,
     /// The last that matches a pod's name counts.
     scripts: Vec<(WildMatch, Option<Ending>)>,
     /// For each cluster whose head is up.
     rays: BTreeMap<Name, Gcs>,
 }
 
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 enum Event {
     Pod(Name, Stage),
     ActorEnds(Name),
 }
 
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 enum Stage {
     Admit,
     Refuse(String),
@@ -70,9 +71,9 @@ impl Nodes {
             effects: VecDeque::new(),
             agenda: Agenda::new(seed),
             parked: BTreeMap::new(),
-            templates: BTreeMap::new(),
+            templates: HashMap::default(),
             waiting: BTreeSet::new(),
-            healthy: BTreeSet::new(),
+            healthy: HashSet::default(),
             scripts: Vec::new(),
             rays: BTreeMap::new(),
         }

@@ -1,6 +1,8 @@
 //! `bounded-churn`.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
+
+use foldhash::HashMap;
 
 use super::{Findings, Invariant, findings::Breach};
 use crate::{
@@ -16,11 +18,11 @@ const LONG_WAIT: Duration = Duration::from_mins(5);
 #[derive(Default)]
 pub struct Churn {
     /// For each replacement, the pods before it, oldest first.
-    forebears: BTreeMap<Name, Vec<Name>>,
+    forebears: HashMap<Name, Vec<Name>>,
     /// For each group, the lines of pods that have ended and not been continued.
-    vacancies: BTreeMap<String, Vec<Vec<Name>>>,
+    vacancies: HashMap<String, Vec<Vec<Name>>>,
     /// When each pod that has no node was created.
-    waiting: BTreeMap<Name, Time>,
+    waiting: HashMap<Name, Time>,
 }
 
 impl Churn {

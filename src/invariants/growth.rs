@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use foldhash::HashMap;
+
 use super::{Findings, Invariant, findings::Breach};
 use crate::{
     fake::raylet,
@@ -18,7 +20,7 @@ pub struct Growth {
     lag: Duration,
     /// When each cluster's requests stopped being pending. The autoscaler may not know yet.
     withdrawn: BTreeMap<Name, Vec<(Time, Arc<Resources>)>>,
-    created: BTreeMap<Name, Time>,
+    created: HashMap<Name, Time>,
     /// When a step last edited each cluster.
     last_edit: BTreeMap<Name, Time>,
     /// Held back for one lag, since the demand behind a raise may be reported after it.

@@ -1,6 +1,8 @@
 //! How long each host has held no claim.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
+
+use foldhash::HashMap;
 
 use crate::{
     observation::{Change, ClaimState, Observation, Phase, World},
@@ -10,7 +12,7 @@ use crate::{
 /// Ray starts a new host's idle clock at a moment that cannot be observed, between the start of
 /// its container and its joining. Each invariant takes the bound that raises no false alarm.
 #[derive(Default)]
-pub struct Idleness(BTreeMap<Name, Since>);
+pub struct Idleness(HashMap<Name, Since>);
 
 #[derive(Clone, Copy)]
 struct Since {

@@ -1,9 +1,8 @@
 //! `busy-hosts-kept` and `no-early-scale-down`, and the causes of removals that they rest on.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::time::Duration;
+
+use foldhash::{HashMap, HashSet};
 
 use super::{Findings, Invariant, Violation, findings::Breach, idleness::Idleness};
 use crate::{
@@ -15,20 +14,21 @@ use crate::{
 /// How long after one host its siblings may still go, and shift the blame.
 const SIBLINGS_FOLLOW_WITHIN: Duration = Duration::from_secs(30);
 
+#[derive(Default)]
 pub struct Removals {
     lag: Duration,
     /// Pods that still exist, but whose removal has begun.
-    leaving: BTreeMap<GroupId, BTreeSet<Name>>,
-    episodes: BTreeMap<Team, Episode>,
+    leaving: HashMap<GroupId, HashSet<Name>>,
+    episodes: HashMap<Team, Episode>,
     /// Early scale-downs, held back in case the same event turns out to take a busy host.
     suspects: Vec<(Team, Violation)>,
-    released: BTreeSet<GroupId>,
+    released: HashSet<GroupId>,
     /// Pods that a step deletes.
-    excused: BTreeSet<Name>,
+    excused: HashSet<Name>,
     /// Pods that were named for deletion while their group was over its maximum, which may have been raised since.
-    evicted: BTreeSet<Name>,
+    evicted: HashSet<Name>,
     /// The pods that were there when a step edited a cluster that recreates its pods, and when.
-    outdated: BTreeMap<Name, Time>,
+    outdated: HashMap<Name, Time>,
 }
 
 /// The removal of a replica, or of some of it.
@@ -58,16 +58,7 @@ enum Sign {
 
 impl Removals {
     pub fn new(lag: Duration) -> Self {
-        Self {
-            lag,
-            leaving: BTreeMap::new(),
-            episodes: BTreeMap::new(),
-            suspects: Vec::new(),
-            released: BTreeSet::new(),
-            excused: BTreeSet::new(),
-            evicted: BTreeSet::new(),
-            outdated: BTreeMap::new(),
-        }
+        Self { lag, ..Self::default() }
     }
 
     pub fn excuse(&mut self, pods: &[Name]) {
@@ -185,7 +176,7 @@ impl Removals {
     }
 
     fn is_over_maximum(&self, world: &World, id: &GroupId, group: &Group) -> bool {
-        let leaving = self.leaving.get(id).map_or(0, BTreeSet::len);
+        let leaving = self.leaving.get(id).map_or(0, HashSet::len);
         world.pods_in(id).len() - leaving > group.pods_for(group.max)
     }
 

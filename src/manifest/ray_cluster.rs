@@ -58,7 +58,7 @@ pub struct Group {
 }
 
 /// A worker group among all clusters.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct GroupId {
     pub cluster: Name,
     pub group: Name,

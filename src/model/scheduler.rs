@@ -1,9 +1,8 @@
 //! The Kubernetes scheduler, with the affinities that admission adds: first fit, one pod at a time.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
 
 use crate::{
     catalogue::keys,
@@ -16,18 +15,18 @@ use crate::{
 pub struct Sweep {
     nodes: Vec<Arc<Node>>,
     /// How many nodes each search has ruled out, so that no search starts over.
-    ruled_out: BTreeMap<(usize, Option<Name>), usize>,
-    node_pools: BTreeMap<Name, Vec<Arc<Node>>>,
+    ruled_out: HashMap<(usize, Option<Name>), usize>,
+    node_pools: HashMap<Name, Vec<Arc<Node>>>,
     /// The node pools that a team has to itself.
-    taken: BTreeSet<Name>,
-    homes: BTreeMap<Team, Name>,
+    taken: HashSet<Name>,
+    homes: HashMap<Team, Name>,
 }
 
 impl Sweep {
     pub fn new(world: &World) -> Self {
         let mut nodes: Vec<_> = world.nodes().cloned().collect();
         nodes.sort_by_key(|node| !node.host.pool.is_system());
-        let mut node_pools = BTreeMap::<_, Vec<_>>::new();
+        let mut node_pools = HashMap::<_, Vec<_>>::default();
         for node in &nodes {
             node_pool(node)
                 .into_iter()
@@ -35,10 +34,10 @@ impl Sweep {
         }
         let mut sweep = Self {
             nodes,
-            ruled_out: BTreeMap::new(),
+            ruled_out: HashMap::default(),
             node_pools,
-            taken: BTreeSet::new(),
-            homes: BTreeMap::new(),
+            taken: HashSet::default(),
+            homes: HashMap::default(),
         };
         for pod in world.pods() {
             if let Some(node) = pod.occupies().and_then(|name| world.node(name)) {

@@ -1,23 +1,28 @@
 //! What a [`World`](super::World) keeps up to date, so that no question costs a pass over it all.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    hash::Hash,
+};
 
-use crate::units::Name;
+use crate::units::{Name, Table};
 
 /// The names that go with each key.
 #[derive(Debug)]
-pub struct Index<K>(pub BTreeMap<K, BTreeSet<Name>>);
+pub struct Index<K>(pub Table<K, BTreeSet<Name>>);
 
 /// How many there are of each key.
 #[derive(Debug)]
 pub struct Tally<K>(BTreeMap<K, usize>);
 
-impl<K: Ord + Clone> Index<K> {
+impl<K: Ord + Hash + Clone> Index<K> {
     pub fn set(&mut self, key: &K, name: &Name, present: bool) {
-        if present {
-            self.0.entry(key.clone()).or_default().insert(name.clone());
-        } else if self.0.get_mut(key).is_some_and(|names| names.remove(name) && names.is_empty()) {
-            self.0.remove(key);
+        match self.0.get_mut(key) {
+            Some(names) if present => _ = names.insert(name.clone()),
+            None if present => _ = self.0.insert(key.clone(), [name.clone()].into()),
+            Some(names) if names.len() > 1 => _ = names.remove(name),
+            Some(names) if names.contains(name) => _ = self.0.remove(key),
+            _ => {}
         }
     }
 
@@ -43,7 +48,7 @@ impl<K: Ord> Tally<K> {
 
 impl<K> Default for Index<K> {
     fn default() -> Self {
-        Self(BTreeMap::new())
+        Self(Table::default())
     }
 }
 

@@ -59,7 +59,7 @@ pub struct Task {
 }
 
 /// Pods that work together: a replica of a Ray group, or a Job.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Team {
     pub group: Option<GroupId>,
     pub name: Name,

@@ -1,5 +1,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
+use foldhash::HashMap;
+
 use super::{
     Author, Bundles, Change, Claim, ClaimState, Object, Pod, PoolStatus, RayNode, RayNodeState,
     Role, Team, WorkerCounts,
@@ -8,24 +10,24 @@ use super::{
 use crate::{
     fleet::{Fault, FaultKind, Node},
     manifest::{Group, GroupId, Kind, RayCluster},
-    units::{Name, Resources},
+    units::{Name, Resources, Table},
 };
 
 /// Everything observed so far, indexed. It decides nothing.
 #[derive(Debug, Default)]
 pub struct World {
     pools: BTreeMap<Name, PoolStatus>,
-    nodes: BTreeMap<Name, Arc<Node>>,
+    nodes: Table<Name, Arc<Node>>,
     clusters: BTreeMap<Name, Arc<RayCluster>>,
     statuses: BTreeMap<Name, WorkerCounts>,
-    pods: BTreeMap<Name, Arc<Pod>>,
-    devices: BTreeMap<Name, Vec<Name>>,
-    ray_nodes: BTreeMap<Name, RayNode>,
-    claims: BTreeMap<Name, Claim>,
+    pods: Table<Name, Arc<Pod>>,
+    devices: Table<Name, Vec<Name>>,
+    ray_nodes: Table<Name, RayNode>,
+    claims: Table<Name, Claim>,
     floors: BTreeMap<Name, Bundles>,
     objects: BTreeMap<Kind, BTreeMap<Name, Arc<Object>>>,
 
-    used: BTreeMap<Name, Resources>,
+    used: HashMap<Name, Resources>,
     unit_nodes: Index<Name>,
     faulty_nodes: Index<Fault>,
     heads: Index<Name>,
@@ -116,7 +118,9 @@ impl World {
                 .into_iter()
                 .map(|(cluster, counts)| Change::Status { cluster, counts }),
             self.pods().cloned().map(Change::Pod),
-            self.devices.clone().into_iter().map(|(pod, ids)| Change::Devices { pod, ids }),
+            self.devices
+                .iter()
+                .map(|(pod, ids)| Change::Devices { pod: pod.clone(), ids: ids.clone() }),
             self.ray_nodes.values().cloned().map(Change::RayNode),
             self.claims().cloned().map(Change::Claim),
             self.floors
@@ -236,7 +240,7 @@ impl World {
         group: Option<&GroupId>,
     ) -> impl Iterator<Item = (&Name, Vec<&Arc<Pod>>)> {
         let from_first =
-            self.team_pods.0.range(Team { group: group.cloned(), name: Name::default() }..);
+            self.team_pods.0.iter_from(Team { group: group.cloned(), name: Name::default() });
         from_first
             .take_while(move |(team, _)| team.group.as_ref() == group)
             .map(|(team, names)| (&team.name, names.iter().map(|name| &self.pods[name]).collect()))
@@ -308,7 +312,10 @@ impl World {
     }
 
     fn replace_node(&mut self, name: &Name, new: Option<&Arc<Node>>) {
-        let old = self.nodes.remove(name);
+        let old = match new {
+            Some(node) => self.nodes.insert(name.clone(), node.clone()),
+            None => self.nodes.remove(name),
+        };
         for (node, present) in [(old.as_ref(), false), (new, true)] {
             if let Some(node) = node {
                 self.unit_nodes.set(&node.host.unit, name, present);
@@ -318,7 +325,6 @@ impl World {
                     .for_each(|fault| self.faulty_nodes.set(fault, name, present));
             }
         }
-        self.nodes.extend(new.map(|node| (name.clone(), node.clone())));
     }
 
     fn replace_pod(&mut self, name: &Name, new: Option<&Arc<Pod>>) {

@@ -8,7 +8,7 @@ use super::Time;
 const LONGEST: Duration = Duration::from_hours(366 * 24);
 
 /// A duration as people write it: `90s`, `1h30m`, `30d`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Span(pub Duration);
 
 impl FromStr for Span {

@@ -3,6 +3,7 @@
 mod duration;
 mod quantity;
 mod resources;
+mod table;
 mod words;
 
 use std::{collections::BTreeMap, sync::Arc};
@@ -10,6 +11,7 @@ use std::{collections::BTreeMap, sync::Arc};
 pub use duration::{Span, clock};
 pub use quantity::Quantity;
 pub use resources::Resources;
+pub use table::Table;
 pub use words::{counted, shell_word, some_of};
 
 /// The name of anything. Names are copied far more often than they are made.

@@ -12,25 +12,30 @@ use super::{Name, Quantity};
 
 /// Amounts by name, in Kubernetes' names or in Ray's. What is not listed is zero.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(from = "BTreeMap<Name, Quantity>")]
-pub struct Resources(BTreeMap<Name, Quantity>);
+#[serde(from = "BTreeMap<Name, Quantity>", into = "BTreeMap<Name, Quantity>")]
+pub struct Resources(
+    /// In order of name. There are few, and they are copied often.
+    Vec<(Name, Quantity)>,
+);
 
 impl Resources {
-    pub const NONE: &Self = &Self(BTreeMap::new());
+    pub const NONE: &Self = &Self(Vec::new());
 
     pub fn get(&self, name: &str) -> Quantity {
-        self.0.get(name).copied().unwrap_or_default()
+        self.0.iter().find(|(own, _)| **own == *name).map_or(Quantity::ZERO, |(_, amount)| *amount)
     }
 
     pub fn has(&self, name: &str) -> bool {
-        self.0.contains_key(name)
+        self.get(name) > Quantity::ZERO
     }
 
     pub fn set(&mut self, name: impl Into<Name>, amount: Quantity) {
-        if amount > Quantity::ZERO {
-            self.0.insert(name.into(), amount);
-        } else {
-            self.0.remove(&name.into());
+        let name = name.into();
+        match (self.0.binary_search_by(|(own, _)| own.cmp(&name)), amount > Quantity::ZERO) {
+            (Ok(at), true) => self.0[at].1 = amount,
+            (Ok(at), false) => _ = self.0.remove(at),
+            (Err(at), true) => self.0.insert(at, (name, amount)),
+            (Err(_), false) => {}
         }
     }
 
@@ -109,6 +114,12 @@ impl<N: Into<Name>> FromIterator<(N, Quantity)> for Resources {
 impl From<BTreeMap<Name, Quantity>> for Resources {
     fn from(amounts: BTreeMap<Name, Quantity>) -> Self {
         amounts.into_iter().collect()
+    }
+}
+
+impl From<Resources> for BTreeMap<Name, Quantity> {
+    fn from(resources: Resources) -> Self {
+        resources.0.into_iter().collect()
     }
 }
 

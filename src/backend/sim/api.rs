@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use foldhash::HashSet;
 use itertools::Itertools;
 use rand::{rngs::ChaCha8Rng, seq::IndexedRandom};
 use serde_json::Value;
@@ -17,12 +18,12 @@ use crate::{
 
 pub struct Namer {
     rng: ChaCha8Rng,
-    taken: BTreeSet<Name>,
+    taken: HashSet<Name>,
 }
 
 impl Namer {
     pub fn new(rng: ChaCha8Rng) -> Self {
-        Self { rng, taken: BTreeSet::new() }
+        Self { rng, taken: HashSet::default() }
     }
 
     /// A name like the API server's, and one that no pod or Ray node has had.

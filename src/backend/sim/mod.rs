@@ -115,7 +115,7 @@ struct Simulation {
 }
 
 /// A controller's turn.
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 enum Pass {
     Reconcile { cluster: Name },
     Workloads,

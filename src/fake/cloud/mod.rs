@@ -44,7 +44,7 @@ enum Stage {
     Leaving(Departure),
 }
 
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 enum Event {
     /// It is time for a unit's next stage.
     Progress(Unit),

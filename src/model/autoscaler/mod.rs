@@ -8,8 +8,9 @@ mod plan;
 mod provider;
 mod settings;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
+use foldhash::{HashMap, HashSet};
 use itertools::Itertools;
 use provider::Provider;
 pub use settings::Settings;
@@ -113,11 +114,11 @@ impl Autoscaler {
     }
 
     /// Matches instances to the pods and Ray nodes that exist.
-    fn sync(&mut self, now: Time, pods: &BTreeMap<Name, Name>, world: &World, gcs: &Gcs) {
-        let assigned: BTreeSet<Name> =
+    fn sync(&mut self, now: Time, pods: &HashMap<Name, Name>, world: &World, gcs: &Gcs) {
+        let assigned: HashSet<Name> =
             self.instances.iter().filter_map(|instance| instance.pod.clone()).collect();
         let mut spare = BTreeMap::<&Name, Vec<&Name>>::new();
-        for (pod, group) in pods.iter().filter(|(pod, _)| !assigned.contains(*pod)) {
+        for (pod, group) in pods.iter().filter(|(pod, _)| !assigned.contains(*pod)).sorted() {
             spare.entry(group).or_default().push(pod);
         }
         for instance in self.instances.iter_mut().filter(|instance| instance.status.is_requested())

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use foldhash::HashMap;
 use itertools::Itertools;
 
 use crate::{
@@ -15,7 +16,7 @@ type HostsByGroup = BTreeMap<Name, usize>;
 
 pub struct Provider {
     /// The worker pods that are not terminating, each with its group.
-    pub pods: BTreeMap<Name, Name>,
+    pub pods: HashMap<Name, Name>,
     pub patches: Vec<RayCluster>,
     cluster: RayCluster,
     defects: Defects,

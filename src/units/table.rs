@@ -1,0 +1,85 @@
+use std::{borrow::Borrow, collections::BTreeSet, hash::Hash, ops::Index};
+
+use foldhash::HashMap;
+
+/// A map that is listed in order, so that runs repeat, and searched by hash. Names in a large
+/// cluster begin alike, which makes a search of a tree of them slow.
+#[derive(Debug)]
+pub struct Table<K, V> {
+    values: HashMap<K, V>,
+    order: BTreeSet<K>,
+}
+
+impl<K: Ord + Hash + Clone, V> Table<K, V> {
+    pub fn get<Q: Hash + Eq + ?Sized>(&self, key: &Q) -> Option<&V>
+    where
+        K: Borrow<Q>,
+    {
+        self.values.get(key)
+    }
+
+    pub fn get_mut(&mut self, key: &K) -> Option<&mut V> {
+        self.values.get_mut(key)
+    }
+
+    pub fn contains_key(&self, key: &K) -> bool {
+        self.values.contains_key(key)
+    }
+
+    pub fn insert(&mut self, key: K, value: V) -> Option<V> {
+        let old = self.values.insert(key.clone(), value);
+        if old.is_none() {
+            self.order.insert(key);
+        }
+        old
+    }
+
+    pub fn remove(&mut self, key: &K) -> Option<V> {
+        self.values.remove(key).inspect(|_| _ = self.order.remove(key))
+    }
+
+    pub fn keys(&self) -> impl ExactSizeIterator<Item = &K> {
+        self.order.iter()
+    }
+
+    pub fn values(&self) -> impl ExactSizeIterator<Item = &V> {
+        self.iter().map(|(_, value)| value)
+    }
+
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&K, &V)> {
+        self.order.iter().map(|key| (key, &self[key]))
+    }
+
+    pub fn iter_from(&self, first: K) -> impl Iterator<Item = (&K, &V)> {
+        self.order.range(first..).map(|key| (key, &self[key]))
+    }
+}
+
+impl<K: Hash + Eq, V> Index<&K> for Table<K, V> {
+    type Output = V;
+
+    fn index(&self, key: &K) -> &V {
+        &self.values[key]
+    }
+}
+
+impl<K, V> Default for Table<K, V> {
+    fn default() -> Self {
+        Self { values: HashMap::default(), order: BTreeSet::new() }
+    }
+}
+
+#[cfg(test)]
+proptest::proptest! {
+    #[test]
+    fn it_behaves_as_a_tree_does(edits: Vec<(u8, Option<u8>)>) {
+        let (mut table, mut tree) = (Table::default(), std::collections::BTreeMap::new());
+        for (key, value) in edits {
+            match value {
+                Some(value) => assert_eq!(table.insert(key % 8, value), tree.insert(key % 8, value)),
+                None => assert_eq!(table.remove(&(key % 8)), tree.remove(&(key % 8))),
+            }
+            assert!(table.iter().eq(&tree) && table.iter_from(4).eq(tree.range(4..)));
+        }
+    }
+}
