@@ -1,44 +1,23 @@
-//! How fast sim is, as a whole process. `docs/performance.md` has the figures.
-//! `cargo bench -- WORD` runs those with that word in their name.
-#![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
-
-#[path = "../tests/common/mod.rs"]
-mod common;
+//! How fast sim is, as a whole process.
 
 use std::{
-    env, fs,
+    fs,
     process::{Command, Stdio},
     thread,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
-use common::{Sandbox, cluster, slices};
+use crate::{
+    common::{Sandbox, cluster, slices},
+    median, peak_megabytes,
+};
 
-type Benchmark = fn() -> String;
-
-const BENCHMARKS: [(&str, Benchmark); 5] = [
-    ("small", one_small_slice),
-    ("fuzz", fuzzing),
-    ("largest", the_largest_slice),
-    ("many", many_hosts),
-    ("idle", idle_time),
-];
-
-fn main() {
-    let words: Vec<_> = env::args().skip(1).filter(|it| !it.starts_with('-')).collect();
-    for (name, benchmark) in BENCHMARKS {
-        if words.is_empty() || words.iter().any(|word| name.contains(word)) {
-            println!("{name:<8} {}", benchmark());
-        }
-    }
-}
-
-fn one_small_slice() -> String {
+pub fn one_small_slice() -> String {
     let file = fs::canonicalize("scenarios/tpu/slice-up-and-down.yaml").unwrap();
     format!("{:.1?}", median(21, Sandbox::empty().command("run").arg(file)))
 }
 
-fn fuzzing() -> String {
+pub fn fuzzing() -> String {
     const CASES: u32 = 5000;
     let (sandbox, cores) = (Sandbox::empty(), thread::available_parallelism().unwrap().get());
     let rates = ["ray", "slice-aware"].map(|policy| {
@@ -49,24 +28,24 @@ fn fuzzing() -> String {
     format!("cases a second on each of {cores} cores: {}", rates.join(", "))
 }
 
-fn the_largest_slice() -> String {
+pub fn the_largest_slice() -> String {
     // Ray cannot start a slice of over 1,000 hosts on demand.
     let sandbox = up_and_down("tpu7x", "16x24x24", 2304, 1, "scale: {replicas: 1}");
     format!("2,304 hosts in {:.2?}", median(5, &mut sandbox.command("run scenario.yaml")))
 }
 
-fn many_hosts() -> String {
+pub fn many_hosts() -> String {
     let [few, many] =
         [1625, 16_250].map(|count| up_and_down("tpu-v6e-slice", "4x4", 4, count, "wait: 0s"));
     let [short, long] = [&few, &many].map(|it| median(3, &mut it.command("run scenario.yaml")));
-    let peak = peak_mebibytes(&mut many.command("run scenario.yaml"));
+    let peak = last_peak(&mut many.command("run scenario.yaml"));
     let ratio = long.div_duration_f64(short);
     format!(
-        "65,000 hosts in {long:.1?} and {peak} MiB, which is {ratio:.1} times 6,500 in {short:.2?}"
+        "65,000 hosts in {long:.1?} and {peak} MB, which is {ratio:.1} times 6,500 in {short:.2?}"
     )
 }
 
-fn idle_time() -> String {
+pub fn idle_time() -> String {
     let [short, long] = ["5m", "30d"].map(|span| {
         let steps =
             format!("steps: [apply: cluster.yaml, scale: {{minReplicas: 1}}, wait: {span}]");
@@ -92,24 +71,11 @@ steps:
     Sandbox::new(&slices(accelerator, topology, size, count), &scenario)
 }
 
-fn median(runs: usize, command: &mut Command) -> Duration {
-    let mut time = || {
-        let began = Instant::now();
-        common::run(command).exits(0);
-        began.elapsed()
-    };
-    let mut times: Vec<_> = (0..runs).map(|_| time()).collect();
-    times.sort();
-    times[runs / 2]
-}
-
 /// As Linux last told it before the process ended.
-fn peak_mebibytes(command: &mut Command) -> u64 {
+fn last_peak(command: &mut Command) -> u64 {
     let (mut child, mut peak) = (command.stdout(Stdio::null()).spawn().unwrap(), 0);
     while child.try_wait().unwrap().is_none() {
-        let status = fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
-        let kibibytes = status.split_once("VmHWM:").and_then(|it| it.1.split_whitespace().next());
-        peak = kibibytes.map_or(peak, |it| it.parse::<u64>().unwrap() / 1024);
+        peak = peak_megabytes(child.id()).unwrap_or(peak);
         thread::sleep(Duration::from_millis(10));
     }
     peak

@@ -1,0 +1,184 @@
+//! hollow at the size of the largest cluster that Kubernetes supports.
+
+use std::{
+    fmt::Debug,
+    fs,
+    path::PathBuf,
+    process::{Command, Stdio},
+    thread::sleep,
+    time::Duration,
+};
+
+use futures::{StreamExt, TryStreamExt, future, stream};
+use k8s_openapi::api::core::v1::{Node, Pod};
+use kube::{
+    Api, Client, Config, Resource, ResourceExt,
+    config::Kubeconfig,
+    runtime::{WatchStreamExt, watcher},
+};
+use rustix::process::{Pid, Signal, kill_process};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tokio::runtime::Runtime;
+
+use crate::{common::Sandbox, median, peak_megabytes, time};
+
+const NODES: usize = 5000;
+/// As many as chipless has under way.
+const CONCURRENT_WRITES: usize = 16;
+
+/// From `chipless up`, and deleted when this is dropped.
+pub struct Cluster {
+    pub sandbox: Sandbox,
+    start_up: Duration,
+    client: Client,
+    pub runtime: Runtime,
+}
+
+impl Cluster {
+    pub fn up(nodes: usize) -> Self {
+        let (sandbox, runtime) = (fleet_of(nodes), Runtime::new().unwrap());
+        let start_up = median(1, &mut sandbox.command("up fleet.yaml -b hollow --name bench"));
+        let client = runtime.block_on(async {
+            let file = Kubeconfig::read_from(kubeconfig(&sandbox)).unwrap();
+            Config::from_custom_kubeconfig(file, &Default::default()).await.unwrap().try_into()
+        });
+        Self { sandbox, start_up, client: client.unwrap(), runtime }
+    }
+
+    /// Its own process is stopped, so that it takes no time from what is measured.
+    fn bare() -> Self {
+        let cluster = Self::up(0);
+        cluster.signal(Signal::STOP);
+        cluster
+    }
+
+    fn server(&self) -> u32 {
+        let state = self.sandbox.path("state").display().to_string();
+        let ids = fs::read_dir("/proc").unwrap();
+        let mut ids = ids.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+        let has = |id: &u32, file, text: &str| {
+            fs::read_to_string(format!("/proc/{id}/{file}")).is_ok_and(|it| it.contains(text))
+        };
+        ids.find(|id| has(id, "cmdline", "\0serve\0") && has(id, "environ", &state)).unwrap()
+    }
+
+    fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_raw(self.server() as i32).unwrap(), signal).unwrap();
+    }
+
+    fn create<K>(&self, api: &Api<K>, objects: &[K])
+    where
+        K: Clone + Debug + DeserializeOwned + serde::Serialize,
+    {
+        let create = async |object| api.create(&Default::default(), object).await.map(drop);
+        let all = stream::iter(objects).map(Ok).try_for_each_concurrent(CONCURRENT_WRITES, create);
+        self.runtime.block_on(all).unwrap();
+    }
+
+    fn wait_until_ready<K>(&self, api: Api<K>, count: usize)
+    where
+        K: Resource + Clone + Debug + DeserializeOwned + serde::Serialize + Send + 'static,
+    {
+        let mut seen = std::collections::HashSet::new();
+        let objects = watcher(api, Default::default()).applied_objects().map(Result::unwrap);
+        let ready = objects.filter(|it| future::ready(is_ready(it) && seen.insert(it.name_any())));
+        self.runtime.block_on(ready.take(count).count());
+    }
+
+    fn nodes(&self) -> Api<Node> {
+        Api::all(self.client.clone())
+    }
+}
+
+impl Drop for Cluster {
+    fn drop(&mut self) {
+        self.signal(Signal::CONT);
+        self.sandbox.chipless("down --all");
+    }
+}
+
+pub fn kubeconfig(sandbox: &Sandbox) -> PathBuf {
+    sandbox.path("state/chipless/clusters/bench/kubeconfig")
+}
+
+pub fn one_small_slice() -> String {
+    let file = fs::canonicalize("scenarios/tpu/slice-up-and-down.yaml").unwrap();
+    format!("{:.1?}", median(3, Sandbox::empty().command("run -b hollow").arg(file)))
+}
+
+pub fn nodes_ready() -> String {
+    let (control_plane, bare_loop) = {
+        let (cluster, nodes) = (Cluster::bare(), node_objects());
+        (cluster.start_up, time(|| cluster.create(&cluster.nodes(), &nodes)))
+    };
+    let own = Cluster::up(NODES).start_up - control_plane;
+    format!(
+        "{own:.1?} after {control_plane:.1?} for the control plane, which is {:.2} times the {bare_loop:.1?} of a bare loop",
+        own.div_duration_f64(bare_loop)
+    )
+}
+
+/// Needs kwok on the `PATH`.
+pub fn kwok() -> String {
+    let (cluster, mut nodes) = (Cluster::bare(), node_objects());
+    for node in &mut nodes {
+        node.labels_mut().insert("kwok".into(), "true".into());
+        node.status.as_mut().unwrap().conditions = None;
+    }
+    let mut kwok = Command::new("kwok")
+        .args(["--manage-nodes-with-label-selector=kwok=true", "--node-lease-duration-seconds=40"])
+        .arg("--kubeconfig")
+        .arg(kubeconfig(&cluster.sandbox))
+        .stderr(Stdio::null())
+        .spawn()
+        .unwrap();
+    let took = time(|| {
+        cluster.create(&cluster.nodes(), &nodes);
+        cluster.wait_until_ready(cluster.nodes(), NODES + 1);
+    });
+    kwok.kill().and_then(|()| kwok.wait()).unwrap();
+    format!("{took:.1?} until the same nodes are Ready")
+}
+
+pub fn full_cluster() -> String {
+    let cluster = Cluster::up(NODES);
+    let container =
+        json!({"name": "main", "image": "none", "resources": {"limits": {"nvidia.com/gpu": "8"}}});
+    let pod = json!({"metadata": {"generateName": "pod-"}, "spec": {"containers": [container]}});
+    let pods = Api::<Pod>::default_namespaced(cluster.client.clone());
+    let took = time(|| {
+        cluster.create(&pods, &vec![serde_json::from_value(pod).unwrap(); NODES]);
+        cluster.wait_until_ready(pods, NODES);
+    });
+    sleep(Duration::from_mins(10));
+    let nodes = cluster.runtime.block_on(cluster.nodes().list(&Default::default())).unwrap();
+    format!(
+        "pods Ready in {took:.0?}. After 10 minutes, {} of {} nodes Ready, and {} MB at most",
+        nodes.iter().filter(is_ready).count(),
+        nodes.items.len(),
+        peak_megabytes(cluster.server()).unwrap()
+    )
+}
+
+fn fleet_of(nodes: usize) -> Sandbox {
+    let sandbox = Sandbox::empty();
+    let pool = format!("{{name: a3, machineType: a3-highgpu-8g, nodes: {nodes}}}");
+    sandbox
+        .write("fleet.yaml", format!("apiVersion: chipless.test/v1\nkind: Fleet\npools: [{pool}]"));
+    sandbox
+}
+
+fn node_objects() -> Vec<Node> {
+    let list = fleet_of(NODES).chipless("nodes fleet.yaml -o json").exits(0);
+    serde_json::from_value(serde_json::from_str::<Value>(&list).unwrap()["items"].take()).unwrap()
+}
+
+fn is_ready(object: &impl serde::Serialize) -> bool {
+    let conditions = json!(object)["status"]["conditions"].take();
+    conditions
+        .as_array()
+        .into_iter()
+        .flatten()
+        .any(|it| it["type"] == "Ready" && it["status"] == "True")
+}

@@ -1,0 +1,57 @@
+//! The figures of `docs/performance.md`. `cargo bench -- WORD` runs those with that word in their name.
+#![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
+
+#[path = "../../tests/common/mod.rs"]
+mod common;
+mod hollow;
+mod plugin;
+mod sim;
+
+use std::{
+    env, fs,
+    process::Command,
+    time::{Duration, Instant},
+};
+
+type Benchmark = fn() -> String;
+
+const BENCHMARKS: [(&str, Benchmark); 10] = [
+    ("sim-small", sim::one_small_slice),
+    ("sim-fuzz", sim::fuzzing),
+    ("sim-largest", sim::the_largest_slice),
+    ("sim-many", sim::many_hosts),
+    ("sim-idle", sim::idle_time),
+    ("hollow-small", hollow::one_small_slice),
+    ("hollow-nodes", hollow::nodes_ready),
+    ("hollow-full", hollow::full_cluster),
+    ("plugin", plugin::kubelet_restarts),
+    ("kwok", hollow::kwok),
+];
+
+fn main() {
+    let words: Vec<_> = env::args().skip(1).filter(|it| !it.starts_with('-')).collect();
+    for (name, benchmark) in BENCHMARKS {
+        if words.is_empty() || words.iter().any(|word| name.contains(word)) {
+            println!("{name:<13} {}", benchmark());
+        }
+    }
+}
+
+fn time(work: impl FnOnce()) -> Duration {
+    let began = Instant::now();
+    work();
+    began.elapsed()
+}
+
+fn median(runs: usize, command: &mut Command) -> Duration {
+    let mut times: Vec<_> = (0..runs).map(|_| time(|| _ = common::run(command).exits(0))).collect();
+    times.sort();
+    times[runs / 2]
+}
+
+/// The most memory that a process has had resident, while it runs.
+fn peak_megabytes(id: u32) -> Option<u64> {
+    let status = fs::read_to_string(format!("/proc/{id}/status")).ok()?;
+    let kibibytes: u64 = status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()?;
+    Some(kibibytes * 1024 / 1_000_000)
+}
