@@ -90,7 +90,11 @@ impl Autoscaler {
         if !round.failed {
             round.stop = self.carry_out(now, plan);
             self.terminate(now, &mut provider);
-            if self.is_outrun && !world.suffers(FaultKind::OperatorPaused) {
+            // The operator replaces a victim that a minimum needs, so this launch may ask for it twice.
+            if self.is_outrun
+                && self.defects.has(Defect::AsksTwice)
+                && !world.suffers(FaultKind::OperatorPaused)
+            {
                 provider.see_victims_gone();
             }
             self.launch(now, cluster, &settings, &mut provider);
