@@ -3,6 +3,7 @@
 FROM docker.io/library/rust:1.95-bookworm AS build
 WORKDIR /chipless
 COPY Cargo.toml Cargo.lock build.rs README.md ./
+COPY benches benches
 COPY examples examples
 COPY kind kind
 COPY src src
