@@ -108,6 +108,16 @@ fn a_bad_manifest_is_refused() {
 }
 
 #[test]
+fn an_error_has_the_same_line_however_lines_end() {
+    let sandbox = Sandbox::empty();
+    for ending in ["\n", "\r\n", "\r"] {
+        let text = format!("{HEADER}steps:\n  - wait: 1m\n  - wiat: 1m\n");
+        sandbox.write("scenario.yaml", text.replace('\n', ending));
+        refuses(&sandbox, "did you mean `wait`?", "scenario.yaml:5");
+    }
+}
+
+#[test]
 fn a_file_reads_the_same_however_it_was_saved() {
     let sandbox = Sandbox::new(&cluster("v4-16"), "");
     let clean = format!(

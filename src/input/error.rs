@@ -80,7 +80,7 @@ impl fmt::Display for InputError {
         };
         let text = &source.text;
         let start = text.floor_char_boundary(bytes.start);
-        let line_end = text[start..].find(['\r', '\n']).map_or(text.len(), |length| start + length);
+        let line_end = text[start..].find('\n').map_or(text.len(), |length| start + length);
         let end = text.floor_char_boundary(bytes.end).clamp(start, line_end);
         let line_start = text[..start].rfind('\n').map_or(0, |newline| newline + 1);
         let snippet = Snippet::source(&text[line_start..line_end])

@@ -137,7 +137,9 @@ fn decode(file: impl Read) -> io::Result<String> {
         return Err(io::Error::other(format!("it is over the limit of {MEBIBYTES} MiB")));
     }
     match encoding_rs::UTF_8.decode(&bytes) {
-        (text, _, false) if !text.contains('\0') => Ok(text.into_owned()),
+        (text, _, false) if !text.contains('\0') => {
+            Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+        }
         _ => Err(io::Error::other("it is neither UTF-8 nor UTF-16 with a byte order mark")),
     }
 }
