@@ -254,7 +254,7 @@ async fn converse(
         while let Some(command) = commands.recv().await {
             stdin.write_all(format!("{}\n", serde_json::to_string(&command)?).as_bytes()).await?;
         }
-        anyhow::Ok(String::new())
+        anyhow::Ok("the session has ended".to_owned())
     };
     let events = async {
         let mut lines = BufReader::new(stdout).lines();
@@ -274,6 +274,7 @@ async fn converse(
             last.push_back(String::from_utf8_lossy(&line).into_owned());
             last.drain(..last.len().saturating_sub(LINES_OF_STDERR));
         }
+        last.extend(last.is_empty().then(|| "the script there ended, and gave no reason".into()));
         anyhow::Ok(last.iter().join("\n"))
     };
     tokio::select! {
