@@ -5,7 +5,7 @@ use crate::{
     catalogue::keys,
     input::Document,
     manifest::{
-        AutoscalerVersion, Autoscaling, Group, Manifest, RayCluster,
+        Autoscaling, Group, Manifest, RayCluster,
         workload::{EXCLUSIVE_TOPOLOGY, Workload},
     },
     scenario::RayVersion,
@@ -53,7 +53,7 @@ fn of_group(
         cluster.ray_version.as_ref().and_then(|it| it.parse().ok()).unwrap_or_default();
     let (name, hosts) = (&group.name, counted(group.hosts, "host"));
     let shown = |scenario: &str| format!("(scenarios/{scenario}.yaml shows it)");
-    let is_v2 = options.version.map_or(ray.defaults_to_v2(), |it| it == AutoscalerVersion::V2);
+    let is_v2 = ray.runs_v2(options.version);
     if !is_v2 || !ray.counts_replicas() {
         let scenario = shown(if is_v2 {
             "regressions/hosts-written-as-replicas"

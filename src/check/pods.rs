@@ -1,6 +1,6 @@
 //! The pod templates in an object of any kind, and how many pods of each work together.
 
-use crate::input::Document;
+use crate::{input::Document, manifest::is_queued};
 
 pub struct Pods<'a> {
     pub template: &'a Document,
@@ -22,13 +22,12 @@ pub struct Team<'a> {
 
 impl<'a> Pods<'a> {
     pub fn all_in(object: &'a Document) -> Vec<Self> {
-        let labels = object.get("metadata.labels").map_or(&[][..], Document::entries);
         let root = Self {
             template: object,
             path: Vec::new(),
             name: object.get("metadata.name").and_then(Document::as_str).unwrap_or_default().into(),
             team: None,
-            is_queued: labels.iter().any(|(label, _)| label == "kueue.x-k8s.io/queue-name"),
+            is_queued: is_queued(object),
         };
         let mut found = Vec::new();
         root.search(object.get("kind").and_then(Document::as_str) == Some("Job"), &mut found);

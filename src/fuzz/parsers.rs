@@ -42,7 +42,7 @@ proptest! {
     fn a_version_of_ray_is_refused_or_is_safe_in_a_path(text in r"[0-9]{0,11}(\.[0-9]{0,11}){0,3}[a-z/. é-]{0,3}") {
         if let Ok(version) = text.parse::<RayVersion>() {
             prop_assert!(!version.as_str().contains(['/', ' ']));
-            prop_assert!(version.counts_replicas() <= version.defaults_to_v2());
+            prop_assert!(version.counts_replicas() <= version.runs_v2(None));
         }
     }
 

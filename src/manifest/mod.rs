@@ -84,12 +84,6 @@ impl Manifest {
         self.workload.iter().flat_map(|it| it.pod_sets(&self.name, &self.document)).collect()
     }
 
-    /// Whether it is handed to Kueue.
-    pub fn is_queued(&self) -> bool {
-        let labels = self.document.near("metadata.labels").entries();
-        labels.iter().any(|(label, _)| label == "kueue.x-k8s.io/queue-name")
-    }
-
     /// This object after a JSON merge patch.
     pub fn patched(&self, patch: &Value) -> Result<Self, InputError> {
         Self::new(self.document.merged(patch))
@@ -98,6 +92,11 @@ impl Manifest {
 
 fn ray_path(kind: &Kind) -> Option<&'static str> {
     RAY_KINDS.into_iter().find(|(name, _)| **name == *kind.name).map(|(_, path)| path)
+}
+
+/// Whether an object is handed to Kueue.
+pub fn is_queued(object: &Document) -> bool {
+    object.get("metadata.labels").is_some_and(|it| it.child("kueue.x-k8s.io/queue-name").is_some())
 }
 
 /// Whether `name` is a DNS label, as the names of most objects must be.

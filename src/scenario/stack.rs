@@ -8,6 +8,8 @@ use clap::ValueEnum;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use crate::manifest::AutoscalerVersion;
+
 /// The software under test.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -126,8 +128,8 @@ pub struct RayVersion(String);
 
 impl RayVersion {
     /// From 2.48.0, autoscaler v2 is the default under KubeRay.
-    pub fn defaults_to_v2(&self) -> bool {
-        self.is_at_least([2, 48, 0])
+    pub fn runs_v2(&self, chosen: Option<AutoscalerVersion>) -> bool {
+        chosen.map_or(self.is_at_least([2, 48, 0]), |version| version == AutoscalerVersion::V2)
     }
 
     /// From 2.51.0, autoscaler v2 divides hosts by `numOfHosts`.

@@ -15,7 +15,6 @@ use crate::{
         kubernetes::{Mirror, patiently},
     },
     fake::gcs::Raylet,
-    manifest::AutoscalerVersion,
     scenario::RayVersion,
     units::{Name, Time},
 };
@@ -72,9 +71,7 @@ impl Sidecars {
         let deadline = || gcs.nodes().filter_map(times_out).chain([now + LONGEST_NAP]).min();
         fakes.rounds.finish(now, name, cluster.round_interval(), true, deadline);
 
-        let is_v2 = options
-            .version
-            .map_or(self.ray.defaults_to_v2(), |version| version == AutoscalerVersion::V2);
+        let is_v2 = self.ray.runs_v2(options.version);
         let running = self.running.remove(name);
         let server = running.as_ref().map_or_else(|| Server::new(is_v2), |it| it.gcs.clone());
         server.begin_round(now, gcs, |pod| {

@@ -8,7 +8,7 @@ use super::Script;
 use crate::{
     fleet::Host,
     input::{Document, InputError, closest},
-    manifest::{Kind, Manifest, Scale, workload::Workload},
+    manifest::{Kind, Manifest, Scale, is_queued, workload::Workload},
     scenario::{Action, Intent, Verb, variables::Form},
     units::Name,
 };
@@ -141,7 +141,7 @@ impl Script<'_> {
             // GKE checks Jobs as well as pods. A queue may yet give a Job its selectors.
             let template = match &manifest.workload {
                 Some(Workload::Pod(template)) => Some(template),
-                Some(Workload::Job(job)) if !manifest.is_queued() => Some(&job.template),
+                Some(Workload::Job(job)) if !is_queued(&manifest.document) => Some(&job.template),
                 _ => None,
             };
             if let Some(why) = template.and_then(|template| template.refusal.as_ref()) {
