@@ -1,5 +1,9 @@
 //! The `chipless` command.
 
+// With the system's allocator, a third of sim's time goes on memory.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[cfg(unix)]
 fn main() -> std::process::ExitCode {
     chipless::cli::main()

@@ -131,8 +131,8 @@ impl DeviceSet {
         required.iter().chain(best).unique().take(count).cloned().collect()
     }
 
-    /// Answers one container's request for `ids`.
-    pub fn allocate(&self, ids: &[String]) -> Result<Grant, Refusal> {
+    /// The devices with these IDs, if one container may have them.
+    pub fn share(&self, ids: &[String]) -> Result<Vec<&Device>, Refusal> {
         if let Some(id) = ids.iter().duplicates().next() {
             return Err(Refusal::Repeated(id.clone()));
         }
@@ -141,11 +141,17 @@ impl DeviceSet {
             return Err(Refusal::UnknownDevice(self.resource, id.clone()));
         }
         let devices = self.devices.iter().filter(|device| ids.contains(&device.id)).collect_vec();
+        if let Kind::Tpu(shape) = self.kind {
+            self.check_tpu_share(shape, &devices)?;
+        }
+        Ok(devices)
+    }
+
+    /// Answers one container's request for `ids`.
+    pub fn allocate(&self, ids: &[String]) -> Result<Grant, Refusal> {
+        let devices = self.share(ids)?;
         let env = match self.kind {
-            Kind::Tpu(shape) => {
-                self.check_tpu_share(shape, &devices)?;
-                tpu_env(shape, devices.len() as u32)
-            }
+            Kind::Tpu(shape) => tpu_env(shape, devices.len() as u32),
             Kind::Gpu(Provider::Eks) => [(
                 "NVIDIA_VISIBLE_DEVICES".into(),
                 devices.iter().map(|device| &device.id).join(","),

@@ -1,9 +1,10 @@
 //! The labels that each cloud puts on a node.
 
-use super::{Accelerator, GpuModel, Hardware, keys, stable_hex};
-use crate::units::Labels;
+use smol_str::ToSmolStr;
 
-const GKE: &str = "cloud.google.com/";
+use super::{Accelerator, GpuModel, Hardware, keys, stable_hex};
+use crate::units::{Labels, Name};
+
 const HOSTS_PER_RACK: u32 = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,17 +32,11 @@ impl Site<'_> {
 }
 
 #[derive(Default)]
-struct Labeller(Labels);
+struct Labeller(Vec<(Name, Name)>);
 
 impl Labeller {
-    fn set(&mut self, key: &str, value: impl ToString) {
-        self.0.insert(key.into(), value.to_string().into());
-    }
-
-    fn set_all<const N: usize>(&mut self, prefix: &str, labels: [(&str, &dyn ToString); N]) {
-        for (key, value) in labels {
-            self.set(&format!("{prefix}{key}"), value.to_string());
-        }
+    fn set(&mut self, key: &'static str, value: impl ToSmolStr) {
+        self.0.push((Name::new_static(key), value.to_smolstr()));
     }
 }
 
@@ -54,20 +49,20 @@ impl Hardware {
         };
         let arch = if machine.name.starts_with("a4x-") { "arm64" } else { "amd64" };
         let mut labels = Labeller::default();
-        labels.set_all(
-            "kubernetes.io/",
-            [("hostname", &site.hostname), ("arch", &arch), ("os", &"linux")],
-        );
+        labels.set(keys::HOSTNAME, site.hostname);
+        labels.set("kubernetes.io/arch", arch);
+        labels.set("kubernetes.io/os", "linux");
         labels.set(keys::INSTANCE_TYPE, &machine.name);
         labels.set("beta.kubernetes.io/instance-type", &machine.name);
-        for prefix in ["topology.kubernetes.io/", "failure-domain.beta.kubernetes.io/"] {
-            labels.set_all(prefix, [("region", &region), ("zone", &zone)]);
-        }
+        labels.set("topology.kubernetes.io/region", region);
+        labels.set("topology.kubernetes.io/zone", zone);
+        labels.set("failure-domain.beta.kubernetes.io/region", region);
+        labels.set("failure-domain.beta.kubernetes.io/zone", zone);
         match machine.provider {
             Provider::Gke => self.gke_labels(site, zone, &mut labels),
             Provider::Eks => self.eks_labels(site, &mut labels),
         }
-        labels.0
+        labels.0.into_iter().collect()
     }
 
     /// The resource whose name taints the node. EKS taints nothing.
@@ -78,23 +73,19 @@ impl Hardware {
     fn gke_labels(&self, site: &Site<'_>, zone: &str, labels: &mut Labeller) {
         let machine = self.machine;
         let family = machine.name.split('-').next().unwrap_or_default();
+        let provisioning = if site.spot { "spot" } else { "standard" };
         labels.set("topology.gke.io/zone", zone);
         labels.set(keys::NODE_POOL, site.node_pool);
-        labels.set_all(
-            GKE,
-            [
-                ("machine-family", &family),
-                ("gke-os-distribution", &"cos"),
-                ("gke-container-runtime", &"containerd"),
-                ("gke-provisioning", &if site.spot { "spot" } else { "standard" }),
-                ("gke-max-pods-per-node", &machine.max_pods),
-                ("gke-cpu-scaling-level", &machine.vcpus),
-                ("gke-memory-gb-scaling-level", &(machine.memory_mib / 1000)),
-                ("gke-stack-type", &"IPV4"),
-                ("gke-logging-variant", &"DEFAULT"),
-                ("private-node", &false),
-            ],
-        );
+        labels.set("cloud.google.com/machine-family", family);
+        labels.set("cloud.google.com/gke-os-distribution", "cos");
+        labels.set("cloud.google.com/gke-container-runtime", "containerd");
+        labels.set("cloud.google.com/gke-provisioning", provisioning);
+        labels.set("cloud.google.com/gke-max-pods-per-node", machine.max_pods);
+        labels.set("cloud.google.com/gke-cpu-scaling-level", machine.vcpus);
+        labels.set("cloud.google.com/gke-memory-gb-scaling-level", machine.memory_mib / 1000);
+        labels.set("cloud.google.com/gke-stack-type", "IPV4");
+        labels.set("cloud.google.com/gke-logging-variant", "DEFAULT");
+        labels.set("cloud.google.com/private-node", false);
         if site.spot {
             labels.set(keys::GKE_SPOT, true);
         }
@@ -105,29 +96,26 @@ impl Hardware {
         }
         if let Some(Accelerator::Gpu(model, _)) = machine.accelerator {
             labels.set(keys::GPU_ACCELERATOR, model.gke_label);
-            labels.set_all(GKE, [("gke-gpu", &true), ("gke-gpu-driver-version", &"default")]);
+            labels.set("cloud.google.com/gke-gpu", true);
+            labels.set("cloud.google.com/gke-gpu-driver-version", "default");
         }
         if self.shape.is_some() || ["a3", "a4", "a4x"].contains(&family) {
-            for (level, id) in ["block", "subblock", "host"].into_iter().zip(site.network()) {
-                labels.set(&format!("{GKE}gce-topology-{level}"), id);
-            }
+            let [block, rack, host] = site.network();
+            labels.set("cloud.google.com/gce-topology-block", block);
+            labels.set("cloud.google.com/gce-topology-subblock", rack);
+            labels.set("cloud.google.com/gce-topology-host", host);
         }
     }
 
     fn eks_labels(&self, site: &Site<'_>, labels: &mut Labeller) {
-        let capacity_type = if site.spot { "SPOT" } else { "ON_DEMAND" };
-        labels.set_all(
-            "eks.amazonaws.com/",
-            [("nodegroup", &site.node_pool), ("capacityType", &capacity_type)],
-        );
+        labels.set("eks.amazonaws.com/nodegroup", site.node_pool);
+        labels.set("eks.amazonaws.com/capacityType", if site.spot { "SPOT" } else { "ON_DEMAND" });
         labels.set("topology.k8s.aws/zone-id", "usw2-az1");
         if self.machine.name.starts_with('p') {
-            for (layer, id) in (1..).zip(site.network()) {
-                labels.set(
-                    &format!("topology.k8s.aws/network-node-layer-{layer}"),
-                    format!("nn-{}", &id[..17]),
-                );
-            }
+            let [block, rack, host] = site.network().map(|id| format!("nn-{}", &id[..17]));
+            labels.set("topology.k8s.aws/network-node-layer-1", block);
+            labels.set("topology.k8s.aws/network-node-layer-2", rack);
+            labels.set("topology.k8s.aws/network-node-layer-3", host);
         }
         if let Some(Accelerator::Gpu(model, count)) = self.machine.accelerator {
             feature_discovery_labels(model, count, &self.machine.name, labels);
@@ -137,20 +125,15 @@ impl Hardware {
 
 /// What NVIDIA's feature discovery adds. GKE does not run it.
 fn feature_discovery_labels(model: &GpuModel, count: u32, machine: &str, labels: &mut Labeller) {
-    labels.set_all(
-        "nvidia.com/gpu.",
-        [
-            ("present", &true),
-            ("product", &model.product),
-            ("count", &count),
-            ("memory", &model.memory_mib),
-            ("family", &model.family),
-            ("compute.major", &model.compute.0),
-            ("compute.minor", &model.compute.1),
-            ("machine", &machine),
-            ("replicas", &1),
-            ("sharing-strategy", &"none"),
-            ("mode", &"compute"),
-        ],
-    );
+    labels.set("nvidia.com/gpu.present", true);
+    labels.set("nvidia.com/gpu.product", model.product);
+    labels.set("nvidia.com/gpu.count", count);
+    labels.set("nvidia.com/gpu.memory", model.memory_mib);
+    labels.set("nvidia.com/gpu.family", model.family);
+    labels.set("nvidia.com/gpu.compute.major", model.compute.0);
+    labels.set("nvidia.com/gpu.compute.minor", model.compute.1);
+    labels.set("nvidia.com/gpu.machine", machine);
+    labels.set("nvidia.com/gpu.replicas", 1);
+    labels.set("nvidia.com/gpu.sharing-strategy", "none");
+    labels.set("nvidia.com/gpu.mode", "compute");
 }

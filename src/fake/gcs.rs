@@ -24,7 +24,7 @@ const WITHOUT_LIMIT: i32 = -1;
 #[derive(Default)]
 pub struct Gcs {
     nodes: Table<Name, Raylet>,
-    stopped: BTreeSet<Name>,
+    stopped: Table<Name, ()>,
     claims: Table<Name, (Claim, Life)>,
     waiting_actors: BTreeMap<Arc<Resources>, VecDeque<Name>>,
     waiting_bundles: BTreeMap<Gang, Vec<Name>>,
@@ -86,11 +86,11 @@ impl Gcs {
     }
 
     pub fn stopped(&self) -> impl Iterator<Item = &Name> {
-        self.stopped.iter()
+        self.stopped.keys()
     }
 
     pub fn has_stopped(&self, pod: &str) -> bool {
-        self.stopped.contains(pod)
+        self.stopped.get(pod).is_some()
     }
 
     /// Each request of actors that is pending, and how many times.
@@ -160,7 +160,7 @@ impl Gcs {
     /// Returns how many claims it held.
     fn remove(&mut self, pod: &Name, state: RayNodeState) -> usize {
         let Some(node) = self.nodes.remove(pod) else { return 0 };
-        self.stopped.insert(pod.clone());
+        self.stopped.insert(pod.clone(), ());
         self.changes.push(Change::RayNode(RayNode {
             pod: pod.clone(),
             state,
@@ -269,7 +269,7 @@ impl Gcs {
 
     fn hosts_for(&self, gang: &Gang, bundles: &Bundles) -> Option<Vec<Name>> {
         let spreads = gang.strategy == Strategy::StrictSpread;
-        if spreads && self.nodes.keys().len() < bundles.len() {
+        if spreads && self.nodes.len() < bundles.len() {
             return None;
         }
         let is_barred = |node| spreads && self.gangs_on(node).contains(gang);

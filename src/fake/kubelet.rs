@@ -28,7 +28,7 @@ pub fn admit(node: &Node, needs: &Needs, in_use: &[&Name]) -> Result<Vec<Name>, 
                 return Err(Refusal::Fault);
             }
             let ids = set.prefer(&free, &[], count);
-            set.allocate(&ids)?;
+            set.share(&ids)?;
             free.retain(|id| !ids.contains(id));
             granted.extend(ids.into_iter().map(Name::from));
         }

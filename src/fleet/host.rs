@@ -2,6 +2,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use smol_str::format_smolstr;
 
 use super::{Node, Plight, Pool};
 use crate::{
@@ -58,11 +59,11 @@ impl Host {
     }
 
     pub(super) fn new(pool: Arc<Pool>, number: u32, position: u32) -> Self {
-        let unit: Name = format!("{}-{number}", pool.spec.name).into();
+        let unit = format_smolstr!("{}-{number}", pool.spec.name);
         let name = match pool.hardware.hosts_per_slice() {
             _ if pool.is_system() => pool.spec.name.clone(),
             1 => unit.clone(),
-            _ => format!("{unit}-{position}").into(),
+            _ => format_smolstr!("{unit}-{position}"),
         };
         Self { name, pool, unit, number, position }
     }

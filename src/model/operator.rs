@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::{Defect, Defects};
 use crate::{
     manifest::{Group, RayCluster},
-    observation::{Phase, Pod, WorkerCounts, World},
+    observation::{Pod, WorkerCounts, World},
     units::Name,
 };
 
@@ -63,10 +63,9 @@ pub fn status(world: &World, cluster: &RayCluster) -> WorkerCounts {
             counts.min += group.pods_for(group.min);
             counts.max = (counts.max + group.pods_for(group.max)).min(i32::MAX as usize);
         }
-        for pod in world.pods_in(&cluster.id_of(group)).filter(|pod| pod.phase == Phase::Running) {
-            counts.available += 1;
-            counts.ready += usize::from(pod.ready);
-        }
+        let running = |are_ready| world.running_in(&cluster.id_of(group), are_ready);
+        counts.available += running(true) + running(false);
+        counts.ready += running(true);
     }
     counts
 }

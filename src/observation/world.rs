@@ -3,8 +3,8 @@ use std::{collections::BTreeMap, sync::Arc};
 use foldhash::HashMap;
 
 use super::{
-    Author, Bundles, Change, Claim, ClaimState, Object, Pod, PoolStatus, RayNode, RayNodeState,
-    Role, Team, WorkerCounts,
+    Author, Bundles, Change, Claim, ClaimState, Object, Phase, Pod, PoolStatus, RayNode,
+    RayNodeState, Role, Team, WorkerCounts,
     index::{Index, Tally},
 };
 use crate::{
@@ -35,7 +35,8 @@ pub struct World {
     team_pods: Index<Team>,
     ranked_pods: Index<(Team, u32)>,
     node_pods: Index<Name>,
-    ready_pods: Tally<GroupId>,
+    /// By group, by whether they are Running, and by whether they are Ready.
+    worker_pods: Tally<(GroupId, bool, bool)>,
     /// By cluster, by whether they are actors, and by whether they have a host.
     live_claims: Tally<(Name, bool, bool)>,
     pod_claims: Index<Name>,
@@ -142,14 +143,12 @@ impl World {
 
     /// Each fault that lasts, and the node that bears it.
     pub fn faults(&self) -> impl Iterator<Item = (&Fault, &Name)> {
-        self.faulty_nodes
-            .0
-            .iter()
-            .flat_map(|(fault, nodes)| nodes.iter().map(move |node| (fault, node)))
+        let faults = self.faulty_nodes.keys();
+        faults.flat_map(|fault| self.faulty_nodes.get(fault).map(move |node| (fault, node)))
     }
 
     pub fn suffers(&self, kind: FaultKind) -> bool {
-        self.faulty_nodes.0.keys().any(|fault| fault.kind == kind)
+        self.faulty_nodes.keys().any(|fault| fault.kind == kind)
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = &Arc<Node>> {
@@ -162,8 +161,7 @@ impl World {
 
     /// Each TPU slice, by its nodes.
     pub fn slices(&self) -> impl Iterator<Item = Vec<&Arc<Node>>> {
-        let units =
-            self.unit_nodes.0.keys().map(|unit| self.nodes_of_unit(unit).collect::<Vec<_>>());
+        let units = self.unit_nodes.keys().map(|unit| self.nodes_of_unit(unit).collect::<Vec<_>>());
         units.filter(|nodes| nodes[0].host.slice().is_some())
     }
 
@@ -231,7 +229,12 @@ impl World {
     }
 
     pub fn ready_in(&self, group: &GroupId) -> usize {
-        self.ready_pods.get(group)
+        self.worker_pods.sum(|(id, _, is_ready)| id == group && *is_ready)
+    }
+
+    /// How many of a group's pods are Running, and Ready or else not.
+    pub fn running_in(&self, group: &GroupId, are_ready: bool) -> usize {
+        self.worker_pods.get(&(group.clone(), true, are_ready))
     }
 
     /// Each replica of a group, or with none each Job, by name and with its pods.
@@ -239,11 +242,10 @@ impl World {
         &self,
         group: Option<&GroupId>,
     ) -> impl Iterator<Item = (&Name, Vec<&Arc<Pod>>)> {
-        let from_first =
-            self.team_pods.0.iter_from(Team { group: group.cloned(), name: Name::default() });
-        from_first
-            .take_while(move |(team, _)| team.group.as_ref() == group)
-            .map(|(team, names)| (&team.name, names.iter().map(|name| &self.pods[name]).collect()))
+        self.team_pods
+            .keys_from(Team { group: group.cloned(), name: Name::default() })
+            .take_while(move |team| team.group.as_ref() == group)
+            .map(|team| (&team.name, self.team(team).collect()))
     }
 
     /// A pod's team, if affinities keep that to a node pool of its own.
@@ -345,8 +347,9 @@ impl World {
             if !keeps_its_room {
                 self.index_room(pod, present);
             }
-            if let Some(worker) = pod.worker().filter(|_| pod.ready) {
-                self.ready_pods.count(worker.group.clone(), present);
+            if let Some(worker) = pod.worker() {
+                let kind = (worker.group.clone(), pod.phase == Phase::Running, pod.ready);
+                self.worker_pods.count(kind, present);
             }
         }
     }

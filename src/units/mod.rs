@@ -6,7 +6,7 @@ mod resources;
 mod table;
 mod words;
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 pub use duration::{Span, clock};
 pub use quantity::Quantity;
@@ -14,8 +14,8 @@ pub use resources::Resources;
 pub use table::Table;
 pub use words::{counted, shell_word, some_of};
 
-/// The name of anything. Names are copied far more often than they are made.
-pub type Name = Arc<str>;
+/// The name of anything. Names are copied far more often than they are made, and most are short.
+pub type Name = smol_str::SmolStr;
 
 /// Kubernetes labels.
 pub type Labels = BTreeMap<Name, Name>;

@@ -1,4 +1,4 @@
-use std::{borrow::Borrow, collections::BTreeSet, hash::Hash, ops::Index};
+use std::{borrow::Borrow, collections::BTreeSet, hash::Hash, ops::Index, sync::OnceLock};
 
 use foldhash::HashMap;
 
@@ -7,7 +7,8 @@ use foldhash::HashMap;
 #[derive(Debug)]
 pub struct Table<K, V> {
     values: HashMap<K, V>,
-    order: BTreeSet<K>,
+    /// Kept only from the first listing on, since many tables never have one.
+    order: OnceLock<BTreeSet<K>>,
 }
 
 impl<K: Ord + Hash + Clone, V> Table<K, V> {
@@ -28,18 +29,22 @@ impl<K: Ord + Hash + Clone, V> Table<K, V> {
 
     pub fn insert(&mut self, key: K, value: V) -> Option<V> {
         let old = self.values.insert(key.clone(), value);
-        if old.is_none() {
-            self.order.insert(key);
+        if let (None, Some(order)) = (&old, self.order.get_mut()) {
+            order.insert(key);
         }
         old
     }
 
     pub fn remove(&mut self, key: &K) -> Option<V> {
-        self.values.remove(key).inspect(|_| _ = self.order.remove(key))
+        self.values.remove(key).inspect(|_| _ = self.order.get_mut().map(|it| it.remove(key)))
+    }
+
+    pub fn len(&self) -> usize {
+        self.values.len()
     }
 
     pub fn keys(&self) -> impl ExactSizeIterator<Item = &K> {
-        self.order.iter()
+        self.order().iter()
     }
 
     pub fn values(&self) -> impl ExactSizeIterator<Item = &V> {
@@ -47,11 +52,15 @@ impl<K: Ord + Hash + Clone, V> Table<K, V> {
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&K, &V)> {
-        self.order.iter().map(|key| (key, &self[key]))
+        self.order().iter().map(|key| (key, &self[key]))
     }
 
-    pub fn iter_from(&self, first: K) -> impl Iterator<Item = (&K, &V)> {
-        self.order.range(first..).map(|key| (key, &self[key]))
+    pub fn keys_from(&self, first: K) -> impl Iterator<Item = &K> {
+        self.order().range(first..)
+    }
+
+    fn order(&self) -> &BTreeSet<K> {
+        self.order.get_or_init(|| self.values.keys().cloned().collect())
     }
 }
 
@@ -65,21 +74,24 @@ impl<K: Hash + Eq, V> Index<&K> for Table<K, V> {
 
 impl<K, V> Default for Table<K, V> {
     fn default() -> Self {
-        Self { values: HashMap::default(), order: BTreeSet::new() }
+        Self { values: HashMap::default(), order: OnceLock::new() }
     }
 }
 
 #[cfg(test)]
 proptest::proptest! {
     #[test]
-    fn it_behaves_as_a_tree_does(edits: Vec<(u8, Option<u8>)>) {
+    fn it_behaves_as_a_tree_does(edits: Vec<(u8, Option<u8>, bool)>) {
         let (mut table, mut tree) = (Table::default(), std::collections::BTreeMap::new());
-        for (key, value) in edits {
+        for (key, value, is_listed) in edits {
             match value {
                 Some(value) => assert_eq!(table.insert(key % 8, value), tree.insert(key % 8, value)),
                 None => assert_eq!(table.remove(&(key % 8)), tree.remove(&(key % 8))),
             }
-            assert!(table.iter().eq(&tree) && table.iter_from(4).eq(tree.range(4..)));
+            if is_listed {
+                assert!(table.iter().eq(&tree));
+                assert!(table.keys_from(4).eq(tree.keys().filter(|key| **key >= 4)));
+            }
         }
     }
 }

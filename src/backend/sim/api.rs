@@ -6,6 +6,7 @@ use foldhash::HashSet;
 use itertools::Itertools;
 use rand::{rngs::ChaCha8Rng, seq::IndexedRandom};
 use serde_json::Value;
+use smol_str::format_smolstr;
 
 use super::{Error, Pass, Simulation};
 use crate::{
@@ -31,10 +32,10 @@ impl Namer {
         loop {
             let letters =
                 (0..5).filter_map(|_| b"bcdfghjklmnpqrstvwxz2456789".choose(&mut self.rng));
-            let name = Name::from(format!(
+            let name = format_smolstr!(
                 "{prefix}-{}",
                 letters.map(|&letter| char::from(letter)).format("")
-            ));
+            );
             if self.taken.insert(name.clone()) {
                 return name;
             }

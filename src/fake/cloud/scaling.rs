@@ -1,6 +1,6 @@
 //! Pools that grow for Pending pods, and give back what stands empty.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use itertools::Itertools;
 
@@ -18,10 +18,9 @@ const UNNEEDED_FOR: Duration = Duration::from_mins(10);
 
 /// A unit as it is, or as it will be once it is up.
 struct Berth {
-    nodes: Vec<(Node, Resources)>,
+    nodes: Vec<(Arc<Node>, Resources)>,
     /// The team that has it to itself.
     owner: Option<Team>,
-    is_empty: bool,
 }
 
 impl Cloud {
@@ -34,21 +33,30 @@ impl Cloud {
     }
 
     pub(super) fn scan(&mut self, now: Time, world: &World) {
-        let usable = self.units.iter().filter(|(_, stage)| !matches!(stage, Stage::Blocked(_)));
-        let usable =
-            usable.filter(|(_, stage)| !matches!(stage, Stage::Leaving(why) if why.is_for_good()));
-        let mut berths = usable.map(|(&unit, _)| self.berth(world, unit)).collect_vec();
-        for pod in world.pods().filter(|pod| pod.is_live() && pod.phase == Phase::Unschedulable) {
-            let team = world.confined(pod);
-            let has_home = berths.iter().any(|berth| berth.owner.is_some() && berth.owner == team);
-            if !berths.iter_mut().any(|berth| berth.take(pod, &team, has_home)) && !has_home {
-                berths.extend(self.grow_for(now, world, pod, &team));
-            }
-        }
+        self.grow(now, world);
         for (unit, _) in self.units.clone().into_iter().filter(|(_, stage)| *stage == Stage::Up) {
             match self.is_spare(world, unit) {
                 true => self.agenda.plan(now + UNNEEDED_FOR, Event::Release(unit)),
                 false => self.agenda.cancel(&Event::Release(unit)),
+            }
+        }
+    }
+
+    fn grow(&mut self, now: Time, world: &World) {
+        let pending = world.pods().filter(|pod| pod.is_live() && pod.phase == Phase::Unschedulable);
+        let pending = pending.collect_vec();
+        if pending.is_empty() {
+            return;
+        }
+        let usable = self.units.iter().filter(|(_, stage)| !matches!(stage, Stage::Blocked(_)));
+        let usable =
+            usable.filter(|(_, stage)| !matches!(stage, Stage::Leaving(why) if why.is_for_good()));
+        let mut berths = usable.map(|(&unit, _)| self.berth(world, unit)).collect_vec();
+        for pod in pending {
+            let team = world.confined(pod);
+            let has_home = berths.iter().any(|berth| berth.owner.is_some() && berth.owner == team);
+            if !berths.iter_mut().any(|berth| berth.take(pod, &team, has_home)) && !has_home {
+                berths.extend(self.grow_for(now, world, pod, &team));
             }
         }
     }
@@ -69,12 +77,13 @@ impl Cloud {
         team: &Option<Team>,
     ) -> Option<Berth> {
         for pool in 0..self.fleet.pools.len() {
-            let (unit, max) = (
-                self.next_unit(pool),
-                self.fleet.pools[pool].spec.autoscale.map_or(0, |it| it.max),
-            );
+            let max = self.fleet.pools[pool].spec.autoscale.map_or(0, |it| it.max);
+            if self.staying(pool).count() >= max as usize {
+                continue;
+            }
+            let unit = self.next_unit(pool);
             let mut berth = self.berth(world, unit);
-            if self.staying(pool).count() >= max as usize || !berth.take(pod, team, false) {
+            if !berth.take(pod, team, false) {
                 continue;
             }
             let obstacle = self.obstacle(world, pool, |_| true);
@@ -90,27 +99,25 @@ impl Cloud {
 
     fn is_spare(&self, world: &World, unit: Unit) -> bool {
         let bounds = self.pool(unit).spec.autoscale;
-        bounds.is_some_and(|bounds| self.staying(unit.0).count() > bounds.min as usize)
-            && self.berth(world, unit).is_empty
+        let above = |min| self.staying(unit.0).nth(min).is_some();
+        bounds.is_some_and(|bounds| above(bounds.min as usize))
+            && self.workloads_on(world, unit).next().is_none()
     }
 
     fn berth(&self, world: &World, unit: Unit) -> Berth {
         let is_up = self.units.get(&unit) == Some(&Stage::Up);
-        let hosts = Host::of_unit(self.pool(unit).clone(), unit.1).collect_vec();
-        let pods = hosts.iter().filter(|_| is_up).flat_map(|host| world.pods_on(&host.name));
-        let pods = pods.filter(|pod| pod.is_workload()).collect_vec();
-        let node = |host: &Host| match world.node(&host.name).filter(|_| is_up) {
-            Some(node) => (Node::clone(node), world.used(&node.name).clone()),
-            None => (host.node(), Resources::default()),
+        let node = |host: Host| match world.node(&host.name).filter(|_| is_up) {
+            Some(node) => (node.clone(), world.used(&node.name).clone()),
+            None => (host.node().into(), Resources::default()),
         };
-        Berth {
-            nodes: hosts.iter().map(node).collect(),
-            owner: pods
-                .iter()
-                .find_map(|pod| world.confined(pod))
-                .filter(|_| hosts[0].has_siblings()),
-            is_empty: pods.is_empty(),
-        }
+        let nodes = Host::of_unit(self.pool(unit).clone(), unit.1).map(node).collect_vec();
+        let owner = || self.workloads_on(world, unit).find_map(|pod| world.confined(pod));
+        Berth { owner: (is_up && nodes.len() > 1).then(owner).flatten(), nodes }
+    }
+
+    fn workloads_on<'a>(&self, world: &'a World, unit: Unit) -> impl Iterator<Item = &'a Arc<Pod>> {
+        let hosts = Host::of_unit(self.pool(unit).clone(), unit.1);
+        hosts.flat_map(|host| world.pods_on(&host.name)).filter(|pod| pod.is_workload())
     }
 }
 

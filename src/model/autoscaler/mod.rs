@@ -10,7 +10,7 @@ mod settings;
 
 use std::collections::BTreeMap;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use itertools::Itertools;
 use provider::Provider;
 pub use settings::Settings;
@@ -119,10 +119,11 @@ impl Autoscaler {
 
     /// Matches instances to the pods and Ray nodes that exist.
     fn sync(&mut self, now: Time, pods: &HashMap<Name, Name>, world: &World, gcs: &Gcs) {
-        let assigned: HashSet<Name> =
-            self.instances.iter().filter_map(|instance| instance.pod.clone()).collect();
+        let mut unassigned: HashMap<_, _> = pods.iter().collect();
+        self.instances
+            .retain(|it| it.pod.as_ref().is_none_or(|pod| unassigned.remove(pod).is_some()));
         let mut spare = BTreeMap::<&Name, Vec<&Name>>::new();
-        for (pod, group) in pods.iter().filter(|(pod, _)| !assigned.contains(*pod)).sorted() {
+        for (pod, group) in unassigned.into_iter().sorted() {
             spare.entry(group).or_default().push(pod);
         }
         for instance in self.instances.iter_mut().filter(|instance| instance.status.is_requested())
@@ -132,10 +133,7 @@ impl Autoscaler {
                 instance.enter(Status::Allocated, now);
             }
         }
-        self.instances.retain(|instance| {
-            instance.status != Status::Rejected
-                && instance.pod.as_ref().is_none_or(|pod| pods.contains_key(pod))
-        });
+        self.instances.retain(|instance| instance.status != Status::Rejected);
         for (group, unasked) in spare {
             let adopt = |pod: &Name| Instance {
                 pod: Some(pod.clone()),

@@ -94,7 +94,7 @@ impl Autoscaler {
                 (host.total, host.room) = (other, Cow::Borrowed(other));
             }
             draft.allowance.extend([(new, allowed / size), (rest, allowed - allowed / size)]);
-            hosts.sort_by(Host::first_to_go);
+            hosts.sort_by_cached_key(Host::worth);
             let mut over = hosts.len().saturating_sub(group.pods_for(group.max));
             for unit in in_units(hosts, self.unit(group, Defect::MaximumPerHost)) {
                 let is_over = over > 0;
@@ -195,7 +195,7 @@ impl Autoscaler {
 fn in_units(hosts: Vec<Host<'_>>, size: usize) -> impl Iterator<Item = Vec<Host<'_>>> {
     let (mut whole, mut partial) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
     for host in hosts {
-        let replica = host.pod.and_then(|pod| pod.worker()?.replica_index);
+        let replica = host.pod.filter(|_| size > 1).and_then(|pod| pod.worker()?.replica_index);
         let unit = partial.entry(replica).or_default();
         unit.push(host);
         if unit.len() == size {
@@ -325,9 +325,9 @@ impl<'a> Host<'a> {
         }
     }
 
-    fn first_to_go(&self, other: &Self) -> std::cmp::Ordering {
-        let rank = |host: &Self| (host.ray.is_some(), Reverse(host.idle));
-        let usage = |host: &Self| host.bin(Against::Room).mean_use();
-        rank(self).cmp(&rank(other)).then_with(|| usage(self).total_cmp(&usage(other)))
+    /// Those worth the least are the first to go.
+    fn worth(&self) -> impl Ord + use<> {
+        // A share is never negative, so its bits are in its order.
+        (self.ray.is_some(), Reverse(self.idle), self.bin(Against::Room).mean_use().to_bits())
     }
 }

@@ -1,8 +1,8 @@
 //! From a number of hosts to a patch of the RayCluster.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt};
 use itertools::Itertools;
 
 use crate::{
@@ -24,20 +24,20 @@ pub struct Provider {
 
 impl Provider {
     pub fn new(world: &World, cluster: &RayCluster, defects: Defects) -> Self {
-        let pods = cluster.groups.iter().flat_map(|group| {
+        let mut pods = HashMap::with_capacity(world.pods().len());
+        for group in &cluster.groups {
             let present = world.pods_in(&cluster.id_of(group)).filter(|pod| !pod.terminating);
-            present.map(|pod| (pod.name.clone(), group.name.clone()))
-        });
-        Self { pods: pods.collect(), patches: Vec::new(), cluster: cluster.clone(), defects }
+            pods.extend(present.map(|pod| (pod.name.clone(), group.name.clone())));
+        }
+        Self { pods, patches: Vec::new(), cluster: cluster.clone(), defects }
     }
 
     /// How many pods the operator has yet to make for a group.
     pub fn owed(&self, group: &Group) -> usize {
-        let staying = self
-            .pods
-            .iter()
-            .filter(|(pod, of)| **of == group.name && !group.workers_to_delete.contains(*pod));
-        group.pods_for(group.desired_replicas()).saturating_sub(staying.count())
+        let present = self.pods.values().filter(|of| **of == group.name).count();
+        let named = group.workers_to_delete.iter();
+        let leaving = named.filter(|pod| self.pods.get(*pod) == Some(&group.name)).count();
+        group.pods_for(group.desired_replicas()).saturating_sub(present - leaving)
     }
 
     /// Returns whether it could.
@@ -58,9 +58,8 @@ impl Provider {
 
     /// Every request rewrites every group, and none is taken while a deletion is outstanding.
     fn scale(&mut self, launch: &HostsByGroup, victims: &[Name]) -> Option<HostsByGroup> {
-        let named: BTreeSet<_> =
-            self.cluster.groups.iter().flat_map(|group| &group.workers_to_delete).collect();
-        if named.iter().any(|pod| self.pods.contains_key(*pod)) {
+        let mut named = self.cluster.groups.iter().flat_map(|group| &group.workers_to_delete);
+        if named.any(|pod| self.pods.contains_key(pod)) {
             return None;
         }
         let (mut patched, mut rejected) = (self.cluster.clone(), HostsByGroup::new());
