@@ -189,13 +189,17 @@ impl ControlPlane {
 const ETCD: &str = "--data-dir=etcd --listen-client-urls=unix://clients:0 --advertise-client-urls=unix://clients:0 \
     --listen-peer-urls=unix://peers:0 --initial-advertise-peer-urls=unix://peers:0 --initial-cluster=default=unix://peers:0 \
     --heartbeat-interval=10 --election-timeout=100 --unsafe-no-fsync";
+// Hollow nodes come with the taints that they should have, which saves a write for each.
 const API_SERVER: &str = "--etcd-servers=unix://clients:0 --bind-address=127.0.0.1 --advertise-address=127.0.0.1 \
     --permit-port-sharing --endpoint-reconciler-type=none --service-cluster-ip-range=10.96.0.0/16 \
     --tls-cert-file=ca.crt --tls-private-key-file=tls.key --token-auth-file=tokens --authorization-mode=RBAC \
+    --disable-admission-plugins=TaintNodesByCondition \
     --service-account-issuer=chipless --service-account-key-file=accounts.pub --service-account-signing-key-file=accounts.key";
 const SCHEDULER: &str = "--config=scheduler.json --secure-port=0";
+// The TTL controller annotates every node, for kubelets that are not there.
 const CONTROLLERS: &str = "--kubeconfig=kubeconfig --secure-port=0 --leader-elect=false --root-ca-file=ca.crt \
-    --kube-api-qps=500 --kube-api-burst=1000 --node-monitor-period=1s";
+    --kube-api-qps=500 --kube-api-burst=1000 --node-monitor-period=1s --node-monitor-grace-period=2m \
+    --controllers=*,-ttl-controller";
 const OPERATOR: &str = "--kubeconfig=kubeconfig --enable-leader-election=false --metrics-addr=0 --health-probe-bind-address=0";
 
 fn reserve_port() -> io::Result<TcpSocket> {

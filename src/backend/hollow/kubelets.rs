@@ -33,7 +33,11 @@ use crate::{
     units::Name,
 };
 
-const HEARTBEAT: Duration = Duration::from_secs(10);
+/// A kubelet's, which a cluster of someone else's expects.
+const GUEST_HEARTBEAT: Duration = Duration::from_secs(10);
+/// At a kubelet's pace, the leases of 5,000 nodes would keep the API server busy.
+const OWN_HEARTBEAT: Duration = Duration::from_secs(30);
+const NOT_READY: &str = "node.kubernetes.io/not-ready";
 const CONCURRENT_WRITES: usize = 16;
 const FIRST_POD_ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 128, 0, 1);
 
@@ -94,11 +98,10 @@ impl Kubelets {
             addresses: BTreeMap::new(),
             _heartbeat: JoinSet::new(),
         };
+        let period = if kubelets.guest.is_some() { GUEST_HEARTBEAT } else { OWN_HEARTBEAT };
+        kubelets._heartbeat.spawn(renew_leases(client.clone(), beating, period));
         let create = async |node| kubelets.create(&node).await;
         stream::iter(nodes).map(Ok).try_for_each_concurrent(CONCURRENT_WRITES, create).await?;
-        kubelets
-            ._heartbeat
-            .spawn(renew_leases(Api::namespaced(client.clone(), "kube-node-lease"), beating));
         Ok(kubelets)
     }
 
@@ -164,14 +167,19 @@ impl Kubelets {
     async fn create(&self, node: &Node) -> Result<(), Error> {
         let mut object = node.host.node_object();
         json_patch::merge(&mut object["status"], &statuses::of_node(node));
-        // Only the pods that opt in may land where nothing really runs.
-        if let Some(name) = &self.guest {
-            object["metadata"]["labels"][keys::HOLLOW] = name.as_str().into();
-            let taints = object["spec"]["taints"].as_array_mut().into_iter();
-            taints.for_each(|taints| {
-                taints.push(json!({"key": keys::HOLLOW, "effect": "NoSchedule"}))
-            });
+        let labels = &mut object["metadata"]["labels"];
+        // A kubelet sets these too, and Kubernetes would patch them in.
+        for key in ["kubernetes.io/arch", "kubernetes.io/os"] {
+            labels[format!("beta.{key}")] = labels[key].clone();
         }
+        self.guest.iter().for_each(|name| labels[keys::HOLLOW] = name.as_str().into());
+        // Only the pods that opt in may land where nothing really runs.
+        let taints =
+            [self.guest.as_ref().map(|_| keys::HOLLOW), (!node.ready).then_some(NOT_READY)];
+        let taints =
+            taints.into_iter().flatten().map(|key| json!({"key": key, "effect": "NoSchedule"}));
+        object["spec"]["taints"] =
+            node.host.taints().iter().map(|it| json!(it)).chain(taints).collect();
         let object = core::Node::deserialize(object).trying_to("describe a node")?;
         let made = Api::<core::Node>::all(self.client.clone())
             .create(&PostParams::default(), &object)
@@ -196,7 +204,12 @@ async fn remove_nodes(client: &Client, which: &ListParams) -> Result<(), Error> 
 }
 
 /// If this fails for long, the nodes are tainted, and that is observed.
-async fn renew_leases(leases: Api<Lease>, nodes: watch::Receiver<BTreeMap<Name, String>>) {
+async fn renew_leases(
+    client: Client,
+    nodes: watch::Receiver<BTreeMap<Name, String>>,
+    period: Duration,
+) {
+    let leases = Api::<Lease>::namespaced(client, "kube-node-lease");
     let renew = |(node, uid): (Name, String)| {
         let leases = leases.clone();
         async move {
@@ -205,7 +218,7 @@ async fn renew_leases(leases: Api<Lease>, nodes: watch::Receiver<BTreeMap<Name, 
                 "apiVersion": "coordination.k8s.io/v1",
                 "kind": "Lease",
                 "metadata": {"name": node, "ownerReferences": [owner]},
-                "spec": {"holderIdentity": node, "leaseDurationSeconds": 40, "renewTime": MicroTime(Timestamp::now())},
+                "spec": {"holderIdentity": node, "leaseDurationSeconds": 4 * period.as_secs(), "renewTime": MicroTime(Timestamp::now())},
             });
             if let Err(error) = leases
                 .patch(&node, &PatchParams::apply("chipless").force(), &Patch::Apply(lease))
@@ -215,9 +228,8 @@ async fn renew_leases(leases: Api<Lease>, nodes: watch::Receiver<BTreeMap<Name, 
             }
         }
     };
-    let mut beats = tokio::time::interval(HEARTBEAT);
     loop {
-        beats.tick().await;
+        tokio::time::sleep(period).await;
         let nodes = nodes.borrow().clone();
         stream::iter(nodes).for_each_concurrent(CONCURRENT_WRITES, renew).await;
     }

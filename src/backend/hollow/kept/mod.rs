@@ -176,5 +176,5 @@ fn at_socket<T>(
 }
 
 fn line(message: &impl Serialize) -> String {
-    format!("{}\n", serde_json::json!(message))
+    serde_json::to_string(message).expect("every message has only strings for keys") + "\n"
 }
