@@ -119,7 +119,7 @@ pub fn nodes_ready() -> String {
     )
 }
 
-/// Needs kwok on the `PATH`.
+/// Needs kwok on the `PATH`. It renews leases as often as chipless does.
 pub fn kwok() -> String {
     let (cluster, mut nodes) = (Cluster::bare(), node_objects());
     for node in &mut nodes {
@@ -127,7 +127,7 @@ pub fn kwok() -> String {
         node.status.as_mut().unwrap().conditions = None;
     }
     let mut kwok = Command::new("kwok")
-        .args(["--manage-nodes-with-label-selector=kwok=true", "--node-lease-duration-seconds=40"])
+        .args(["--manage-nodes-with-label-selector=kwok=true", "--node-lease-duration-seconds=120"])
         .arg("--kubeconfig")
         .arg(kubeconfig(&cluster.sandbox))
         .stderr(Stdio::null())

@@ -5,17 +5,26 @@ mod api {
     tonic::include_proto!("v1beta1");
 }
 
-use std::{fs, process::Stdio, time::Instant};
+use std::{
+    fs,
+    process::{Command, Stdio},
+    time::Instant,
+};
 
 use api::{
     Empty, RegisterRequest,
     registration_server::{Registration, RegistrationServer},
 };
+use itertools::Itertools;
+use k8s_openapi::ByteString;
+use serde::Deserialize;
+use serde_json::Value;
 use tokio::{net::UnixListener, sync::mpsc};
 use tokio_stream::wrappers::UnixListenerStream;
 use tonic::{Request, Response, Status, transport::Server};
 
 use crate::{
+    common::Sandbox,
     hollow::{Cluster, kubeconfig},
     peak_megabytes,
 };
@@ -36,10 +45,7 @@ pub fn kubelet_restarts() -> String {
     let Cluster { sandbox, runtime, .. } = &Cluster::up(1);
     let socket = sandbox.path("device-plugins/kubelet.sock");
     fs::create_dir(sandbox.path("device-plugins")).unwrap();
-    let flags = "--fleet fleet.yaml --node a3-0 --listen 127.0.0.1:0 --kubelet-dir";
-    let mut plugin = sandbox.command(&format!("plugin {flags}"));
-    plugin.arg(sandbox.path("")).env("KUBECONFIG", kubeconfig(sandbox)).stderr(Stdio::null());
-    let mut plugin = plugin.spawn().unwrap();
+    let mut plugin = as_in_a_pod(sandbox).stderr(Stdio::null()).spawn().unwrap();
 
     let start_kubelet = async || {
         _ = fs::remove_file(&socket);
@@ -53,6 +59,45 @@ pub fn kubelet_restarts() -> String {
     // The first waits for the plugin to start.
     let times: Vec<_> = (0..=RESTARTS).map(|_| runtime.block_on(start_kubelet())).collect();
     let (slowest, peak) = (times[1..].iter().max().unwrap(), peak_megabytes(plugin.id()).unwrap());
+    let image = packed_bytes(plugin.id()).div_ceil(1_000_000);
     plugin.kill().and_then(|()| plugin.wait()).unwrap();
-    format!("registered again within {slowest:.0?} in {RESTARTS} restarts, and {peak} MB at most")
+    format!(
+        "registered again within {slowest:.0?} in {RESTARTS} restarts, {peak} MB resident at most, and {image} MB in its image"
+    )
+}
+
+/// The image has no base, and holds the executable and the libraries that it has loaded.
+fn packed_bytes(id: u32) -> u64 {
+    let maps = fs::read_to_string(format!("/proc/{id}/maps")).unwrap();
+    let files = maps.lines().filter_map(|line| Some(&line[line.find('/')?..]));
+    files.unique().map(|file| fs::metadata(file).unwrap().len()).sum()
+}
+
+/// The plugin takes no credentials but those of a service account.
+fn as_in_a_pod(sandbox: &Sandbox) -> Command {
+    const SCRIPT: &str = r#"account=/run/secrets/kubernetes.io/serviceaccount
+        mount -t tmpfs tmpfs /run && mkdir -p $account && cp token ca.crt namespace $account &&
+        exec "$0" plugin --fleet fleet.yaml --node a3-0 --listen 127.0.0.1:0 --kubelet-dir "$PWD""#;
+    let config: Value = serde_json::from_slice(&fs::read(kubeconfig(sandbox)).unwrap()).unwrap();
+    let cluster = &config["clusters"][0]["cluster"];
+    sandbox.write("token", config["users"][0]["user"]["token"].as_str().unwrap());
+    sandbox.write(
+        "ca.crt",
+        ByteString::deserialize(&cluster["certificate-authority-data"]).unwrap().0,
+    );
+    sandbox.write("namespace", "default");
+    let port = cluster["server"].as_str().unwrap().rsplit(':').next().unwrap();
+
+    let mut command = Command::new("unshare");
+    command.args([
+        "--map-root-user",
+        "--mount",
+        "sh",
+        "-c",
+        SCRIPT,
+        env!("CARGO_BIN_EXE_chipless"),
+    ]);
+    command.envs([("KUBERNETES_SERVICE_HOST", "127.0.0.1"), ("KUBERNETES_SERVICE_PORT", port)]);
+    command.current_dir(sandbox.path(""));
+    command
 }

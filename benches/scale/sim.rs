@@ -4,7 +4,7 @@ use std::{
     fs,
     process::{Command, Stdio},
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use crate::{
@@ -21,9 +21,13 @@ pub fn fuzzing() -> String {
     const CASES: u32 = 5000;
     let (sandbox, cores) = (Sandbox::empty(), thread::available_parallelism().unwrap().get());
     let rates = ["ray", "slice-aware"].map(|policy| {
-        let time =
-            median(1, &mut sandbox.command(&format!("fuzz --cases {CASES} --policy {policy}")));
-        format!("{:.0} with {policy}", f64::from(CASES) / time.as_secs_f64() / cores as f64)
+        let began = Instant::now();
+        let summary = sandbox.chipless(&format!("fuzz --cases {CASES} --policy {policy}")).exits(0);
+        let rate = f64::from(CASES) / began.elapsed().as_secs_f64() / cores as f64;
+        // Its first two lines count the steps and the faults that were played.
+        let words = summary.lines().take(2).flat_map(|line| line.split([' ', ',']));
+        let steps: u32 = words.filter_map(|word| word.parse::<u32>().ok()).sum();
+        format!("{rate:.0} of {} steps with {policy}", steps / CASES)
     });
     format!("cases a second on each of {cores} cores: {}", rates.join(", "))
 }
