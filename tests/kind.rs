@@ -380,28 +380,53 @@ fn a_node_is_left_alone_until_it_is_opted_in(cluster: &Cluster) {
     eventually(PATIENCE, "the node to be dressed again", is_dressed);
 }
 
-// Two lanes, since a scenario on kind mostly waits.
+// Three lanes that can run side by side, since a scenario on kind mostly waits.
 
 #[test]
-#[ignore = "needs kind, and docker or podman, and takes over an hour"]
+#[ignore = "needs kind, and docker or podman, and takes about an hour"]
 fn every_bundled_scenario_on_v4_slices_agrees_on_sim_and_kind() {
-    common::assert_agree_with_sim("kind", &fitting_on_kind(true));
+    common::assert_agree_with_sim("kind", &fitting_on_kind(Lane::V4));
 }
 
 #[test]
-#[ignore = "needs kind, docker or podman, and `chipless setup --add-on trainer`, and takes over an hour"]
-fn every_bundled_scenario_on_other_hosts_agrees_on_sim_and_kind() {
-    common::assert_agree_with_sim("kind", &fitting_on_kind(false));
+#[ignore = "needs kind, docker or podman, and `chipless setup --add-on trainer`, and takes about an hour"]
+fn every_bundled_scenario_on_other_accelerators_agrees_on_sim_and_kind() {
+    common::assert_agree_with_sim("kind", &fitting_on_kind(Lane::OtherAccelerators));
+}
+
+#[test]
+#[ignore = "needs kind, and docker or podman, and takes about an hour"]
+fn every_bundled_scenario_without_accelerators_agrees_on_sim_and_kind() {
+    common::assert_agree_with_sim("kind", &fitting_on_kind(Lane::NoAccelerators));
+}
+
+#[derive(PartialEq)]
+enum Lane {
+    V4,
+    OtherAccelerators,
+    NoAccelerators,
+}
+
+impl Lane {
+    fn of(nodes: &str) -> Self {
+        if nodes.contains("tpu-v4") {
+            Self::V4
+        } else if nodes.contains("google.com/tpu") || nodes.contains("nvidia.com/gpu") {
+            Self::OtherAccelerators
+        } else {
+            Self::NoAccelerators
+        }
+    }
 }
 
 /// The bundled scenarios of four hosts or fewer. Those on one fleet come together, to share a cluster.
-fn fitting_on_kind(is_v4: bool) -> Vec<PathBuf> {
+fn fitting_on_kind(lane: Lane) -> Vec<PathBuf> {
     let sandbox = Sandbox::empty();
     let mut fleets: Vec<_> = common::bundled()
         .into_iter()
         .map(|file| (run(sandbox.command("nodes").arg(&file)).stdout, file))
         .filter(|(nodes, _)| nodes.matches("kind: Node").count() <= 4)
-        .filter(|(nodes, file)| nodes.contains("tpu-v4") == is_v4 && !needs_fake_nodes(file))
+        .filter(|(nodes, file)| Lane::of(nodes) == lane && !needs_fake_nodes(file))
         .collect();
     fleets.sort();
     fleets.into_iter().map(|(_, file)| file).collect()
