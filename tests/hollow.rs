@@ -64,6 +64,17 @@ fn ones_own_builds_run_in_place_of_the_pinned_ones() {
 
 #[test]
 #[ignore = "needs `chipless setup`"]
+fn privileged_containers_are_admitted_as_on_gke() {
+    let pod = "apiVersion: v1
+kind: Pod
+metadata: {name: a}
+spec: {containers: [{name: a, image: a, securityContext: {privileged: true}}]}";
+    let steps = "steps: [apply: cluster.yaml, expect: {kind: Pod, count: 1, condition: Ready}]";
+    Sandbox::new(pod, steps).chipless("run scenario.yaml -b hollow").exits(0);
+}
+
+#[test]
+#[ignore = "needs `chipless setup`"]
 fn a_failure_names_what_blocks_a_pod_and_keeps_its_evidence() {
     let volume = "          volumes: [{name: data, persistentVolumeClaim: {claimName: corpus}}]\n          nodeSelector:";
     let sandbox = Sandbox::new(

@@ -193,7 +193,7 @@ const ETCD: &str = "--data-dir=etcd --listen-client-urls=unix://clients:0 --adve
 const API_SERVER: &str = "--etcd-servers=unix://clients:0 --bind-address=127.0.0.1 --advertise-address=127.0.0.1 \
     --permit-port-sharing --endpoint-reconciler-type=none --service-cluster-ip-range=10.96.0.0/16 \
     --tls-cert-file=ca.crt --tls-private-key-file=tls.key --token-auth-file=tokens --authorization-mode=RBAC \
-    --disable-admission-plugins=TaintNodesByCondition \
+    --allow-privileged --disable-admission-plugins=TaintNodesByCondition \
     --service-account-issuer=chipless --service-account-key-file=accounts.pub --service-account-signing-key-file=accounts.key";
 const SCHEDULER: &str = "--config=scheduler.json --secure-port=0";
 // The TTL controller annotates every node, for kubelets that are not there.
