@@ -6,7 +6,8 @@ mod api {
 }
 
 use std::{
-    fs,
+    env, fs,
+    path::PathBuf,
     process::{Command, Stdio},
     time::Instant,
 };
@@ -73,6 +74,12 @@ fn packed_bytes(id: u32) -> u64 {
     files.unique().map(|file| fs::metadata(file).unwrap().len()).sum()
 }
 
+/// `CHIPLESS_BENCH_PLUGIN` names another build, such as that of `kind/build-static`.
+fn executable() -> PathBuf {
+    let other = env::var_os("CHIPLESS_BENCH_PLUGIN");
+    fs::canonicalize(other.unwrap_or(env!("CARGO_BIN_EXE_chipless").into())).unwrap()
+}
+
 /// The plugin takes no credentials but those of a service account.
 fn as_in_a_pod(sandbox: &Sandbox) -> Command {
     const SCRIPT: &str = r#"account=/run/secrets/kubernetes.io/serviceaccount
@@ -89,14 +96,7 @@ fn as_in_a_pod(sandbox: &Sandbox) -> Command {
     let port = cluster["server"].as_str().unwrap().rsplit(':').next().unwrap();
 
     let mut command = Command::new("unshare");
-    command.args([
-        "--map-root-user",
-        "--mount",
-        "sh",
-        "-c",
-        SCRIPT,
-        env!("CARGO_BIN_EXE_chipless"),
-    ]);
+    command.args(["--map-root-user", "--mount", "sh", "-c", SCRIPT]).arg(executable());
     command.envs([("KUBERNETES_SERVICE_HOST", "127.0.0.1"), ("KUBERNETES_SERVICE_PORT", port)]);
     command.current_dir(sandbox.path(""));
     command
