@@ -19,6 +19,7 @@ mod catalogue;
 mod check;
 #[doc(hidden)]
 pub mod cli;
+mod coverage;
 mod engine;
 mod fake;
 mod fleet;

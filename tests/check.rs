@@ -5,7 +5,7 @@ mod common;
 
 use std::fs::{self, File};
 
-use common::{LAUNCHER, Sandbox, cluster, edit, run};
+use common::{JOB, LAUNCHER, Sandbox, cluster, edit, run};
 use insta::assert_snapshot;
 
 const SELECTOR: &str = "cloud.google.com/gke-tpu-topology: 2x2x2";
@@ -137,7 +137,7 @@ fn what_works_on_a_real_cloud_is_assumed_and_is_no_error() {
         ),
         (in_the_pod("resourceClaims: [{name: a, resourceClaimName: b}]"), "DRA claims"),
     ] {
-        says(&edit(&cluster("v4-16"), from, &to), "", 0, words);
+        says(&edit(&cluster("v4-16"), from, &to), "-v", 0, words);
     }
     let annotated = "metadata: {annotations: {cloud.google.com/gke-tpu-slice-topology: 2x2x2}}\n        spec:\n          nodeSelector";
     let annotated =
@@ -252,4 +252,145 @@ fn a_starter_scenario_passes() {
             .unwrap();
         sandbox.chipless("run scenario.yaml").exits(0);
     }
+}
+
+const ONE_L4: &str = "{name: l4, machineType: g2-standard-4, nodes: 1}";
+const V100: &str = "nodeSelector: {cloud.google.com/gke-accelerator: nvidia-tesla-v100}";
+
+fn job_with(field: &str) -> String {
+    edit(JOB, "      restartPolicy", &format!("      {field}\n      restartPolicy"))
+}
+
+#[track_caller]
+fn on_fleet(manifest: &str, pool: &str, status: i32, words: &str) {
+    let sandbox = Sandbox::new(manifest, "");
+    sandbox
+        .write("fleet.yaml", format!("apiVersion: chipless.test/v1\nkind: Fleet\npools: [{pool}]"));
+    let output = sandbox.chipless("check cluster.yaml --fleet fleet.yaml").exits(status);
+    assert!(output.contains(words), "`{words}` is not in\n{output}");
+}
+
+#[test]
+fn a_given_fleet_is_all_the_hardware_there_is() {
+    let many = |pods: u32| edit(JOB, "backoffLimit: 0", &format!("parallelism: {pods}"));
+    on_fleet(JOB, ONE_L4, 0, "1 pod is placed and ready");
+    on_fleet(&many(600_000), ONE_L4, 1, "train runs 600000 pods, and the fleet has room for 1");
+    on_fleet(&job_with(V100), ONE_L4, 1, "the label is nvidia-l4");
+    on_fleet(&edit(JOB, "nvidia.com/gpu", "amd.com/gpu"), ONE_L4, 1, "asks for 1 amd.com/gpu");
+    on_fleet(LEADER_WORKER_SET, ONE_L4, 1, "no pool of the fleet can hold");
+    let relabelled = edit(ONE_L4, "nodes: 1", &V100.replace("nodeSelector", "labels"));
+    on_fleet(&job_with(V100), &relabelled, 0, "PASS");
+    let large = edit(&cluster("gpu"), "maxReplicas: 1", "maxReplicas: 100");
+    on_fleet(&large, &edit(ONE_L4, "nodes: 1", "nodes: 8"), 0, "at its maximum, gpu runs 100 pods");
+
+    let apart = "affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: a}]}}";
+    on_fleet(&job_with(apart), ONE_L4, 0, "UNCHECKED");
+    on_fleet(LEADER_WORKER_SET, "{name: a, tpu: v6e, topology: 4x4}", 0, "UNCHECKED");
+    let sharing = "{cloud.google.com/gke-gpu-sharing-strategy: time-sharing}";
+    let shared =
+        edit(&job_with(&format!("nodeSelector: {sharing}")), "backoffLimit: 0", "parallelism: 4");
+    on_fleet(&shared, &edit(ONE_L4, "nodes: 1", &format!("labels: {sharing}")), 0, "UNCHECKED");
+}
+
+#[test]
+fn an_unknown_resource_or_label_leaves_the_known_ones_checked() {
+    says(&edit(JOB, "gpu: 1", "gpu: 64, rdma/hca: 1"), "", 1, "it asks for 64 nvidia.com/gpu");
+    says(&edit(&job_with(V100), "gpu: 1", "gpu: 64"), "", 1, "it asks for 64 nvidia.com/gpu");
+    let l4 = "nodeSelector: {cloud.google.com/gke-accelerator: nvidia-l4, cloud.google.com/machine-family: g9}";
+    says(&edit(&job_with(l4), "gpu: 1", "gpu: 9"), "", 1, "it asks for 9 nvidia.com/gpu");
+    says(&edit(JOB, "gpu: 1", "gpu: 1, ephemeral-storage: 100Ti"), "", 1, "no machine has");
+    says(&edit(&job_with(V100), "gpu: 1", "gpu: 8, cpu: 380"), "", 0, "UNCHECKED");
+}
+
+#[test]
+fn accelerators_whose_fit_was_not_judged_are_unchecked() {
+    let served =
+        "apiVersion: serving.kserve.io/v1beta1\nkind: InferenceService\nmetadata: {name: a}
+spec: {predictor: {model: {resources: {limits: {nvidia.com/gpu: 1}}}}}";
+    for manifest in [
+        job_with(V100),
+        job_with("resourceClaims: [{name: a, resourceClaimName: b}]"),
+        edit(JOB, "nvidia.com/gpu", "amd.com/gpu"),
+        edit(JOB, "backoffLimit: 0", "parallelism: 600000"),
+        edit(JOB, "image: train, ", ""),
+        served.into(),
+    ] {
+        let sandbox = Sandbox::new(&format!("{manifest}\n---\n{JOB}"), "");
+        let output = sandbox.chipless("check cluster.yaml").exits(0);
+        assert!(
+            output.starts_with("UNCHECKED ") && output.ends_with("; 1 unchecked\n"),
+            "{output}"
+        );
+        assert_eq!(output.matches("placed and ready").count(), 1, "{output}");
+        sandbox.chipless("check cluster.yaml --strict").exits(1);
+    }
+    let on_cpus = edit(
+        &job_with("nodeSelector: {node.kubernetes.io/instance-type: c9.large}"),
+        "nvidia.com/gpu",
+        "cpu",
+    );
+    says(&on_cpus, "--strict", 0, "assumes  it fits, though");
+}
+
+#[test]
+fn only_the_assumptions_that_can_change_the_answer_are_shown_unasked() {
+    let sandbox =
+        Sandbox::new(&job_with("serviceAccountName: trainer\n      nodeSelector: {team: red}"), "");
+    let [brief, verbose] =
+        ["", "-v"].map(|flag| sandbox.chipless(&format!("check cluster.yaml {flag}")).exits(0));
+    assert!(
+        brief.contains("assumes  the nodes of train have team=red") && !brief.contains("trainer"),
+        "{brief}"
+    );
+    assert!(verbose.contains("note     the cluster has the service account trainer"), "{verbose}");
+}
+
+#[test]
+fn a_field_is_a_typo_only_where_the_whole_schema_is_known() {
+    let coordinated =
+        edit(&multislice(), "\nspec:", "\nspec:\n  coordinator: {replicatedJob: slice}");
+    let foreign = edit(LEADER_WORKER_SET, "\nspec:", "\nspec:\n  replica: {resource: {a: 1}}");
+    let of_its_own = "{apiVersion: a.example/v1, kind: Jobs, metadata: {name: a}, spec: {containers: [{image: a}], volume: b}}";
+    let octal = job_with("volumes: [{name: a, configMap: {name: a, defaultMode: 0755}}]");
+    for manifest in
+        [coordinated, foreign, of_its_own.into(), octal, job_with("schedulingGroup: {}")]
+    {
+        says(&manifest, "--strict", 0, "PASS");
+    }
+    says(&edit(JOB, "image:", "imgae:"), "", 2, "did you mean `image`?");
+    says(&edit(JOB, "image:", "img:"), "", 1, "a container needs an `image`");
+    says(
+        &edit(LEADER_WORKER_SET, "nodeSelector", "nodeSelecter"),
+        "",
+        2,
+        "did you mean `nodeSelector`?",
+    );
+    says(
+        &edit(JOB, "image: train", "image: train, nodeSelector: {a: b}"),
+        "",
+        1,
+        "it belongs one level up",
+    );
+    says(
+        &edit(JOB, "backoffLimit", "retries"),
+        "--strict",
+        1,
+        "warning  cluster.yaml:5: unknown field `retries`",
+    );
+    says(
+        &edit(JOB, "backoffLimit: 0", "parallelism: 2\n  parallelism: 3"),
+        "",
+        0,
+        "3 pods are placed",
+    );
+}
+
+#[test]
+fn the_older_version_of_rays_api_is_read_with_the_fields_that_it_has() {
+    let older = edit(&cluster("gpu"), "ray.io/v1", "ray.io/v1alpha1");
+    says(&older, "", 0, "unknown field `version`");
+    let sandbox =
+        Sandbox::new(&edit(&older, "    version: v2\n", ""), "steps: [apply: cluster.yaml]");
+    sandbox.chipless("check cluster.yaml --strict").exits(0);
+    sandbox.chipless("run scenario.yaml").exits(0);
 }

@@ -16,7 +16,7 @@ const MULTI_HOST_DEFECTS: [&str; 5] = [
 #[test]
 fn a_slice_aware_autoscaler_raises_no_alarm_and_every_invariant_is_judged() {
     let output = Sandbox::empty().chipless("fuzz --policy slice-aware --cases 500").exits(0);
-    assert!(output.contains("500 cases in") && output.contains("of which 0 failed"), "{output}");
+    assert!(output.contains("500 cases in") && output.contains(": 500 passed, 0 met"), "{output}");
     for invariant in INVARIANTS {
         assert!(
             output.contains(invariant) && !output.contains(&format!("{invariant} 0")),
@@ -39,6 +39,12 @@ fn the_known_defects_are_rediscovered_and_are_no_finding() {
         assert!(output.contains(&format!("known: {defect} in")), "{defect}\n{output}");
     }
     assert!(!sandbox.path("findings").exists());
+
+    let summary = output.lines().find(|line| line.starts_with("1000 cases")).unwrap();
+    let fates = summary.split_once(": ").unwrap().1.split(", ");
+    let counts: Vec<u32> = fates.map(|it| it.split(' ').next().unwrap().parse().unwrap()).collect();
+    assert!(counts[0] + counts[1] == 1000 && counts[1] > 0 && counts[2] == 0, "{summary}");
+    assert!(output.ends_with("run: chipless fuzz --all\n"), "{output}");
 }
 
 #[test]
@@ -56,6 +62,19 @@ fn a_finding_keeps_the_users_cluster_and_replays() {
     assert!(
         sandbox.read("findings/rounds-down-breaks-demand-served.yaml").contains("gke-tpu-topology")
     );
+}
+
+#[test]
+fn a_second_search_keeps_a_finding_that_was_edited() {
+    let sandbox = Sandbox::new(&cluster("v4-16"), "");
+    let search = || sandbox.chipless("fuzz cluster.yaml --all --cases 8").exits(1);
+    let count = || std::fs::read_dir(sandbox.path("findings")).unwrap().count();
+    search();
+    let (file, before) = ("findings/rounds-down-breaks-demand-served.yaml", count());
+    let edited = sandbox.read(file) + "# mine\n";
+    sandbox.write(file, &edited);
+    assert!(search().contains("run findings/rounds-down-breaks-demand-served-2.yaml"));
+    assert_eq!((sandbox.read(file), count()), (edited, before + 1));
 }
 
 #[test]

@@ -23,13 +23,13 @@ fn a_missing_tool_names_the_command_that_installs_it() {
 }
 
 fn bundled(needs_an_add_on_that_sim_lacks: bool) -> Vec<PathBuf> {
-    let files = common::bundled();
-    let outcomes = common::play_all(&files, "");
-    let lacks = |outcome: &serde_json::Value| outcome["reason"].to_string().contains("the add-on");
-    let all = files.into_iter().zip(outcomes);
-    all.filter(|(_, it)| lacks(it) == needs_an_add_on_that_sim_lacks)
-        .map(|(file, _)| file)
-        .collect()
+    let needs_one = |file: &PathBuf| {
+        let text = fs::read_to_string(file).unwrap();
+        file.parent().unwrap().ends_with("jobs") && text.contains("backends: [hollow")
+    };
+    let mut files = common::bundled();
+    files.retain(|file| needs_one(file) == needs_an_add_on_that_sim_lacks);
+    files
 }
 
 #[test]
@@ -87,6 +87,41 @@ fn a_failure_names_what_blocks_a_pod_and_keeps_its_evidence() {
         ["events.yaml", "pods.yaml", "rayclusters.yaml", "operator.log", "demo.autoscaler.log"]
     {
         assert!(sandbox.read(&format!("evidence/scenario/{file}")).contains("demo"), "{file}");
+    }
+}
+
+#[test]
+#[ignore = "needs `chipless setup`"]
+fn fields_are_held_to_the_api_servers_schema_and_tolerations_run_out() {
+    let toleration = "{key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute, tolerationSeconds: 20}";
+    let job =
+        common::edit(common::JOB, "Never", &format!("Never\n      tolerations: [{toleration}]"));
+    let sandbox = Sandbox::empty();
+    sandbox.write("job.yaml", job);
+    for (name, step) in [
+        ("a", "hold: {kind: Job, each: '!has(self.status.failures)', for: 1s}"),
+        (
+            "b",
+            "expect: {apiVersion: v1, kind: Endpoints, count: 0, where: has(self.subsets.adresses)}",
+        ),
+        (
+            "c",
+            "expect: {kind: Pod, each: \"self.metadata.labels['job-name'] == 'train' && has(self.status.podIP)\"}",
+        ),
+        (
+            "d",
+            "fault: {kind: node-not-ready, pod: train-*, for: 1m}\n  - wait: 30s\n  - expect: {kind: Job, each: has(self.status.failed)}",
+        ),
+    ] {
+        let steps =
+            format!("steps:\n  - apply: job.yaml\n  - expect: {{chipsInUse: 1}}\n  - {step}\n");
+        sandbox.write(&format!("{name}.yaml"), format!("{}{steps}", common::HEADER));
+    }
+    let output = sandbox.chipless("run . -b hollow").exits(2);
+    for words in
+        ["a Job has no field `status.failures`", "did you mean `addresses`", "PASS  c", "PASS  d"]
+    {
+        assert!(output.contains(words), "{output}");
     }
 }
 

@@ -88,10 +88,11 @@ fn a_report_that_does_not_fit_on_the_disk_is_not_written_in_part() {
         ("--junit tmp/old", "tmp/old"),
         ("--record tmp", "tmp/scenario.jsonl"),
     ] {
-        sandbox.write(file, "before");
+        sandbox.chipless(&format!("run scenario.yaml --seed 1 {flag}")).exits(0);
+        let before = sandbox.read(file);
         let script = format!(r#"trap '' XFSZ; ulimit -f 0; exec "$0" run scenario.yaml {flag}"#);
         assert!(run(&mut shell(&sandbox, "", &script)).exits(3).contains(file));
-        assert_eq!(sandbox.read(file), "before");
+        assert_eq!(sandbox.read(file), before);
         fs::remove_file(sandbox.path(file)).unwrap();
         assert_eq!(fs::read_dir(sandbox.path("tmp")).unwrap().count(), 0);
     }

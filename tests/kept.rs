@@ -3,9 +3,18 @@
 
 mod common;
 
-use std::{fs, path::Path, process::Stdio, time::Duration};
+use std::{
+    fs,
+    io::{BufRead, BufReader},
+    net::TcpListener,
+    path::Path,
+    process::Stdio,
+    thread,
+    time::Duration,
+};
 
-use common::{Sandbox, cluster, edit, eventually, processes_in, run};
+use common::{Sandbox, cluster, edit, eventually, processes, processes_in, run};
+use rustix::process::{Pid, Signal, kill_process};
 
 const FLEET: &str = "apiVersion: chipless.test/v1
 kind: Fleet
@@ -127,4 +136,52 @@ fn a_cluster_goes_with_the_chipless_that_ran_a_command_on_it() {
     eventually(Duration::from_secs(30), "the cluster to end", || processes_in(&sandbox) == 0);
     sandbox.chipless("down --all").exits(0);
     assert!(sandbox.chipless("status").exits(0).contains("No cluster is up"));
+}
+
+#[test]
+fn a_server_that_never_answers_is_given_up_on() {
+    let (sandbox, silent) = (Sandbox::empty(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let server = format!("http://{}", silent.local_addr().unwrap());
+    sandbox.write(
+        "kubeconfig",
+        format!("{{clusters: [{{name: a, cluster: {{server: '{server}'}}}}], contexts: [{{name: a, context: {{cluster: a}}}}], current-context: a}}"),
+    );
+    let sandbox = &sandbox;
+    thread::scope(|scope| {
+        for verb in ["status", "watch --for 1s"] {
+            let ask = move || sandbox.chipless(&format!("{verb} --kubeconfig kubeconfig")).exits(3);
+            scope.spawn(move || assert!(ask().contains("could not reach the cluster within 10s")));
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs `chipless setup`"]
+fn a_cluster_keeps_to_its_limit_and_goes_down_though_its_api_server_hangs() {
+    let sandbox = sandbox("");
+    run(sandbox.command("up fleet.yaml -b hollow").env("TMPDIR", sandbox.path("tmp"))).exits(0);
+    let too_many = sandbox.chipless("pool resize a3 --nodes 4999");
+    let idle = sandbox.chipless("watch --for 1s");
+
+    let mut watch = sandbox
+        .command("watch --for 5s")
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut progress = BufReader::new(watch.stderr.take().unwrap()).lines();
+    assert!(progress.any(|line| line.unwrap() == "watching"));
+    let runs_it = |id: &Pid| {
+        fs::read_to_string(format!("/proc/{id}/comm"))
+            .is_ok_and(|name| name.trim() == "kube-apiserver")
+    };
+    kill_process(processes(&sandbox).into_iter().find(runs_it).unwrap(), Signal::STOP).unwrap();
+    let (status, watched) = (sandbox.chipless("status"), watch.wait().unwrap());
+    run(sandbox.command("down").env("TMPDIR", sandbox.path("tmp"))).exits(0);
+
+    assert!(too_many.exits(2).contains("hollow runs 5000 hosts at most, and this takes 5001"));
+    assert!(idle.exits(1).contains("so this is no pass"));
+    assert!(status.exits(3).contains("could not get an answer from the API server within 10s"));
+    assert_eq!(watched.code(), Some(3));
+    eventually(Duration::from_secs(30), "the cluster to end", || processes_in(&sandbox) == 0);
 }

@@ -344,11 +344,13 @@ fn scenarios_play_in_namespaces_of_their_own(cluster: &Cluster) {
             .contains("the image rayproject/ray:2.61.0 runs in place of images.invalid/training:7")
     );
     assert!(
-        play(&slice.replace("minReplicas", "minReplica"), "")
+        play(&slice.replace("minReplicas", "fewest"), "")
             .exits(2)
             .contains("the API server refused RayCluster fixed")
     );
     assert!(play(&common::cluster("v6e-16"), "").exits(1).contains("which the cluster lacks"));
+    let larger = slice.replace("maxReplicas: 1", "maxReplicas: 2");
+    assert!(play(&larger, "").exits(1).contains("it needs exactly 2 slices"));
     assert_eq!(cluster.kubectl("get namespaces -o name"), namespaces);
 }
 

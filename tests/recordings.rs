@@ -3,9 +3,9 @@
 
 mod common;
 
-use std::fs;
+use std::{fs, process::Command};
 
-use common::{Sandbox, bundled, cluster, edit, gist, play_all};
+use common::{HEADER, Sandbox, bundled, cluster, edit, gist, play_all};
 use serde_json::Value;
 
 /// Each edit of `replicas` by the autoscaler, in order.
@@ -92,4 +92,93 @@ fn a_recording_that_is_damaged_or_stale_is_no_verdict() {
         let output = sandbox.chipless("run scenario.yaml --replay tapes").exits(2);
         assert!(output.contains(why), "{output}");
     }
+}
+
+#[test]
+fn a_recording_replays_only_against_the_inputs_that_it_was_made_with() {
+    let sandbox = recorded_sandbox();
+    let (manifest, scenario) = (sandbox.read("cluster.yaml"), sandbox.read("scenario.yaml"));
+    let replay = |manifest: &str, more: &str, flags: &str| {
+        sandbox.write("cluster.yaml", manifest);
+        sandbox.write("scenario.yaml", format!("{scenario}{more}"));
+        sandbox.chipless(&format!("run scenario.yaml --replay tapes {flags}"))
+    };
+    let fleet = "fleet: {pools: [{name: tpu, tpu: v4, topology: 2x2x2, slices: 3}]}";
+    let rule = "invariants: [{name: a, always: {kind: Node, condition: Ready}}]";
+    for (ran, what) in [
+        (replay(&edit(&manifest, "maxReplicas: 2", "maxReplicas: 0"), "", ""), "manifests"),
+        (replay(&manifest, fleet, ""), "fleet"),
+        (replay(&manifest, "", "--ray-version 2.50.1"), "stack"),
+        (replay(&manifest, "stack: {featureGates: {RayMultiHostIndexing: false}}", ""), "stack"),
+        (replay(&manifest, rule, ""), "invariants"),
+    ] {
+        assert!(ran.exits(2).contains(&format!("the scenario's {what} ha")), "{what}");
+    }
+    let tidied = edit(
+        &manifest,
+        "      replicas: 0\n      minReplicas: 0",
+        "      minReplicas: 0 # a\n      replicas: 0",
+    );
+    assert!(replay(&tidied, "", "").exits(1).contains("busy-hosts-kept broke"));
+}
+
+/// Those in `fixtures` are from the first release, whose header does not name its inputs.
+#[test]
+fn an_older_recording_is_held_to_what_it_saw() {
+    for (name, file, from, to, what) in [
+        (
+            "tpu/slice-up-and-down",
+            "clusters/v6e-16.yaml",
+            "maxReplicas: 2",
+            "maxReplicas: 0",
+            "manifests",
+        ),
+        (
+            "tpu/slice-up-and-down",
+            "clusters/v6e-16.yaml",
+            "Seconds: 300",
+            "Seconds: 30",
+            "manifests",
+        ),
+        ("tpu/slice-up-and-down", "", "steps:", "stack: {ray: 2.50.1}\nsteps:", "stack"),
+        (
+            "tpu/slice-up-and-down",
+            "",
+            "steps:",
+            "stack: {featureGates: {RayMultiHostIndexing: false}}\nsteps:",
+            "stack",
+        ),
+        ("jobs/multislice", "", "slices: 2", "slices: 3", "fleet"),
+        ("pools/shared-a3-pool", "clusters/a3-job.yaml", "gpu: 4", "gpu: 8", "manifests"),
+    ] {
+        let sandbox = Sandbox::empty();
+        common::run(
+            Command::new("cp").args(["-r", "scenarios", "fixtures/hollow"]).arg(sandbox.path("")),
+        )
+        .exits(0);
+        let scenario = format!("{name}.yaml");
+        let replay = || sandbox.chipless(&format!("run scenarios/{scenario} --replay hollow"));
+        replay().exits(0);
+        let file = format!("scenarios/{}", if file.is_empty() { &scenario } else { file });
+        sandbox.write(&file, edit(&sandbox.read(&file), from, to));
+        assert!(replay().exits(2).contains(&format!("the scenario's {what} ha")), "{to}");
+    }
+}
+
+#[test]
+fn scenarios_of_one_name_have_a_recording_each() {
+    let sandbox = Sandbox::new(common::JOB, "metadata: {name: a/b}\nsteps: [apply: cluster.yaml]");
+    sandbox.write(
+        "twin.yaml",
+        format!(
+            "{HEADER}metadata: {{name: a b}}\nsteps: [apply: cluster.yaml, expect: {{nodes: 1}}]"
+        ),
+    );
+    sandbox.write("elsewhere.yaml", format!("{HEADER}backends: [kind]\nsteps: [wait: 1s]"));
+    for arguments in ["twin.yaml", ".", "."] {
+        sandbox.chipless(&format!("run {arguments} --record tapes")).exits(0);
+    }
+    assert_eq!(fs::read_dir(sandbox.path("tapes")).unwrap().count(), 3);
+    assert!(sandbox.chipless("run . --replay tapes").exits(0).ends_with("2 passed, 1 skipped\n"));
+    sandbox.chipless("run scenario.yaml --replay tapes").exits(0);
 }

@@ -24,11 +24,7 @@ fn the_bundled_scenarios_pass_whatever_the_seed() {
     for seed in 0..10 {
         let output =
             Sandbox::empty().chipless(&format!("run --seed {seed} '{}'", bundled())).exits(0);
-        let mut lines = output.lines();
-        while lines.any(|line| line.starts_with("SKIP")) {
-            let reason = lines.find(|line| !line.contains("note:")).unwrap();
-            assert!(reason.contains("autoscaler v1") || reason.contains("the add-on"), "{reason}");
-        }
+        assert!(output.ends_with(", 7 skipped\n"), "{output}");
     }
 }
 
@@ -239,54 +235,9 @@ fn a_known_failure_must_appear_unless_it_is_a_side_effect() {
 }
 
 #[test]
-fn what_sim_does_not_model_is_named_and_skipped() {
-    let text = cluster("v4-16");
-    let in_pod = |field: &str| {
-        edit(
-            &text,
-            "          nodeSelector:",
-            &format!("          {field}\n          nodeSelector:"),
-        )
-    };
-    for (manifest, flags, gap) in [
-        (edit(&text, "version: v2", "version: v1"), "", "autoscaler v1 (cluster.yaml:10)"),
-        (edit(&text, "minReplicas", "minReplica"), "", "the field `minReplica` (cluster.yaml:24)"),
-        (in_pod("schedulerName: volcano"), "", "the field `schedulerName` (cluster.yaml:30)"),
-        (
-            in_pod("volumes: [{name: v, persistentVolumeClaim: {claimName: c}}]"),
-            "",
-            "`persistentVolumeClaim`",
-        ),
-        (
-            format!("{text}---\n{{apiVersion: v1, kind: ResourceQuota, metadata: {{name: q}}}}"),
-            "",
-            "the kind ResourceQuota",
-        ),
-        (
-            edit(
-                &text,
-                "limits: {cpu: \"24\"",
-                "request: {}\n                limits: {cpu: \"24\"",
-            ),
-            "",
-            "the field `request`",
-        ),
-        (text.clone(), "--ray-version 2.44.1", "Ray 2.44.1"),
-    ] {
-        let output = Sandbox::new(&manifest, TWO_ACTORS)
-            .chipless(&format!("run scenario.yaml {flags}"))
-            .exits(1);
-        assert!(
-            output.starts_with("SKIP") && output.contains(gap) && output.contains("Nothing ran"),
-            "{output}"
-        );
-    }
-}
-
-#[test]
 fn of_several_exit_statuses_the_highest_wins() {
     let sandbox = Sandbox::new(&cluster("v4-16"), TWO_ACTORS);
-    sandbox.write("skipped.yaml", format!("{HEADER}stack: {{ray: 2.44.1}}\n{TWO_ACTORS}"));
+    sandbox.write("skipped.yaml", format!("{HEADER}backends: [hollow, kind]\n{TWO_ACTORS}"));
     assert!(sandbox.chipless("run .").exits(0).ends_with("2 scenarios: 1 passed, 1 skipped\n"));
     sandbox.chipless("run . --no-skip").exits(1);
     sandbox.write("typo.yaml", format!("{HEADER}stepz: []"));

@@ -3,7 +3,7 @@
 
 mod common;
 
-use common::{Sandbox, broken, cluster, edit};
+use common::{JOB, Sandbox, broken, cluster, edit};
 
 const V6E: &str = "fleet: {pools: [{name: v6e, tpu: v6e, topology: 4x4, slices: 2}]}\n";
 const APPLY: &str = "steps:\n  - apply: cluster.yaml\n";
@@ -67,14 +67,8 @@ steps:
 
 #[test]
 fn the_cluster_inside_a_rayjob_or_a_rayservice_is_played() {
-    let (_, spec) = cluster("v4-16")
-        .split_once("\nspec:\n")
-        .map(|(head, spec)| (head.to_owned(), spec.replace("\n  ", "\n    ")))
-        .unwrap();
-    for (kind, field) in [("RayJob", "rayClusterSpec"), ("RayService", "rayClusterConfig")] {
-        let manifest = format!(
-            "apiVersion: ray.io/v1\nkind: {kind}\nmetadata: {{name: demo}}\nspec:\n  {field}:\n  {spec}"
-        );
+    for kind in ["RayJob", "RayService"] {
+        let manifest = common::wrapped(&cluster("v4-16"), kind);
         let steps = format!(
             "{APPLY}  - createActors: {{name: a, count: 2, resources: {{TPU: 4}}}}\n  - expect: {{readyPods: 2}}\n  \
              - delete: {{kind: {kind}, name: demo}}\n  - expect: {{chipsInUse: 0}}\n"
@@ -90,7 +84,7 @@ kind: Pod
 metadata: {name: p}
 spec:
   nodeSelector: {cloud.google.com/gke-tpu-accelerator: tpu-v6e-slice, cloud.google.com/gke-tpu-topology: 4x4}
-  containers: [{name: c, resources: {limits: {google.com/tpu: 4}}}]
+  containers: [{name: c, image: c, resources: {limits: {google.com/tpu: 4}}}]
 ";
     let scenario = format!("{V6E}{APPLY}  - expect: {{kind: Pod, condition: Ready}}\n");
     says(pod, &scenario, 0, "PASS");
@@ -116,7 +110,10 @@ kind: Deployment
 metadata: {name: d}
 spec:
   replicas: {{ .Nodes }}
-  template: {spec: {containers: [{name: c, command: [$HOME], resources: {limits: {vpc.amazonaws.com/efa: $EFA}}}]}}
+  selector: {matchLabels: {app: d}}
+  template:
+    metadata: {labels: {app: d}}
+    spec: {containers: [{name: c, image: c, command: [$HOME], resources: {limits: {vpc.amazonaws.com/efa: $EFA}}}]}
 ";
     let scenario = format!(
         "fleet: {{pools: [{{name: p5, machineType: p5.48xlarge, nodes: 0}}, {{name: g5, machineType: g5.xlarge}}]}}
@@ -226,4 +223,68 @@ fn workers_rejoin_a_head_that_was_replaced() {
          - expect: {{readyPods: 2, aliveActors: 0, pendingActors: 0, within: 0s}}\n"
     );
     says(&cluster("v4-16"), &steps, 0, "PASS");
+}
+
+/// Seconds from a fault of the first pod's node to that pod's deletion.
+fn evicted_after(pool: &str, tolerations: &str, fault: &str) -> Option<f64> {
+    let job = edit(
+        JOB,
+        "restartPolicy: Never",
+        &format!("restartPolicy: Never\n      tolerations: [{tolerations}]"),
+    );
+    let fleet = format!("fleet: {{pools: [{{name: l4, machineType: g2-standard-4, {pool}}}]}}");
+    let steps =
+        format!("{fleet}\n{APPLY}  - expect: {{chipsInUse: 1}}\n  - {fault}\n  - wait: 9m\n");
+    let outcome = Sandbox::new(&job, &steps).simulate(0);
+    let at = |words: &str| {
+        let mut events = outcome["timeline"].as_array().unwrap().iter();
+        events.find(|event| event["text"].as_str().unwrap().contains(words))?["at"].as_f64()
+    };
+    Some((at("is being deleted")? - at("step 3").unwrap()).round())
+}
+
+#[test]
+fn a_pod_is_evicted_when_its_toleration_runs_out() {
+    let lost = |duration| format!("fault: {{kind: node-not-ready, pod: train-*, for: {duration}}}");
+    let unreachable = "key: node.kubernetes.io/unreachable, operator: Exists, effect: NoExecute";
+    for (toleration, duration, seconds) in [
+        (String::new(), "6m", Some(300.0)),
+        (String::new(), "4m", None),
+        (format!("{{{unreachable}, tolerationSeconds: 20}}"), "4m", Some(20.0)),
+        (format!("{{{unreachable}, tolerationSeconds: 420}}"), "6m", None),
+        (format!("{{{unreachable}}}"), "8m", None),
+        ("{operator: Exists}".into(), "8m", None),
+    ] {
+        assert_eq!(
+            evicted_after("nodes: 1", &toleration, &lost(duration)),
+            seconds,
+            "{toleration}"
+        );
+    }
+    let (taint, toleration) = (
+        "taints: [{key: a, effect: NoExecute}]",
+        "{key: a, effect: NoExecute, tolerationSeconds: 90}",
+    );
+    assert_eq!(evicted_after(taint, toleration, "wait: 1s"), Some(90.0));
+}
+
+#[test]
+fn a_pod_is_not_ready_before_its_first_probe() {
+    let probed =
+        edit(JOB, "image: train", "image: train, readinessProbe: {initialDelaySeconds: 120}");
+    let steps =
+        |within| format!("{APPLY}  - expect: {{kind: Pod, condition: Ready, within: {within}}}\n");
+    says(&probed, &steps("110s"), 1, "step 2 failed");
+    says(&probed, &steps("130s"), 0, "PASS");
+}
+
+#[test]
+fn a_busy_worker_drains_for_no_longer_than_its_grace_period() {
+    let steps = format!(
+        "{APPLY}  - createActors: {{name: a, resources: {{GPU: 1}}}}\n  - expect: {{aliveActors: 1}}\n  \
+         - deletePods: {{group: gpu}}\n  - hold: {{aliveActors: 1, for: 20s}}\n"
+    );
+    says(&cluster("gpu"), &steps, 0, "PASS");
+    let hasty = "\n          terminationGracePeriodSeconds: 5\n          containers:";
+    says(&edit(&cluster("gpu"), "\n          containers:", hasty), &steps, 1, "step 5 failed");
 }

@@ -3,6 +3,7 @@ apiVersion: chipless.test/v1
 kind: Scenario
 metadata:
   name: v1-doubles-the-slices
+backends: [hollow, kind]
 knownFailures:
   - invariant: no-overprovision
     reason: Autoscaler v1 writes a number of hosts as the number of replicas.

@@ -3,6 +3,7 @@ apiVersion: chipless.test/v1
 kind: Scenario
 metadata:
   name: v1-replaces-idle-slices
+backends: [hollow, kind]
 stack:
   featureGates: {RayMultiHostIndexing: false}
 knownFailures:

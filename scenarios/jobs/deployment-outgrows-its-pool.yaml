@@ -3,6 +3,7 @@ apiVersion: chipless.test/v1
 kind: Scenario
 metadata:
   name: deployment-outgrows-its-pool
+backends: [sim, hollow]
 fleet:
   pools:
     - {name: l4, machineType: g2-standard-4, nodes: 1, autoscale: {min: 1, max: 2}}

@@ -3,6 +3,7 @@ apiVersion: chipless.test/v1
 kind: Scenario
 metadata:
   name: job-fails-and-retries
+backends: [sim, hollow]
 fleet:
   pools:
     - {name: l4, machineType: g2-standard-4, nodes: 2}

@@ -3,6 +3,7 @@ apiVersion: chipless.test/v1
 kind: Scenario
 metadata:
   name: multislice-queued
+backends: [hollow]
 fleet:
   pools:
     - {name: v6e, tpu: v6e, topology: 4x4, slices: 2, spot: true}

@@ -3,6 +3,7 @@ apiVersion: chipless.test/v1
 kind: Scenario
 metadata:
   name: nccl-on-eks
+backends: [hollow]
 fleet:
   pools:
     - {name: p5, machineType: p5.48xlarge, nodes: 3}

@@ -3,6 +3,7 @@ apiVersion: chipless.test/v1
 kind: Scenario
 metadata:
   name: trainer-frameworks
+backends: [hollow]
 fleet:
   pools:
     - {name: a3, machineType: a3-highgpu-8g, nodes: 5}

@@ -3,6 +3,7 @@ apiVersion: chipless.test/v1
 kind: Scenario
 metadata:
   name: trainer-suspended-and-late
+backends: [hollow, kind]
 fleet:
   pools:
     - {name: a3, machineType: a3-highgpu-8g, nodes: 1}

@@ -3,6 +3,7 @@ apiVersion: chipless.test/v1
 kind: Scenario
 metadata:
   name: an-a3-pool-each
+backends: [sim, hollow]
 fleet:
   pools:
     - {name: a3-first, machineType: a3-highgpu-8g, nodes: 0}

@@ -4,6 +4,7 @@ apiVersion: chipless.test/v1
 kind: Scenario
 metadata:
   name: shared-a3-pool
+backends: [sim, hollow]
 fleet:
   pools:
     - {name: a3, machineType: a3-highgpu-8g, nodes: 0}

@@ -4,6 +4,7 @@ apiVersion: chipless.test/v1
 kind: Scenario
 metadata:
   name: silent-node-is-replaced
+backends: [sim, hollow]
 fleet:
   pools:
     - {name: v4, tpu: v4, topology: 2x2x2, slices: 1, provisioningDelay: 3m}

@@ -3,6 +3,7 @@ apiVersion: chipless.test/v1
 kind: Scenario
 metadata:
   name: slice-from-zero
+backends: [sim, hollow]
 fleet:
   pools:
     - {name: v4, tpu: v4, topology: 2x2x2, autoscale: {max: 2}}

@@ -3,6 +3,7 @@ apiVersion: chipless.test/v1
 kind: Scenario
 metadata:
   name: stock-out-and-quota
+backends: [sim, hollow]
 fleet:
   quota: {google.com/tpu: 8}
   pools:

@@ -3,6 +3,7 @@ apiVersion: chipless.test/v1
 kind: Scenario
 metadata:
   name: maximum-ignores-hosts
+backends: [hollow, kind]
 steps:
   - apply: ../clusters/v4-16-v1.yaml
   - scale: {group: tpu, replicas: 1, minReplicas: 1, maxReplicas: 1}

@@ -51,7 +51,8 @@ where
 
 /// Read as the user's file was, so that both mean the same.
 pub fn ray_cluster(object: &DynamicObject) -> Result<RayCluster, InputError> {
-    let value = json!({"metadata": {"name": object.name_any()}, "spec": object.data["spec"]});
+    let metadata = json!({"name": object.name_any(), "annotations": object.annotations()});
+    let value = json!({"metadata": metadata, "spec": object.data["spec"]});
     RayCluster::read(&input::from_value("the live RayCluster", &value)?)
 }
 

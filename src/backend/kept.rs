@@ -3,6 +3,7 @@
 use super::{
     Driver, Error, hollow, kind,
     kubernetes::{Address, Cluster},
+    pulse::Pulse,
     record::{Maker, Record},
 };
 use crate::fleet::Fleet;
@@ -12,6 +13,7 @@ pub struct Attached {
     pub backend: &'static str,
     pub fleet: Fleet,
     pub driver: Box<dyn Driver>,
+    pub pulse: Pulse,
 }
 
 /// Following Ray on real nodes takes an agent in each head, so it is done only on request.
@@ -23,12 +25,18 @@ pub fn attach(address: &Address, follows_ray: bool) -> Result<Attached, Error> {
                 backend: "hollow",
                 fleet: remote.fleet.clone(),
                 driver: Box::new(remote),
+                pulse: Pulse::of(address, Some(record))?,
             })
         }
         _ => {
             let cluster = connect(address)?;
             let driver = Box::new(cluster.attach(follows_ray)?);
-            Ok(Attached { backend: "kind", fleet: cluster.installation.fleet, driver })
+            Ok(Attached {
+                backend: "kind",
+                fleet: cluster.installation.fleet,
+                driver,
+                pulse: Pulse::of(address, None)?,
+            })
         }
     }
 }

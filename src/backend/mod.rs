@@ -6,6 +6,7 @@ pub mod hollow;
 pub mod kept;
 pub mod kind;
 pub mod kubernetes;
+pub mod pulse;
 pub mod record;
 pub mod recording;
 pub mod runtime;
@@ -15,11 +16,13 @@ pub mod tools;
 
 use std::{env, path::PathBuf, time::Duration};
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    coverage,
     observation::Observation,
-    scenario::{Action, Scenario},
+    scenario::{Action, BackendName, Scenario},
     units::Time,
 };
 
@@ -91,6 +94,9 @@ pub struct Parts {
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    /// The scenario's `backends` leave this one out.
+    #[error("it is for {} only", .0.iter().format(" and "))]
+    NotListed(Vec<BackendName>),
     /// The scenario needs what this backend lacks.
     #[error("{0}")]
     Unsupported(String),
@@ -102,6 +108,34 @@ pub enum Error {
     Environment(String),
     #[error("interrupted")]
     Interrupted,
+}
+
+fn check_listed(backend: BackendName, scenario: &Scenario) -> Result<(), Error> {
+    match scenario.backends.contains(&backend) {
+        true => Ok(()),
+        false => Err(Error::NotListed(scenario.backends.clone())),
+    }
+}
+
+/// Whether a scenario is meant for a backend, and that one can be trusted with it.
+fn check_playable(backend: BackendName, scenario: &Scenario) -> Result<(), Error> {
+    check_listed(backend, scenario)?;
+    match coverage::gaps(backend, scenario).as_slice() {
+        [] => Ok(()),
+        gaps => Err(Error::Unsupported(format!(
+            "{backend} does not model {}",
+            gaps.iter().format("; ")
+        ))),
+    }
+}
+
+pub fn check_size(backend: BackendName, hosts: u64) -> Result<(), Error> {
+    match backend.max_hosts() {
+        limit if hosts > limit => Err(Error::Unsupported(format!(
+            "{backend} runs {limit} hosts at most, and this takes {hosts}"
+        ))),
+        _ => Ok(()),
+    }
 }
 
 /// chipless's part of one of the user's base folders.

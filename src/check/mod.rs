@@ -1,14 +1,18 @@
 //! Whether manifests will schedule, scale up and scale down, with no scenario to say what to try.
 
+mod accelerators;
 mod api;
 mod exposure;
 mod fit;
+mod given_fleet;
 mod launcher;
 mod placeholders;
 mod pods;
 mod rehearsal;
 mod review;
+mod slices;
 mod source;
+mod unknowns;
 
 use std::collections::BTreeMap;
 
@@ -16,18 +20,20 @@ use itertools::Itertools;
 use pods::Pods;
 use review::{Finding, Severity};
 pub use review::{Review, Reviews};
-use serde_json::json;
+use serde_json::{Value, json};
 pub use source::Source;
 
 use crate::{
+    coverage::{self, Bearing},
     fleet::Fleet,
     input::{Document, InputError},
-    manifest::Manifest,
+    manifest::{FlawKind, Manifest, Schema, check_name},
+    units::one_line,
 };
 
 /// Kinds that are nothing without a pod template.
-const WORKLOADS: &str =
-    "RayCluster RayJob RayService JobSet Job Deployment Pod StatefulSet LeaderWorkerSet";
+const WORKLOADS: [&str; 8] =
+    ["RayCluster", "RayJob", "RayService", "JobSet", "Job", "Deployment", "Pod", "StatefulSet"];
 
 pub struct Checker {
     /// In place of one derived from each workload.
@@ -50,10 +56,14 @@ impl Checker {
         if let Some(why) = reason_to_skip(source, written) {
             return review.skipped(why);
         }
+        for (key, at) in written.repeated_keys() {
+            let cause = format!("`{key}` is written twice, and kubectl takes the last");
+            review.add(Finding::warning(at, cause, "keep one of the two"));
+        }
         let checked =
             placeholders::blank_out(written).and_then(|object| match launcher::is_one(&object) {
                 true => launcher::check(&object, &mut review),
-                false => self.check_object(&object, &mut review),
+                false => self.check_object(&as_built(&object, source), &mut review),
             });
         match checked {
             Ok(()) => review,
@@ -62,49 +72,118 @@ impl Checker {
     }
 
     /// An error is a slip of the pen. What a cluster would refuse goes in the review.
-    fn check_object(&self, object: &Document, review: &mut Review) -> Result<(), InputError> {
-        api::check_spelling(object)?;
-        let mut object = as_if_admitted(object, review);
-        api::check_name(&object).unwrap_or_else(|refusal| review.refused(&refusal));
-        for pods in Pods::all_in(&object.clone()) {
-            match api::check_types(pods.template).and_then(|()| fit::check(&pods, review)) {
-                Ok(template) => object = object.with_part(&pods.path, &template),
-                Err(refusal) => review.refused(&refusal),
+    fn check_object(&self, written: &Document, review: &mut Review) -> Result<(), InputError> {
+        api::check(written, review)?;
+        check_name(written).unwrap_or_else(|refusal| review.refused(&refusal));
+        if review.has(Severity::Error) {
+            return Ok(());
+        }
+        let (mut playable, mut rest) = (written.clone(), written.clone());
+        for pods in Pods::all_in(written) {
+            match fit::check(&pods, self.fleet.as_ref(), review) {
+                Ok(template) => playable = playable.with_part(&pods.path, &template),
+                Err(refusal) if pods.is_called_a_template() || Schema::bundled().knows(written) => {
+                    review.refused(&refusal)
+                }
+                Err(_) => {
+                    review.doubt(format!("the containers of {} are not those of a pod", pods.name))
+                }
             }
+            rest = rest.with_part(&pods.path, &pods.template.replaced(&Value::Null));
         }
         if review.has(Severity::Error) {
             return Ok(());
         }
-        match Manifest::new(object) {
-            Ok(manifest) if manifest.ray_cluster.is_some() || manifest.workload.is_some() => {
-                exposure::check(&manifest, review);
-                if !review.has(Severity::Error) {
-                    rehearsal::play(&manifest, self.fleet.as_ref(), review);
-                }
+        // The refusals are of the object as it is written, whatever was set aside.
+        let read = Manifest::new(written.clone())
+            .and_then(|whole| whole.autoscaler_refusal().map_or(Ok(whole), Err));
+        match read {
+            Ok(whole) if whole.ray_cluster.is_some() || whole.workload.is_some() => {
+                self.check_workload(&whole, &playable, review)
             }
-            Ok(manifest) => {
-                Pods::all_in(&manifest.document)
-                    .iter()
-                    .for_each(|pods| fit::place(pods, self.fleet.as_ref(), review));
-                review.assume(format!(
-                    "sim has no model of a {}, so only its shape and fit are checked",
-                    manifest.kind
-                ));
-            }
+            Ok(whole) => self.check_other_kind(&whole, &playable, &rest, review),
             Err(refusal) => review.refused(&refusal),
         }
         Ok(())
+    }
+
+    fn check_workload(&self, whole: &Manifest, playable: &Document, review: &mut Review) {
+        exposure::check(whole, review);
+        if let Some(fleet) =
+            self.fleet.as_ref().filter(|_| coverage::gpu_sharing(&whole.document).is_none())
+        {
+            given_fleet::check_counts(whole, fleet, review);
+        }
+        for gap in coverage::gaps_in(whole) {
+            match gap.bearing {
+                Bearing::Fit if self.fleet.is_some() => {
+                    review.doubt(format!("sim does not model {gap}"))
+                }
+                Bearing::Fit | Bearing::Behaviour => {
+                    review.assume(format!("it plays the same without {gap}"))
+                }
+                Bearing::Ending => review.note(format!("it plays the same without {gap}")),
+            }
+        }
+        if whole.wraps_a_cluster() {
+            review.note(format!("what the {} runs fits on its cluster", whole.kind));
+        }
+        let mut playable = playable.clone();
+        if playable.near("spec.suspend").is_true() {
+            review.note("it is resumed, or admitted by its queue");
+            playable = playable.merged(&json!({"spec": {"suspend": null}}));
+        }
+        if !review.has(Severity::Error) && !review.is_unchecked() {
+            rehearsal::play(playable, self.fleet.as_ref(), review);
+        }
+    }
+
+    /// `rest` is the object without its pod templates.
+    fn check_other_kind(
+        &self,
+        whole: &Manifest,
+        playable: &Document,
+        rest: &Document,
+        review: &mut Review,
+    ) {
+        if accelerators::are_wanted_by(rest) {
+            review.unchecked(format!(
+                "a {} asks for accelerators outside its pod templates, and that is not read",
+                whole.kind
+            ));
+        }
+        match self.fleet {
+            Some(_) => review.doubt(format!(
+                "one pod of each template fits, but those of a {} are not counted",
+                whole.kind
+            )),
+            None => review.note(format!(
+                "sim has no model of a {}, so only its shape and fit are checked",
+                whole.kind
+            )),
+        }
+        if self.fleet.is_none() && !review.is_unchecked() {
+            for pods in Pods::all_in(playable) {
+                fit::tell_needs(&pods, review);
+            }
+        }
     }
 }
 
 fn reason_to_skip(source: &Source, document: &Document) -> Option<String> {
     const PATCH: &str =
         "it looks like a kustomize patch: try `kustomize build FOLDER | chipless check -`";
-    let text = |path| document.get(path).and_then(Document::as_str);
     let is_json_patch = document.items().first().is_some_and(|item| item.get("op").is_some());
     let templates = Pods::all_in(document);
-    let has_no_image = || !templates.is_empty() && !templates.iter().any(Pods::names_an_image);
-    Some(match (text("kind"), text("apiVersion")) {
+    let flaws = || api::flaws(document).into_iter().map(|flaw| flaw.kind);
+    // A container with an unknown field may have meant that for its image.
+    let has_no_image = || {
+        !templates.is_empty()
+            && !templates.iter().any(Pods::names_an_image)
+            && flaws().next().is_none()
+    };
+    let is_a_workload = |kind| WORKLOADS.contains(&kind) && Schema::bundled().knows(document);
+    Some(match (document.text("kind"), document.text("apiVersion")) {
         _ if launcher::is_one(document) => return launcher::reason_to_skip(document),
         (Some("Kustomization" | "Component"), _) => {
             "try `kustomize build FOLDER | chipless check -`".into()
@@ -113,29 +192,39 @@ fn reason_to_skip(source: &Source, document: &Document) -> Option<String> {
             PATCH.into()
         }
         (Some("CustomResourceDefinition"), _) => "it makes no pods".into(),
-        (Some(kind), _) if has_no_image() && WORKLOADS.split(' ').contains(&kind) => PATCH.into(),
+        (Some(kind), _)
+            if (WORKLOADS.contains(&kind) || kind == "LeaderWorkerSet") && has_no_image() =>
+        {
+            PATCH.into()
+        }
         _ if !templates.is_empty() && document.get("spec").is_some() => return None,
-        (Some(_), _) if document.get("spec.clusterSelector").is_some() => {
+        (Some(_), _) if !document.fields("spec.clusterSelector").is_empty() => {
             "it runs on a cluster that is there already".into()
         }
-        (Some(kind), Some(_)) if WORKLOADS.split(' ').contains(&kind) => return None,
+        (Some(kind), Some(_)) if is_a_workload(kind) || flaws().contains(&FlawKind::Misspelt) => {
+            return None;
+        }
+        (Some(kind), Some(_)) if accelerators::are_wanted_by(document) => {
+            format!("it asks for accelerators, and a {} is not read", one_line(kind))
+        }
         (Some(_), Some(_)) => "it has no pod template".into(),
         _ => "it is no Kubernetes object".into(),
     })
 }
 
-/// Named, and not suspended.
-fn as_if_admitted(object: &Document, review: &mut Review) -> Document {
+/// With what the API server or kustomize would fill in.
+fn as_built(object: &Document, source: &Source) -> Document {
     let mut object = object.clone();
-    if let (None, Some(prefix)) = (
-        object.get("metadata.name"),
-        object.get("metadata.generateName").and_then(Document::as_str),
-    ) {
+    if let (None, Some(prefix)) =
+        (object.text("metadata.name"), object.text("metadata.generateName"))
+    {
         object = object.merged(&json!({"metadata": {"name": format!("{prefix}xxxxx")}}));
     }
-    if object.get("spec.suspend").is_some_and(|it| it.value() == true) {
-        review.assume("it is resumed, or admitted by its queue");
-        object = object.merged(&json!({"spec": {"suspend": null}}));
+    if object.text("kind") == Some("Deployment")
+        && object.get("spec.selector").is_none()
+        && source.is_kustomized()
+    {
+        object = object.merged(&json!({"spec": {"selector": {}}}));
     }
     object
 }

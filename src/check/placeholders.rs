@@ -7,6 +7,7 @@ use itertools::Itertools;
 use crate::{
     catalogue::keys,
     input::{Document, InputError, blanks},
+    scenario::RayVersion,
 };
 
 /// All that is under these bears on placement.
@@ -52,16 +53,24 @@ fn visit(
     let names = || {
         [key, node.as_str().unwrap_or_default()].into_iter().flat_map(blanks).map(|(_, name)| name)
     };
+    let is_a_name = ["name", "generateName", "groupName", "image"].contains(&key);
     if is_decisive {
         found.extend(names().map(|name| (name.to_owned(), node.clone())));
     }
     match node.as_str() {
+        // A template's expression says too little to keep.
+        Some(text) if text.contains("{{") && !is_decisive => {
+            is_a_name.then(|| node.replaced(&format!("templated-{}", node.place().line()).into()))
+        }
         _ if names().next().is_none() => {
             Some(node.map(|key, child| visit(child, key, is_decisive, found)))
         }
-        Some(text) if ["name", "generateName", "groupName", "image"].contains(&key) => Some(
+        Some(text) if is_a_name => Some(
             node.replaced(&text.replace('$', "").replace(['_', '.'], "-").to_lowercase().into()),
         ),
+        Some(_) if key == "rayVersion" => {
+            Some(node.replaced(&RayVersion::default().as_str().into()))
+        }
         _ => None,
     }
 }

@@ -41,6 +41,22 @@ impl<'a> Pods<'a> {
             .chain(self.template.list("spec.initContainers"))
     }
 
+    /// Other kinds have a `spec.containers` of their own design, too.
+    pub fn is_called_a_template(&self) -> bool {
+        self.path.last().is_some_and(|key| key.to_lowercase().ends_with("template"))
+    }
+
+    /// Where a resource is asked for.
+    pub fn request_for(&self, name: &str) -> &'a Document {
+        let sides = ["resources.requests", "resources.limits"];
+        let mut amounts = self.containers().flat_map(|it| sides.map(|side| it.get(side)));
+        amounts.find_map(|amounts| amounts?.child(name)).unwrap_or(self.template)
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&'a str> {
+        self.template.get("metadata.annotations")?.child(key)?.as_str()
+    }
+
     pub fn names_an_image(&self) -> bool {
         self.containers().any(|container| container.get("image").is_some())
     }

@@ -14,18 +14,22 @@ use crate::{
     input::{Document, InputError},
     invariants::Invariant,
     manifest::{Autoscaling, Group, Manifest, RayCluster, Template},
-    model::{Policy, coverage},
+    model::Policy,
     observation::{Phase, World},
     report::{Outcome, Verdict},
     scenario::{Action, Scenario, Verb},
     units::{Quantity, Span, counted},
 };
 
+/// A server may load its model for a long time before it is first probed.
+const LONGEST_START: Duration = Duration::from_hours(2);
 const LONGEST_WAIT: Duration = Duration::from_hours(300 * 24);
 
-pub fn play(manifest: &Manifest, fleet: Option<&Fleet>, review: &mut Review) {
-    if let Err(error) = try_to_play(manifest, fleet, review) {
-        review.assume(format!("it fits: it was not played, as {}", error.message()));
+pub fn play(object: Document, fleet: Option<&Fleet>, review: &mut Review) {
+    if let Err(error) =
+        Manifest::new(object).and_then(|manifest| try_to_play(&manifest, fleet, review))
+    {
+        review.unchecked(format!("it could not be played: {}", error.message()));
     }
 }
 
@@ -38,53 +42,35 @@ fn try_to_play(
         Some(fleet) => fleet.clone(),
         None => fleet::derive(&[at_its_largest(manifest)])?.0,
     };
-    if given.is_none() {
-        fleet
-            .pools
-            .iter()
-            .for_each(|pool| review.tell("needs", format!("{}: {pool}", pool.spec.name)));
+    for pool in fleet.pools.iter().filter(|_| given.is_none()) {
+        review.tell("needs", format!("{}: {pool}", pool.spec.name));
     }
-    coverage::gaps_in(manifest)
-        .iter()
-        .for_each(|gap| review.assume(format!("it plays the same without {gap}")));
 
     let (scenario, sim) = (scenario(manifest, &fleet)?, Sim::new(Policy::Ray));
     let driver = sim.driver_despite_gaps(&scenario, 0).map_err(InputError::new)?;
     let mut play = Play::new(&scenario, driver, Outcome::new(&scenario, sim.name(), 0));
-    let mut settlings = 0;
+    let mut pods_at_first = None;
     while let Some(step) = play.step() {
         if !matches!(step.verb, Verb::Settle { .. }) {
             continue;
         }
         if let Some(cause) = stuck(play.world()) {
-            review.add(Finding::error(
-                manifest.document.near("spec"),
-                cause,
-                "give the fleet such a pool, or make the one it has larger",
-            ));
+            let fix = "give the fleet such a pool, or make the one it has larger";
+            review.add(Finding::error(manifest.document.near("spec"), cause, fix));
             return Ok(());
         }
-        let pods = play.world().pods().count();
-        settlings += 1;
-        if settlings == 1 {
-            review.tell(
-                "plays",
-                format!(
-                    "{} and ready",
-                    if pods == 1 {
-                        "1 pod is placed".into()
-                    } else {
-                        format!("{pods} pods are placed")
-                    }
-                ),
-            );
-        }
+        pods_at_first.get_or_insert(play.world().pods().count());
     }
-    let outcome = play.finish();
+    let outcome = play.finish_unjudged();
     if !matches!(outcome.verdict, Verdict::Passed | Verdict::Known) {
         return Err(InputError::new(
             outcome.failure.map(|it| it.seen).or(outcome.reason).unwrap_or_default(),
         ));
+    }
+    match pods_at_first.unwrap_or(0) {
+        0 => review.tell("plays", "it starts no pod"),
+        1 => review.tell("plays", "1 pod is placed and ready"),
+        pods => review.tell("plays", format!("{pods} pods are placed and ready")),
     }
     for (group, end) in manifest.ray_cluster.iter().flat_map(|it| growing(it)).filter_map(|group| {
         Some((group, outcome.groups.iter().find(|it| it.group == *group.name)?))
@@ -148,7 +134,8 @@ fn top(group: &Group) -> u32 {
 }
 
 fn scenario(manifest: &Manifest, fleet: &Fleet) -> Result<Scenario, InputError> {
-    let mut steps = vec![json!({"apply": manifest.document.value()}), json!({"settle": {}})];
+    let settle = || json!({"settle": {"within": Span(LONGEST_START)}});
+    let mut steps = vec![json!({"apply": manifest.document.value()}), settle()];
     let groups = manifest.ray_cluster.iter().flat_map(|it| growing(it)).collect_vec();
     let mut sets = Vec::new();
     for (group, replica) in
@@ -156,7 +143,7 @@ fn scenario(manifest: &Manifest, fleet: &Fleet) -> Result<Scenario, InputError> 
     {
         sets.push(format!("{}-replica{replica}", group.name));
         steps.push(json!({"createActors": {"name": sets.last(), "count": group.hosts, "resources": {seat(group): 1}}}));
-        steps.extend((replica + 1 >= group.min).then(|| json!({"settle": {}})));
+        steps.extend((replica + 1 >= group.min).then(settle));
     }
     if let Some(longest) = groups.iter().map(|group| group.idle_timeout).max() {
         steps.extend([

@@ -2,18 +2,27 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use clap::builder::styling::{AnsiColor, Style};
 use itertools::Itertools;
 
+use super::accelerators;
 use crate::{
     input::{Document, InputError, Place},
     report::Mark,
-    units::counted,
+    scenario::Scenario,
+    units::{counted, hanging, one_line},
 };
+
+// The labels of what was not checked, from the gravest down.
+const UNKNOWN: &str = "unknown";
+const ASSUMES: &str = "assumes";
+const NOTE: &str = "note";
 
 #[derive(Default)]
 pub struct Review {
     pub(super) title: String,
     place: Option<Place>,
+    wants_accelerators: bool,
     skipped: Option<String>,
     unreadable: Option<InputError>,
     /// Each with its label.
@@ -47,6 +56,11 @@ impl Finding {
     pub(super) fn warning(at: &Document, cause: impl Display, fix: impl Display) -> Self {
         Self { severity: Severity::Warning, ..Self::error(at, cause, fix) }
     }
+
+    pub(super) fn warning_of(error: &InputError, object: &Document, fix: &str) -> Self {
+        let place = error.place().unwrap_or(object.place()).clone();
+        Self { place, ..Self::warning(object, error.message(), fix) }
+    }
 }
 
 impl Review {
@@ -55,7 +69,11 @@ impl Review {
         let title =
             words.into_iter().filter_map(|path| document.get(path)?.as_str()).take(2).join(" ");
         let title = if title.is_empty() { "a document".into() } else { title };
-        Self { title, place: Some(document.place().clone()), ..Self::default() }
+        // A scenario may hold manifests, and `run` is what checks those.
+        let wants_accelerators = !Scenario::is_meant(document)
+            && document.get("pools").is_none()
+            && accelerators::are_wanted_by(document);
+        Self { title, place: Some(document.place().clone()), wants_accelerators, ..Self::default() }
     }
 
     pub(super) fn unreadable(title: String, error: InputError) -> Self {
@@ -73,8 +91,27 @@ impl Review {
         }
     }
 
+    /// Why its fit could not be judged.
+    pub(super) fn unchecked(&mut self, why: impl Display) {
+        self.tell(UNKNOWN, why);
+    }
+
+    /// The same for a workload that asks for accelerators. For any other, machines are easy to come by.
+    pub(super) fn doubt(&mut self, why: impl Display) {
+        match self.wants_accelerators {
+            true => self.unchecked(why),
+            false => self.assume(format!("it fits, though {why}")),
+        }
+    }
+
+    /// Something that could change the answer.
     pub(super) fn assume(&mut self, what: impl Display) {
-        self.tell("assumes", what);
+        self.tell(ASSUMES, what);
+    }
+
+    /// Something that hardly could.
+    pub(super) fn note(&mut self, what: impl Display) {
+        self.tell(NOTE, what);
     }
 
     pub(super) fn add(&mut self, finding: Finding) {
@@ -98,32 +135,53 @@ impl Review {
         self.findings.iter().any(|finding| finding.severity == severity)
     }
 
-    fn was_checked(&self) -> bool {
-        self.skipped.is_none() && self.unreadable.is_none()
+    pub(super) fn is_unchecked(&self) -> bool {
+        self.facts.iter().any(|(label, _)| *label == UNKNOWN)
+    }
+
+    /// Without what is assumed and can hardly change the answer.
+    pub fn brief(mut self) -> Self {
+        self.facts.retain(|(label, _)| *label != NOTE);
+        self
+    }
+
+    fn mark(&self) -> Mark {
+        if self.unreadable.is_some() {
+            Mark::Bad
+        } else if self.skipped.is_some() {
+            if self.wants_accelerators { Mark::Unchecked } else { Mark::Skip }
+        } else if self.has(Severity::Error) {
+            Mark::Fail
+        } else if self.is_unchecked() {
+            Mark::Unchecked
+        } else if self.has(Severity::Warning) {
+            Mark::Warn
+        } else {
+            Mark::Pass
+        }
     }
 }
 
 impl Display for Review {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let mark = match () {
-            () if self.unreadable.is_some() => Mark::Bad,
-            () if self.skipped.is_some() => Mark::Skip,
-            () if self.has(Severity::Error) => Mark::Fail,
-            () if self.has(Severity::Warning) => Mark::Warn,
-            () => Mark::Pass,
-        };
-        mark.fmt(f)?;
-        f.write_str(&self.title)?;
-        self.place.iter().try_for_each(|place| write!(f, "  ({place})"))?;
+        self.mark().fmt(f)?;
+        f.write_str(&one_line(&self.title))?;
+        self.place
+            .iter()
+            .try_for_each(|place| write!(f, "  ({})", one_line(&place.to_string())))?;
         self.skipped.iter().try_for_each(|why| write!(f, ": {why}"))?;
         writeln!(f)?;
-        for line in self.unreadable.iter().join("").lines() {
-            writeln!(f, "      {line}")?;
+        if let Some(error) = &self.unreadable {
+            writeln!(f, "      {}", hanging(&error.to_string(), 6))?;
         }
         let mut field = |label: &str, text: &str| {
-            writeln!(f, "      {label:<9}{}", text.lines().join(&format!("\n{:15}", "")))
+            let stands_out = f.alternate() && [UNKNOWN, ASSUMES].contains(&label);
+            let style =
+                if stands_out { AnsiColor::Yellow.on_default().bold() } else { Style::new() };
+            writeln!(f, "      {style}{label:<9}{style:#}{}", hanging(text, 15))
         };
-        for (label, fact) in self.facts.iter().sorted_by_key(|(label, _)| *label == "assumes") {
+        let rank = |label: &str| [UNKNOWN, ASSUMES, NOTE].iter().position(|it| *it == label);
+        for (label, fact) in self.facts.iter().sorted_by_key(|(label, _)| rank(label)) {
             field(label, fact)?;
         }
         self.findings.iter().try_for_each(|Finding { severity, place, cause, fix }| {
@@ -140,24 +198,25 @@ pub struct Reviews(pub Vec<Review>);
 
 impl Reviews {
     pub fn exit_status(&self, is_strict: bool) -> u8 {
-        let any = |severity| self.0.iter().any(|review| review.has(severity));
-        if self.0.iter().any(|it| it.unreadable.is_some())
-            || !self.0.iter().any(Review::was_checked)
-        {
+        if self.count(Mark::Bad) > 0 || self.count(Mark::Skip) == self.0.len() {
             return 2;
         }
-        u8::from(any(Severity::Error) || (is_strict && any(Severity::Warning)))
+        let doubts = self.count(Mark::Warn) + self.count(Mark::Unchecked);
+        u8::from(self.count(Mark::Fail) > 0 || (is_strict && doubts > 0))
+    }
+
+    fn count(&self, mark: Mark) -> usize {
+        self.0.iter().filter(|review| review.mark() == mark).count()
     }
 }
 
 /// The summary that follows the reviews.
 impl Display for Reviews {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let count = |is: fn(&Review) -> bool| self.0.iter().filter(|review| is(review)).count();
         let found = |severity| {
             self.0.iter().flat_map(|it| &it.findings).filter(|it| it.severity == severity).count()
         };
-        match count(Review::was_checked) {
+        match self.count(Mark::Pass) + self.count(Mark::Warn) + self.count(Mark::Fail) {
             0 => write!(f, "Nothing could be checked")?,
             checked => write!(
                 f,
@@ -167,13 +226,13 @@ impl Display for Reviews {
                 counted(found(Severity::Warning), "warning")
             )?,
         }
-        let rest = [
-            (count(|it| it.skipped.is_some()), "skipped"),
-            (count(|it| it.unreadable.is_some()), "unreadable"),
-        ];
-        rest.iter()
-            .filter(|(count, _)| *count > 0)
-            .try_for_each(|(count, what)| write!(f, "; {count} {what}"))?;
+        for (mark, what) in
+            [(Mark::Unchecked, "unchecked"), (Mark::Skip, "skipped"), (Mark::Bad, "unreadable")]
+        {
+            if self.count(mark) > 0 {
+                write!(f, "; {} {what}", self.count(mark))?;
+            }
+        }
         writeln!(f)
     }
 }

@@ -41,13 +41,12 @@ impl Source {
         }
     }
 
-    /// Whether a kustomization in its folder, or the one above, lists it among its patches.
+    pub(super) fn is_kustomized(&self) -> bool {
+        self.kustomizations().next().is_some()
+    }
+
     pub(super) fn is_named_as_a_patch(&self) -> bool {
-        let folders = self.path.ancestors().skip(1).take(2);
-        let files = folders.flat_map(|folder| {
-            ["yaml", "yml"].map(|it| folder.join(format!("kustomization.{it}")))
-        });
-        files.flat_map(|file| input::read(&file)).flatten().any(|kustomization| {
+        self.kustomizations().any(|kustomization| {
             let lists = ["patches", "patchesStrategicMerge", "patchesJson6902"]
                 .map(|it| kustomization.list(it));
             lists
@@ -55,5 +54,14 @@ impl Source {
                 .flatten()
                 .any(|patch| patch.near("path").as_path().is_some_and(|it| it == self.path))
         })
+    }
+
+    /// Those in its folder, and in the one above.
+    fn kustomizations(&self) -> impl Iterator<Item = Document> {
+        let folders = self.path.ancestors().skip(1).take(2);
+        let files = folders.flat_map(|folder| {
+            ["yaml", "yml"].map(|it| folder.join(format!("kustomization.{it}")))
+        });
+        files.flat_map(|file| input::read(&file)).flatten()
     }
 }

@@ -2,7 +2,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::output::{print, show};
+use super::output::{Stream, print};
 use crate::{
     check::{Checker, Reviews, Source},
     fleet::Fleet,
@@ -25,9 +25,13 @@ pub struct Check {
     #[arg(long = "set", value_name = "NAME=VALUE", value_parser = assignment)]
     values: Vec<(String, String)>,
 
-    /// Fail on warnings too
+    /// Fail on warnings and on UNCHECKED workloads too
     #[arg(long)]
     strict: bool,
+
+    /// Also show the assumptions that can hardly change the answer
+    #[arg(long, short)]
+    verbose: bool,
 }
 
 impl Check {
@@ -41,7 +45,8 @@ impl Check {
             .flat_map(|path| Source::all_at(path))
             .flat_map(|it| checker.check(&it))
         {
-            show(&review)?;
+            let review = if self.verbose { review } else { review.brief() };
+            Stream::Stdout.show(&review)?;
             reviews.0.push(review);
         }
         print(format_args!("\n{reviews}"))?;

@@ -5,7 +5,6 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::Context;
 use clap::{Args, builder::FalseyValueParser};
 
 use crate::{
@@ -13,8 +12,6 @@ use crate::{
     fleet::Fleet,
     input::{self, InputError},
     manifest::is_dns_label,
-    output::write_whole,
-    report::Report,
     scenario::{Gate, RayVersion, Scenario, Stack},
     units::shell_word,
 };
@@ -101,21 +98,6 @@ pub struct Target {
 
     #[command(flatten)]
     existing: Existing,
-}
-
-#[derive(Args)]
-pub struct Reports {
-    /// Write a JUnit report
-    #[arg(long, value_name = "FILE")]
-    junit: Option<PathBuf>,
-
-    /// Write a JSON report
-    #[arg(long, value_name = "FILE")]
-    json: Option<PathBuf>,
-
-    /// Write a page that shows each host over time
-    #[arg(long, value_name = "FILE")]
-    html: Option<PathBuf>,
 }
 
 // `given` returns the flags as they would be typed again, for the command that replays a failure.
@@ -224,21 +206,6 @@ impl Target {
             Some(address) => Ok(address),
             None => Ok(Record::named(&self.name())?.ok_or_else(missing)?.address()),
         }
-    }
-}
-
-impl Reports {
-    pub fn is_given(&self) -> bool {
-        self.junit.is_some() || self.json.is_some() || self.html.is_some()
-    }
-
-    pub fn write(&self, report: &Report) -> anyhow::Result<()> {
-        let write = |path: &PathBuf, text: &str| {
-            write_whole(path, text).with_context(|| format!("could not write {}", path.display()))
-        };
-        self.json.iter().try_for_each(|path| write(path, &report.json()))?;
-        self.html.iter().try_for_each(|path| write(path, &report.html()))?;
-        self.junit.iter().try_for_each(|path| write(path, &report.junit()?))
     }
 }
 

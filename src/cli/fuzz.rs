@@ -1,5 +1,6 @@
 use std::{
-    collections::BTreeMap,
+    env, fs,
+    iter::once,
     path::{Path, PathBuf},
     time::Instant,
 };
@@ -16,11 +17,11 @@ use super::{
 use crate::{
     backend::{Backend, Error, hollow::Hollow, runtime, sim::Sim},
     fleet::Fleet,
-    fuzz::{Arena, Finding, Search, Source, Stage, Timers},
+    fuzz::{Arena, Finding, Search, Source, Stage, Tally, Timers},
     input::InputError,
     model::Policy,
     output::write_whole,
-    units::{Span, counted, shell_word},
+    units::{Span, counted, one_line, shell_word},
 };
 
 /// Generate scenarios, and shrink those that fail to files that `chipless run` replays
@@ -124,24 +125,28 @@ impl Fuzz {
         let began = Instant::now();
         let played = self.play(&mut search);
         let (tally, elapsed) = (&search.tally, Span(began.elapsed()));
-        let fate = if self.differential { "disagreed" } else { "failed" };
         print(format_args!(
-            "{tally}{} in {elapsed}, of which {} {fate}\n",
+            "{tally}{} in {elapsed}: {}\n",
             counted(tally.cases, "case"),
-            tally.failed
+            self.fates(tally)
         ))?;
 
         let mut findings = search.findings(self.all, self.shrink_runs);
         search.arena.real = search.arena.real.or(real.filter(|_| self.confirm));
-        let mut names = BTreeMap::<String, usize>::new();
         for finding in &mut findings {
-            let number =
-                *names.entry(finding.name()).and_modify(|number| *number += 1).or_insert(1);
             let confirmed = finding.confirm(&mut search.arena);
-            self.keep(finding, number)?;
+            self.keep(finding)?;
             confirmed?;
         }
         print(format_args!("\n{}\n", counted(findings.len(), "finding")))?;
+        if search.tally.known > 0 && !self.all {
+            let command =
+                env::args_os().skip(1).map(|word| shell_word(&word.to_string_lossy())).join(" ");
+            print(format_args!(
+                "Known defects are no finding. For a short scenario that shows each, run: chipless {} --all\n",
+                one_line(&command)
+            ))?;
+        }
         played?;
         Ok(u8::from(!findings.is_empty() || search.tally.cases == 0))
     }
@@ -168,10 +173,10 @@ impl Fuzz {
         let played = in_time.try_for_each(|indices| {
             let played = search.play(&indices.collect_vec());
             progress.show(format_args!(
-                "{} in {}, {} failed",
+                "{} in {}: {}",
                 counted(search.tally.cases, "case"),
                 Span(began.elapsed()),
-                search.tally.failed
+                self.fates(&search.tally)
             ));
             if runtime::was_interrupted() { Err(Error::Interrupted) } else { played }
         });
@@ -179,26 +184,53 @@ impl Fuzz {
         played
     }
 
-    fn keep(&self, finding: &Finding, number: usize) -> anyhow::Result<()> {
-        let name =
-            if number == 1 { finding.name() } else { format!("{}-{number}", finding.name()) };
+    fn fates(&self, tally: &Tally) -> String {
+        let Tally { cases, known, new, .. } = tally;
+        match self.differential {
+            true => format!("sim and hollow agreed on {}, and disagreed on {new}", cases - new),
+            false => format!(
+                "{} passed, {known} met known defects of Ray and KubeRay, {new} failed in a new way",
+                cases - known - new
+            ),
+        }
+    }
+
+    /// A file that is there already, and is not this very finding, stays as it is.
+    fn keep(&self, finding: &Finding) -> anyhow::Result<()> {
         let is_printed = self.out == Path::new("-");
-        let path = if is_printed { Path::new("") } else { &self.out }.join(format!("{name}.yaml"));
+        let folder = if is_printed { Path::new("") } else { &self.out };
+        let names =
+            once(finding.name()).chain((2..).map(|number| format!("{}-{number}", finding.name())));
+        let mut drafts = names.map(|name| {
+            let path = folder.join(format!("{name}.yaml"));
+            let replay = self.replay_command(finding, &path);
+            let mut files = vec![(path.clone(), format!("# {replay}\n{}", finding.case))];
+            files
+                .extend(finding.real_timeline().map(|events| (path.with_extension("log"), events)));
+            (replay, files)
+        });
+        let is_free = |(path, text): &(PathBuf, String)| {
+            !path.exists() || fs::read_to_string(path).is_ok_and(|old| old == *text)
+        };
+        let draft = drafts.find(|(_, files)| is_printed || files.iter().all(is_free));
+        let (replay, files) = draft.expect("there is no last number");
+
+        print(format_args!("\n{finding}      replay  {replay}\n"))?;
+        if is_printed {
+            return print(format_args!("---\n{}", files[0].1));
+        }
+        files.iter().try_for_each(|(path, text)| {
+            write_whole(path, text).with_context(|| format!("could not write {}", path.display()))
+        })
+    }
+
+    fn replay_command(&self, finding: &Finding, path: &Path) -> String {
         let mut replay =
             format!("chipless run {} {}", shell_word(&path.to_string_lossy()), finding.flags());
         if replay.ends_with("hollow") {
             replay.extend(self.given().iter().map(|flag| format!(" {flag}")));
         }
-        let file = format!("# {replay}\n{}", finding.case);
-        print(format_args!("\n{finding}      replay  {replay}\n"))?;
-        if is_printed {
-            return print(format_args!("---\n{file}"));
-        }
-        let write = |path: &Path, text: &str| {
-            write_whole(path, text).with_context(|| format!("could not write {}", path.display()))
-        };
-        write(&path, &file)?;
-        finding.real_timeline().map_or(Ok(()), |events| write(&path.with_extension("log"), &events))
+        one_line(&replay)
     }
 }
 

@@ -23,12 +23,16 @@ impl Hands {
         Ok(Self { world: engine::present(cluster.driver.as_mut())?, cluster })
     }
 
+    pub fn fleet(&self) -> &Fleet {
+        &self.cluster.fleet
+    }
+
     /// Checks flags against the cluster's fleet.
     pub fn read<T>(
         &self,
         read: impl FnOnce(&Fleet) -> Result<T, Complaint>,
     ) -> Result<T, InputError> {
-        read(&self.cluster.fleet).map_err(|(_, why)| InputError::new(why))
+        read(self.fleet()).map_err(|(_, why)| InputError::new(why))
     }
 
     pub fn carry_out(&mut self, intent: &Intent) -> anyhow::Result<()> {
@@ -48,6 +52,7 @@ impl Hands {
     pub fn wait_until(&mut self, is_done: impl Fn(&World) -> bool) -> anyhow::Result<()> {
         while !is_done(&self.world) {
             self.observe(Duration::from_secs(1))?;
+            self.cluster.pulse.check_now_and_then()?;
         }
         Ok(())
     }

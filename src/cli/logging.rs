@@ -9,6 +9,8 @@ use tracing_subscriber::{
     registry::LookupSpan,
 };
 
+use crate::units::hanging;
+
 /// `CHIPLESS_LOG` takes a filter such as `chipless=debug`, and overrides `show_timeline`.
 pub fn start(show_timeline: bool) {
     let default =
@@ -37,7 +39,8 @@ where
             Level::WARN => write!(writer, "warning: ")?,
             _ => {}
         }
-        context.format_fields(writer.by_ref(), event)?;
-        writeln!(writer)
+        let mut message = String::new();
+        context.format_fields(Writer::new(&mut message), event)?;
+        writeln!(writer, "{}", hanging(&message, 2))
     }
 }

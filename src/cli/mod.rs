@@ -3,6 +3,7 @@
 mod check;
 mod down;
 mod editors;
+mod evidence;
 mod fault;
 mod flags;
 mod fuzz;
@@ -17,6 +18,7 @@ mod output;
 mod plugin;
 mod pool;
 mod progress;
+mod reports;
 mod run;
 mod serve;
 mod setup;
@@ -101,7 +103,11 @@ pub fn main() -> ExitCode {
 fn exit_status(error: &anyhow::Error) -> u8 {
     match error.downcast_ref() {
         Some(backend::Error::Interrupted) => backend::runtime::INTERRUPTED,
-        Some(backend::Error::Refused(_) | backend::Error::Unsupported(_)) => 2,
+        Some(
+            backend::Error::Refused(_)
+            | backend::Error::Unsupported(_)
+            | backend::Error::NotListed(_),
+        ) => 2,
         _ if error.is::<InputError>() => 2,
         _ => 3,
     }

@@ -1,4 +1,4 @@
-//! Results, on standard output.
+//! Results, on standard output unless a report takes that.
 
 use std::{
     fmt::Display,
@@ -8,21 +8,40 @@ use std::{
 use anyhow::Context;
 use itertools::Itertools;
 
-/// Unlike `print!`, this does not panic when a reader such as `head` has had enough.
-pub fn print(text: impl Display) -> anyhow::Result<()> {
-    match write!(io::stdout().lock(), "{text}") {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        written => written.context("could not write to standard output"),
+#[derive(Clone, Copy)]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}
+
+impl Stream {
+    /// Unlike `print!`, this does not panic when a reader such as `head` has had enough.
+    pub fn print(self, text: impl Display) -> anyhow::Result<()> {
+        let written = match self {
+            Self::Stdout => write!(io::stdout().lock(), "{text}"),
+            Self::Stderr => write!(io::stderr().lock(), "{text}"),
+        };
+        match written {
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+            written => written.context("could not write to standard output"),
+        }
+    }
+
+    /// The same, in colour for a terminal that does not object.
+    pub fn show(self, result: impl Display) -> anyhow::Result<()> {
+        let is_terminal = match self {
+            Self::Stdout => io::stdout().is_terminal(),
+            Self::Stderr => io::stderr().is_terminal(),
+        };
+        match is_terminal && std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty()) {
+            true => self.print(format_args!("{result:#}")),
+            false => self.print(result),
+        }
     }
 }
 
-/// The same, in colour for a terminal that does not object.
-pub fn show(result: impl Display) -> anyhow::Result<()> {
-    match io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty())
-    {
-        true => print(format_args!("{result:#}")),
-        false => print(result),
-    }
+pub fn print(text: impl Display) -> anyhow::Result<()> {
+    Stream::Stdout.print(text)
 }
 
 pub fn table<const N: usize>(

@@ -2,9 +2,9 @@ use clap::{Args, Subcommand};
 
 use super::{flags::Target, intervene::Hands};
 use crate::{
-    backend::Error,
+    backend::{Error, check_size},
     observation::World,
-    scenario::{Action, cloud::Resize},
+    scenario::{Action, BackendName, Intervention, cloud::Resize},
 };
 
 /// Change the node pools of a hollow cluster that is up
@@ -33,7 +33,11 @@ impl Pool {
     pub fn run(self) -> anyhow::Result<()> {
         let Verb::Resize { resize, target } = self.verb;
         let mut hands = Hands::on(&target)?;
-        hands.act(&Action::Intervene(hands.read(|fleet| resize.on(fleet))?))?;
+        let intervention = hands.read(|fleet| resize.on(fleet))?;
+        if let Intervention::Resize { pool, size } = &intervention {
+            check_size(BackendName::Hollow, hosts_after(&hands, pool, *size))?;
+        }
+        hands.act(&Action::Intervene(intervention))?;
         let is_done = |world: &World| {
             let mut nodes = world.nodes().filter(|node| node.host.pool.spec.name == resize.pool);
             world.pool(&resize.pool).is_some_and(|pool| pool.coming == 0 || pool.blocked.is_some())
@@ -48,4 +52,14 @@ impl Pool {
             None => Ok(()),
         }
     }
+}
+
+/// The hosts of all the pools, once one of them has a new size.
+fn hosts_after(hands: &Hands, resized: &str, size: u32) -> u64 {
+    let hosts = hands.fleet().pools.iter().map(|pool| match hands.world.pool(&pool.spec.name) {
+        _ if *pool.spec.name == *resized => pool.hosts_at(size),
+        Some(status) => pool.hosts_at(status.size as u32),
+        None => pool.hosts(),
+    });
+    hosts.sum()
 }

@@ -1,11 +1,12 @@
 use std::{iter::once, path::PathBuf};
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 use wildmatch::WildMatch;
 
 use super::{
-    flags::{Existing, Making, Own, Reports, Software},
-    output::{print, show},
+    evidence,
+    flags::{Existing, Making, Own, Software},
+    reports::Reports,
 };
 use crate::{
     backend::{
@@ -20,9 +21,8 @@ use crate::{
     engine,
     input::InputError,
     model::Policy,
-    output::write_whole,
     report::{Outcome, Report, Verdict},
-    scenario::Scenario,
+    scenario::{BackendName, Scenario},
     units::shell_word,
 };
 
@@ -63,7 +63,7 @@ pub struct Run {
     #[arg(long, value_name = "FOLDER", conflicts_with_all = ["record", "backend", "existing"])]
     replay: Option<PathBuf>,
 
-    /// Fail a scenario that the backend cannot play, and do not skip it
+    /// Fail a scenario even where its own `backends` say to skip it
     #[arg(long)]
     no_skip: bool,
 
@@ -81,22 +81,14 @@ pub struct Run {
     existing: Existing,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum BackendName {
-    /// A model, in memory, on a virtual clock
-    Sim,
-    /// A real control plane, operator and autoscaler over fake nodes, with idle time skipped
-    Hollow,
-    /// Real Kubernetes, KubeRay and Ray, with only the chips faked
-    Kind,
-}
-
 impl Run {
     pub fn shows_timeline(&self) -> bool {
         self.verbose || self.backend == Some(BackendName::Kind) || self.existing.address().is_some()
     }
 
     pub fn run(self) -> anyhow::Result<u8> {
+        self.reports.check()?;
+        let console = self.reports.console();
         // Everything is read first, so that a slow run does not end in a typo.
         let mut scenarios: Vec<_> =
             self.files()?.into_iter().map(|file| (Scenario::load(&file), file)).collect();
@@ -116,11 +108,11 @@ impl Run {
                 Ok(scenario) => self.play(scenario, backend.as_mut()),
                 Err(error) => Outcome::invalid(&file, backend.name(), self.seed, error.to_string()),
             };
-            show(&outcome)?;
+            console.show(&outcome)?;
             report.outcomes.push(outcome);
         }
         drop(backend);
-        print(format_args!("\n{report}"))?;
+        console.print(format_args!("\n{report}"))?;
         self.reports.write(&report)?;
         Ok(if runtime::was_interrupted() { runtime::INTERRUPTED } else { report.exit_status() })
     }
@@ -128,19 +120,6 @@ impl Run {
     fn selects(&self, scenario: &Scenario) -> bool {
         let matches = |part: &String| WildMatch::new(&format!("*{part}*")).matches(&scenario.name);
         self.filter.is_empty() || self.filter.iter().any(matches)
-    }
-
-    /// The verdict stands, even if this fails.
-    fn keep_evidence(&self, scenario: &Scenario, outcome: &mut Outcome) {
-        let (folder, files) =
-            (self.evidence.join(scenario.file_stem()), std::mem::take(&mut outcome.evidence));
-        outcome.notes.push(
-            match files.iter().try_for_each(|(name, text)| write_whole(&folder.join(name), text)) {
-                _ if files.is_empty() => return,
-                Ok(()) => format!("its logs, events and objects are in {}", folder.display()),
-                Err(error) => format!("could not keep its logs in {}: {error}", folder.display()),
-            },
-        );
     }
 
     fn files(&self) -> Result<Vec<PathBuf>, InputError> {
@@ -194,9 +173,9 @@ impl Run {
     fn play(&self, mut scenario: Scenario, backend: &mut dyn Backend) -> Outcome {
         scenario.stack = self.software.over(scenario.stack);
         let mut outcome = engine::play(&scenario, backend, self.seed);
-        self.keep_evidence(&scenario, &mut outcome);
+        evidence::keep(&self.evidence, &scenario, &mut outcome);
         if self.no_skip && outcome.verdict == Verdict::Skipped {
-            outcome.verdict = Verdict::Failed;
+            (outcome.verdict, outcome.is_a_declared_skip) = (Verdict::Failed, false);
         }
         let mut flags = [self.software.given(), self.existing.given()].concat();
         flags.extend(

@@ -23,7 +23,7 @@ use crate::{
 
 /// Returns the command's exit status if that is not 0, and else the watch's.
 pub fn run(record: &Record, command: &[OsString], judging: Option<&Judging>) -> anyhow::Result<u8> {
-    let cluster = kept::attach(&record.address(), judging.is_some())?;
+    let mut cluster = kept::attach(&record.address(), judging.is_some())?;
     let known = judging.map(Judging::known_failures).unwrap_or_default();
     let mut watch = Watch::start(cluster.driver, &known)?;
     let mut child = spawn(record, command)?;
@@ -34,7 +34,7 @@ pub fn run(record: &Record, command: &[OsString], judging: Option<&Judging>) -> 
         let status = child.try_wait().context("could not wait for the command")?;
         match &gap {
             _ if runtime::was_interrupted() => return interrupt(child, status.is_some()),
-            None => gap = watch.tick().err(),
+            None => gap = watch.tick().and_then(|()| cluster.pulse.check_now_and_then()).err(),
             Some(_) => thread::sleep(Duration::from_millis(100)),
         }
         if let Some(status) = status {
@@ -49,6 +49,7 @@ pub fn run(record: &Record, command: &[OsString], judging: Option<&Judging>) -> 
         gap.inspect(|gap| tracing::warn!("some pods may have gone unseen: {gap}"));
         return Ok(status);
     };
+    let gap = gap.or_else(|| cluster.pulse.check().err());
     let mut outcome = Outcome::of_watch(&record.name, cluster.backend);
     watch.finish(gap, &mut outcome);
     let judged = judging.report(outcome)?;

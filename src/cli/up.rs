@@ -77,6 +77,7 @@ impl Up {
         if !self.watch && self.judging.is_given() {
             return Err(InputError::new("known failures and reports belong to --watch").into());
         }
+        self.judging.reports.check()?;
         let record = self.create()?;
         if self.command.is_empty() {
             return show(&record).map(|()| 0);

@@ -1,9 +1,6 @@
 use clap::Args;
 
-use super::{
-    flags::{Reports, Target},
-    output::{print, show},
-};
+use super::{flags::Target, reports::Reports};
 use crate::{
     backend::{Error, kept},
     engine,
@@ -41,17 +38,18 @@ pub struct Judging {
     may_break: Vec<Invariant>,
 
     #[command(flatten)]
-    reports: Reports,
+    pub reports: Reports,
 }
 
 impl Watch {
     pub fn run(self) -> anyhow::Result<u8> {
-        let (cluster, known) =
+        self.judging.reports.check()?;
+        let (mut cluster, known) =
             (kept::attach(&self.target.address()?, true)?, self.judging.known_failures());
         let mut watch = engine::Watch::start(cluster.driver, &known)?;
         tracing::info!("watching");
         let gap = loop {
-            match watch.tick() {
+            match watch.tick().and_then(|()| cluster.pulse.check_now_and_then()) {
                 Ok(())
                     if watch.has_failed()
                         || self.duration.is_some_and(|limit| watch.now() >= limit.0) =>
@@ -63,6 +61,7 @@ impl Watch {
                 Err(error) => break Some(error),
             }
         };
+        let gap = gap.or_else(|| cluster.pulse.check().err());
         let mut outcome = Outcome::of_watch(&self.target.name(), cluster.backend);
         watch.finish(gap, &mut outcome);
         self.judging.report(outcome)
@@ -89,9 +88,10 @@ impl Judging {
 
     /// Returns the exit status.
     pub fn report(&self, outcome: Outcome) -> anyhow::Result<u8> {
-        show(&outcome)?;
+        let console = self.reports.console();
+        console.show(&outcome)?;
         let report = Report { outcomes: vec![outcome] };
-        print(format_args!("\n{}", report.standings()))?;
+        console.print(format_args!("\n{}", report.standings()))?;
         self.reports.write(&report)?;
         Ok(report.exit_status())
     }

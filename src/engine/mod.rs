@@ -4,6 +4,7 @@ pub mod hints;
 mod ledger;
 mod play;
 mod quiet;
+mod scripts;
 mod watch;
 mod witness;
 

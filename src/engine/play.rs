@@ -8,6 +8,7 @@ use super::{
 };
 use crate::{
     backend::{Backend, Driver},
+    coverage,
     invariants::Judge,
     observation::World,
     report::{Outcome, StepRef},
@@ -19,14 +20,18 @@ use crate::{
 pub fn play(scenario: &Scenario, backend: &mut dyn Backend, seed: u64) -> Outcome {
     let mut outcome = Outcome::new(scenario, backend.name(), seed);
     match backend.start(scenario, seed) {
-        Ok(driver) => return Play::new(scenario, driver, outcome).finish(),
+        Ok(driver) => outcome = Play::new(scenario, driver, outcome).finish(),
         Err(error) => outcome.end_with(&error),
+    }
+    if outcome.is_an_undeclared_skip() {
+        outcome.reason = outcome.reason.map(|why| format!("{why}\n{}", coverage::advice(scenario)));
     }
     outcome
 }
 
 /// A scenario under way.
 pub struct Play<'a> {
+    scenario: &'a Scenario,
     witness: Witness<'a>,
     steps: Zip<RangeFrom<usize>, slice::Iter<'a, Step>>,
     ending: Result<(), Stop>,
@@ -37,7 +42,7 @@ impl<'a> Play<'a> {
     pub fn new(scenario: &'a Scenario, driver: Box<dyn Driver + 'a>, outcome: Outcome) -> Self {
         let judge = Judge::new(driver.traits().lag, scenario.rules.clone());
         let witness = Witness::new(driver, World::default(), judge, &scenario.known_failures);
-        Self { witness, steps: (1..).zip(&scenario.steps), ending: Ok(()), outcome }
+        Self { scenario, witness, steps: (1..).zip(&scenario.steps), ending: Ok(()), outcome }
     }
 
     /// Plays the next step and returns it, unless the run has ended.
@@ -59,9 +64,25 @@ impl<'a> Play<'a> {
         self.witness.driver.now()
     }
 
-    pub fn finish(mut self) -> Outcome {
+    pub fn finish(self) -> Outcome {
+        let refusal = self.scenario.refusals().next();
+        self.finish_with(|witness| match refusal {
+            Some(refusal) if !witness.has_known_failures() => {
+                Err(witness.fail_at_the_end("a cluster that GKE admits".into(), refusal))
+            }
+            _ => witness.check_it_was_a_test(),
+        })
+    }
+
+    /// For a caller that judges the world itself, so that the steps need not.
+    pub fn finish_unjudged(self) -> Outcome {
+        self.finish_with(|_| Ok(()))
+    }
+
+    fn finish_with(mut self, last_check: impl FnOnce(&Witness<'_>) -> Result<(), Stop>) -> Outcome {
         while self.step().is_some() {}
-        self.witness.report(self.ending, &mut self.outcome);
+        let ending = self.witness.conclude(self.ending).and_then(|()| last_check(&self.witness));
+        self.witness.report(ending, &mut self.outcome);
         self.outcome
     }
 }
@@ -75,7 +96,15 @@ enum Taken {
 impl Witness<'_> {
     fn take(&mut self, number: usize, step: &Step) -> Result<Taken, Stop> {
         self.pass(Duration::ZERO)?;
-        self.begin(StepRef { number, line: step.place.line(), text: step.text.clone() });
+        let reference = StepRef { number, line: step.place.line(), text: step.text.clone() };
+        match &step.verb {
+            Verb::Act(Action::Script(pods, _)) if !step.is_optional => {
+                self.unused_scripts.add(reference.clone(), pods)
+            }
+            Verb::Expect { .. } | Verb::Hold { .. } => self.has_checked = true,
+            _ => {}
+        }
+        self.begin(reference);
         self.driver.be_hopeful(!matches!(
             step.verb,
             Verb::Hold { .. } | Verb::Wait(_) | Verb::Settle { .. }
@@ -99,12 +128,7 @@ impl Witness<'_> {
                     false => Err(self.unmet(condition, &format!("within {}", Span(within)))),
                 }
             }
-            Verb::Hold { condition, duration } => {
-                match self.watch(*duration, |witness| !condition.holds_in(&witness.world))? {
-                    true => Err(self.unmet(condition, &format!("for {}", Span(*duration)))),
-                    false => Ok(()),
-                }
-            }
+            Verb::Hold { condition, duration } => self.hold(condition, *duration),
             Verb::Wait(duration) => self.pass(*duration),
             Verb::Settle { within } => self.settle(self.or_default(*within)),
         };
@@ -122,6 +146,19 @@ impl Witness<'_> {
         self.driver.act(action)?;
         self.quiet.acted_at(self.driver.now());
         Ok(())
+    }
+
+    fn hold(&mut self, condition: &Condition, duration: Duration) -> Result<(), Stop> {
+        let mut has_held = false;
+        let is_broken = self.watch(duration, |Witness { world, .. }| {
+            let holds = condition.holds_in(world);
+            has_held |= holds;
+            !holds && !condition.lacks_objects_in(world)
+        })?;
+        match is_broken || !has_held {
+            true => Err(self.unmet(condition, &format!("for {}", Span(duration)))),
+            false => Ok(()),
+        }
     }
 
     fn wait_for_head(&mut self, cluster: &Name) -> Result<(), Stop> {

@@ -84,8 +84,10 @@ impl<'a> Watch<'a> {
     }
 
     /// `gap` is what cut the observations short, if anything did.
-    pub fn finish(self, gap: Option<Error>, outcome: &mut Outcome) {
+    pub fn finish(mut self, gap: Option<Error>, outcome: &mut Outcome) {
         let ending = self.ending.and(gap.map_or(Ok(()), |error| Err(error.into())));
+        let ending =
+            self.witness.conclude(ending).and_then(|()| self.witness.check_it_was_a_test());
         self.witness.report(ending, outcome);
     }
 

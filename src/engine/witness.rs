@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use super::{hints, ledger::Ledger, quiet::Quiet};
+use super::{hints, ledger::Ledger, quiet::Quiet, scripts::UnusedScripts};
 use crate::{
     backend::{self, Driver, Evidence},
     invariants::{Judge, Violation},
     observation::{Change, Observation, World, narrate},
     report::{Event, Failure, GroupCounts, Outcome, StepRef, Verdict},
     scenario::KnownFailure,
-    units::{Name, Time},
+    units::{Name, Time, some_of},
 };
 
 const EVENTS_IN_A_FAILURE: usize = 16;
@@ -21,6 +21,9 @@ pub struct Witness<'a> {
     pub world: World,
     pub judge: Judge,
     pub quiet: Quiet,
+    pub unused_scripts: UnusedScripts,
+    /// Whether an `expect` or a `hold` has been judged.
+    pub has_checked: bool,
     ledger: Ledger<'a>,
     /// Each step so far, and when it began.
     steps: Vec<(Time, StepRef)>,
@@ -53,6 +56,8 @@ impl<'a> Witness<'a> {
             world,
             judge,
             quiet,
+            unused_scripts: UnusedScripts::default(),
+            has_checked: false,
             ledger,
             steps: Vec::new(),
             timeline: Vec::new(),
@@ -74,7 +79,7 @@ impl<'a> Witness<'a> {
     pub fn watch(
         &mut self,
         limit: Duration,
-        is_done: impl Fn(&Self) -> bool,
+        mut is_done: impl FnMut(&Self) -> bool,
     ) -> Result<bool, Stop> {
         let deadline = self.driver.now() + limit;
         while !is_done(self) {
@@ -92,6 +97,7 @@ impl<'a> Witness<'a> {
             let story = narrate(&self.world, &observation.change);
             self.quiet.observe(&observation, story.is_some());
             story.into_iter().for_each(|story| self.log(observation.at, story));
+            self.unused_scripts.observe(&self.world, &observation.change);
             self.judge.observe(&mut self.world, &observation);
             self.history.push(observation.clone());
             self.file_violations()?;
@@ -119,12 +125,51 @@ impl<'a> Witness<'a> {
         self.file_violations().err().unwrap_or(own)
     }
 
-    /// Writes down how it all ended.
-    pub fn report(mut self, ending: Result<(), Stop>, outcome: &mut Outcome) {
-        // A violation that was held back must not count as held.
+    /// Takes in the violations that were held back, which must not count as held.
+    pub fn conclude(&mut self, ending: Result<(), Stop>) -> Result<(), Stop> {
         self.judge.conclude();
         let held_back = self.file_violations();
-        match ending.and(held_back).and_then(|()| self.check_known_failures_appeared()) {
+        ending.and(held_back).and_then(|()| self.check_known_failures_appeared())
+    }
+
+    /// A run that found nothing wrong has passed only if it looked at something.
+    pub fn check_it_was_a_test(&self) -> Result<(), Stop> {
+        if let Some((step, pods)) = self.unused_scripts.first() {
+            let expected = format!("a pod named {pods} to start after this step");
+            let names =
+                some_of(self.world.pods().filter(|pod| pod.is_workload()).map(|pod| &pod.name));
+            let seen = format!(
+                "none did, so the script did nothing. The pods at the end are [{names}]. If that may be so, add `optional: true`"
+            );
+            let failure = self.failure(self.driver.now(), expected, seen, Vec::new());
+            return Err(Stop::Failed(Failure { step: Some(step.clone()), ..failure }.into()));
+        }
+        if self.has_checked || !self.judge.findings.judged.is_empty() {
+            return Ok(());
+        }
+        let (expected, seen) = match self.steps.is_empty() {
+            true => {
+                ("an invariant to be judged", "none applied to what happened, so this is no pass")
+            }
+            false => (
+                "an `expect`, a `hold` or an invariant to judge something",
+                "nothing was judged, so this is no pass: add an `expect`",
+            ),
+        };
+        Err(self.fail_at_the_end(expected.into(), seen.into()))
+    }
+
+    pub fn fail_at_the_end(&self, expected: String, seen: String) -> Stop {
+        Stop::Failed(self.failure(self.driver.now(), expected, seen, Vec::new()).into())
+    }
+
+    pub fn has_known_failures(&self) -> bool {
+        self.ledger.has_seen_any()
+    }
+
+    /// Writes down how it all ended, once that is concluded.
+    pub fn report(mut self, ending: Result<(), Stop>, outcome: &mut Outcome) {
+        match ending {
             Ok(()) => {
                 outcome.verdict =
                     if self.ledger.has_seen_any() { Verdict::Known } else { Verdict::Passed };

@@ -17,7 +17,7 @@ pub const FIRST_PROBE: Delay = 6000..=10_000;
 /// From a head's joining to its autoscaler's first round.
 pub const AUTOSCALER_START: Delay = 1000..=6000;
 /// On SIGTERM, Ray waits this long for a node's actors to finish.
-pub const DRAIN: Delay = 30_000..=30_000;
+pub const DRAIN: Duration = Duration::from_secs(30);
 /// From a container's exit to its pod's removal.
 pub const CLEAN_UP: Delay = 500..=1500;
 /// From the loss of its head to a worker's exit.

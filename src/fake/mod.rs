@@ -5,6 +5,7 @@ mod agenda;
 mod cloud;
 pub mod delays;
 mod effect;
+mod evictions;
 pub mod gcs;
 mod kubelet;
 mod nodes;
@@ -16,6 +17,7 @@ pub mod stand_ins;
 pub use agenda::Agenda;
 use cloud::Cloud;
 pub use effect::{Deletion, Effect, Status};
+use evictions::Evictions;
 use nodes::Nodes;
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 use rounds::Rounds;
@@ -33,6 +35,7 @@ pub struct Fakes {
     pub nodes: Nodes,
     pub rounds: Rounds,
     cloud: Cloud,
+    evictions: Evictions,
     machines: Machines,
 }
 
@@ -51,6 +54,7 @@ impl Fakes {
             nodes: Nodes::new(rng.random()),
             rounds: Rounds::new(rng.random()),
             cloud: Cloud::new(fleet, machines, rng.random()),
+            evictions: Evictions::new(),
             machines,
         }
     }
@@ -60,6 +64,7 @@ impl Fakes {
         self.cloud.observe(now, before, change);
         if self.machines == Machines::Fake {
             self.nodes.observe(now, before, change);
+            self.evictions.observe(now, before, change);
             self.rounds.observe(now, change);
         }
     }
@@ -79,16 +84,24 @@ impl Fakes {
     }
 
     pub fn next_due(&self) -> Option<Time> {
-        [self.cloud.next_due(), self.nodes.next_due(), self.rounds.next_due()]
-            .into_iter()
-            .flatten()
-            .min()
+        [
+            self.cloud.next_due(),
+            self.evictions.next_due(),
+            self.nodes.next_due(),
+            self.rounds.next_due(),
+        ]
+        .into_iter()
+        .flatten()
+        .min()
     }
 
     /// Carries out what is due next. If that is an autoscaler's round, returns its cluster.
     pub fn advance(&mut self, world: &World) -> Option<Name> {
         match self.next_due() {
             due if due == self.cloud.next_due() => self.cloud.advance(world),
+            due if due == self.evictions.next_due() => {
+                self.nodes.effects.extend(self.evictions.advance(world))
+            }
             due if due == self.nodes.next_due() => self.nodes.advance(world),
             _ => return self.rounds.begin(),
         }

@@ -27,6 +27,8 @@ use crate::{
 /// A kubelet restarts a container at once, then after this long, and doubles that up to a limit.
 const FIRST_BACK_OFF: Duration = Duration::from_secs(10);
 const LONGEST_BACK_OFF: Duration = Duration::from_mins(5);
+/// The `initialDelaySeconds` of KubeRay's own readiness probe, which the usual delays allow for.
+const KUBERAY_FIRST_PROBE: Duration = Duration::from_secs(10);
 const TERMINATED: u8 = 143;
 
 pub struct Nodes {
@@ -221,7 +223,10 @@ impl Nodes {
         self.report(pod, Status::Running);
         match is_ray {
             true => self.plan(now, delays::RAY_START, pod, Stage::Join),
-            false => self.plan(now, delays::CONTROLLER, pod, Stage::Ready),
+            false => {
+                let first_probe = now + pod.program.first_probe.unwrap_or_default();
+                self.plan(first_probe, delays::CONTROLLER, pod, Stage::Ready)
+            }
         }
         let scripted = self.scripts.iter().rfind(|(pods, _)| pods.matches(&pod.name));
         if let Some(Ending { after, code }) =
@@ -250,7 +255,8 @@ impl Nodes {
             return;
         }
         self.with_gcs(now, cluster, |gcs| gcs.join(now, &pod.name, resources));
-        self.plan(now, delays::FIRST_PROBE, pod, Stage::Ready);
+        let later = pod.program.first_probe.unwrap_or_default().saturating_sub(KUBERAY_FIRST_PROBE);
+        self.plan(now + later, delays::FIRST_PROBE, pod, Stage::Ready);
     }
 
     fn exit(&mut self, now: Time, pod: &Pod, code: u8) {
@@ -272,11 +278,16 @@ impl Nodes {
         );
     }
 
-    /// SIGTERM reaches a pod. A busy worker holds out until its actors end or its drain runs out.
+    /// SIGTERM reaches a pod. A busy worker holds out until its actors end, or its drain or
+    /// its grace period runs out.
     fn terminate(&mut self, now: Time, pod: &Pod) {
         let gcs = pod.worker().and_then(|worker| self.rays.get_mut(&worker.group.cluster));
         match gcs.is_some_and(|gcs| gcs.drain_if_busy(&pod.name)) {
-            true => self.plan(now, delays::DRAIN, pod, Stage::Kill),
+            true => {
+                let drain = pod.program.grace_period.unwrap_or(delays::DRAIN).min(delays::DRAIN);
+                let millis = drain.as_millis() as u64;
+                self.plan(now, millis..=millis, pod, Stage::Kill);
+            }
             false => self.kill(now, pod),
         }
     }

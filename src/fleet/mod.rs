@@ -190,8 +190,7 @@ impl Fleet {
                 "the hosts of the pools `{other}` and `{name}` could have the same names: rename one"
             ));
         }
-        let largest =
-            |pool: &Pool| pool.hosts_at(pool.spec.autoscale.map_or(pool.count(), |it| it.max));
+        let largest = |pool: &Pool| pool.hosts_at(pool.largest_count());
         if self.pools.iter().map(|pool| largest(pool)).sum::<u64>() + largest(&pool) > MAX_HOSTS {
             return Err(format!("this pool takes the fleet past the limit of {MAX_HOSTS} hosts"));
         }

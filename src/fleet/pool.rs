@@ -141,7 +141,7 @@ impl Pool {
         Self { spec, hardware }
     }
 
-    pub(super) fn system() -> Self {
+    pub fn system() -> Self {
         Self::of(SYSTEM.into(), Hardware { machine: Machine::system(), shape: None }, 1)
     }
 
@@ -152,6 +152,11 @@ impl Pool {
     /// Slices in a TPU pool, and nodes in any other.
     pub fn count(&self) -> u32 {
         self.spec.slices.or(self.spec.nodes).or(self.spec.autoscale.map(|it| it.min)).unwrap_or(1)
+    }
+
+    /// The most that it may grow to by itself.
+    pub fn largest_count(&self) -> u32 {
+        self.spec.autoscale.map_or(self.count(), |bounds| bounds.max)
     }
 
     pub fn hosts(&self) -> u64 {

@@ -13,6 +13,7 @@ use crate::{
     engine,
     model::Defects,
     report::Outcome,
+    units::one_line,
 };
 
 /// The order of events on a real backend differs from run to run, as it does from seed to seed.
@@ -123,7 +124,7 @@ impl fmt::Display for Finding {
             Standing::Unconfirmed(_) => "a fault of the model",
         };
         writeln!(f, "{mark:<6}{title}  ({standing})")?;
-        let mut field = |label: &str, text: &str| writeln!(f, "      {label:<8}{text}");
+        let mut field = |label: &str, text: &str| writeln!(f, "      {label:<8}{}", one_line(text));
         let scenario = self.case.scenario();
         for (number, step) in scenario.steps.iter().take(self.case.verbs().len()).enumerate() {
             field(if number == 0 { "steps" } else { "" }, &step.text)?;

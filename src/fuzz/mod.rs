@@ -22,3 +22,4 @@ pub use moves::Timers;
 pub use rig::{Fleet, fleets};
 pub use search::Search;
 pub use stage::Stage;
+pub use tally::Tally;

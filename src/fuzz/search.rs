@@ -61,10 +61,13 @@ impl<'a> Search<'a> {
                 (index, case.verbs(), trial(sim, &case.scenario(), case.seed))
             },
         );
-        trials
-            .collect::<Vec<_>>()
-            .into_iter()
-            .for_each(|(index, verbs, trial)| self.tally.add(index, &verbs, trial));
+        for (index, verbs, trial) in trials.collect::<Vec<_>>() {
+            // A case that was not played has not passed.
+            if let Some(why) = trial.outcome.reason {
+                return Err(Error::Unsupported(format!("case {index} cannot be played: {why}")));
+            }
+            self.tally.add(index, &verbs, trial);
+        }
         Ok(())
     }
 

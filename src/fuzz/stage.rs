@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 
 use super::rig::Rig;
 use crate::{
+    coverage,
     fleet::{self, Fleet},
     input::{self, Document, InputError},
     manifest::{Manifest, RayCluster},
-    model::coverage,
 };
 
 #[derive(Debug)]
@@ -46,9 +46,13 @@ impl Stage {
         if cluster.groups.is_empty() {
             return Err(spec.error("there is no worker group, so nothing can scale"));
         }
+        manifest.refusal_by_the_pinned_stack().map_or(Ok(()), Err)?;
         let gaps = coverage::gaps_in(manifest);
         if !gaps.is_empty() {
-            return Err(InputError::new(format!("sim does not model {}", gaps.join("; "))));
+            return Err(InputError::new(format!(
+                "sim does not model {}",
+                gaps.iter().format("; ")
+            )));
         }
         let (fleet, notes) = match fleet {
             Some(fleet) => (fleet, Vec::new()),

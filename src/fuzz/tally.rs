@@ -19,7 +19,9 @@ const EXAMPLES: usize = 12;
 #[derive(Default)]
 pub struct Tally {
     pub cases: u64,
-    pub failed: u64,
+    /// The cases that failed for known defects alone, and the others that failed.
+    pub known: u64,
+    pub new: u64,
     verbs: BTreeMap<String, u64>,
     judged: BTreeMap<Invariant, u64>,
     pub(super) causes: BTreeMap<Cause, Sightings>,
@@ -35,7 +37,11 @@ pub struct Sightings {
 impl Tally {
     pub(super) fn add(&mut self, index: u64, verbs: &[String], trial: Trial) {
         self.cases += 1;
-        self.failed += u64::from(!trial.causes.is_empty());
+        if trial.causes.iter().any(|cause| !matches!(cause, Cause::Known(..))) {
+            self.new += 1;
+        } else if !trial.causes.is_empty() {
+            self.known += 1;
+        }
         for verb in trial.outcome.steps_taken.iter().filter_map(|number| verbs.get(number - 1)) {
             *self.verbs.entry(verb.clone()).or_default() += 1;
         }

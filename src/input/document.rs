@@ -1,24 +1,22 @@
-use std::{fmt, ops::Range, path::PathBuf, sync::Arc};
+use std::{fmt, path::PathBuf, sync::Arc};
 
-use serde::de::{self, Deserialize, DeserializeOwned, Deserializer, MapAccess, SeqAccess};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_path_to_error::Segment;
-use serde_saphyr::{Location, Spanned};
 
-use super::{InputError, Place, closest, error::Source};
+use super::{
+    InputError, Place, closest,
+    error::Source,
+    parsed::{Content, Parsed},
+};
 
 /// A YAML document, or any part of one.
 #[derive(Clone, Debug)]
 pub struct Document {
     place: Place,
     content: Arc<Content<Document>>,
-}
-
-#[derive(Debug)]
-enum Content<T> {
-    Scalar(Value),
-    List(Vec<T>),
-    Map(Vec<(String, T)>),
+    /// Its key was written twice, and this is the later value.
+    is_repeated: bool,
 }
 
 impl Document {
@@ -38,6 +36,7 @@ impl Document {
                 bytes: offset + parsed.bytes.start..offset + parsed.bytes.end,
             },
             content: content.into(),
+            is_repeated: parsed.is_repeated,
         }
     }
 
@@ -56,6 +55,18 @@ impl Document {
 
     pub fn is_null(&self) -> bool {
         matches!(*self.content, Content::Scalar(Value::Null))
+    }
+
+    pub fn is_true(&self) -> bool {
+        matches!(*self.content, Content::Scalar(Value::Bool(true)))
+    }
+
+    pub fn is_map(&self) -> bool {
+        matches!(*self.content, Content::Map(_))
+    }
+
+    pub fn is_list(&self) -> bool {
+        matches!(*self.content, Content::List(_))
     }
 
     pub fn as_str(&self) -> Option<&str> {
@@ -101,6 +112,16 @@ impl Document {
         found
     }
 
+    /// The string at a dotted path.
+    pub fn text(&self, path: &str) -> Option<&str> {
+        self.get(path)?.as_str()
+    }
+
+    /// The entries of the map at a dotted path.
+    pub fn fields(&self, path: &str) -> &[(String, Self)] {
+        self.get(path).map_or(&[], Self::entries)
+    }
+
     /// The items of the list at a dotted path.
     pub fn list(&self, path: &str) -> &[Self] {
         self.get(path).map_or(&[], Self::items)
@@ -119,6 +140,15 @@ impl Document {
     pub fn has_key(&self, key: &str) -> bool {
         self.entries().iter().any(|(name, child)| name == key || child.has_key(key))
             || self.items().iter().any(|item| item.has_key(key))
+    }
+
+    /// Each key that some map in it has twice, with the value that counts.
+    pub fn repeated_keys(&self) -> Vec<(&str, &Self)> {
+        let here = self.entries().iter().filter(|(_, child)| child.is_repeated);
+        let children = self.entries().iter().map(|(_, child)| child).chain(self.items());
+        here.map(|(key, child)| (key.as_str(), child))
+            .chain(children.flat_map(Self::repeated_keys))
+            .collect()
     }
 
     // Edits keep the places of what they leave alone, and put the rest at the nearest one.
@@ -148,7 +178,7 @@ impl Document {
                     .collect(),
             ),
         };
-        Self { place: self.place.clone(), content: content.into() }
+        Self { content: content.into(), ..self.clone() }
     }
 
     pub fn with_part(&self, path: &[String], part: &Self) -> Self {
@@ -168,7 +198,7 @@ impl Document {
             let old = old.unwrap_or_else(|| self.replaced(&Value::Null));
             entries.extend((!patch.is_null()).then(|| (key.clone(), old.merged(patch))));
         }
-        Self { place: self.place.clone(), content: Content::Map(entries).into() }
+        Self { content: Content::Map(entries).into(), ..self.clone() }
     }
 
     /// As JSON. A field that is null is left out, as the API server would leave it.
@@ -234,86 +264,7 @@ fn reworded(message: &str) -> String {
         Some((found, "a string")) if !found.ends_with("map") && !found.ends_with("sequence") => {
             format!("{found}, expected a string: put it in quotes")
         }
+        Some((found, "a sequence")) => format!("{found}, expected a list"),
         _ => message.replace("unknown variant", "unknown value"),
-    }
-}
-
-/// A document straight from the parser, which does not know its file yet.
-pub(super) struct Parsed {
-    bytes: Range<usize>,
-    content: Content<Parsed>,
-}
-
-impl From<&Value> for Parsed {
-    fn from(value: &Value) -> Self {
-        let content = match value {
-            Value::Array(items) => Content::List(items.iter().map(Self::from).collect()),
-            Value::Object(map) => {
-                Content::Map(map.iter().map(|(key, it)| (key.clone(), it.into())).collect())
-            }
-            scalar => Content::Scalar(scalar.clone()),
-        };
-        Self { bytes: 0..0, content }
-    }
-}
-
-fn bytes_of(location: Location) -> Range<usize> {
-    let start = location.span().byte_offset().unwrap_or(0) as usize;
-    start..start + location.span().byte_len().unwrap_or(0) as usize
-}
-
-impl<'de> Deserialize<'de> for Parsed {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Spanned { value, referenced, .. } = Spanned::deserialize(deserializer)?;
-        Ok(Self { bytes: bytes_of(referenced), content: value })
-    }
-}
-
-impl<'de> Deserialize<'de> for Content<Parsed> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(ContentVisitor)
-    }
-}
-
-struct ContentVisitor;
-
-macro_rules! visit_scalars {
-    ($($method:ident: $type:ty),*) => {$(
-        fn $method<E>(self, value: $type) -> Result<Self::Value, E> {
-            Ok(Content::Scalar(value.into()))
-        }
-    )*};
-}
-
-impl<'de> de::Visitor<'de> for ContentVisitor {
-    type Value = Content<Parsed>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a value that JSON can hold")
-    }
-
-    visit_scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str);
-
-    fn visit_unit<E>(self) -> Result<Self::Value, E> {
-        Ok(Content::Scalar(Value::Null))
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
-        std::iter::from_fn(|| list.next_element().transpose())
-            .collect::<Result<_, _>>()
-            .map(Content::List)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
-        let mut entries = Vec::new();
-        while let Some((key, mut child)) = map.next_entry::<Spanned<String>, Parsed>()? {
-            // An entry is pointed at by its key, and by its value too if that is short.
-            let key_bytes = bytes_of(key.referenced);
-            let is_scalar = matches!(child.content, Content::Scalar(_));
-            let end = if is_scalar { child.bytes.end.max(key_bytes.end) } else { key_bytes.end };
-            child.bytes = key_bytes.start..end;
-            entries.push((key.value, child));
-        }
-        Ok(Content::Map(entries))
     }
 }

@@ -1,8 +1,8 @@
 use std::{
-    fs::{self, File},
+    fs::File,
     io::{self, Read},
     ops::Range,
-    path::{Path, PathBuf},
+    path::Path,
     sync::Arc,
 };
 
@@ -10,9 +10,10 @@ use itertools::Itertools;
 
 use super::{
     Document, InputError, Place,
-    document::Parsed,
     error::Source,
+    kubectl::{BadMerge, Reader},
     limits::{Allowance, DOCUMENTS, MEBIBYTES},
+    parsed::Parsed,
 };
 
 /// The documents of a YAML or JSON file. Empty ones are dropped, and a `List` is opened.
@@ -36,10 +37,17 @@ pub fn read_stdin() -> Result<String, InputError> {
 
 /// Like [`read`], for text that is already in memory.
 pub fn parse(path: &Path, text: String) -> Result<Vec<Document>, InputError> {
-    parse_each(path, text).into_iter().collect()
+    let documents: Vec<_> = parse_each(path, text).into_iter().try_collect()?;
+    let repeated = documents.iter().flat_map(Document::repeated_keys).next();
+    match repeated.map(|(key, at)| at.error(format!("duplicate key `{key}`: keep one of the two")))
+    {
+        Some(error) => Err(error),
+        None => Ok(documents),
+    }
 }
 
-/// The same, where a document that is wrong does not take the others with it.
+/// The same, where a document that is wrong does not take the others with it, and a key may be
+/// written twice.
 pub fn parse_each(path: &Path, text: String) -> Vec<Result<Document, InputError>> {
     let source = Source::new(path, text);
     let text = &source.text;
@@ -85,12 +93,23 @@ fn parse_part(
         // Its own line numbers count from the start of the document.
         place.error(message.rsplit_once(" at line ").map_or(&*message, |(what, _)| what))
     })?;
-    let documents = parsed.into_iter().map(|parsed| Document::new(source, part.start, parsed));
-    let opened =
-        documents.flat_map(|document| match document.get("kind").and_then(Document::as_str) {
-            Some("List") => document.list("items").to_vec(),
-            _ => vec![document],
-        });
+    let read = |parsed| match Reader::read(text, parsed) {
+        Ok(parsed) => Ok(Document::new(source, part.start, parsed)),
+        Err(BadMerge(bytes)) => {
+            let bytes = part.start + bytes.start..part.start + bytes.end;
+            Err(Place { source: source.clone(), bytes }
+                .error("`<<` takes a map, or a list of maps"))
+        }
+    };
+    let documents: Vec<_> = parsed.into_iter().map(read).try_collect()?;
+    let opened = documents.into_iter().flat_map(|document| match document.text("kind") {
+        Some(kind)
+            if kind == "List" || (kind.ends_with("List") && document.get("items").is_some()) =>
+        {
+            document.list("items").to_vec()
+        }
+        _ => vec![document],
+    });
     Ok(opened.filter(|document| !document.is_null()).collect())
 }
 
@@ -105,28 +124,7 @@ pub fn only<'a>(path: &Path, documents: &'a [Document]) -> Result<&'a Document, 
     }
 }
 
-/// The files with such extensions in a folder and below it, in order.
-pub fn files_in(folder: &Path, extensions: &[&str]) -> Result<Vec<PathBuf>, InputError> {
-    let entries = fs::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>);
-    let mut files = Vec::new();
-    for entry in entries.map_err(|error| unreadable(folder, &error))? {
-        let path = entry.path();
-        if entry.file_name().as_encoded_bytes().starts_with(b".") {
-            continue;
-        } else if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-            files.extend(files_in(&path, extensions)?);
-        } else if path
-            .extension()
-            .is_some_and(|extension| extensions.iter().any(|it| extension == *it))
-        {
-            files.push(path);
-        }
-    }
-    files.sort();
-    Ok(files)
-}
-
-fn unreadable(path: &Path, error: &io::Error) -> InputError {
+pub(super) fn unreadable(path: &Path, error: &io::Error) -> InputError {
     InputError::new(format!("cannot read {}: {error}", path.display()))
 }
 

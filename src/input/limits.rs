@@ -2,7 +2,10 @@
 
 use std::{cell::Cell, rc::Rc};
 
-use serde_saphyr::{Options, alias_limits, budget, budget::BudgetBreach, options};
+use serde_saphyr::{
+    DuplicateKeyPolicy, MergeKeyPolicy, NonFiniteFloatPolicy, Options, alias_limits, budget,
+    budget::BudgetBreach, options,
+};
 
 pub const MEBIBYTES: usize = 16;
 pub const DOCUMENTS: usize = 10_000;
@@ -37,11 +40,19 @@ impl Allowance {
             max_recorded_anchor_events: 3 * VALUES,
             max_aliases: VALUES,
             max_anchors: VALUES,
-            max_merge_keys: VALUES,
             enforce_alias_anchor_ratio: false,
         };
         let aliases = alias_limits! { max_total_replayed_events: 3 * VALUES };
-        options! { budget: budget, alias_limits: aliases }.with_budget_report(move |used| {
+        // What keys and plain scalars come to is decided afterwards, as kubectl would.
+        let options = options! {
+            budget: budget,
+            alias_limits: aliases,
+            emit_comments: false,
+            duplicate_keys: DuplicateKeyPolicy::PassThrough,
+            merge_keys: MergeKeyPolicy::AsOrdinary,
+            non_finite_float_policy: NonFiniteFloatPolicy::AsString,
+        };
+        options.with_budget_report(move |used| {
             shared.set(Left {
                 values: values.saturating_sub(used.nodes.max(used.recorded_anchor_events / 3)),
                 text: text.saturating_sub(used.total_scalar_bytes),

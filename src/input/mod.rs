@@ -4,11 +4,15 @@ mod blanks;
 mod document;
 mod error;
 mod file;
+mod folder;
+mod kubectl;
 mod limits;
+mod parsed;
 mod yaml;
 
 pub use blanks::{blanks, is_in_a_name};
 pub use document::Document;
 pub use error::{InputError, Place, closest, unknown};
-pub use file::{files_in, from_value, only, parse, parse_each, read, read_stdin, read_text};
+pub use file::{from_value, only, parse, parse_each, read, read_stdin, read_text};
+pub use folder::files_in;
 pub use yaml::to_yaml;

@@ -11,7 +11,7 @@ use crate::{
 
 pub fn observe(before: &World, change: &Change, findings: &mut Findings) {
     match change {
-        Change::Devices { pod, ids } => {
+        Change::Devices { pod, ids } if !ids.is_empty() => {
             findings.judge(Invariant::DevicesExclusive, shared_device(before, pod, ids));
         }
         Change::Pod(pod) if pod.is_live() => {

@@ -14,7 +14,7 @@ pub struct Rule {
 impl Rule {
     pub(super) fn judge(&self, world: &World, findings: &mut Findings) {
         let breach = match self.query.ask(world) {
-            Finding::Vacuous => return,
+            Finding::Vacuous | Finding::HoldsOfNothing => return,
             Finding::Holds => None,
             Finding::Fails { seen, objects } => {
                 Some(Breach { objects, expected: self.query.to_string(), seen })

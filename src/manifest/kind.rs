@@ -25,6 +25,12 @@ pub struct Kind {
 }
 
 impl Kind {
+    /// KubeRay serves the same objects under an older version too.
+    pub fn new(api_version: Name, name: Name) -> Self {
+        let is_older = &*api_version == "ray.io/v1alpha1";
+        Self { api_version: if is_older { "ray.io/v1".into() } else { api_version }, name }
+    }
+
     pub fn well_known() -> impl Iterator<Item = Self> {
         WELL_KNOWN.into_iter().flat_map(|(api_version, names)| {
             names

@@ -2,22 +2,28 @@
 
 mod kind;
 pub mod kuberay;
+mod names;
 mod needs;
 mod pod_spec;
 mod ray_cluster;
 mod ray_resources;
+mod ray_rules;
 mod ray_spec;
+mod schema;
 mod template;
 pub mod workload;
 
 use std::sync::Arc;
 
 pub use kind::Kind;
+pub use names::{check_labels, check_name, is_dns_label, is_label_key, is_label_value};
 pub use needs::{Effect, Needs, Operator, Requirement, Taint, Toleration, is_metered};
-pub use pod_spec::{Container, PodSpec};
+pub use pod_spec::{Container, PodSpec, pod_specs_in};
 pub use ray_cluster::{Autoscaling, Group, GroupId, RayCluster, Scale};
 pub use ray_resources::names as ray;
+pub use ray_rules::is_fault_tolerant;
 pub use ray_spec::Version as AutoscalerVersion;
+pub use schema::{Flaw, FlawKind, Schema};
 use serde_json::Value;
 pub use template::{
     Annotations, Ending, Program, RestartPolicy, SKIP_TPU_CHECK, Template, gke_refusal,
@@ -54,25 +60,58 @@ impl Manifest {
                 || document.near(path).error(format!("a Kubernetes object needs `{path}`"));
             document.get(path).ok_or_else(missing)?.parse()
         };
-        let kind = Kind { api_version: text("apiVersion")?, name: text("kind")? };
+        let kind = Kind::new(text("apiVersion")?, text("kind")?);
         let name = text("metadata.name")?;
+        // A field that is like no known one may be of a newer CRD, which is for each backend to say.
+        let is_certain =
+            |flaw: &Flaw| matches!(flaw.kind, FlawKind::Misspelt | FlawKind::WrongType);
+        if let Some(flaw) = Schema::bundled().flaws(&document).into_iter().find(is_certain) {
+            return Err(flaw.error);
+        }
         let ray_cluster = match ray_path(&kind) {
             Some(_) if !kind.is(&kind.name) => {
-                let message = format!("chipless reads {kind}s of `ray.io/v1` only");
+                let message =
+                    format!("KubeRay serves {kind}s of `ray.io/v1` and `ray.io/v1alpha1`");
                 return Err(document.near("apiVersion").error(message));
             }
-            // A RayJob may pick a cluster that is there already.
-            Some(_) if document.get("spec.clusterSelector").is_some() => None,
             Some(path) => {
-                let mut cluster = RayCluster::read_at(&document, path)?;
-                cluster.suspended |=
-                    document.get("spec.suspend").is_some_and(|it| it.value() == true);
-                Some(cluster.into())
+                ray_rules::check_owner(&kind, &document)?;
+                // A RayJob may pick a cluster that is there already.
+                let is_its_own = document.fields("spec.clusterSelector").is_empty();
+                is_its_own.then(|| RayCluster::read_at(&document, path)).transpose()?.map(Arc::new)
             }
             None => None,
         };
         let workload = Workload::read(&kind.api_version, &kind.name, &document)?;
+        if workload.is_some() {
+            check_name(&document)?;
+        }
+        if workload.is_some() || ray_cluster.is_some() {
+            check_containers(&document)?;
+        }
         Ok(Self { kind, name, document, ray_cluster, workload })
+    }
+
+    /// The namespace that it names, or the one that kubectl takes by default.
+    pub fn namespace(&self) -> &str {
+        self.document.text("metadata.namespace").unwrap_or("default")
+    }
+
+    /// Whether it is a RayJob or a RayService, with a cluster inside.
+    pub fn wraps_a_cluster(&self) -> bool {
+        self.ray_cluster.is_some() && !self.kind.is("RayCluster")
+    }
+
+    /// What Ray's autoscaler would raise an exception on, as it reads this cluster.
+    pub fn autoscaler_refusal(&self) -> Option<InputError> {
+        let (_, spec) = self.ray_spec().filter(|(cluster, _)| cluster.autoscaling.is_some())?;
+        ray_rules::check_as_the_autoscaler(spec).err()
+    }
+
+    /// Why it would not run, where only a newer CRD or another Ray could make it.
+    pub fn refusal_by_the_pinned_stack(&self) -> Option<InputError> {
+        let flaw = Schema::bundled().flaws(&self.document).into_iter().next();
+        flaw.map(|flaw| flaw.error).or_else(|| self.autoscaler_refusal())
     }
 
     /// Its RayCluster, with the document of that one's spec.
@@ -84,10 +123,32 @@ impl Manifest {
         self.workload.iter().flat_map(|it| it.pod_sets(&self.name, &self.document)).collect()
     }
 
+    /// Every pod template that chipless reads in it.
+    pub fn templates(&self) -> Vec<Arc<Template>> {
+        let of_ray = self.ray_cluster.iter().flat_map(|cluster| cluster.templates()).cloned();
+        of_ray.chain(self.pod_sets().into_iter().map(|set| set.template)).collect()
+    }
+
     /// This object after a JSON merge patch.
     pub fn patched(&self, patch: &Value) -> Result<Self, InputError> {
         Self::new(self.document.merged(patch))
     }
+}
+
+/// The templates of other kinds may leave these to their controllers.
+fn check_containers(object: &Document) -> Result<(), InputError> {
+    for spec in pod_specs_in(object) {
+        for container in spec.list("containers").iter().chain(spec.list("initContainers")) {
+            if !container.text("name").is_some_and(is_dns_label) {
+                let message = "a container needs a `name` of lower-case letters, digits and dashes";
+                return Err(container.near("name").error(message));
+            }
+            container
+                .get("image")
+                .ok_or_else(|| container.error("a container needs an `image`"))?;
+        }
+    }
+    Ok(())
 }
 
 fn ray_path(kind: &Kind) -> Option<&'static str> {
@@ -97,25 +158,4 @@ fn ray_path(kind: &Kind) -> Option<&'static str> {
 /// Whether an object is handed to Kueue.
 pub fn is_queued(object: &Document) -> bool {
     object.get("metadata.labels").is_some_and(|it| it.child("kueue.x-k8s.io/queue-name").is_some())
-}
-
-/// Whether `name` is a DNS label, as the names of most objects must be.
-pub fn is_dns_label(name: &str) -> bool {
-    is_label_value(name)
-        && !name.is_empty()
-        && !name.contains(|c: char| c.is_ascii_uppercase() || "_.".contains(c))
-}
-
-pub fn is_label_value(value: &str) -> bool {
-    value.len() <= 63
-        && value.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
-        && value.trim_matches(['-', '_', '.']) == value
-}
-
-pub fn is_label_key(key: &str) -> bool {
-    let (prefix, name) = key.split_once('/').unwrap_or(("none", key));
-    prefix.len() <= 253
-        && prefix.split('.').all(is_dns_label)
-        && !name.is_empty()
-        && is_label_value(name)
 }

@@ -1,6 +1,6 @@
 //! What a pod asks of a node.
 
-use std::fmt;
+use std::{fmt, time::Duration};
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -10,6 +10,9 @@ use crate::{
     catalogue::{Shape, Topology, keys},
     units::{Labels, Name, Quantity, Resources},
 };
+
+/// For how long admission lets a pod tolerate a node that is lost, if the pod does not say.
+const DEFAULT_TOLERATION_SECONDS: i64 = 300;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -95,6 +98,16 @@ impl Needs {
         taint.effect == Effect::PreferNoSchedule
             || self.tolerations.iter().any(|toleration| toleration.covers(taint))
     }
+
+    /// How long the pod may stay on a node with this `NoExecute` taint, unless that is for ever.
+    pub fn evicted_after(&self, taint: &Taint) -> Option<Duration> {
+        let seconds = match self.tolerations.iter().find(|toleration| toleration.covers(taint)) {
+            Some(toleration) => toleration.toleration_seconds?,
+            None if taint.follows_a_condition() => DEFAULT_TOLERATION_SECONDS,
+            None => 0,
+        };
+        Some(Duration::from_secs(seconds.clamp(0, u32::MAX.into()).unsigned_abs()))
+    }
 }
 
 /// Disks and huge pages are set per node pool, so the catalogue cannot size them.
@@ -166,6 +179,13 @@ pub enum Effect {
 }
 
 impl Taint {
+    /// What Kubernetes gives a node whose kubelet has gone silent.
+    pub const UNREACHABLE: Self = Self {
+        key: Name::new_static("node.kubernetes.io/unreachable"),
+        value: Name::new_static(""),
+        effect: Effect::NoExecute,
+    };
+
     /// Whether Kubernetes sets it, after a condition or a cordon.
     pub fn follows_a_condition(&self) -> bool {
         self.key.starts_with("node.kubernetes.io/")
@@ -181,13 +201,15 @@ impl fmt::Display for Taint {
 
 /// In a toleration, an empty key or effect matches any.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Toleration {
     key: Name,
     operator: Name,
     #[serde(skip_serializing_if = "str::is_empty")]
     value: Name,
     effect: Name,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    toleration_seconds: Option<i64>,
 }
 
 impl Toleration {
@@ -202,6 +224,22 @@ impl Toleration {
             operator: "Exists".into(),
             effect: "NoSchedule".into(),
             ..Self::default()
+        }
+    }
+
+    /// Why the API server would refuse it.
+    pub(super) fn check(&self) -> Result<(), &'static str> {
+        let exists = &*self.operator == "Exists";
+        if !["", "NoSchedule", "PreferNoSchedule", "NoExecute"].contains(&&*self.effect) {
+            Err("the `effect` of a toleration is NoSchedule, PreferNoSchedule or NoExecute")
+        } else if exists && !self.value.is_empty() {
+            Err("a toleration with `operator: Exists` has no `value`")
+        } else if !exists && self.key.is_empty() {
+            Err("a toleration without a `key` needs `operator: Exists`")
+        } else if self.toleration_seconds.is_some() && &*self.effect != "NoExecute" {
+            Err("`tolerationSeconds` needs `effect: NoExecute`")
+        } else {
+            Ok(())
         }
     }
 

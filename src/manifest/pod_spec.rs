@@ -1,10 +1,10 @@
 //! The parts of a pod's spec that chipless reads.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 
-use super::{Requirement, RestartPolicy, Toleration};
+use super::{Requirement, RestartPolicy, Toleration, check_labels};
 use crate::{
     catalogue::keys,
     input::{Document, InputError},
@@ -21,6 +21,7 @@ pub struct PodSpec {
     pub tolerations: Vec<Toleration>,
     pub restart_policy: Option<RestartPolicy>,
     pub subdomain: Option<Name>,
+    pub termination_grace_period_seconds: Option<u64>,
     affinity: Affinity,
 }
 
@@ -32,6 +33,14 @@ pub struct Container {
     pub env: Vec<EnvVar>,
     pub resources: ResourceRequirements,
     pub restart_policy: Option<String>,
+    readiness_probe: Probe,
+    startup_probe: Probe,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Probe {
+    initial_delay_seconds: Option<u32>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -71,6 +80,15 @@ struct NodeSelectorTerm {
     match_expressions: Vec<Requirement>,
 }
 
+/// Whatever looks like the spec of a pod, in an object of any kind.
+pub fn pod_specs_in(node: &Document) -> Vec<&Document> {
+    if !node.list("containers").is_empty() {
+        return vec![node];
+    }
+    let fields = node.entries().iter().filter(|(key, _)| key != "status").map(|(_, it)| it);
+    fields.chain(node.items()).flat_map(pod_specs_in).collect()
+}
+
 impl PodSpec {
     /// The most that the pod needs at any time. Init containers run in turn, and sidecars stay.
     pub fn requests(&self) -> Resources {
@@ -93,16 +111,30 @@ impl PodSpec {
         if self.containers.is_empty() {
             return Err(pod.near("spec.containers").error("a pod needs a container"));
         }
-        for (field, containers) in
-            [("spec.containers", &self.containers), ("spec.initContainers", &self.init_containers)]
+        check_labels(pod.fields("metadata.labels"))?;
+        check_labels(pod.fields("spec.nodeSelector"))?;
+        let mut names = BTreeSet::new();
+        let written = pod.list("spec.containers").iter().chain(pod.list("spec.initContainers"));
+        for (container, document) in
+            self.containers.iter().chain(&self.init_containers).zip(written)
         {
-            for (container, document) in containers.iter().zip(pod.list(field)) {
-                if let Some(fault) = container.resources.fault() {
-                    return Err(document.near("resources").error(fault));
-                }
+            if let Some(fault) = container.resources.fault() {
+                return Err(document.near("resources").error(fault));
+            }
+            if !container.name.is_empty() && !names.insert(&container.name) {
+                return Err(document.near("name").error("another container has this name"));
             }
         }
+        for (toleration, document) in self.tolerations.iter().zip(pod.list("spec.tolerations")) {
+            toleration.check().map_err(|why| document.error(why))?;
+        }
         Ok(())
+    }
+
+    /// How long after their start the containers are first probed for readiness.
+    pub fn first_probe(&self) -> Option<u32> {
+        let probes = self.containers.iter().flat_map(|it| [&it.startup_probe, &it.readiness_probe]);
+        probes.filter_map(|probe| probe.initial_delay_seconds).max()
     }
 
     /// The alternatives of the required node affinity.

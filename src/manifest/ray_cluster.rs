@@ -116,7 +116,7 @@ impl RayCluster {
         Ok(Self {
             name: object.near("metadata.name").parse()?,
             ray_version: spec.ray_version.clone(),
-            suspended: spec.suspend,
+            suspended: spec.suspend || object.near("spec.suspend").is_true(),
             recreates_pods: document.get("upgradeStrategy.type").and_then(Document::as_str)
                 == Some("Recreate"),
             autoscaling: spec.enable_in_tree_autoscaling.then(|| Autoscaling {

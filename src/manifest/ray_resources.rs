@@ -1,5 +1,9 @@
 //! The Ray resources that a group declares, through any of the four ways it can.
 
+use std::collections::BTreeMap;
+
+use serde::de::DeserializeOwned;
+
 use super::ray_spec::GroupSpec;
 use crate::{
     catalogue::keys,
@@ -16,6 +20,16 @@ pub mod names {
     pub const TPU: &str = "TPU";
     pub const MEMORY: &str = "memory";
 
+    /// The one that KubeRay takes a name in a group's `resources` for.
+    pub fn standard(name: &str) -> Option<&'static str> {
+        match name.to_lowercase().as_str() {
+            "cpu" => Some(CPU),
+            "memory" => Some(MEMORY),
+            crate::catalogue::keys::TPU => Some(TPU),
+            name => name.ends_with("gpu").then_some(GPU),
+        }
+    }
+
     /// What a request uses up of a node. A share must fit on one GPU, so 0.6 takes a whole one.
     pub fn footprint(request: &Resources) -> Resources {
         let mut footprint = request.clone();
@@ -27,7 +41,7 @@ pub mod names {
 }
 
 /// Unlike in `Resources`, a zero is kept: a node detects only what it was not told.
-pub type Declared = std::collections::BTreeMap<Name, Quantity>;
+pub type Declared = BTreeMap<Name, Quantity>;
 
 /// The group's `resources` come first, then `rayStartParams`, then the container's limits, and
 /// last its requests.
@@ -57,7 +71,7 @@ pub fn declared(group: &GroupSpec, document: &Document) -> Result<Declared, Inpu
             "memory" => names::MEMORY,
             "resources" => {
                 declared.extend(
-                    custom(text)
+                    custom::<Quantity>(text)
                         .ok_or_else(|| refuse(r#"quoted JSON, as in '"{\"Custom\": 1}"'"#))?,
                 );
                 continue;
@@ -67,19 +81,17 @@ pub fn declared(group: &GroupSpec, document: &Document) -> Result<Declared, Inpu
         let amount = text.parse().ok().filter(|_| text.bytes().all(|byte| byte.is_ascii_digit()));
         declared.insert(ray_name.into(), amount.ok_or_else(|| refuse("a whole number"))?);
     }
-    let named = |name: &Name| match name.to_lowercase().as_str() {
-        "cpu" => names::CPU.into(),
-        "gpu" => names::GPU.into(),
-        _ => name.clone(),
-    };
-    declared.extend(
-        group.resources.iter().map(|(name, amount)| (named(name), Quantity::whole(amount.units()))),
-    );
+    for (name, &amount) in &group.resources {
+        match names::standard(name) {
+            Some(standard) => declared.insert(standard.into(), Quantity::whole(amount.units())),
+            None => declared.insert(name.clone(), amount),
+        };
+    }
     Ok(declared)
 }
 
 /// The flag is JSON inside the quotes that protect it from the shell.
-fn custom(flag: &str) -> Option<Declared> {
+pub(super) fn custom<T: DeserializeOwned>(flag: &str) -> Option<BTreeMap<Name, T>> {
     let json = flag.strip_prefix(['"', '\''])?.strip_suffix(['"', '\''])?;
     serde_json::from_str(&json.replace('\\', "")).ok()
 }

@@ -39,6 +39,12 @@ pub struct Program {
     pub restart: RestartPolicy,
     /// Without one, they run for ever.
     pub ending: Option<Ending>,
+    /// Its `terminationGracePeriodSeconds`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub grace_period: Option<Duration>,
+    /// The longest `initialDelaySeconds` of the probes that it must pass to be Ready.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub first_probe: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -101,7 +107,12 @@ impl Program {
             (None, Some(_)) => return Err(format!("{EXIT_CODE} needs {RUN_FOR} beside it")),
             (None, None) => None,
         };
-        Ok(Self { restart: spec.restart_policy.unwrap_or_default(), ending })
+        Ok(Self {
+            restart: spec.restart_policy.unwrap_or_default(),
+            ending,
+            grace_period: spec.termination_grace_period_seconds.map(Duration::from_secs),
+            first_probe: spec.first_probe().map(|seconds| Duration::from_secs(seconds.into())),
+        })
     }
 
     pub fn restarts_after(self, code: u8) -> bool {

@@ -93,10 +93,7 @@ impl Workload {
     ) -> Result<Option<Self>, InputError> {
         Ok(Some(match (api_version, kind) {
             ("v1", "Pod") => Self::Pod(Template::read(object)?.into()),
-            ("apps/v1", "Deployment") => Self::Deployment(Deployment {
-                replicas: field(object, "spec")?.parse::<Counts>()?.replicas.unwrap_or(1),
-                template: Template::read(field(object, "spec.template")?)?.into(),
-            }),
+            ("apps/v1", "Deployment") => Self::Deployment(Deployment::read(object)?),
             ("batch/v1", "Job") => Self::Job(Job::read(object, None)?),
             ("jobset.x-k8s.io/v1alpha2", "JobSet") => Self::JobSet(JobSet::read(object)?),
             _ => return Ok(None),
@@ -131,6 +128,30 @@ impl Workload {
                 sets.collect()
             }
         }
+    }
+}
+
+impl PodSet {
+    pub fn pods(&self) -> u64 {
+        u64::from(self.teams) * u64::from(self.size)
+    }
+}
+
+impl Deployment {
+    fn read(object: &Document) -> Result<Self, InputError> {
+        let pod = field(object, "spec.template")?;
+        let template = Template::read(pod)?;
+        if template.program.restart != RestartPolicy::Always {
+            let message = "a Deployment's pods have `restartPolicy: Always`";
+            return Err(pod.near("spec.restartPolicy").error(message));
+        }
+        let label = |key: &str| pod.get("metadata.labels")?.child(key)?.as_str();
+        let mut selected = field(object, "spec.selector")?.fields("matchLabels").iter();
+        if let Some((_, at)) = selected.find(|(key, value)| label(key) != value.as_str()) {
+            return Err(at.error("the template's labels do not match this selector"));
+        }
+        let replicas = field(object, "spec")?.parse::<Counts>()?.replicas.unwrap_or(1);
+        Ok(Self { replicas, template: template.into() })
     }
 }
 

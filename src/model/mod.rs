@@ -1,7 +1,6 @@
 //! The decisions of the real software that sim cannot run, defects included. No I/O, and no clock.
 
 pub mod autoscaler;
-pub mod coverage;
 mod defects;
 pub mod fields;
 pub mod operator;

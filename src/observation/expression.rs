@@ -53,6 +53,17 @@ impl Expression {
         })
     }
 
+    /// Those of its `fields` whose way from the object is known.
+    pub fn traced_fields(&self) -> impl Iterator<Item = &str> {
+        self.fields.iter().map(String::as_str).filter(|path| !path.starts_with(UNTRACED))
+    }
+
+    /// Whether it is `objects.all(...)`, which says nothing of an empty list.
+    pub fn is_about_each(&self) -> bool {
+        let Expr::Comprehension(fold) = &self.program.expr else { return false };
+        matches!(&fold.accu_init.expr, Expr::Literal(LiteralValue::Boolean(start)) if *start.inner())
+    }
+
     /// An error if a field is absent, as in Kubernetes' own use of CEL.
     pub fn is_true_of(&self, subject: cel::Value) -> Result<bool, String> {
         static STANDARD: LazyLock<Arc<Env>> = LazyLock::new(|| Env::stdlib().into());

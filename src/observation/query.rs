@@ -8,7 +8,7 @@ use wildmatch::WildMatch;
 use super::{Expression, Object, World, expression::to_cel};
 use crate::{
     input::Place,
-    manifest::Kind,
+    manifest::{Flaw, FlawKind, Kind, Schema},
     units::{Name, counted, some_of},
 };
 
@@ -27,6 +27,8 @@ pub struct Query {
 
 pub enum Finding {
     Holds,
+    /// It is true, as `count: 0` is, and looked at no object.
+    HoldsOfNothing,
     /// It asks something of each object, and there are none.
     Vacuous,
     Fails {
@@ -40,7 +42,8 @@ impl Query {
         let named = world.objects(&self.kind).map(|object| &**object);
         let named =
             named.filter(|object| self.name.as_ref().is_none_or(|name| name.matches(&object.name)));
-        let mut selected = Vec::new();
+        let mut named = named.peekable();
+        let (has_candidates, mut selected) = (named.peek().is_some(), Vec::new());
         for object in named {
             match self
                 .filter
@@ -63,15 +66,36 @@ impl Query {
                 format!("of {}, {why}", counted(selected.len(), &self.kind.name)),
                 &selected,
             ),
-            None if selected.is_empty() && self.count.is_none() && self.that.is_none() => {
+            // With `count: 0`, it is the filter that tests each object.
+            None if !selected.is_empty() || (has_candidates && self.count.is_some()) => {
+                Finding::Holds
+            }
+            None if self.count.is_none() && self.that.iter().all(Expression::is_about_each) => {
                 Finding::Vacuous
             }
-            None => Finding::Holds,
+            None => Finding::HoldsOfNothing,
         }
     }
 
     pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
         [&self.filter, &self.each, &self.that].into_iter().flatten()
+    }
+
+    /// The first field that it reads, and that its kind does not have.
+    pub fn flaw_under(&self, schema: &Schema) -> Option<Flaw> {
+        let mut paths = self.expressions().flat_map(|expression| expression.traced_fields());
+        let (path, (field, meant)) =
+            paths.find_map(|path| Some((path, schema.missing_field(&self.kind, path)?)))?;
+        let message = format!("a {} has no field `{path}`", self.kind);
+        Some(match meant {
+            Some(meant) => Flaw {
+                kind: FlawKind::Misspelt,
+                error: self
+                    .place
+                    .error(format!("{message}: did you mean `{meant}` for `{field}`?")),
+            },
+            None => Flaw { kind: FlawKind::Unknown, error: self.place.error(message) },
+        })
     }
 
     fn flaw(&self, object: &Object) -> Option<String> {

@@ -30,7 +30,7 @@ impl Report {
         let summary = self.to_string();
         let (standings, headline) = summary.trim_end().rsplit_once('\n').unwrap_or(("", &summary));
         let worst_first =
-            self.outcomes.iter().sorted_by_key(|it| std::cmp::Reverse(it.verdict.exit_status()));
+            self.outcomes.iter().sorted_by_key(|it| std::cmp::Reverse(it.exit_status()));
         format!(
             "<!doctype html>\n<html lang=en><meta charset=utf-8><title>chipless</title>\n<style>\n{}</style>\n<h1>{}</h1>\n{}<hr><pre>{}</pre>\n</html>\n",
             include_str!("page.css"),

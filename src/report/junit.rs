@@ -17,8 +17,8 @@ impl Report {
 fn test_case(outcome: &Outcome) -> TestCase {
     let mut status = match outcome.verdict {
         Verdict::Passed | Verdict::Known => TestCaseStatus::success(),
-        Verdict::Failed => TestCaseStatus::non_success(NonSuccessKind::Failure),
-        Verdict::Skipped => TestCaseStatus::skipped(),
+        Verdict::Skipped if outcome.is_a_declared_skip => TestCaseStatus::skipped(),
+        Verdict::Failed | Verdict::Skipped => TestCaseStatus::non_success(NonSuccessKind::Failure),
         Verdict::Invalid | Verdict::Error => TestCaseStatus::non_success(NonSuccessKind::Error),
     };
     let headline =

@@ -3,11 +3,12 @@ use std::fmt;
 use clap::builder::styling::{AnsiColor, Style};
 
 /// The word that begins a result. It is coloured in the alternate form, `{:#}`.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mark {
     Pass,
     Known,
     Warn,
+    Unchecked,
     Skip,
     Fail,
     Bad,
@@ -19,10 +20,10 @@ impl fmt::Display for Mark {
         let style = match self {
             _ if !f.alternate() => Style::new(),
             Self::Pass => AnsiColor::Green.on_default().bold(),
-            Self::Known | Self::Warn => AnsiColor::Yellow.on_default().bold(),
+            Self::Known | Self::Warn | Self::Unchecked => AnsiColor::Yellow.on_default().bold(),
             Self::Skip => Style::new().dimmed(),
             Self::Fail | Self::Bad | Self::Error => AnsiColor::Red.on_default().bold(),
         };
-        write!(f, "{style}{:<6}{style:#}", format!("{self:?}").to_uppercase())
+        write!(f, "{style}{:<5} {style:#}", format!("{self:?}").to_uppercase())
     }
 }

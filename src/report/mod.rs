@@ -22,13 +22,9 @@ impl Report {
         self.outcomes.iter().filter(|outcome| outcome.verdict == verdict).count()
     }
 
-    /// The highest of any scenario's. A run in which nothing ran is not a pass.
+    /// The highest of any scenario's.
     pub fn exit_status(&self) -> u8 {
-        let nothing_ran = self.count(Verdict::Skipped) == self.outcomes.len();
-        self.outcomes
-            .iter()
-            .map(|outcome| outcome.verdict.exit_status())
-            .fold(nothing_ran.into(), u8::max)
+        self.outcomes.iter().map(Outcome::exit_status).max().unwrap_or(1)
     }
 
     pub fn json(&self) -> String {

@@ -22,6 +22,9 @@ pub struct Outcome {
     pub(crate) verdict: Verdict,
     /// Why the scenario was not played to a verdict of its own.
     pub(crate) reason: Option<String>,
+    /// The scenario's own `backends` say that it is skipped here.
+    #[serde(rename = "declaredSkip")]
+    pub(crate) is_a_declared_skip: bool,
     pub(crate) failure: Option<Failure>,
     pub(crate) known_failures: Vec<Known>,
     pub(crate) invariants: BTreeMap<Invariant, Standing>,
@@ -52,9 +55,9 @@ pub enum Verdict {
     Passed,
     /// It passed, but for the failures that it lists as known.
     Known,
-    /// A step failed, an invariant broke, or a known failure did not appear.
+    /// A step failed, an invariant broke, a known failure did not appear, or nothing was judged.
     Failed,
-    /// It needs what the backend lacks.
+    /// It is meant for other backends, or needs what this one lacks.
     Skipped,
     /// A file is wrong, or the cluster refused one.
     Invalid,
@@ -166,11 +169,26 @@ impl Outcome {
 
     pub(crate) fn end_with(&mut self, error: &backend::Error) {
         self.reason = Some(error.to_string());
+        self.is_a_declared_skip = matches!(error, backend::Error::NotListed(_));
         self.verdict = match error {
-            backend::Error::Unsupported(_) => Verdict::Skipped,
+            backend::Error::NotListed(_) | backend::Error::Unsupported(_) => Verdict::Skipped,
             backend::Error::Refused(_) => Verdict::Invalid,
             backend::Error::Environment(_) | backend::Error::Interrupted => Verdict::Error,
         };
+    }
+
+    pub(crate) fn is_an_undeclared_skip(&self) -> bool {
+        self.verdict == Verdict::Skipped && !self.is_a_declared_skip
+    }
+
+    pub(crate) fn exit_status(&self) -> u8 {
+        match self.verdict {
+            Verdict::Passed | Verdict::Known => 0,
+            Verdict::Skipped => u8::from(!self.is_a_declared_skip),
+            Verdict::Failed => 1,
+            Verdict::Invalid => 2,
+            Verdict::Error => 3,
+        }
     }
 
     fn unplayed(path: &Path, backend: &'static str, seed: u64) -> Self {
@@ -183,6 +201,7 @@ impl Outcome {
             seed,
             verdict: Verdict::Error,
             reason: None,
+            is_a_declared_skip: false,
             failure: None,
             known_failures: Vec::new(),
             invariants: Invariant::BUILT_IN
@@ -204,15 +223,6 @@ impl Outcome {
 impl Verdict {
     pub(crate) const ALL: [Self; 6] =
         [Self::Passed, Self::Known, Self::Failed, Self::Skipped, Self::Invalid, Self::Error];
-
-    pub(crate) fn exit_status(self) -> u8 {
-        match self {
-            Self::Passed | Self::Known | Self::Skipped => 0,
-            Self::Failed => 1,
-            Self::Invalid => 2,
-            Self::Error => 3,
-        }
-    }
 }
 
 impl fmt::Display for Verdict {

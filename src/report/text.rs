@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use itertools::Itertools;
 
 use super::{Event, Failure, Mark, Outcome, Report, Standing, Verdict};
-use crate::units::{Span, clock, counted, some_of};
+use crate::units::{Span, clock, counted, hanging, one_line, some_of};
 
 impl Display for Outcome {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -18,7 +18,7 @@ impl Display for Outcome {
             Verdict::Error => Mark::Error,
         };
         mark.fmt(f)?;
-        f.write_str(&self.name)?;
+        f.write_str(&one_line(&self.name))?;
         if !self.was_observed() {
             writeln!(f)?;
         } else {
@@ -32,10 +32,10 @@ impl Display for Outcome {
                 counted(held, "invariant")
             )?;
         }
-        for line in self.details().lines() {
-            writeln!(f, "{}", format!("      {line}").trim_end())?;
+        match self.details().as_str() {
+            "" => Ok(()),
+            details => writeln!(f, "      {}", hanging(details, 6)),
         }
-        Ok(())
     }
 }
 
@@ -96,7 +96,7 @@ fn field(label: &str, text: &str) -> String {
 
 impl Display for Event {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "{:>7}  {}", clock(self.at), self.text)
+        write!(f, "{:>7}  {}", clock(self.at), one_line(&self.text))
     }
 }
 
@@ -130,7 +130,8 @@ impl Report {
             }
         }
         for parts in played.iter().map(|outcome| &outcome.parts).dedup() {
-            writeln!(f, "real: {}\nfake: {}", parts.real.join(", "), parts.fake.join(", "))?;
+            let [real, fake] = [&parts.real, &parts.fake].map(|it| one_line(&it.join(", ")));
+            writeln!(f, "real: {real}\nfake: {fake}")?;
         }
         Ok(())
     }
@@ -150,8 +151,14 @@ impl Display for Report {
             _ => format!("{count} {verdict}"),
         });
         write!(f, "{}: {}", counted(self.outcomes.len(), "scenario"), counts.format(", "))?;
-        if self.count(Verdict::Skipped) == self.outcomes.len() {
-            write!(f, ". Nothing ran, so this is no pass")?;
+        match self.outcomes.iter().filter(|outcome| outcome.is_an_undeclared_skip()).count() {
+            0 if self.count(Verdict::Skipped) == self.outcomes.len() => write!(f, ". Nothing ran")?,
+            0 => {}
+            skips => write!(
+                f,
+                ". The run fails, for {} that `backends` does not declare",
+                counted(skips, "skip")
+            )?,
         }
         writeln!(f)
     }

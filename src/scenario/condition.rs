@@ -72,8 +72,15 @@ impl Condition {
             Self::Counts(counts) => {
                 counts.wanted.iter().all(|&(count, wanted)| counts.measure(count, world) == wanted)
             }
-            Self::Objects(query) => matches!(query.ask(world), Finding::Holds),
+            Self::Objects(query) => {
+                matches!(query.ask(world), Finding::Holds | Finding::HoldsOfNothing)
+            }
         }
+    }
+
+    /// Whether it is `that: objects.all(...)`, and there is nothing to ask that of yet.
+    pub fn lacks_objects_in(&self, world: &World) -> bool {
+        matches!(self, Self::Objects(query) if query.that.is_some() && matches!(query.ask(world), Finding::Vacuous))
     }
 
     /// What there is in its place, and the objects concerned.
@@ -88,7 +95,7 @@ impl Condition {
             }
             Self::Objects(query) => match query.ask(world) {
                 Finding::Fails { seen, objects } => (seen, objects),
-                Finding::Vacuous | Finding::Holds => {
+                Finding::Vacuous | Finding::Holds | Finding::HoldsOfNothing => {
                     (format!("there is no such {}", query.kind), Vec::new())
                 }
             },
@@ -107,6 +114,13 @@ impl fmt::Display for Condition {
 }
 
 impl Counts {
+    /// Whether they could differ on a fleet with more pools.
+    pub(super) fn depend_on_the_fleet(&self) -> bool {
+        let is_of_nodes =
+            |count| matches!(count, Count::Nodes | Count::ReadyNodes | Count::AllocatableChips);
+        self.pool.is_some() || self.wanted.iter().any(|&(count, _)| is_of_nodes(count))
+    }
+
     fn describe(&self, number: impl Fn(Count, usize) -> usize) -> String {
         let each = self.wanted.iter();
         each.map(|&(count, wanted)| format!("{}: {}", count.field(), number(count, wanted)))

@@ -1,7 +1,10 @@
 //! Scenario files: what happens to a cluster, and what is expected of it.
 
+mod backends;
 pub mod cloud;
 mod condition;
+mod contents;
+mod files;
 mod intent;
 mod schema;
 mod script;
@@ -10,11 +13,9 @@ mod starter;
 mod step;
 mod variables;
 
-use std::{
-    collections::BTreeSet,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
+pub use backends::BackendName;
 pub use condition::Condition;
 pub use intent::Intent;
 use itertools::Itertools;
@@ -27,11 +28,10 @@ pub use step::{Action, ClaimSet, Intervention, RayAction, Step, Verb};
 use variables::Variables;
 
 use crate::{
-    fleet::{self, API_VERSION, FaultKind, Fleet, Metadata, expect_kind},
+    fleet::{self, API_VERSION, Fleet, MAX_HOSTS, Metadata, expect_kind},
     input::{self, Document, InputError, unknown},
     invariants::{Invariant, Rule},
-    manifest::{Kind, Manifest, is_metered},
-    observation::Query,
+    manifest::{Manifest, is_metered},
 };
 
 /// A scenario, with the manifests and the fleet that it names read and checked.
@@ -39,6 +39,8 @@ use crate::{
 pub struct Scenario {
     pub(crate) name: String,
     pub(crate) path: PathBuf,
+    /// Those that it is meant for. It is skipped on the others, and that is no failure.
+    pub(crate) backends: Vec<BackendName>,
     pub(crate) stack: Stack,
     pub(crate) fleet: Fleet,
     pub(crate) known_failures: Vec<KnownFailure>,
@@ -46,6 +48,7 @@ pub struct Scenario {
     pub(crate) steps: Vec<Step>,
     /// What was assumed in deriving the fleet.
     pub(crate) assumptions: Vec<String>,
+    pub(crate) has_derived_fleet: bool,
 }
 
 /// A defect of the software under test, which the scenario is meant to show.
@@ -67,6 +70,7 @@ struct Outline {
     kind: IgnoredAny,
     #[serde(default)]
     metadata: Metadata,
+    backends: Option<Vec<BackendName>>,
     #[serde(default)]
     stack: Stack,
     fleet: Option<IgnoredAny>,
@@ -93,31 +97,6 @@ impl Scenario {
         &self.name
     }
 
-    /// Its name, with nothing in it that means something in a path.
-    pub(crate) fn file_stem(&self) -> String {
-        self.name.replace(|c: char| !c.is_alphanumeric() && c != '-', "_")
-    }
-
-    /// The scenario files in a folder. One that cannot be read might be meant as one, unlike
-    /// a manifest that is no YAML until its variables are filled in.
-    pub(crate) fn files_in(folder: &Path) -> Result<Vec<PathBuf>, InputError> {
-        let mut files = input::files_in(folder, &["yaml", "yml"])?;
-        files.retain(|file| {
-            let Ok(text) = input::read_text(file) else { return true };
-            let looks_like_one = text.contains("Scenario") || text.contains("steps:");
-            input::parse(file, text)
-                .map_or(looks_like_one, |documents| documents.iter().any(Self::is_meant))
-        });
-        Ok(files)
-    }
-
-    /// Whether a document sets out to be a scenario, even one with a misspelt heading.
-    pub(crate) fn is_meant(document: &Document) -> bool {
-        let field = |name| document.get(name).and_then(Document::as_str).unwrap_or_default();
-        field("kind") == "Scenario"
-            || (field("apiVersion").starts_with("chipless") && document.get("pools").is_none())
-    }
-
     pub(crate) fn read(document: &Document) -> Result<Self, InputError> {
         if document.get("spec").is_some() && !Self::is_meant(document) {
             return Err(document.near("kind").error(format!(
@@ -129,6 +108,11 @@ impl Scenario {
         let outline: Outline = document.parse()?;
         if outline.steps.is_empty() {
             return Err(document.near("steps").error("a scenario needs at least one step"));
+        }
+        if outline.backends.as_ref().is_some_and(Vec::is_empty) {
+            return Err(document
+                .near("backends")
+                .error("list one backend at least, or leave this out"));
         }
         let written = document.get("fleet").map(|fleet| match fleet.as_path() {
             Some(path) => Fleet::load(&path).map_err(|error| error.or_at(fleet.place())),
@@ -151,78 +135,37 @@ impl Scenario {
         let mut scenario = Self {
             name: outline.metadata.name.unwrap_or_else(file_name),
             path: path.into(),
+            backends: outline.backends.unwrap_or(BackendName::ALL.into()),
             stack: outline.stack,
             fleet,
             known_failures: outline.known_failures,
             rules,
             steps,
             assumptions,
+            has_derived_fleet: written.is_none(),
         };
+        if scenario.most_hosts() > MAX_HOSTS {
+            let message = format!("these steps take the fleet past the limit of {MAX_HOSTS} hosts");
+            return Err(document.near("steps").error(message));
+        }
         let kinds = scenario.written_kinds().into_iter().chain(scenario.queried_kinds());
         let add_ons = kinds.filter_map(|kind| AddOn::serving(kind.group())).collect_vec();
         scenario.stack.add(add_ons);
         Ok(scenario)
     }
 
-    pub(crate) fn manifests(&self) -> impl Iterator<Item = &Manifest> {
-        self.steps.iter().flat_map(Step::manifests)
-    }
-
-    pub(crate) fn queries(&self) -> impl Iterator<Item = &Query> {
-        let asked = self.steps.iter().filter_map(|step| match &step.verb {
-            Verb::Expect { condition: Condition::Objects(query), .. }
-            | Verb::Hold { condition: Condition::Objects(query), .. } => Some(&**query),
-            _ => None,
-        });
-        asked.chain(self.rules.iter().map(|rule| &rule.query))
-    }
-
-    /// The kinds whose objects a backend must report whole.
-    pub(crate) fn queried_kinds(&self) -> BTreeSet<Kind> {
-        self.queries().map(|query| query.kind.clone()).collect()
-    }
-
-    pub(crate) fn written_kinds(&self) -> BTreeSet<Kind> {
-        let edited = self.steps.iter().filter_map(|step| match &step.verb {
-            Verb::Act(Action::Patch { kind, .. } | Action::Delete { kind, .. }) => Some(kind),
-            _ => None,
-        });
-        self.manifests().map(|manifest| &manifest.kind).chain(edited).cloned().collect()
-    }
-
-    pub(crate) fn names_a_ray_cluster(&self) -> bool {
-        self.steps.iter().any(|step| match &step.verb {
-            Verb::Act(action) => matches!(action, Action::Ray(_)),
-            Verb::Aim(Intent::DeletePods { pick, .. }) => pick.group.is_some(),
-            Verb::Expect { condition: Condition::Counts(counts), .. }
-            | Verb::Hold { condition: Condition::Counts(counts), .. } => counts.group.is_some(),
-            _ => false,
+    /// The worker groups that GKE's Ray add-on would refuse. They are played, to show what goes wrong.
+    pub(crate) fn refusals(&self) -> impl Iterator<Item = String> {
+        let clusters = self.manifests().filter_map(|manifest| manifest.ray_cluster.as_ref());
+        clusters.flat_map(|cluster| {
+            cluster.groups.iter().filter_map(|group| {
+                Some(format!(
+                    "GKE would refuse {}: {}",
+                    cluster.id_of(group),
+                    group.slice_mismatch()?
+                ))
+            })
         })
-    }
-
-    /// The first thing in it that real machines with real containers cannot do.
-    pub(crate) fn need_of_fake_nodes(&self) -> Option<String> {
-        let changing = self.fleet.pools.iter().map(|pool| &pool.spec).find(|pool| {
-            pool.autoscale.is_some() || pool.provisioning_delay.or(pool.device_delay).is_some()
-        });
-        let of_steps = self.steps.iter().find_map(|step| {
-            let what = match &step.verb {
-                Verb::Act(Action::Script(..)) => "scripted containers",
-                Verb::Act(Action::Intervene(Intervention::Resize { .. })) => "a pool's resizing",
-                Verb::Aim(Intent::Break { fault, .. }) if fault.kind == FaultKind::StockOut => {
-                    "a stock-out"
-                }
-                _ => return None,
-            };
-            Some(format!("{what} ({})", step.place))
-        });
-        changing
-            .map(|pool| format!("nodes that come and go, as in pool {}", pool.name))
-            .or(of_steps)
-    }
-
-    pub(crate) fn has_derived_fleet(&self) -> bool {
-        !self.assumptions.is_empty()
     }
 
     /// What was assumed, and where the run departs from what the files say.
@@ -237,13 +180,6 @@ impl Scenario {
                     "RayCluster {name} says Ray {written}, and Ray {tested} is under test"
                 ));
             }
-            notes.extend(cluster.groups.iter().filter_map(|group| {
-                Some(format!(
-                    "GKE would refuse {}: {}",
-                    cluster.id_of(group),
-                    group.slice_mismatch()?
-                ))
-            }));
             let unmetered = cluster
                 .templates()
                 .flat_map(|template| template.requests.iter())
@@ -253,6 +189,7 @@ impl Scenario {
                     .map(|(resource, _)| format!("assumed that every node has enough {resource}")),
             );
         }
+        notes.extend(self.refusals());
         for set in self.manifests().flat_map(Manifest::pod_sets) {
             let refusal = set.template.refusal.iter();
             notes.extend(refusal.map(|why| {

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 
-use super::{AddOn, condition::Count};
+use super::{AddOn, BackendName, condition::Count};
 use crate::{
     catalogue::{Generation, Machine},
     fleet::{API_VERSION, FaultKind},
@@ -17,6 +17,7 @@ pub fn schema() -> Value {
     let known = json!({"invariant": {"type": "string", "examples": Invariant::BUILT_IN}, "reason": text(), "sideEffect": flag()});
     let rule = json!({"name": text(), "always": object(query(), "kind"), "settled": object(query(), "kind")});
     let scenario = json!({
+        "backends": with(list(one_of(BackendName::ALL)), json!({"minItems": 1})),
         "stack": object(json!({"ray": text(), "featureGates": map(flag()), "addOns": list(one_of(AddOn::value_variants()))}), ""),
         "fleet": {"anyOf": [text(), object(with(heading("Fleet"), fleet()), "pools")]},
         "variables": variables(),
@@ -96,7 +97,10 @@ fn steps() -> Value {
         (
             "script",
             "Say how the containers of some pods end",
-            object(json!({"pods": text(), "runFor": span(), "exitCode": count()}), "pods"),
+            object(
+                json!({"pods": text(), "runFor": span(), "exitCode": count(), "optional": flag()}),
+                "pods",
+            ),
         ),
         (
             "createActors",

@@ -12,7 +12,7 @@ pub use duration::{Span, clock};
 pub use quantity::Quantity;
 pub use resources::Resources;
 pub use table::Table;
-pub use words::{counted, shell_word, some_of};
+pub use words::{counted, hanging, one_line, shell_word, some_of};
 
 /// The name of anything. Names are copied far more often than they are made, and most are short.
 pub type Name = smol_str::SmolStr;

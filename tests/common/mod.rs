@@ -10,6 +10,7 @@ use std::{
 };
 
 use chipless::Scenario;
+use rustix::process::Pid;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -39,6 +40,26 @@ available_node_types:
   head: {node_config: {machineType: n2-standard-4}}
   slice: {min_workers: 1, max_workers: 2, node_config: {acceleratorType: v4-16}}
 ";
+
+pub const JOB: &str = "apiVersion: batch/v1
+kind: Job
+metadata: {name: train}
+spec:
+  backoffLimit: 0
+  template:
+    spec:
+      restartPolicy: Never
+      containers: [{name: main, image: train, resources: {limits: {nvidia.com/gpu: 1}}}]
+";
+
+/// The same cluster, inside a RayJob or a RayService.
+pub fn wrapped(cluster: &str, kind: &str) -> String {
+    let field = if kind == "RayJob" { "rayClusterSpec" } else { "rayClusterConfig" };
+    let spec = cluster.split_once("\nspec:\n").unwrap().1.replace("\n  ", "\n    ");
+    format!(
+        "apiVersion: ray.io/v1\nkind: {kind}\nmetadata: {{name: demo}}\nspec:\n  {field}:\n  {spec}"
+    )
+}
 
 /// One of the bundled RayClusters, as text to edit.
 pub fn cluster(name: &str) -> String {
@@ -195,9 +216,15 @@ pub fn eventually(limit: Duration, what: &str, is_true: impl Fn() -> bool) {
 }
 
 /// Every process that hollow starts works in its temporary folder, here under `tmp`.
+pub fn processes(sandbox: &Sandbox) -> Vec<Pid> {
+    let ours = |entry: fs::DirEntry| {
+        let folder = fs::read_link(entry.path().join("cwd")).ok()?;
+        let id = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
+        folder.starts_with(sandbox.path("tmp")).then_some(id)
+    };
+    fs::read_dir("/proc").unwrap().flatten().filter_map(ours).collect()
+}
+
 pub fn processes_in(sandbox: &Sandbox) -> usize {
-    let folders = fs::read_dir("/proc")
-        .unwrap()
-        .filter_map(|entry| fs::read_link(entry.ok()?.path().join("cwd")).ok());
-    folders.filter(|folder| folder.starts_with(sandbox.path("tmp"))).count()
+    processes(sandbox).len()
 }

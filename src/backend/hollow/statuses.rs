@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::{
     catalogue::keys,
     fake::{Status, stand_ins},
-    fleet::Node,
+    fleet::{FaultKind, Node},
     observation::Pod,
     units::Quantity,
 };
@@ -31,6 +31,10 @@ pub fn of_node(node: &Node) -> Value {
     let mut ready = condition("Ready", node.ready);
     let reason = if node.ready { "KubeletReady" } else { "KubeletNotReady" };
     json_patch::merge(&mut ready, &json!({"reason": reason, "lastHeartbeatTime": now()}));
+    // A kubelet that has stopped reports nothing, so its node is unreachable rather than not Ready.
+    if node.plight.has(FaultKind::NodeNotReady) {
+        json_patch::merge(&mut ready, &json!({"status": "Unknown", "reason": "NodeStatusUnknown"}));
+    }
     json!({"capacity": capacity, "allocatable": allocatable, "conditions": [ready]})
 }
 

@@ -9,20 +9,17 @@ use std::{collections::BTreeMap, path::PathBuf};
 use install::Installer;
 
 use super::{
-    Backend, Driver, Error,
+    Backend, Driver, Error, check_playable, check_size,
     container_engine::Engine,
-    kubernetes::{self, Cluster},
+    kubernetes::Cluster,
     record::{Maker, Record},
     runtime,
 };
 use crate::{
     fleet::Fleet,
     incluster::Installation,
-    scenario::{RayVersion, Scenario, Stack},
+    scenario::{BackendName, RayVersion, Scenario, Stack},
 };
-
-/// Each host is a container with a kubelet of its own.
-const MAX_HOSTS: u64 = 32;
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -57,12 +54,7 @@ impl Made {
         stack: &Stack,
         options: &Options,
     ) -> Result<Self, Error> {
-        if fleet.size() > MAX_HOSTS {
-            return Err(Error::Unsupported(format!(
-                "kind runs {MAX_HOSTS} hosts at most, and this fleet has {}",
-                fleet.size()
-            )));
-        }
+        check_size(BackendName::Kind, fleet.size())?;
         if options.offline && stack.ray != RayVersion::default() {
             return Err(Error::Unsupported(format!(
                 "the offline node image has only Ray {}",
@@ -136,7 +128,7 @@ impl Backend for Kind {
     }
 
     fn start(&mut self, scenario: &Scenario, _seed: u64) -> Result<Box<dyn Driver + '_>, Error> {
-        kubernetes::check_fit(scenario)?;
+        check_playable(BackendName::Kind, scenario)?;
         let is_same = |made: &Made| {
             let Installation { fleet, stack, .. } = &made.cluster.installation;
             (fleet, stack) == (&scenario.fleet, &scenario.stack)

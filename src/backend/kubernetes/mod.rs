@@ -6,11 +6,13 @@ mod driver;
 mod evidence;
 mod mirror;
 mod namespace;
+pub mod schema;
 mod session;
+mod stand_in;
 mod watches;
 pub mod writes;
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{path::PathBuf, time::Duration};
 
 use driver::Live;
 use itertools::Itertools;
@@ -25,14 +27,15 @@ pub use namespace::{Namespace, wait_for_admission};
 pub use session::{Outlook, Session};
 
 use super::{
-    Attempt, Backend, Driver, Error, Parts, Traits, addons, container_engine::Engine, runtime,
+    Attempt, Backend, Driver, Error, Parts, Traits, addons, check_playable,
+    container_engine::Engine, runtime,
 };
 use crate::{
     api::{NAMESPACE, objects},
     fake::{Fakes, Machines},
-    fleet::{Node, Pool},
+    fleet::Node,
     incluster::Installation,
-    scenario::Scenario,
+    scenario::{BackendName, Scenario},
     units::{Name, some_of},
 };
 
@@ -40,6 +43,8 @@ use crate::{
 const PATIENCE: Duration = Duration::from_mins(15);
 /// For one request to the API server, or for chipless's own parts to come up.
 pub const API_PATIENCE: Duration = Duration::from_mins(3);
+/// For a cluster that is up to show that it answers at all, while someone waits.
+pub const ANSWER_PATIENCE: Duration = Duration::from_secs(10);
 /// Ray is polled five times a second, but a busy machine can stall the poller.
 pub const LAG: Duration = Duration::from_secs(3);
 
@@ -102,23 +107,21 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn connect(address: &Address, engine: Option<Engine>) -> Result<Self, Error> {
-        runtime::interruptibly(runtime::within(
-            Duration::from_secs(30),
-            "reach the cluster",
-            async {
-                let client = address.client().await?;
-                let settings = Api::<core::ConfigMap>::namespaced(client.clone(), NAMESPACE)
-                    .get_opt(Installation::CONFIG_MAP)
-                    .await;
-                let Some(settings) = settings.trying_to("reach the cluster")? else {
-                    return Err(Error::Environment("chipless is not installed on this cluster: see `chipless manifests --help`".into()));
-                };
-                let installation =
-                    Installation::from_config_map(&settings.data.unwrap_or_default())
-                        .trying_to("read the cluster's settings")?;
-                Ok(Self { client, installation, engine })
-            },
-        ))
+        runtime::interruptibly(runtime::within(ANSWER_PATIENCE, "reach the cluster", async {
+            let client = address.client().await?;
+            let settings = Api::<core::ConfigMap>::namespaced(client.clone(), NAMESPACE)
+                .get_opt(Installation::CONFIG_MAP)
+                .await;
+            let Some(settings) = settings.trying_to("reach the cluster")? else {
+                return Err(Error::Environment(
+                    "chipless is not installed on this cluster: see `chipless manifests --help`"
+                        .into(),
+                ));
+            };
+            let installation = Installation::from_config_map(&settings.data.unwrap_or_default())
+                .trying_to("read the cluster's settings")?;
+            Ok(Self { client, installation, engine })
+        }))
     }
 
     /// Waits until every host is a node of its full size, and pods are admitted.
@@ -141,7 +144,11 @@ impl Cluster {
     /// A driver for every namespace.
     pub fn attach(&self, follows_ray: bool) -> Result<Live, Error> {
         self.driver(
-            Outlook { agents: follows_ray.then_some(LAG), ..Outlook::default() },
+            Outlook {
+                agents: follows_ray.then_some(LAG),
+                patience: Some(2 * ANSWER_PATIENCE),
+                ..Outlook::default()
+            },
             None,
             Vec::new(),
         )
@@ -154,8 +161,8 @@ impl Cluster {
 
     /// Unlike [`Backend::start`], this lets a scenario write cluster-scoped objects.
     pub fn play(&self, scenario: &Scenario) -> Result<Box<dyn Driver>, Error> {
-        check_fit(scenario)?;
         let notes = self.fit(scenario)?;
+        patiently("check the queries", schema::check_queries(&self.client, scenario))?;
         let nodes = patiently("list the nodes", self.nodes())?;
         let missing = self.missing_hosts(&nodes).collect_vec();
         if !missing.is_empty() {
@@ -210,22 +217,7 @@ impl Cluster {
                 scenario.stack
             )));
         }
-        let mut spare = fleet.pools.iter().collect_vec();
-        for wanted in &scenario.fleet.pools {
-            // A derived pool's size is only a guess at what would be enough.
-            let will_do = |pool: &&Arc<Pool>| {
-                pool.is_like(wanted)
-                    && (scenario.has_derived_fleet() || pool.count() >= wanted.count())
-            };
-            match spare.iter().position(will_do) {
-                Some(index) => _ = spare.remove(index),
-                None => {
-                    return Err(Error::Unsupported(format!(
-                        "it needs {wanted}, which the cluster lacks"
-                    )));
-                }
-            }
-        }
+        stand_in::check(fleet, scenario).map_err(Error::Unsupported)?;
         let pools = fleet.pools.iter().map(|pool| format!("{}: {pool}", pool.spec.name)).join("; ");
         let other_fleet = (*fleet != scenario.fleet)
             .then(|| format!("played on the cluster's own fleet, {pools}"));
@@ -271,6 +263,7 @@ impl Backend for Cluster {
     }
 
     fn start(&mut self, scenario: &Scenario, _seed: u64) -> Result<Box<dyn Driver + '_>, Error> {
+        check_playable(BackendName::Kind, scenario)?;
         match patiently("look up kinds", writes::cluster_scoped(&self.client, scenario))? {
             Some(kind) => Err(Error::Unsupported(format!(
                 "a {kind} is cluster-scoped, so the scenario needs a cluster to itself"
@@ -280,23 +273,15 @@ impl Backend for Cluster {
     }
 }
 
-/// Whether a scenario can be played on real nodes at all.
-pub fn check_fit(scenario: &Scenario) -> Result<(), Error> {
-    if let Some(what) = scenario.need_of_fake_nodes() {
-        return Err(Error::Unsupported(format!("only sim and hollow have {what}")));
-    }
-    match scenario.manifests().find(|it| it.ray_cluster.is_some() && !it.kind.is("RayCluster")) {
-        Some(it) if scenario.names_a_ray_cluster() => Err(Error::Unsupported(format!(
-            "KubeRay makes up a name for the cluster of {} {}, so only on sim can steps name it",
-            it.kind, it.name
-        ))),
-        _ => Ok(()),
-    }
-}
-
 /// Does work against the API server, until Ctrl-C or its deadline. `what` completes "could not ...".
 pub fn patiently<T>(what: &str, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
     runtime::interruptibly(runtime::within(API_PATIENCE, what, work))
+}
+
+pub async fn check_it_answers(client: &Client) -> Result<(), Error> {
+    let what = "get an answer from the API server";
+    let version = async { client.apiserver_version().await.map(drop).trying_to(what) };
+    runtime::within(ANSWER_PATIENCE, what, version).await
 }
 
 /// Waits until a GET of `path` succeeds.

@@ -10,11 +10,13 @@ use kube::{Api, Client};
 use tokio::{
     sync::mpsc,
     task::JoinSet,
-    time::{Instant, timeout_at},
+    time::{Instant, timeout, timeout_at},
 };
 
 use super::{
+    ANSWER_PATIENCE, API_PATIENCE,
     agent::{Agent, Event},
+    check_it_answers,
     namespace::Namespace,
     patiently,
     watches::{self, Message, Outbox},
@@ -40,6 +42,8 @@ pub struct Outlook {
     pub kinds: BTreeSet<Kind>,
     /// How far behind the agents may fall, if it puts one into each head.
     pub agents: Option<Duration>,
+    /// For a command that someone waits on: how long the first lists may take.
+    pub patience: Option<Duration>,
 }
 
 pub struct Session {
@@ -87,14 +91,15 @@ impl Session {
             watches: JoinSet::new(),
             _namespace: namespace,
         };
-        patiently("start watching", async {
+        let patience = session.outlook.patience.unwrap_or(API_PATIENCE);
+        runtime::interruptibly(runtime::within(patience, "start watching", async {
             session.watches =
                 watches::start(client, &session.outlook, &session.scope, &session.outbox).await?;
-            session.receive_until(|session| session.synced >= session.watches.len()).await?;
-            session
-                .receive_until(|session| session.agents.values().all(|agent| agent.has_told_all))
-                .await
-        })?;
+            session.receive_until(|session| session.synced >= session.watches.len()).await
+        }))?;
+        let has_heard_all =
+            |session: &Self| session.agents.values().all(|agent| agent.has_told_all);
+        patiently("hear from Ray", session.receive_until(has_heard_all))?;
         Ok(session)
     }
 
@@ -109,10 +114,17 @@ impl Session {
             timeout_at(limit, self.receive_until(|session| !session.backlog.is_empty()))
                 .await
                 .unwrap_or(Ok(()))?;
-            self.receive_until(|session| {
-                !session.backlog.is_empty() || session.has_heard_up_to(deadline)
-            })
-            .await
+            // An agent that has stalled is waited for, unless the API server has stalled with it.
+            let is_done =
+                |session: &Self| !session.backlog.is_empty() || session.has_heard_up_to(deadline);
+            loop {
+                if let Ok(done) = timeout(ANSWER_PATIENCE, self.receive_until(is_done)).await {
+                    return done;
+                }
+                if self.outlook.patience.is_some() {
+                    check_it_answers(&self.client).await?;
+                }
+            }
         })?;
         Ok(self.backlog.pop_front_if(|next| next.at <= deadline))
     }

@@ -34,7 +34,10 @@ pub async fn apply(
     manifest: &Manifest,
 ) -> Result<Written, Error> {
     let what = format!("{} {} ({})", manifest.kind, manifest.name, manifest.document.place());
-    let (api, _) = api_for(client, namespace, &manifest.kind).await?;
+    // An older version of the kind has fewer fields, which is for the server to hold it to.
+    let api_version = manifest.document.text("apiVersion").unwrap_or_default().into();
+    let (api, _) =
+        api_for(client, namespace, &Kind { api_version, ..manifest.kind.clone() }).await?;
     let params = PatchParams::apply("chipless").force().validation_strict();
     let written = update(&api, &manifest.name, async |live| {
         api.patch(&manifest.name, &params, &Patch::Apply(prepared(manifest, live))).await

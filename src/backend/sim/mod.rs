@@ -15,13 +15,14 @@ use controllers::MAX_PODS;
 use itertools::Itertools;
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 
-use super::{Backend, Driver, Error, Parts, Traits};
+use super::{Backend, Driver, Error, Parts, Traits, check_listed, check_playable};
 use crate::{
+    coverage,
     fake::{Agenda, Effect, Fakes, Machines, delays},
     manifest::{Kind, Manifest},
-    model::{Defects, Policy, autoscaler::Autoscaler, coverage, fields, workloads::Workloads},
+    model::{Defects, Policy, autoscaler::Autoscaler, fields, workloads::Workloads},
     observation::{Change, Observation, World},
-    scenario::{Action, RayVersion, Scenario, Stack},
+    scenario::{Action, BackendName, RayVersion, Scenario, Stack},
     units::{Name, Time},
 };
 
@@ -57,15 +58,20 @@ impl Sim {
     }
 
     pub fn driver(self, scenario: &Scenario, seed: u64) -> Result<Box<dyn Driver>, Error> {
-        let gaps = coverage::gaps(scenario);
-        if !gaps.is_empty() {
-            return Err(Error::Unsupported(format!("sim does not model {}", gaps.join("; "))));
+        check_listed(BackendName::Sim, scenario)?;
+        if let Some(refusal) = scenario.manifests().find_map(Manifest::refusal_by_the_pinned_stack)
+        {
+            return Err(Error::Refused(refusal.to_string()));
         }
+        check_playable(BackendName::Sim, scenario)?;
         if let Some((query, what)) =
             scenario.queries().find_map(|it| Some((it, fields::unmodelled(it)?)))
         {
             return Err(Error::Refused(
-                query.place.error(format!("sim does not model {what}")).to_string(),
+                query
+                    .place
+                    .error(format!("sim does not model {what}. hollow and kind have every field"))
+                    .to_string(),
             ));
         }
         self.driver_despite_gaps(scenario, seed)
@@ -136,8 +142,7 @@ impl Simulation {
         ];
         let inert = coverage::inert_objects(scenario)
             .map(|object| format!("sim does nothing with {} {}", object.kind, object.name));
-        let wrappers =
-            scenario.manifests().filter(|it| it.ray_cluster.is_some() && !it.kind.is("RayCluster"));
+        let wrappers = scenario.manifests().filter(|it| it.wraps_a_cluster());
         let wrappers = wrappers.map(|it| {
             format!("sim runs the cluster of {} {}, and no more of it", it.kind, it.name)
         });

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Cloud, Event};
 use crate::{
-    fake::{Machines, delays},
+    fake::delays,
     fleet::{Departure, Fault, FaultKind, Node},
     observation::World,
     units::{Name, Time},
@@ -12,8 +12,6 @@ use crate::{
 
 /// How long GKE bears with a broken node before it replaces it.
 const AUTO_REPAIR: Duration = Duration::from_mins(10);
-/// How long pods tolerate a node that is not Ready, by default.
-const TOLERATION: Duration = Duration::from_mins(5);
 
 impl Cloud {
     pub(super) fn befall(
@@ -43,10 +41,6 @@ impl Cloud {
         if fault.kind.needs_new_hardware() {
             self.agenda.plan(now + AUTO_REPAIR, Event::Repair(name.clone(), fault.clone()));
         }
-        // Kubernetes does this too, but on the real clock.
-        if fault.kind == FaultKind::NodeNotReady && self.machines == Machines::Fake {
-            self.agenda.plan(now + TOLERATION, Event::Evict(name.clone()));
-        }
     }
 
     pub(super) fn repair(&mut self, now: Time, world: &World, name: &Name, fault: &Fault) {
@@ -73,8 +67,5 @@ impl Cloud {
     fn forget(&mut self, node: &Name, fault: &Fault) {
         self.agenda.cancel(&Event::Heal(node.clone(), fault.clone()));
         self.agenda.cancel(&Event::Repair(node.clone(), fault.clone()));
-        if fault.kind == FaultKind::NodeNotReady {
-            self.agenda.cancel(&Event::Evict(node.clone()));
-        }
     }
 }

@@ -53,7 +53,6 @@ enum Event {
     Release(Unit),
     Heal(Name, Fault),
     Repair(Name, Fault),
-    Evict(Name),
 }
 
 impl Cloud {
@@ -115,7 +114,6 @@ impl Cloud {
             Event::Release(unit) => self.release(now, world, unit),
             Event::Heal(node, fault) => self.heal(now, world, &node, &fault),
             Event::Repair(node, fault) => self.repair(now, world, &node, &fault),
-            Event::Evict(node) => self.evict_from(world, &node),
         }
     }
 

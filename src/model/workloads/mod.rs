@@ -99,7 +99,7 @@ impl Workloads {
         self.sets.values_mut().for_each(|set| set.reconcile(pass));
     }
 
-    /// All of them, with the fields that `coverage` lists.
+    /// All of them, with the fields that `fields` lists.
     pub fn objects(&self, world: &World) -> Vec<Object> {
         let deployments = self.deployments.iter().map(|(name, (spec, pods))| {
             let ready =

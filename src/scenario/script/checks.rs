@@ -8,7 +8,7 @@ use super::Script;
 use crate::{
     input::{Document, InputError, unknown},
     invariants::{Invariant, Rule},
-    manifest::is_dns_label,
+    manifest::{Flaw, FlawKind, Schema, is_dns_label},
     observation::{Expression, Query},
     scenario::{
         Condition, Verb,
@@ -78,7 +78,7 @@ impl Script<'_> {
         };
         let kind =
             body.optional("kind")?.ok_or_else(|| body.error("say which `kind` of object"))?;
-        Ok(Query {
+        let query = Query {
             kind: self.kind(body.optional("apiVersion")?, kind, body)?,
             name: body.optional::<String>("name")?.as_deref().map(WildMatch::new),
             filter: expression("where", "self")?,
@@ -87,7 +87,11 @@ impl Script<'_> {
             each: expression("each", "self")?,
             that: expression("that", "objects")?,
             place: body.place().clone(),
-        })
+        };
+        match query.flaw_under(Schema::bundled()) {
+            Some(Flaw { kind: FlawKind::Misspelt, error }) => Err(error),
+            _ => Ok(query),
+        }
     }
 
     fn counts(&mut self, body: &Document) -> Result<Counts, InputError> {

@@ -23,7 +23,7 @@ use crate::{
     units::{Name, Span},
 };
 
-const VERBS: &str = "apply patch delete scale script createActors killActors createPlacementGroup \
+pub const VERBS: &str = "apply patch delete scale script createActors killActors createPlacementGroup \
     removePlacementGroup requestResources deletePods resize fault repair expect hold wait settle";
 
 #[derive(Default)]
@@ -36,6 +36,8 @@ pub struct Script<'a> {
     /// Whether a step went unchecked for want of the fleet.
     pub lacked_the_fleet: bool,
     objects: BTreeMap<(Kind, Name), Manifest>,
+    /// The namespace that each object names, until it is deleted.
+    namespaces: BTreeMap<(Kind, Name), Name>,
     /// The actors of each set, or the bundles of each placement group.
     sets: BTreeMap<Name, Vec<Name>>,
     /// Every actor and bundle, and whether it is yet to be ended.
@@ -104,7 +106,8 @@ impl<'a> Script<'a> {
                 .join(", "),
             _ => flow(&body.value()),
         };
-        let is_optional = matches!(verb, Verb::Aim(_)) && body.optional("optional")? == Some(true);
+        let is_optional = matches!(verb, Verb::Aim(_) | Verb::Act(Action::Script(..)))
+            && body.optional("optional")? == Some(true);
         Ok(Step {
             verb,
             text: format!("{name}: {detail}"),

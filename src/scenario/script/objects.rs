@@ -83,7 +83,9 @@ impl Script<'_> {
         if merge.is_some() {
             return Err(body.near("merge").error("`merge` belongs to `patch`"));
         }
-        Ok(Action::Delete { kind: self.kind(api_version, kind, body)?, name })
+        let kind = self.kind(api_version, kind, body)?;
+        self.namespaces.remove(&(kind.clone(), name.clone()));
+        Ok(Action::Delete { kind, name })
     }
 
     pub(super) fn scale(&mut self, body: &Document) -> Result<Action, InputError> {
@@ -116,7 +118,7 @@ impl Script<'_> {
         body: &Document,
     ) -> Result<Kind, InputError> {
         if let Some(api_version) = api_version {
-            return Ok(Kind { api_version, name });
+            return Ok(Kind::new(api_version, name));
         }
         let known = self
             .objects
@@ -138,6 +140,16 @@ impl Script<'_> {
             return Err(body.error("this file holds no objects"));
         }
         for manifest in manifests {
+            let (kind, name, namespace) = (&manifest.kind, &manifest.name, manifest.namespace());
+            if let Some(other) =
+                self.namespaces.insert((kind.clone(), name.clone()), namespace.into())
+                && other != namespace
+            {
+                return Err(manifest.document.near("metadata.namespace").error(format!(
+                    "there is a {kind} {name} in the namespaces `{other}` and `{namespace}`. A scenario \
+                     plays in one namespace, where they would become one: rename one of them"
+                )));
+            }
             // GKE checks Jobs as well as pods. A queue may yet give a Job its selectors.
             let template = match &manifest.workload {
                 Some(Workload::Pod(template)) => Some(template),

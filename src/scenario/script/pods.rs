@@ -30,6 +30,8 @@ struct Scripted {
     pods: String,
     run_for: Option<Span>,
     exit_code: Option<u8>,
+    #[serde(rename = "optional")]
+    _optional: Option<bool>,
 }
 
 impl Script<'_> {
@@ -48,7 +50,7 @@ impl Script<'_> {
 }
 
 pub(super) fn script(body: &Document) -> Result<Action, InputError> {
-    let Scripted { pods, run_for, exit_code } = body.parse()?;
+    let Scripted { pods, run_for, exit_code, .. } = body.parse()?;
     if exit_code.is_some() && run_for.is_none() {
         return Err(body.near("exitCode").error("`exitCode` needs `runFor`"));
     }

@@ -7,13 +7,14 @@ mod server;
 use std::{
     env,
     fs::{self, File},
-    io::{Read, Write},
+    io,
     os::{
         fd::AsRawFd,
         unix::{net::UnixStream, process::CommandExt},
     },
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
+    time::Duration,
 };
 
 use itertools::Itertools;
@@ -22,12 +23,16 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 pub use server::serve;
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    time::timeout,
+};
 
 use super::kubelets::Kubelets;
 use crate::{
     backend::{
         Attempt, Error, Traits,
-        kubernetes::{API_PATIENCE, Address, eventually},
+        kubernetes::{API_PATIENCE, Address, check_it_answers, eventually},
         record::{Maker, Record},
         runtime,
         tools::Tools,
@@ -42,6 +47,9 @@ const ORDERS: &str = "orders.json";
 const LOG: &str = "log";
 /// Marks a cluster whose kubeconfig is someone else's.
 const JOINED: &str = "joined";
+
+/// How long the server gets to end, before it is asked more firmly.
+const TIME_TO_STOP: Duration = Duration::from_secs(4);
 
 /// What the server is to make.
 #[derive(Serialize, Deserialize)]
@@ -92,18 +100,34 @@ pub fn start(
 
 /// Stops the server if it runs, and clears away what it made.
 pub fn delete(record: &Record) -> Result<(), Error> {
-    if let Ok(mut server) = connect(record) {
-        // The socket closes as its process ends, whether or not it got the request.
-        _ = server.write_all(line(&Request::Stop).as_bytes());
-        _ = server.set_read_timeout(Some(API_PATIENCE));
-        _ = server.read_to_end(&mut Vec::new());
+    if let Ok(server) = connect(record) {
+        runtime::to_the_end(async { stop(server).await.trying_to("stop the cluster's server") })?;
     }
     if record.folder.join(JOINED).exists() {
         runtime::to_the_end(runtime::within(API_PATIENCE, "reach the cluster", async {
-            Kubelets::leave(&record.address().client().await?, &mark(record)?).await
+            let client = record.address().client().await?;
+            check_it_answers(&client).await?;
+            Kubelets::leave(&client, &mark(record)?).await
         }))?;
     }
     record.remove()
+}
+
+/// A server that is waiting for its API server reads no request, and one that is stopped takes no
+/// signal but the last. Its children die with it.
+async fn stop(server: UnixStream) -> io::Result<()> {
+    server.set_nonblocking(true)?;
+    let mut server = tokio::net::UnixStream::from_std(server)?;
+    let process = server.peer_cred()?.pid().and_then(Pid::from_raw);
+    _ = server.write_all(line(&Request::Stop).as_bytes()).await;
+    for signal in [Signal::TERM, Signal::KILL, Signal::KILL] {
+        // The socket closes as its process ends, whether or not it got the request.
+        if timeout(TIME_TO_STOP, server.read_to_end(&mut Vec::new())).await.is_ok() {
+            return Ok(());
+        }
+        _ = process.map(|process| kill_process(process, signal));
+    }
+    Err(io::ErrorKind::TimedOut.into())
 }
 
 fn spawn(

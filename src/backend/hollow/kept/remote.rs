@@ -10,7 +10,12 @@ use tokio::{
 
 use super::{LOG, Reply, Request, connect, line};
 use crate::{
-    backend::{Attempt, Driver, Error, Traits, kubernetes::patiently, record::Record, runtime},
+    backend::{
+        Attempt, Driver, Error, Traits,
+        kubernetes::{ANSWER_PATIENCE, patiently},
+        record::Record,
+        runtime,
+    },
     fleet::Fleet,
     input,
     observation::Observation,
@@ -36,34 +41,45 @@ struct Connection {
 
 impl Remote {
     pub fn attach(record: &Record) -> Result<Self, Error> {
+        runtime::interruptibly(Self::greet(record))
+    }
+
+    pub fn check_it_answers(record: &Record) -> Result<(), Error> {
+        runtime::to_the_end(Self::greet(record)).map(drop)
+    }
+
+    async fn greet(record: &Record) -> Result<Self, Error> {
         let obituary = format!(
             "the server of {} has stopped: see {}",
             record.name,
             record.folder.join(LOG).display()
         );
         let stream = connect(record).map_err(|_| Error::Environment(obituary.clone()))?;
-        patiently("hear from the cluster's server", async {
-            let stream = stream.set_nonblocking(true).and_then(|()| UnixStream::from_std(stream));
-            let mut connection = Connection {
-                lines: BufReader::new(stream.trying_to("use a socket")?).lines(),
-                obituary,
-            };
-            let Reply::Hello { fleet, traits, now, present } = connection.next().await? else {
-                return Err(Error::Environment("the cluster's server did not say hello".into()));
-            };
-            Ok(Self {
-                fleet: input::from_value("the cluster's fleet", &fleet)
-                    .and_then(|it| Fleet::read(&it))
-                    .trying_to("read the fleet")?,
-                traits,
-                connection,
-                began: Instant::now(),
-                offset: now,
-                backlog: present
-                    .into_iter()
-                    .map(|change| Observation { at: Time::ZERO, change })
-                    .collect(),
-            })
+        let stream = stream.set_nonblocking(true).and_then(|()| UnixStream::from_std(stream));
+        let mut connection = Connection {
+            lines: BufReader::new(stream.trying_to("use a socket")?).lines(),
+            obituary,
+        };
+        let hello = runtime::within(
+            ANSWER_PATIENCE,
+            "get an answer from the cluster's server",
+            connection.next(),
+        );
+        let Reply::Hello { fleet, traits, now, present } = hello.await? else {
+            return Err(Error::Environment("the cluster's server did not say hello".into()));
+        };
+        Ok(Self {
+            fleet: input::from_value("the cluster's fleet", &fleet)
+                .and_then(|it| Fleet::read(&it))
+                .trying_to("read the fleet")?,
+            traits,
+            connection,
+            began: Instant::now(),
+            offset: now,
+            backlog: present
+                .into_iter()
+                .map(|change| Observation { at: Time::ZERO, change })
+                .collect(),
         })
     }
 

@@ -3,34 +3,27 @@
 //! A file has one JSON value to a line: a header, and then entries. A change is stored as a merge
 //! patch on the last change of its kind, since most say nearly the same.
 
+mod header;
+mod unnamed_inputs;
+
 use std::{
     collections::{BTreeMap, VecDeque},
     fs,
     path::{Path, PathBuf},
 };
 
+use clap::ValueEnum;
+use header::{Header, is_blank};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{Attempt, Backend, Driver, Error, Evidence, Traits};
+use super::{Attempt, Backend, Driver, Error, Evidence, Traits, check_listed, check_playable};
 use crate::{
     observation::{Change, Observation},
     output::write_whole,
-    scenario::{Action, Scenario},
+    scenario::{Action, BackendName, Scenario},
     units::Time,
 };
-
-const VERSION: u32 = 1;
-
-#[derive(Serialize, Deserialize)]
-struct Header {
-    /// The version of the format.
-    recording: u32,
-    backend: String,
-    /// A recording is good for no other steps.
-    steps: Vec<String>,
-    traits: Traits,
-}
 
 #[derive(Serialize, Deserialize)]
 #[serde(untagged, deny_unknown_fields)]
@@ -61,8 +54,7 @@ pub struct Replay {
 
 struct Taping<'a> {
     driver: Box<dyn Driver + 'a>,
-    backend: &'static str,
-    steps: Vec<String>,
+    header: Header,
     file: PathBuf,
     last: Map<String, Value>,
     entries: Vec<Entry>,
@@ -81,14 +73,19 @@ impl Backend for Recorder {
     }
 
     fn start(&mut self, scenario: &Scenario, seed: u64) -> Result<Box<dyn Driver + '_>, Error> {
-        Ok(Box::new(Taping {
-            backend: self.name(),
-            driver: self.backend.start(scenario, seed)?,
-            steps: steps_of(scenario),
-            file: file_of(scenario, &self.folder),
-            last: Map::new(),
-            entries: Vec::new(),
-        }))
+        let header =
+            Header::new(self.name(), scenario, &self.folder).trying_to("find the scenario")?;
+        let file = header.file_to_write(scenario, &self.folder);
+        match self.backend.start(scenario, seed) {
+            Ok(driver) => {
+                Ok(Box::new(Taping { driver, header, file, last: Map::new(), entries: Vec::new() }))
+            }
+            // A replay needs to know the backend, to skip the scenario as well.
+            Err(skip @ Error::NotListed(_)) if !file.exists() => {
+                write(&file, &header, &[Entry::End { end: 0 }]).and(Err(skip))
+            }
+            Err(error) => Err(error),
+        }
     }
 }
 
@@ -131,12 +128,8 @@ impl Driver for Taping<'_> {
 
     fn finish(&mut self) -> Result<(), Error> {
         self.entries.push(Entry::End { end: millis(self.now()) });
-        let (backend, steps, traits) =
-            (self.backend.into(), self.steps.clone(), self.traits().clone());
-        let header = json!(Header { recording: VERSION, backend, steps, traits });
-        let lines = std::iter::once(header).chain(self.entries.iter().map(|entry| json!(entry)));
-        let text: String = lines.map(|line| format!("{line}\n")).collect();
-        write_whole(&self.file, &text).trying_to(format!("write {}", self.file.display()))?;
+        self.header.traits = self.traits().clone();
+        write(&self.file, &self.header, &self.entries)?;
         self.driver.finish()
     }
 }
@@ -147,45 +140,32 @@ impl Backend for Replay {
     }
 
     fn start(&mut self, scenario: &Scenario, _seed: u64) -> Result<Box<dyn Driver + '_>, Error> {
-        let file = file_of(scenario, &self.folder);
-        if !file.exists() {
+        let Some(file) = Header::file_to_read(scenario, &self.folder) else {
+            let file = self.folder.join(scenario.file_stem()).with_extension("jsonl");
             return Err(Error::Unsupported(format!("there is no recording {}", file.display())));
-        }
+        };
+        let refuse = |(line, why)| Error::Refused(format!("{}:{line}: {why}", file.display()));
         let text = fs::read_to_string(&file)
             .map_err(|error| Error::Refused(format!("cannot read {}: {error}", file.display())))?;
-        let tape = Tape::read(&text, scenario);
-        Ok(Box::new(
-            tape.map_err(|(line, why)| {
-                Error::Refused(format!("{}:{line}: {why}", file.display()))
-            })?,
-        ))
+        let (header, mut tape) = Tape::read(&text).map_err(refuse)?;
+        let backend = BackendName::from_str(&header.backend, false).ok();
+        backend.map_or(Ok(()), |backend| check_listed(backend, scenario))?;
+        let changes = tape.events.iter().filter_map(|(_, change)| change.as_ref());
+        let doubt = header.check_it_is_of(scenario, changes).map_err(|why| refuse((1, why)))?;
+        // What that backend is now known to get wrong was no less wrong then.
+        backend.map_or(Ok(()), |backend| check_playable(backend, scenario))?;
+        tape.traits.notes.push(format!("recorded on {}", header.backend));
+        tape.traits.notes.extend(doubt);
+        Ok(Box::new(tape))
     }
 }
 
 impl Tape {
     /// An error has the number of the line at fault.
-    fn read(text: &str, scenario: &Scenario) -> Result<Self, (usize, String)> {
-        let mut lines = (1..)
-            .zip(text.trim_start_matches('\u{feff}').lines())
-            .filter(|(_, line)| !line.trim().is_empty());
+    fn read(text: &str) -> Result<(Header, Self), (usize, String)> {
+        let mut lines = (1..).zip(text.lines()).filter(|(_, line)| !is_blank(line));
         let (number, first) = lines.next().unwrap_or((1, ""));
-        let header: Value =
-            serde_json::from_str(first).map_err(|_| (number, "this is no recording".into()))?;
-        if header["recording"] != VERSION {
-            return Err((
-                number,
-                format!("this release of chipless reads recordings of version {VERSION} only"),
-            ));
-        }
-        let Header { backend, steps, mut traits, .. } =
-            Header::deserialize(header).map_err(|error| (number, error.to_string()))?;
-        if steps != steps_of(scenario) {
-            return Err((
-                number,
-                "the scenario's steps have changed since this was recorded".into(),
-            ));
-        }
-        traits.notes.push(format!("recorded on {backend}"));
+        let header = Header::parse(first).map_err(|why| (number, why))?;
 
         let (mut last, mut events) = (BTreeMap::<String, Value>::new(), VecDeque::new());
         for (number, line) in lines {
@@ -204,7 +184,8 @@ impl Tape {
                 Entry::Acted { acted } => (acted, None),
                 Entry::End { end } => {
                     events.push_back((Time::from_millis(end), None));
-                    return Ok(Self { traits, now: Time::ZERO, events });
+                    let tape = Self { traits: header.traits.clone(), now: Time::ZERO, events };
+                    return Ok((header, tape));
                 }
             };
             events.push_back((Time::from_millis(ms), change));
@@ -253,6 +234,12 @@ impl Driver for Tape {
     }
 }
 
+fn write(file: &Path, header: &Header, entries: &[Entry]) -> Result<(), Error> {
+    let lines = std::iter::once(json!(header)).chain(entries.iter().map(|entry| json!(entry)));
+    let text: String = lines.map(|line| format!("{line}\n")).collect();
+    write_whole(file, &text).trying_to(format!("write {}", file.display()))
+}
+
 /// The merge patch that turns `old` into `new`.
 fn difference(old: &Value, new: &Value) -> Value {
     let (Value::Object(old), Value::Object(new)) = (old, new) else { return new.clone() };
@@ -262,14 +249,6 @@ fn difference(old: &Value, new: &Value) -> Value {
     let changed = changed
         .map(|(key, value)| (key.clone(), difference(old.get(key).unwrap_or(&Value::Null), value)));
     removed.chain(changed).collect()
-}
-
-fn steps_of(scenario: &Scenario) -> Vec<String> {
-    scenario.steps.iter().map(|step| step.text.clone()).collect()
-}
-
-fn file_of(scenario: &Scenario, folder: &Path) -> PathBuf {
-    folder.join(format!("{}.jsonl", scenario.file_stem()))
 }
 
 fn millis(time: Time) -> u64 {

@@ -1,0 +1,60 @@
+//! What each backend would get wrong, and so must not give a verdict on.
+
+mod cluster;
+mod fakes;
+mod gap;
+mod hardware;
+mod placement;
+mod sim;
+
+use gap::Gaps;
+pub use gap::{Bearing, Gap};
+pub use hardware::{LARGEST_DISK, beyond_a_default_node, gpu_sharing};
+use itertools::Itertools;
+pub use sim::inert_objects;
+
+use crate::{
+    manifest::Manifest,
+    scenario::{BackendName, Scenario},
+};
+
+/// Everything in a scenario that would make a backend's answer a guess.
+pub fn gaps(backend: BackendName, scenario: &Scenario) -> Vec<Gap> {
+    let mut gaps = Gaps::default();
+    let lists: &[fn(&Scenario, &mut Gaps)] = match backend {
+        BackendName::Sim => &[sim::find, placement::find, fakes::find],
+        BackendName::Hollow => &[cluster::find_on_hollow, fakes::find],
+        BackendName::Kind => &[cluster::find_on_kind],
+    };
+    for find in lists {
+        find(scenario, &mut gaps);
+    }
+    hardware::find(scenario, &mut gaps);
+    gaps.into_vec()
+}
+
+/// What sim would get wrong about one object, in any scenario.
+pub fn gaps_in(manifest: &Manifest) -> Vec<Gap> {
+    let mut gaps = Gaps::default();
+    sim::in_manifest(manifest, &mut gaps);
+    fakes::in_manifest(manifest, &mut gaps);
+    gaps.into_vec()
+}
+
+/// Where to play a scenario that was skipped.
+pub fn advice(scenario: &Scenario) -> String {
+    if let Some(kind) = cluster::kind_of_no_known_api(scenario) {
+        return format!(
+            "No backend has the controller of a {kind}. A cluster of yours that has it can play this, with `--kubeconfig`"
+        );
+    }
+    let able = BackendName::ALL.into_iter().filter(|&backend| gaps(backend, scenario).is_empty());
+    match able.collect_vec().as_slice() {
+        [] => "No backend can play it yet".into(),
+        able => format!(
+            "It can be played with {}. To skip it elsewhere without failing, give it `backends: [{}]`",
+            able.iter().map(|backend| format!("`--backend {backend}`")).format(" or "),
+            able.iter().format(", ")
+        ),
+    }
+}

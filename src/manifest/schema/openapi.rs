@@ -1,0 +1,91 @@
+//! From an API server's OpenAPI v3 documents to a [`Schema`].
+
+use serde_json::{Map, Value};
+
+use super::{Fields, Schema};
+use crate::manifest::Kind;
+
+impl Schema {
+    /// Adds a kind, if `document`, which is that of its API group, describes all its fields.
+    pub fn learn(&mut self, kind: &Kind, document: &Value) {
+        let Some(definitions) = document["components"]["schemas"].as_object() else { return };
+        let version = kind.api_version.rsplit('/').next().unwrap_or_default();
+        let is_meant = |it: &Value| {
+            it["group"] == kind.group() && it["version"] == version && it["kind"] == *kind.name
+        };
+        let root = definitions.values().find(|definition| {
+            definition["x-kubernetes-group-version-kind"]
+                .as_array()
+                .is_some_and(|all| all.iter().any(is_meant))
+        });
+        let mut reader = Reader { schema: self, definitions, open: Vec::new() };
+        if let Some(fields) = root.and_then(|root| reader.fields(root, &kind.name)) {
+            self.0.insert(format!("{} {}", kind.api_version, kind.name), fields);
+        }
+    }
+}
+
+struct Reader<'a> {
+    schema: &'a mut Schema,
+    definitions: &'a Map<String, Value>,
+    /// The definitions that are being read, outermost first.
+    open: Vec<&'a str>,
+}
+
+impl<'a> Reader<'a> {
+    /// `name` is for an object that is like none so far.
+    fn type_of(&mut self, node: &'a Value, name: &str) -> String {
+        if let Some(reference) = node["$ref"].as_str().or(node["allOf"][0]["$ref"].as_str()) {
+            return self.definition(reference.rsplit('/').next().unwrap_or_default());
+        }
+        if node["x-kubernetes-int-or-string"] == true || node["format"] == "int-or-string" {
+            return "intOrString".into();
+        }
+        match node["type"].as_str() {
+            Some(scalar @ ("string" | "integer" | "number" | "boolean")) => scalar.into(),
+            Some("array") => format!("[]{}", self.type_of(&node["items"], name)),
+            _ if node["additionalProperties"].is_object() => {
+                format!("{{}}{}", self.type_of(&node["additionalProperties"], name))
+            }
+            _ => self.fields(node, name).map_or("any".into(), |fields| self.keep(fields, name)),
+        }
+    }
+
+    fn definition(&mut self, key: &'a str) -> String {
+        match (key.rsplit('.').next(), self.definitions.get(key)) {
+            (Some("Quantity"), _) => "quantity".into(),
+            (Some(name), Some(node)) if !self.open.contains(&key) => {
+                self.open.push(key);
+                let found = self.type_of(node, name);
+                self.open.pop();
+                found
+            }
+            _ => "any".into(),
+        }
+    }
+
+    /// `None` for an object that may have any fields.
+    fn fields(&mut self, node: &'a Value, name: &str) -> Option<Fields> {
+        let is_closed = node["x-kubernetes-preserve-unknown-fields"] != true;
+        let properties = node["properties"].as_object().filter(|_| is_closed)?;
+        let typed = properties.iter().map(|(field, inner)| {
+            let owner = name.rsplit('.').next().unwrap_or(name);
+            (field.clone(), self.type_of(inner, &format!("{owner}.{field}")))
+        });
+        Some(typed.collect())
+    }
+
+    /// A CRD spells out each type wherever it is used, so objects that are alike share a name.
+    fn keep(&mut self, fields: Fields, name: &str) -> String {
+        let types = &mut self.schema.0;
+        if let Some((known, _)) = types.iter().find(|(_, known)| **known == fields) {
+            return known.clone();
+        }
+        let mut name = name.to_owned();
+        while types.contains_key(&name) {
+            name.push('\'');
+        }
+        types.insert(name.clone(), fields);
+        name
+    }
+}

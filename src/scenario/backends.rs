@@ -1,0 +1,39 @@
+//! The backends, as scenarios and the command line name them.
+
+use std::fmt;
+
+use clap::ValueEnum;
+use serde::{Deserialize, Serialize};
+
+use crate::fleet::MAX_HOSTS;
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum BackendName {
+    /// A model, in memory, on a virtual clock
+    Sim,
+    /// A real control plane, operator and autoscaler over fake nodes, with idle time skipped
+    Hollow,
+    /// Real Kubernetes, KubeRay and Ray, with only the chips faked
+    Kind,
+}
+
+impl BackendName {
+    pub const ALL: [Self; 3] = [Self::Sim, Self::Hollow, Self::Kind];
+
+    pub fn max_hosts(self) -> u64 {
+        match self {
+            Self::Sim => MAX_HOSTS,
+            // Each is a Node and a Lease to write.
+            Self::Hollow => 5000,
+            // Each is a container with a kubelet of its own.
+            Self::Kind => 32,
+        }
+    }
+}
+
+impl fmt::Display for BackendName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
