@@ -43,7 +43,9 @@ pub fn resolved(path: &Path) -> io::Result<PathBuf> {
 
 /// The way from a folder of results to the file that they are of. It stays the same if both move.
 pub fn origin(folder: &Path, file: &Path) -> io::Result<String> {
-    let file = resolved(file)?;
+    // A link to a scenario is another scenario, since its paths start from where the link is.
+    let file = path::absolute(file)?;
+    let file = resolved(file.parent().unwrap_or(&file))?.join(file.file_name().unwrap_or_default());
     Ok(pathdiff::diff_paths(&file, resolved(folder)?).unwrap_or(file).display().to_string())
 }
 

@@ -388,6 +388,8 @@ fn a_field_is_a_typo_only_where_the_whole_schema_is_known() {
 #[test]
 fn the_older_version_of_rays_api_is_read_with_the_fields_that_it_has() {
     let older = edit(&cluster("gpu"), "ray.io/v1", "ray.io/v1alpha1");
+    says(&older, "", 1, "needs `rayStartParams`");
+    let older = edit(&older, "maxReplicas: 1", "maxReplicas: 1\n      rayStartParams: {}");
     says(&older, "", 0, "unknown field `version`");
     let sandbox =
         Sandbox::new(&edit(&older, "    version: v2\n", ""), "steps: [apply: cluster.yaml]");

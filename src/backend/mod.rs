@@ -120,12 +120,10 @@ fn check_listed(backend: BackendName, scenario: &Scenario) -> Result<(), Error> 
 /// Whether a scenario is meant for a backend, and that one can be trusted with it.
 fn check_playable(backend: BackendName, scenario: &Scenario) -> Result<(), Error> {
     check_listed(backend, scenario)?;
-    match coverage::gaps(backend, scenario).as_slice() {
-        [] => Ok(()),
-        gaps => Err(Error::Unsupported(format!(
-            "{backend} does not model {}",
-            gaps.iter().format("; ")
-        ))),
+    let gaps = coverage::gaps(backend, scenario);
+    match gaps.iter().map(|gap| format!("{backend} does not model {gap}")).join("\n") {
+        reasons if reasons.is_empty() => Ok(()),
+        reasons => Err(Error::Unsupported(reasons)),
     }
 }
 

@@ -15,7 +15,7 @@ use crate::{
 const FIX: &str = "give the fleet such a pool, or make the one it has larger";
 
 pub fn check_one_pod(pods: &Pods<'_>, needs: &Needs, fleet: &Fleet, review: &mut Review) {
-    if room_for(needs, fleet) > 0 {
+    if rooms(needs, fleet).any(|room| room > 0) {
         return;
     }
     let reasons = pools(fleet).flat_map(|pool| Host::of_unit(pool, 0).take(1)).map(|host| {
@@ -37,7 +37,7 @@ pub fn check_one_pod(pods: &Pods<'_>, needs: &Needs, fleet: &Fleet, review: &mut
 /// Sets each set of pods against the room that it would have with the fleet to itself.
 pub fn check_counts(manifest: &Manifest, fleet: &Fleet, review: &mut Review) {
     let shortage = |name: &str, needs: &Needs, pods: u64| {
-        let room = room_for(needs, fleet);
+        let room = rooms(needs, fleet).fold(0, u64::saturating_add);
         (pods > room).then(|| {
             format!("{name} runs {}, and the fleet has room for {room}", counted(pods, "pod"))
         })
@@ -72,12 +72,12 @@ fn has_a_maximum_that_is_not_played(group: &Group) -> bool {
     (REPLICA_CAP + 1..i32::MAX as u32).contains(&group.max)
 }
 
-/// Pods may select single hosts or slices of a pool, so each host is asked.
-fn room_for(needs: &Needs, fleet: &Fleet) -> u64 {
+/// How many such pods each host could take. They may select single hosts or slices of a pool.
+fn rooms(needs: &Needs, fleet: &Fleet) -> impl Iterator<Item = u64> {
     let hosts = pools(fleet).flat_map(|pool| {
         (0..pool.largest_count()).flat_map(move |unit| Host::of_unit(pool.clone(), unit))
     });
-    hosts.map(|host| host.node().room_for(needs, Resources::NONE)).fold(0, u64::saturating_add)
+    hosts.map(|host| host.node().room_for(needs, Resources::NONE))
 }
 
 fn pools(fleet: &Fleet) -> impl Iterator<Item = Arc<Pool>> {

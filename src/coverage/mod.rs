@@ -42,19 +42,23 @@ pub fn gaps_in(manifest: &Manifest) -> Vec<Gap> {
 }
 
 /// Where to play a scenario that was skipped.
-pub fn advice(scenario: &Scenario) -> String {
+pub fn advice(scenario: &Scenario, skipped_on: Option<BackendName>) -> String {
     if let Some(kind) = cluster::kind_of_no_known_api(scenario) {
         return format!(
             "No backend has the controller of a {kind}. A cluster of yours that has it can play this, with `--kubeconfig`"
         );
     }
     let able = BackendName::ALL.into_iter().filter(|&backend| gaps(backend, scenario).is_empty());
-    match able.collect_vec().as_slice() {
-        [] => "No backend can play it yet".into(),
-        able => format!(
-            "It can be played with {}. To skip it elsewhere without failing, give it `backends: [{}]`",
-            able.iter().map(|backend| format!("`--backend {backend}`")).format(" or "),
+    let able = able.collect_vec();
+    if able.is_empty() {
+        return "No backend can play it yet".into();
+    }
+    let flags = able.iter().map(|backend| format!("`--backend {backend}`")).join(" or ");
+    match skipped_on.is_some_and(|backend| !able.contains(&backend)) {
+        true => format!(
+            "It can be played with {flags}. To skip it here without failing, give it `backends: [{}]`",
             able.iter().format(", ")
         ),
+        false => format!("It can be played with {flags}"),
     }
 }

@@ -12,7 +12,7 @@ use crate::{
     invariants::Judge,
     observation::World,
     report::{Outcome, StepRef},
-    scenario::{Action, Condition, Intervention, Scenario, Step, Verb},
+    scenario::{Action, BackendName, Condition, Intervention, Scenario, Step, Verb},
     units::{Name, Span, Time},
 };
 
@@ -24,7 +24,8 @@ pub fn play(scenario: &Scenario, backend: &mut dyn Backend, seed: u64) -> Outcom
         Err(error) => outcome.end_with(&error),
     }
     if outcome.is_an_undeclared_skip() {
-        outcome.reason = outcome.reason.map(|why| format!("{why}\n{}", coverage::advice(scenario)));
+        let advice = coverage::advice(scenario, BackendName::named(outcome.backend));
+        outcome.reason = outcome.reason.map(|why| format!("{why}\n{advice}"));
     }
     outcome
 }

@@ -16,7 +16,7 @@ impl UnusedScripts {
     }
 
     pub fn observe(&mut self, before: &World, change: &Change) {
-        let Change::Pod(pod) = change else { return };
+        let (Change::Pod(pod), [_, ..]) = (change, &*self.0) else { return };
         let starts = before.pod(&pod.name).is_none_or(|old| {
             let is_back = pod.restarts > 0 && pod.ready && !old.ready;
             old.phase != Phase::Running || pod.restarts > old.restarts || is_back

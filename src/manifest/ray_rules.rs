@@ -99,6 +99,12 @@ pub(super) fn check_cluster(
     object: &Document,
 ) -> Result<(), InputError> {
     let head = document.near("headGroupSpec");
+    let mut groups = document.list("workerGroupSpecs").iter().chain([head]);
+    if object.text("apiVersion") == Some("ray.io/v1alpha1")
+        && let Some(group) = groups.find(|group| group.get("rayStartParams").is_none())
+    {
+        return Err(group.error("ray.io/v1alpha1 needs `rayStartParams` in every group"));
+    }
     check_group(spec, &spec.head_group_spec, head)?;
     let switch = spec.head_variable(V2_SWITCH);
     let is_switched_on = switch.is_some_and(|it| matches!(it.value.as_deref(), Some("1" | "true")));

@@ -21,6 +21,10 @@ pub enum BackendName {
 impl BackendName {
     pub const ALL: [Self; 3] = [Self::Sim, Self::Hollow, Self::Kind];
 
+    pub fn named(name: &str) -> Option<Self> {
+        Self::from_str(name, false).ok()
+    }
+
     pub fn max_hosts(self) -> u64 {
         match self {
             Self::Sim => MAX_HOSTS,

@@ -12,7 +12,6 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use clap::ValueEnum;
 use header::{Header, is_blank};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -148,7 +147,7 @@ impl Backend for Replay {
         let text = fs::read_to_string(&file)
             .map_err(|error| Error::Refused(format!("cannot read {}: {error}", file.display())))?;
         let (header, mut tape) = Tape::read(&text).map_err(refuse)?;
-        let backend = BackendName::from_str(&header.backend, false).ok();
+        let backend = BackendName::named(&header.backend);
         backend.map_or(Ok(()), |backend| check_listed(backend, scenario))?;
         let changes = tape.events.iter().filter_map(|(_, change)| change.as_ref());
         let doubt = header.check_it_is_of(scenario, changes).map_err(|why| refuse((1, why)))?;
