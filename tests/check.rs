@@ -199,7 +199,7 @@ fn what_is_no_workload_is_skipped_and_is_no_pass() {
     says(&cluster("v6e-queue"), "", 2, "Nothing could be checked; 3 skipped");
     let patch = "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: a}\nspec: {replicas: 3}\n";
     let sandbox = Sandbox::new(patch, "");
-    sandbox.write("kustomization.yaml", "patches: [{path: cluster.yaml}]");
+    sandbox.write("kustomization.yaml", "patches: [{path: ./cluster.yaml}]");
     assert!(sandbox.chipless("check cluster.yaml").exits(2).contains("a kustomize patch"));
 }
 
@@ -311,6 +311,9 @@ spec: {predictor: {model: {resources: {limits: {nvidia.com/gpu: 1}}}}}";
         job_with(V100),
         job_with("resourceClaims: [{name: a, resourceClaimName: b}]"),
         edit(JOB, "nvidia.com/gpu", "amd.com/gpu"),
+        edit(JOB, "nvidia.com/gpu", "cambricon.com/mlu"),
+        job_with("schedulingGates: [{name: a}]"),
+        job_with("resources: {requests: {cpu: 5000}}"),
         edit(JOB, "backoffLimit: 0", "parallelism: 600000"),
         edit(JOB, "image: train, ", ""),
         served.into(),
@@ -342,7 +345,10 @@ fn only_the_assumptions_that_can_change_the_answer_are_shown_unasked() {
         brief.contains("assumes  the nodes of train have team=red") && !brief.contains("trainer"),
         "{brief}"
     );
-    assert!(verbose.contains("note     the cluster has the service account trainer"), "{verbose}");
+    assert!(
+        verbose.contains("note     assumed that the cluster has the service account trainer"),
+        "{verbose}"
+    );
 }
 
 #[test]
@@ -358,6 +364,8 @@ fn a_field_is_a_typo_only_where_the_whole_schema_is_known() {
         says(&manifest, "--strict", 0, "PASS");
     }
     says(&edit(JOB, "image:", "imgae:"), "", 2, "did you mean `image`?");
+    says(&edit(JOB, "batch/v1", "batch/v2"), "", 2, "a Job has `batch/v1`");
+    says(&edit(JOB, "batch/v1", "batch.volcano.sh/v1alpha1"), "--strict", 0, "PASS");
     says(&edit(JOB, "image:", "img:"), "", 1, "a container needs an `image`");
     says(
         &edit(LEADER_WORKER_SET, "nodeSelector", "nodeSelecter"),
@@ -395,4 +403,12 @@ fn the_older_version_of_rays_api_is_read_with_the_fields_that_it_has() {
         Sandbox::new(&edit(&older, "    version: v2\n", ""), "steps: [apply: cluster.yaml]");
     sandbox.chipless("check cluster.yaml --strict").exits(0);
     sandbox.chipless("run scenario.yaml").exits(0);
+}
+
+#[test]
+fn the_entrypoint_of_a_rayjob_needs_a_pod_that_has_its_gpus() {
+    let job = common::wrapped(&cluster("gpu"), "RayJob");
+    let asking = |gpus| edit(&job, "\nspec:", &format!("\nspec:\n  entrypointNumGpus: {gpus}"));
+    says(&asking(1), "--strict", 0, "PASS");
+    says(&asking(2), "", 1, "the entrypoint runs in one pod");
 }

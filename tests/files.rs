@@ -59,7 +59,7 @@ fn a_folder_plays_or_names_every_file_that_looks_like_a_scenario() {
     symlink(".", sandbox.path("loop")).unwrap();
     sandbox.write("loud.YAML", &scenario);
     sandbox.write("as.json", serde_saphyr::from_str::<Value>(&scenario).unwrap().to_string());
-    sandbox.write("pipeline.yaml", "steps: [{script: make}, {name: builder}]");
+    sandbox.write("pipeline.yaml", "steps: [{script: make}, {name: builder}, {wait: ~}]");
     assert!(sandbox.chipless("run . --json r.json").exits(0).ends_with("4 scenarios: 4 passed\n"));
 
     sandbox.write("bare.yaml", edit(&scenario, HEADER, ""));

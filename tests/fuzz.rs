@@ -44,7 +44,7 @@ fn the_known_defects_are_rediscovered_and_are_no_finding() {
     let fates = summary.split_once(": ").unwrap().1.split(", ");
     let counts: Vec<u32> = fates.map(|it| it.split(' ').next().unwrap().parse().unwrap()).collect();
     assert!(counts[0] + counts[1] == 1000 && counts[1] > 0 && counts[2] == 0, "{summary}");
-    assert!(output.ends_with("run: chipless fuzz --all\n"), "{output}");
+    assert!(output.contains("run: chipless fuzz --all\n"), "{output}");
 }
 
 #[test]
@@ -101,7 +101,15 @@ fn what_cannot_be_fuzzed_is_refused() {
         let output = sandbox.chipless(&format!("fuzz {flags}")).exits(2);
         assert!(output.contains(why), "{output}");
     }
-    sandbox.chipless("fuzz --for 0s").exits(1);
+    assert!(sandbox.chipless("fuzz --for 0s").exits(1).contains("No case was played"));
+    sandbox.write("cluster.yaml", cluster("v4-16"));
+    sandbox.write("fleet.yaml", "{apiVersion: chipless.test/v1, kind: Fleet, pools: []}");
+    assert!(
+        sandbox
+            .chipless("fuzz cluster.yaml --fleet fleet.yaml")
+            .exits(2)
+            .contains("no worker fits")
+    );
 }
 
 #[test]

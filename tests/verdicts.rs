@@ -4,6 +4,7 @@
 mod common;
 
 use common::{JOB, Sandbox, cluster, edit, run, wrapped};
+use itertools::Itertools;
 
 const APPLY: &str = "steps:\n  - apply: cluster.yaml\n";
 const TWO_L4S: &str = "fleet: {pools: [{name: l4, machineType: g2-standard-24, nodes: 2}]}\n";
@@ -219,6 +220,7 @@ fn a_script_that_no_pod_starts_under_fails_unless_it_is_optional() {
     says(JOB, &steps("pods: train-*"), "", 0, "PASS");
     says(JOB, &steps("pods: trian-*"), "", 1, "step 1 failed");
     says(JOB, &steps("pods: trian-*, optional: true"), "", 0, "PASS");
+    says(JOB, &steps("pods: train-*, runFor: 2m}\n  - script: {pods: '*'"), "", 1, "step 1 failed");
     let late =
         format!("{APPLY}  - settle: {{}}\n  - script: {{pods: train-*, runFor: 1m}}\n  - wait: 5m");
     says(JOB, &late, "", 1, "a pod named train-* to start after this step");
@@ -243,7 +245,11 @@ fn a_question_about_no_object_has_not_held() {
             "{query}"
         );
     }
-    for step in ["expect: {within: 1m", "hold: {for: 1m"] {
+    let both = "that: 'objects.all(p, true) && objects.all(p, true)'";
+    let queries = [all, both, "that: size(objects) < 9, each: 'true'"];
+    for (step, all) in
+        ["expect: {within: 1m", "hold: {for: 1m"].into_iter().cartesian_product(queries)
+    {
         let steps = |name| format!("{APPLY}  - {step}, kind: Pod, name: {name}, {all}}}");
         says(JOB, &steps("trian-*"), "", 1, "there is no such Pod");
         says(JOB, &steps("train-*"), "", 0, "PASS");

@@ -2,7 +2,9 @@
 
 use crate::input::Document;
 
-const WORDS: [&str; 8] = ["gpu", "tpu", "mig-", "neuron", "gaudi", "ascend", "fpga", "nvidia.com/"];
+/// Any other extended resource is taken for an accelerator, since new ones keep coming.
+const OTHER_DEVICES: [&str; 9] =
+    ["efa", "rdma", "sriov", "network", "pod-eni", "kvm", "tun", "fuse", "kubevirt.io"];
 
 /// Fields that count accelerators, in Ray's objects and in those of Spark and the like.
 const COUNTS: [&str; 6] = ["entrypointNumGpus", "num-gpus", "gpu", "gpus", "GPU", "TPU"];
@@ -11,12 +13,18 @@ pub fn are_wanted_by(node: &Document) -> bool {
     let asks = |(key, value): &(String, Document)| match key.as_str() {
         "status" | "metadata" | "openAPIV3Schema" => false,
         "resourceClaims" => !value.items().is_empty() && node.get("containers").is_some(),
-        "limits" | "requests" => value.entries().iter().any(|(name, amount)| {
-            WORDS.iter().any(|word| name.to_lowercase().contains(word)) && is_some(amount)
-        }),
+        "gpus" if !value.items().is_empty() => true,
+        "limits" | "requests" => {
+            value.entries().iter().any(|(name, amount)| is_one(name) && is_some(amount))
+        }
         key => (COUNTS.contains(&key) && is_some(value.near("quantity"))) || are_wanted_by(value),
     };
     node.entries().iter().any(asks) || node.items().iter().any(are_wanted_by)
+}
+
+fn is_one(resource: &str) -> bool {
+    let is_other = || OTHER_DEVICES.iter().any(|word| resource.contains(word));
+    COUNTS.contains(&resource) || (resource.contains('/') && !is_other())
 }
 
 /// A number above zero, or a placeholder for one.

@@ -22,7 +22,7 @@ pub fn check(object: &Document, review: &mut Review) -> Result<(), InputError> {
                 object,
                 match object.text("apiVersion") {
                     Some("ray.io/v1alpha1") => "write ray.io/v1: kubectl refuses a field that this version lacks",
-                    _ => "remove it, unless your cluster is newer than those that chipless knows: kubectl refuses it",
+                    _ => "correct it, unless your cluster is newer than those that chipless knows: kubectl refuses it",
                 },
             )),
         }

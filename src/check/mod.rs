@@ -8,6 +8,7 @@ mod given_fleet;
 mod launcher;
 mod placeholders;
 mod pods;
+mod ray_work;
 mod rehearsal;
 mod review;
 mod slices;
@@ -115,19 +116,16 @@ impl Checker {
             given_fleet::check_counts(whole, fleet, review);
         }
         for gap in coverage::gaps_in(whole) {
-            match gap.bearing {
-                Bearing::Fit if self.fleet.is_some() => {
+            let sameness = format!("it plays the same without {gap}");
+            match (gap.bearing, &self.fleet) {
+                (Bearing::Fit, _) | (Bearing::Room, Some(_)) => {
                     review.doubt(format!("sim does not model {gap}"))
                 }
-                Bearing::Fit | Bearing::Behaviour => {
-                    review.assume(format!("it plays the same without {gap}"))
-                }
-                Bearing::Ending => review.note(format!("it plays the same without {gap}")),
+                (Bearing::Room | Bearing::Behaviour, _) => review.assume(sameness),
+                (Bearing::Ending, _) => review.note(sameness),
             }
         }
-        if whole.wraps_a_cluster() {
-            review.note(format!("what the {} runs fits on its cluster", whole.kind));
-        }
+        ray_work::check(whole, review);
         let mut playable = playable.clone();
         if playable.near("spec.suspend").is_true() {
             review.note("it is resumed, or admitted by its queue");
@@ -158,7 +156,7 @@ impl Checker {
                 whole.kind
             )),
             None => review.note(format!(
-                "sim has no model of a {}, so only its shape and fit are checked",
+                "a {} makes its pods as they are written: only their shape and fit are checked",
                 whole.kind
             )),
         }

@@ -111,7 +111,7 @@ impl Review {
 
     /// Something that hardly could.
     pub(super) fn note(&mut self, what: impl Display) {
-        self.tell(NOTE, what);
+        self.tell(NOTE, format!("assumed that {what}"));
     }
 
     pub(super) fn add(&mut self, finding: Finding) {

@@ -46,13 +46,16 @@ impl Source {
     }
 
     pub(super) fn is_named_as_a_patch(&self) -> bool {
+        let is_this = |path: &Path| {
+            path.canonicalize().is_ok_and(|it| self.path.canonicalize().ok() == Some(it))
+        };
         self.kustomizations().any(|kustomization| {
             let lists = ["patches", "patchesStrategicMerge", "patchesJson6902"]
                 .map(|it| kustomization.list(it));
             lists
                 .into_iter()
                 .flatten()
-                .any(|patch| patch.near("path").as_path().is_some_and(|it| it == self.path))
+                .any(|patch| patch.near("path").as_path().is_some_and(|it| is_this(&it)))
         })
     }
 

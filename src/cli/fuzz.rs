@@ -143,11 +143,14 @@ impl Fuzz {
             let command =
                 env::args_os().skip(1).map(|word| shell_word(&word.to_string_lossy())).join(" ");
             print(format_args!(
-                "Known defects are no finding. For a short scenario that shows each, run: chipless {} --all\n",
+                "Known defects are no finding. To get short scenarios that show them, run: chipless {} --all\n",
                 one_line(&command)
             ))?;
         }
         played?;
+        if search.tally.cases == 0 {
+            print("No case was played, so this is no pass\n")?;
+        }
         Ok(u8::from(!findings.is_empty() || search.tally.cases == 0))
     }
 

@@ -135,5 +135,5 @@ impl Format {
 }
 
 fn is_stdout(path: &Path) -> bool {
-    ["-", "/dev/stdout"].iter().any(|name| path == Path::new(name))
+    ["-", "/dev/stdout", "/dev/fd/1"].iter().any(|name| path == Path::new(name))
 }

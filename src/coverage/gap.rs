@@ -15,23 +15,22 @@ pub struct Gap {
 /// What a gap can change.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Bearing {
-    /// Which pods fit on a given fleet.
+    /// Whether a pod can be placed at all.
     Fit,
+    /// How many nodes the pods take.
+    Room,
     /// Whether and when pods start, or how they scale.
     Behaviour,
     /// Only how they end.
     Ending,
 }
 
-const OF_FIT: [&str; 11] = [
-    "nodeName",
-    "podAffinity",
+const OF_FIT: [&str; 6] =
+    ["nodeName", "matchFields", "podAffinity", "schedulingGates", "overhead", "resources"];
+const OF_ROOM: [&str; 6] = [
     "podAntiAffinity",
-    "matchFields",
     "topologySpreadConstraints",
     "hostPort",
-    "overhead",
-    "resources",
     "resourceClaims",
     "claims",
     "dependsOn",
@@ -74,6 +73,8 @@ impl Gaps {
         let is_among = |fields: &[&str]| path.split('.').any(|part| fields.contains(&part));
         let bearing = if is_among(&OF_FIT) {
             Bearing::Fit
+        } else if is_among(&OF_ROOM) {
+            Bearing::Room
         } else if is_among(&OF_ENDING) {
             Bearing::Ending
         } else {

@@ -22,6 +22,9 @@ const SHARING_LABELS: [&str; 6] = [
     "nvidia.com/gpu.replicas",
     "nvidia.com/mig.config",
 ];
+/// How the names of such resources begin, for NVIDIA's plugin and for HAMi.
+const PARTS_OF_A_GPU: [&str; 4] =
+    ["nvidia.com/gpu.", "nvidia.com/mig-", "nvidia.com/gpumem", "nvidia.com/gpucores"];
 /// Those of the KAI and Run:ai schedulers.
 const SHARING_ANNOTATIONS: [&str; 2] = ["gpu-fraction", "gpu-memory"];
 
@@ -79,7 +82,7 @@ pub fn gpu_sharing(object: &Document) -> Option<String> {
             wanted.operator == Operator::In
                 && wanted.values.iter().all(|it| says_shared(&wanted.key, it))
         });
-        let is_a_part = |name: &&Name| name.starts_with("nvidia.com/") && *name != keys::GPU;
+        let is_a_part = |name: &&Name| PARTS_OF_A_GPU.iter().any(|start| name.starts_with(start));
         let resource = || needs.requests.iter().map(|(name, _)| name).find(is_a_part);
         labels.next().map(|wanted| &wanted.key).or_else(resource).map(Name::to_string)
     };

@@ -49,7 +49,10 @@ pub fn advice(scenario: &Scenario, skipped_on: Option<BackendName>) -> String {
         );
     }
     let able = BackendName::ALL.into_iter().filter(|&backend| gaps(backend, scenario).is_empty());
-    let able = able.collect_vec();
+    let mut able = able.collect_vec();
+    if able.iter().any(|backend| scenario.backends.contains(backend)) {
+        able.retain(|backend| scenario.backends.contains(backend));
+    }
     if able.is_empty() {
         return "No backend can play it yet".into();
     }

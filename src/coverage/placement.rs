@@ -5,10 +5,10 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use super::Gaps;
 use crate::{
-    fleet::{Host, Pool},
+    fleet::Pool,
     manifest::{Needs, pod_specs_in},
     scenario::Scenario,
-    units::{Name, Resources},
+    units::Name,
 };
 
 /// All the pods of a scenario that ask the same of a node.
@@ -33,12 +33,9 @@ pub fn find(scenario: &Scenario, gaps: &mut Gaps) {
             }
         }
     }
-    let room = |pods: &Alike, pool: &Arc<Pool>| {
-        let first = Host::of_unit(pool.clone(), 0).next();
-        first.map_or(0, |host| host.node().room_for(&pods.needs, Resources::NONE))
-    };
+    let room = |pods: &Alike, pool: &Pool| pool.room_for(&pods.needs);
     let mut all = alike_pods(scenario);
-    all.retain(|pods| room(pods, &Pool::system().into()) == 0);
+    all.retain(|pods| room(pods, &Pool::system()) == 0);
     let nodes = |is_counted: &dyn Fn(&Arc<Pool>) -> bool| -> u64 {
         let pools = scenario.fleet.pools.iter().filter(|pool| is_counted(pool));
         pools

@@ -168,7 +168,7 @@ fn in_job(job: &Job, object: &Document, gaps: &mut Gaps) {
     in_template(object.near("spec.template"), gaps);
     if job.exclusive.as_deref().is_some_and(|label| label != keys::NODE_POOL || !job.is_indexed) {
         let what = "exclusive placement, except of an Indexed Job by node pool";
-        gaps.push(Some(object.place()), what, Bearing::Fit);
+        gaps.push(Some(object.place()), what, Bearing::Room);
     }
 }
 
@@ -243,7 +243,7 @@ fn in_template(template: &Document, gaps: &mut Gaps) {
             gaps.push(
                 Some(container.near("ports").place()),
                 "ports on the host's network",
-                Bearing::Fit,
+                Bearing::Room,
             );
         }
     }

@@ -99,8 +99,8 @@ impl Witness<'_> {
         self.pass(Duration::ZERO)?;
         let reference = StepRef { number, line: step.place.line(), text: step.text.clone() };
         match &step.verb {
-            Verb::Act(Action::Script(pods, _)) if !step.is_optional => {
-                self.unused_scripts.add(reference.clone(), pods)
+            Verb::Act(Action::Script(pods, _)) => {
+                self.unused_scripts.add(pods, (!step.is_optional).then(|| reference.clone()))
             }
             Verb::Expect { .. } | Verb::Hold { .. } => self.has_checked = true,
             _ => {}

@@ -7,12 +7,14 @@ use crate::{
     report::StepRef,
 };
 
+/// Each script in order, with its step for as long as that is owed a pod.
 #[derive(Default)]
-pub struct UnusedScripts(Vec<(StepRef, WildMatch)>);
+pub struct UnusedScripts(Vec<(WildMatch, Option<StepRef>)>);
 
 impl UnusedScripts {
-    pub fn add(&mut self, step: StepRef, pods: &WildMatch) {
-        self.0.push((step, pods.clone()));
+    /// An optional one is owed nothing, but may still override others.
+    pub fn add(&mut self, pods: &WildMatch, required_by: Option<StepRef>) {
+        self.0.push((pods.clone(), required_by));
     }
 
     pub fn observe(&mut self, before: &World, change: &Change) {
@@ -21,12 +23,15 @@ impl UnusedScripts {
             let is_back = pod.restarts > 0 && pod.ready && !old.ready;
             old.phase != Phase::Running || pod.restarts > old.restarts || is_back
         });
-        if pod.phase == Phase::Running && starts {
-            self.0.retain(|(_, pods)| !pods.matches(&pod.name));
+        if pod.phase == Phase::Running
+            && starts
+            && let Some((_, step)) = self.0.iter_mut().rfind(|(pods, _)| pods.matches(&pod.name))
+        {
+            *step = None;
         }
     }
 
-    pub fn first(&self) -> Option<&(StepRef, WildMatch)> {
-        self.0.first()
+    pub fn first(&self) -> Option<(&StepRef, &WildMatch)> {
+        self.0.iter().find_map(|(pods, step)| Some((step.as_ref()?, pods)))
     }
 }

@@ -135,7 +135,8 @@ impl<'a> Witness<'a> {
     /// A run that found nothing wrong has passed only if it looked at something.
     pub fn check_it_was_a_test(&self) -> Result<(), Stop> {
         if let Some((step, pods)) = self.unused_scripts.first() {
-            let expected = format!("a pod named {pods} to start after this step");
+            let expected =
+                format!("a pod named {pods} to start after this step, and under no later script");
             let names =
                 some_of(self.world.pods().filter(|pod| pod.is_workload()).map(|pod| &pod.name));
             let seen = format!(

@@ -2,10 +2,11 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::Host;
 use crate::{
     catalogue::{Accelerator, Generation, Hardware, Machine, Shape, Topology, keys::SYSTEM},
     input::{Document, InputError},
-    manifest::{Taint, is_dns_label, is_label_key, is_label_value},
+    manifest::{Needs, Taint, is_dns_label, is_label_key, is_label_value},
     units::{Labels, Name, Quantity, Resources, Span, counted},
 };
 
@@ -177,6 +178,11 @@ impl Pool {
             .map(|name| (name, Quantity::whole(chips)))
             .into_iter()
             .collect()
+    }
+
+    /// How many such pods an empty host of it takes.
+    pub fn room_for(&self, needs: &Needs) -> u64 {
+        Host::new(self.clone().into(), 0, 0).node().room_for(needs, Resources::NONE)
     }
 
     /// What its size counts.

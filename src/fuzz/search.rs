@@ -72,8 +72,22 @@ impl<'a> Search<'a> {
     }
 
     /// A known defect gets one if `wants_known`, and if some case would pass with it alone fixed.
+    /// If none would, cases that take several defects stand in, so that there is one to see.
     /// What sim does not show is shrunk on the real software, in `real_tries` runs at most.
     pub fn findings(&mut self, wants_known: bool, real_tries: usize) -> Vec<Finding> {
+        let findings = self.find(wants_known, true, real_tries);
+        match findings.is_empty() {
+            true => self.find(wants_known, false, real_tries),
+            false => findings,
+        }
+    }
+
+    fn find(
+        &mut self,
+        wants_known: bool,
+        needs_one_cause: bool,
+        real_tries: usize,
+    ) -> Vec<Finding> {
         let mut findings = Vec::new();
         let causes =
             self.tally.causes.iter().map(|(cause, seen)| (cause.clone(), seen.examples.clone()));
@@ -84,7 +98,8 @@ impl<'a> Search<'a> {
             }
             let examples =
                 examples.into_iter().map(|(index, outcome)| self.example(index, outcome, &cause));
-            let examples = examples.filter(|it| !is_known || it.seeds.is_some());
+            let examples =
+                examples.filter(|it| !is_known || !needs_one_cause || it.seeds.is_some());
             let examples = examples.sorted_by_key(|it| (Reverse(it.seeds), it.case.moves.len()));
             let mut distinct: Vec<BTreeSet<String>> = Vec::new();
             for mut example in examples.take(if is_known { 1 } else { usize::MAX }) {

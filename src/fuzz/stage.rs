@@ -7,10 +7,11 @@ use serde_json::{Value, json};
 
 use super::rig::Rig;
 use crate::{
+    catalogue::keys,
     coverage,
-    fleet::{self, Fleet},
+    fleet::{self, Fleet, Pool},
     input::{self, Document, InputError},
-    manifest::{Manifest, RayCluster},
+    manifest::{Group, Manifest, RayCluster},
 };
 
 #[derive(Debug)]
@@ -58,6 +59,16 @@ impl Stage {
             Some(fleet) => (fleet, Vec::new()),
             None => fleet::derive(std::slice::from_ref(manifest))?,
         };
+        let system = Pool::system();
+        let pools = || fleet.pools.iter().map(|pool| &**pool).chain([&system]);
+        // A group may name a later slice of a pool than its first.
+        let has_a_host = |group: &Group| {
+            group.template.needs.wanted(keys::NODE_POOL).is_some()
+                || pools().any(|pool| pool.room_for(&group.template.needs) > 0)
+        };
+        if !cluster.groups.iter().any(has_a_host) {
+            return Err(spec.error("no worker fits on the fleet, so nothing can scale"));
+        }
         let mut object = json!({"apiVersion": "ray.io/v1", "kind": "RayCluster", "metadata": {"name": cluster.name}, "spec": spec.value()});
         json_patch::merge(&mut object, &json!({"spec": {"suspend": null}}));
         Ok((Self { stack: None, fleet, object, cluster: cluster.clone() }, notes))

@@ -58,10 +58,23 @@ impl Expression {
         self.fields.iter().map(String::as_str).filter(|path| !path.starts_with(UNTRACED))
     }
 
-    /// Whether it is `objects.all(...)`, which says nothing of an empty list.
+    /// Whether it is `objects.all(...)`, or several of those, which say nothing of an empty list.
     pub fn is_about_each(&self) -> bool {
-        let Expr::Comprehension(fold) = &self.program.expr else { return false };
-        matches!(&fold.accu_init.expr, Expr::Literal(LiteralValue::Boolean(start)) if *start.inner())
+        fn is_all(node: &IdedExpr) -> bool {
+            match &node.expr {
+                Expr::Call(call)
+                    if [operators::LOGICAL_AND, operators::LOGICAL_OR]
+                        .contains(&&*call.func_name) =>
+                {
+                    call.args.iter().all(is_all)
+                }
+                Expr::Comprehension(fold) => {
+                    matches!(&fold.accu_init.expr, Expr::Literal(LiteralValue::Boolean(start)) if *start.inner())
+                }
+                _ => false,
+            }
+        }
+        is_all(&self.program)
     }
 
     /// An error if a field is absent, as in Kubernetes' own use of CEL.

@@ -70,9 +70,7 @@ impl Query {
             None if !selected.is_empty() || (has_candidates && self.count.is_some()) => {
                 Finding::Holds
             }
-            None if self.count.is_none() && self.that.iter().all(Expression::is_about_each) => {
-                Finding::Vacuous
-            }
+            None if self.count.is_none() && self.asks_of_each() => Finding::Vacuous,
             None => Finding::HoldsOfNothing,
         }
     }
@@ -96,6 +94,12 @@ impl Query {
             },
             None => Flaw { kind: FlawKind::Unknown, error: self.place.error(message) },
         })
+    }
+
+    fn asks_of_each(&self) -> bool {
+        self.each.is_some()
+            || self.condition.is_some()
+            || self.that.iter().all(Expression::is_about_each)
     }
 
     fn flaw(&self, object: &Object) -> Option<String> {

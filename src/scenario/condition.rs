@@ -78,7 +78,7 @@ impl Condition {
         }
     }
 
-    /// Whether it is `that: objects.all(...)`, and there is nothing to ask that of yet.
+    /// Whether it has a `that`, and waits for objects to ask about.
     pub fn lacks_objects_in(&self, world: &World) -> bool {
         matches!(self, Self::Objects(query) if query.that.is_some() && matches!(query.ask(world), Finding::Vacuous))
     }

@@ -17,13 +17,11 @@ impl Scenario {
 
     /// Whether a document sets out to be a scenario, even with its heading misspelt or missing.
     pub(crate) fn is_meant(document: &Document) -> bool {
-        // The pipelines of CI systems have steps too, and some of theirs are named `script`.
-        let is_a_step = |step: &Document| {
-            step.entries().iter().any(|(verb, body)| {
-                VERBS.split_whitespace().contains(verb.as_str())
-                    && (verb != "script" || body.is_map())
-            })
+        // The pipelines of CI systems have steps too, and some of theirs have these two names.
+        let is_a_verb = |key: &str| {
+            !["script", "wait"].contains(&key) && VERBS.split_whitespace().contains(key)
         };
+        let is_a_step = |step: &Document| step.entries().iter().any(|(key, _)| is_a_verb(key));
         let is_ours = document.text("apiVersion").is_some_and(|it| it.starts_with("chipless"));
         document.text("kind") == Some("Scenario")
             || (is_ours && document.get("pools").is_none())

@@ -5,10 +5,9 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use crate::{
-    fleet::{Fleet, Host, Pool},
+    fleet::{Fleet, Pool},
     manifest::{Needs, pod_specs_in},
     scenario::Scenario,
-    units::Resources,
 };
 
 /// It can if the scenario could not tell the two apart. The error says how it could.
@@ -35,20 +34,17 @@ pub fn check(fleet: &Fleet, scenario: &Scenario) -> Result<(), String> {
     let specs = scenario.manifests().flat_map(|manifest| pod_specs_in(&manifest.document));
     let mut pods = specs.filter_map(|spec| Some(Needs::of(&spec.parse().ok()?))).collect_vec();
     // Pods that can go on the system host prefer it.
-    pods.retain(|needs| !takes(&Pool::system().into(), needs));
-    match spare.iter().find(|pool| looks_at_nodes || pods.iter().any(|needs| takes(pool, needs))) {
+    pods.retain(|needs| Pool::system().room_for(needs) == 0);
+    match spare
+        .iter()
+        .find(|pool| looks_at_nodes || pods.iter().any(|needs| pool.room_for(needs) > 0))
+    {
         Some(pool) => Err(format!(
             "the cluster also has the pool {}, {pool}, which it would notice",
             pool.spec.name
         )),
         None => Ok(()),
     }
-}
-
-fn takes(pool: &Arc<Pool>, needs: &Needs) -> bool {
-    Host::of_unit(pool.clone(), 0)
-        .take(1)
-        .any(|host| host.node().room_for(needs, Resources::NONE) > 0)
 }
 
 #[cfg(test)]

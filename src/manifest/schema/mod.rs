@@ -50,22 +50,37 @@ impl Schema {
         self.0.contains_key(&type_of(object))
     }
 
-    /// Of an object of a kind that is not known, only a misspelt kind can be told.
+    /// Of an object of a kind that is not known, only a wrong heading can be told.
     pub fn flaws(&self, object: &Document) -> Vec<Flaw> {
         let (name, mut flaws) = (type_of(object), Vec::new());
         if self.0.contains_key(&name) {
             // No status is ever applied.
             let applied = object.map(|key, value| (key != "status").then(|| value.clone()));
             self.visit(&applied, &name, None, &mut flaws);
-        } else if let Some((api_version, kind)) = name.split_once(' ') {
-            let kinds =
-                self.0.keys().filter_map(|it| it.strip_prefix(api_version)?.strip_prefix(' '));
-            flaws.extend(misspelling_of(kind, kinds).map(|meant| Flaw {
-                kind: FlawKind::Misspelt,
-                error: object.near("kind").error(format!("unknown kind: did you mean `{meant}`?")),
-            }));
+        } else {
+            flaws.extend(self.flaw_of_heading(object));
         }
         flaws
+    }
+
+    fn flaw_of_heading(&self, object: &Document) -> Option<Flaw> {
+        let (api_version, kind) = (object.text("apiVersion")?, object.text("kind")?);
+        let known = || self.0.keys().filter_map(|name| name.split_once(' '));
+        let of_its_api = known().filter(|(api, _)| *api == api_version).map(|(_, kind)| kind);
+        if let Some(meant) = misspelling_of(kind, of_its_api) {
+            let error = object.near("kind").error(format!("unknown kind: did you mean `{meant}`?"));
+            return Some(Flaw { kind: FlawKind::Misspelt, error });
+        }
+        let (served, _) = known().find(|(_, known)| *known == kind)?;
+        let error =
+            object.near("apiVersion").error(format!("unknown apiVersion: a {kind} has `{served}`"));
+        // Only a group with a dot in it can be a CRD's, and a newer release of that may have other versions.
+        match api_version.split_once('/').filter(|(group, _)| group.contains('.')) {
+            None => Some(Flaw { kind: FlawKind::Misspelt, error }),
+            Some((group, _)) => served
+                .starts_with(&format!("{group}/"))
+                .then_some(Flaw { kind: FlawKind::Unknown, error }),
+        }
     }
 
     pub fn flaws_of_pod_spec(&self, spec: &Document) -> Vec<Flaw> {
