@@ -357,10 +357,10 @@ fn a_field_is_a_typo_only_where_the_whole_schema_is_known() {
         edit(&multislice(), "\nspec:", "\nspec:\n  coordinator: {replicatedJob: slice}");
     let foreign = edit(LEADER_WORKER_SET, "\nspec:", "\nspec:\n  replica: {resource: {a: 1}}");
     let of_its_own = "{apiVersion: a.example/v1, kind: Jobs, metadata: {name: a}, spec: {containers: [{image: a}], volume: b}}";
+    let newer =
+        edit(&multislice(), "nodeSelector:", "schedulingGroup: {}\n              nodeSelector:");
     let octal = job_with("volumes: [{name: a, configMap: {name: a, defaultMode: 0755}}]");
-    for manifest in
-        [coordinated, foreign, of_its_own.into(), octal, job_with("schedulingGroup: {}")]
-    {
+    for manifest in [coordinated, foreign, of_its_own.into(), octal, newer] {
         says(&manifest, "--strict", 0, "PASS");
     }
     says(&edit(JOB, "image:", "imgae:"), "", 2, "did you mean `image`?");

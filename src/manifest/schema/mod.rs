@@ -145,13 +145,10 @@ impl Schema {
 
     fn explain(&self, name: &str, fields: &Fields, parent: Option<&Fields>) -> (FlawKind, String) {
         let has_it = |inner: &str| self.fields_of(inner).is_some_and(|it| it.contains_key(name));
-        // KubeRay's CRDs hold the pod of a newer Kubernetes, which has all these fields and more.
-        let is_newer = |other: &Fields| {
-            fields.contains_key("containers")
-                && other.contains_key(name)
-                && fields.keys().all(|it| other.contains_key(it))
-        };
-        if self.0.values().any(is_newer) {
+        // KubeRay's CRDs hold the pod spec of a newer Kubernetes.
+        let is_a_pod_spec = |fields: &Fields| fields.contains_key("containers");
+        let is_newer = |other: &Fields| is_a_pod_spec(other) && other.contains_key(name);
+        if is_a_pod_spec(fields) && self.0.values().any(is_newer) {
             (FlawKind::Newer, ": only a newer Kubernetes has it".into())
         } else if parent.is_some_and(|parent| parent.contains_key(name)) {
             (FlawKind::Misplaced, ": it belongs one level up".into())
