@@ -5,7 +5,7 @@ mod common;
 
 use std::fs::{self, File};
 
-use common::{JOB, LAUNCHER, Sandbox, cluster, edit, run};
+use common::{JOB, LAUNCHER, Ran, Sandbox, cluster, edit, job_with, run};
 use insta::assert_snapshot;
 
 const SELECTOR: &str = "cloud.google.com/gke-tpu-topology: 2x2x2";
@@ -147,14 +147,9 @@ fn what_works_on_a_real_cloud_is_assumed_and_is_no_error() {
 
 #[test]
 fn a_fleet_that_is_too_small_is_an_error() {
-    let sandbox = Sandbox::new(&cluster("v4-16"), "");
     for (slices, status) in [(1, 1), (2, 0)] {
         let pool = format!("{{name: v4, tpu: v4, topology: 2x2x2, slices: {slices}}}");
-        sandbox.write(
-            "fleet.yaml",
-            format!("apiVersion: chipless.test/v1\nkind: Fleet\npools: [{pool}]"),
-        );
-        let output = sandbox.chipless("check cluster.yaml --fleet fleet.yaml").exits(status);
+        let output = check_on(&cluster("v4-16"), &pool).exits(status);
         assert_eq!(output.contains("no node fits"), status == 1, "{output}");
     }
 }
@@ -257,16 +252,16 @@ fn a_starter_scenario_passes() {
 const ONE_L4: &str = "{name: l4, machineType: g2-standard-4, nodes: 1}";
 const V100: &str = "nodeSelector: {cloud.google.com/gke-accelerator: nvidia-tesla-v100}";
 
-fn job_with(field: &str) -> String {
-    edit(JOB, "      restartPolicy", &format!("      {field}\n      restartPolicy"))
+fn check_on(manifest: &str, pool: &str) -> Ran {
+    let sandbox = Sandbox::new(manifest, "");
+    sandbox
+        .write("fleet.yaml", format!("apiVersion: chipless.test/v1\nkind: Fleet\npools: [{pool}]"));
+    sandbox.chipless("check cluster.yaml --fleet fleet.yaml")
 }
 
 #[track_caller]
 fn on_fleet(manifest: &str, pool: &str, status: i32, words: &str) {
-    let sandbox = Sandbox::new(manifest, "");
-    sandbox
-        .write("fleet.yaml", format!("apiVersion: chipless.test/v1\nkind: Fleet\npools: [{pool}]"));
-    let output = sandbox.chipless("check cluster.yaml --fleet fleet.yaml").exits(status);
+    let output = check_on(manifest, pool).exits(status);
     assert!(output.contains(words), "`{words}` is not in\n{output}");
 }
 

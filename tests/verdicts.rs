@@ -3,7 +3,7 @@
 
 mod common;
 
-use common::{JOB, Sandbox, cluster, edit, run, wrapped};
+use common::{JOB, Sandbox, cluster, edit, job_with, run, wrapped};
 use itertools::Itertools;
 
 const APPLY: &str = "steps:\n  - apply: cluster.yaml\n";
@@ -19,10 +19,6 @@ fn says(manifest: &str, scenario: &str, flags: &str, status: i32, words: &str) {
     assert!(output.contains(words), "`{words}` is not in\n{output}");
 }
 
-fn in_the_pod(field: &str) -> String {
-    edit(JOB, "      restartPolicy", &format!("      {field}\n      restartPolicy"))
-}
-
 #[test]
 fn only_a_skip_that_the_scenario_declares_leaves_a_run_green() {
     let declared = format!("backends: [hollow]\n{APPLY}");
@@ -35,7 +31,7 @@ fn only_a_skip_that_the_scenario_declares_leaves_a_run_green() {
     says(JOB, &format!("backends: [holow]\n{APPLY}"), "", 2, "did you mean `hollow`?");
     says(JOB, &format!("backends: []\n{APPLY}"), "", 2, "one backend at least");
 
-    let unmodelled = in_the_pod("schedulerName: volcano");
+    let unmodelled = job_with("schedulerName: volcano");
     says(&unmodelled, APPLY, "", 1, "with `--backend hollow` or `--backend kind`");
     says(&unmodelled, &format!("backends: [sim]\n{APPLY}"), "--junit -", 1, "<failure");
     says(&unmodelled, &format!("{APPLY}  - script: {{pods: '*'}}"), "", 1, "`backends: [hollow]`");
@@ -56,9 +52,9 @@ fn what_sim_does_not_model_is_named_and_skipped() {
         edit(&cluster("gpu"), "maxReplicas: 1", "maxReplicas: 1\n      resources: {gpu: '1'}");
     for (manifest, flags, gap) in [
         (edit(&ray, "version: v2", "version: v1"), "", "autoscaler v1 (cluster.yaml:10)"),
-        (in_the_pod("schedulerName: volcano"), "", "the field `schedulerName` (cluster.yaml:8)"),
+        (job_with("schedulerName: volcano"), "", "the field `schedulerName` (cluster.yaml:8)"),
         (
-            in_the_pod("volumes: [{name: v, persistentVolumeClaim: {claimName: c}}]"),
+            job_with("volumes: [{name: v, persistentVolumeClaim: {claimName: c}}]"),
             "",
             "`persistentVolumeClaim`",
         ),
@@ -106,8 +102,8 @@ fn sim_skips_where_the_choice_of_a_node_decides() {
 
     let preference = "affinity: {nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 1}]}}";
     let steps = |check| format!("{TWO_L4S}{APPLY}  - expect: {{{check}chipsInUse: 1}}\n");
-    says(&in_the_pod(preference), &steps(""), "", 0, "PASS");
-    says(&in_the_pod(preference), &steps("pool: l4, "), "", 1, "preferredDuringScheduling");
+    says(&job_with(preference), &steps(""), "", 0, "PASS");
+    says(&job_with(preference), &steps("pool: l4, "), "", 1, "preferredDuringScheduling");
 }
 
 #[test]
@@ -125,7 +121,7 @@ fn what_the_fakes_would_get_wrong_is_skipped_on_sim_and_on_hollow() {
     let own_start =
         edit(&one_gpu, "name: ray-worker", "name: ray-worker\n              command: [ray, start]");
     let shared =
-        in_the_pod("nodeSelector: {cloud.google.com/gke-gpu-sharing-strategy: time-sharing}");
+        job_with("nodeSelector: {cloud.google.com/gke-gpu-sharing-strategy: time-sharing}");
     let on_a_large_disk = edit(JOB, "gpu: 1", "gpu: 1, ephemeral-storage: 100Ti");
     for (manifest, steps, gap) in [
         (&four_gpus, actors(&["GPU: 0.6"]), "does not divide it evenly"),
@@ -136,8 +132,8 @@ fn what_the_fakes_would_get_wrong_is_skipped_on_sim_and_on_hollow() {
         (&own_start, String::new(), "a container's own `ray start`"),
         (&shared, String::new(), "pods that share a GPU"),
         (&on_a_large_disk, "  - expect: {chipsInUse: 1}".into(), "of ephemeral-storage"),
-        (&in_the_pod("activeDeadlineSeconds: 5"), String::new(), "`activeDeadlineSeconds`"),
-        (&in_the_pod("resourceClaims: [{name: a}]"), String::new(), "`resourceClaims`"),
+        (&job_with("activeDeadlineSeconds: 5"), String::new(), "`activeDeadlineSeconds`"),
+        (&job_with("resourceClaims: [{name: a}]"), String::new(), "`resourceClaims`"),
     ] {
         for backend in ["-b sim", "-b hollow"] {
             says(manifest, &format!("{APPLY}{steps}"), backend, 1, gap);

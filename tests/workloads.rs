@@ -3,7 +3,7 @@
 
 mod common;
 
-use common::{JOB, Sandbox, broken, cluster, edit};
+use common::{JOB, Sandbox, broken, cluster, edit, job_with};
 
 const V6E: &str = "fleet: {pools: [{name: v6e, tpu: v6e, topology: 4x4, slices: 2}]}\n";
 const APPLY: &str = "steps:\n  - apply: cluster.yaml\n";
@@ -227,11 +227,7 @@ fn workers_rejoin_a_head_that_was_replaced() {
 
 /// Seconds from a fault of the first pod's node to that pod's deletion.
 fn evicted_after(pool: &str, tolerations: &str, fault: &str) -> Option<f64> {
-    let job = edit(
-        JOB,
-        "restartPolicy: Never",
-        &format!("restartPolicy: Never\n      tolerations: [{tolerations}]"),
-    );
+    let job = job_with(&format!("tolerations: [{tolerations}]"));
     let fleet = format!("fleet: {{pools: [{{name: l4, machineType: g2-standard-4, {pool}}}]}}");
     let steps =
         format!("{fleet}\n{APPLY}  - expect: {{chipsInUse: 1}}\n  - {fault}\n  - wait: 9m\n");

@@ -12,13 +12,15 @@ use crate::{
     units::{Resources, counted},
 };
 
-const FIX: &str = "give the fleet such a pool, or make the one it has larger";
+pub const FIX: &str = "give the fleet such a pool, or make the one it has larger";
 
 pub fn check_one_pod(pods: &Pods<'_>, needs: &Needs, fleet: &Fleet, review: &mut Review) {
     if rooms(needs, fleet).any(|room| room > 0) {
         return;
     }
-    let reasons = pools(fleet).flat_map(|pool| Host::of_unit(pool, 0).take(1)).map(|host| {
+    // The system pool is the least likely to be meant, so it comes last.
+    let pools = fleet.pools.iter().cloned().chain([Arc::new(Pool::system())]);
+    let reasons = pools.flat_map(|pool| Host::of_unit(pool, 0).take(1)).map(|host| {
         let node = host.node();
         let obstacle = node
             .obstacle(needs, Resources::NONE)
@@ -74,12 +76,8 @@ fn has_a_maximum_that_is_not_played(group: &Group) -> bool {
 
 /// How many such pods each host could take. They may select single hosts or slices of a pool.
 fn rooms(needs: &Needs, fleet: &Fleet) -> impl Iterator<Item = u64> {
-    let hosts = pools(fleet).flat_map(|pool| {
+    let hosts = fleet.all_pools().flat_map(|pool| {
         (0..pool.largest_count()).flat_map(move |unit| Host::of_unit(pool.clone(), unit))
     });
     hosts.map(|host| host.node().room_for(needs, Resources::NONE))
-}
-
-fn pools(fleet: &Fleet) -> impl Iterator<Item = Arc<Pool>> {
-    fleet.pools.iter().cloned().chain([Arc::new(Pool::system())])
 }

@@ -30,7 +30,7 @@ pub fn reason_to_skip(file: &Document) -> Option<String> {
 }
 
 pub fn check(file: &Document, review: &mut Review) -> Result<(), InputError> {
-    let types = file.get("available_node_types").map_or(&[][..], Document::entries);
+    let types = file.fields("available_node_types");
     let head = file.near("head_node_type");
     if head
         .as_str()

@@ -1,6 +1,9 @@
 //! The pod templates in an object of any kind, and how many pods of each work together.
 
-use crate::{input::Document, manifest::is_queued};
+use crate::{
+    input::Document,
+    manifest::{annotation, containers_in, is_queued},
+};
 
 pub struct Pods<'a> {
     pub template: &'a Document,
@@ -25,20 +28,17 @@ impl<'a> Pods<'a> {
         let root = Self {
             template: object,
             path: Vec::new(),
-            name: object.get("metadata.name").and_then(Document::as_str).unwrap_or_default().into(),
+            name: object.text("metadata.name").unwrap_or_default().into(),
             team: None,
             is_queued: is_queued(object),
         };
         let mut found = Vec::new();
-        root.search(object.get("kind").and_then(Document::as_str) == Some("Job"), &mut found);
+        root.search(object.text("kind") == Some("Job"), &mut found);
         found
     }
 
     pub fn containers(&self) -> impl Iterator<Item = &'a Document> {
-        self.template
-            .list("spec.containers")
-            .iter()
-            .chain(self.template.list("spec.initContainers"))
+        self.template.get("spec").into_iter().flat_map(containers_in)
     }
 
     /// Other kinds have a `spec.containers` of their own design, too.
@@ -54,7 +54,7 @@ impl<'a> Pods<'a> {
     }
 
     pub fn annotation(&self, key: &str) -> Option<&'a str> {
-        self.template.get("metadata.annotations")?.child(key)?.as_str()
+        annotation(self.template, key)
     }
 
     pub fn names_an_image(&self) -> bool {

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::{Finding, Review};
+use super::{Finding, Review, given_fleet};
 use crate::{
     backend::{Backend, sim::Sim},
     catalogue::keys,
@@ -55,8 +55,7 @@ fn try_to_play(
             continue;
         }
         if let Some(cause) = stuck(play.world()) {
-            let fix = "give the fleet such a pool, or make the one it has larger";
-            review.add(Finding::error(manifest.document.near("spec"), cause, fix));
+            review.add(Finding::error(manifest.document.near("spec"), cause, given_fleet::FIX));
             return Ok(());
         }
         pods_at_first.get_or_insert(play.world().pods().count());

@@ -11,7 +11,7 @@ use crate::{
 };
 
 pub fn find_on_hollow(scenario: &Scenario, gaps: &mut Gaps) {
-    let has_volumes = applies(scenario, "PersistentVolume");
+    let has_volumes = scenario.applies("PersistentVolume");
     for manifest in scenario.manifests() {
         let object = &manifest.document;
         if manifest.kind.group() == "ray.io" && !manifest.kind.is("RayCluster") {
@@ -102,8 +102,4 @@ fn on_any_cluster(backend: BackendName, scenario: &Scenario, gaps: &mut Gaps) {
         };
         gaps.add(document.place(), what);
     }
-}
-
-fn applies(scenario: &Scenario, kind: &str) -> bool {
-    scenario.manifests().any(|manifest| *manifest.kind.name == *kind)
 }

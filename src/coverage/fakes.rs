@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::Gaps;
 use crate::{
     input::Document,
-    manifest::{Manifest, is_fault_tolerant, pod_specs_in, ray},
+    manifest::{Manifest, containers_in, is_fault_tolerant, pod_specs_in, ray},
     scenario::{Action, Intent, RayAction, Scenario, Verb},
     units::{Quantity, Resources},
 };
@@ -64,17 +64,13 @@ fn in_ray_group(group: &Document, gaps: &mut Gaps) {
             gaps.add(value.place(), format!("the flag `{flag}`"));
         }
     }
-    let containers = group.list("template.spec.containers");
-    let variables = containers
-        .iter()
-        .chain(group.list("template.spec.initContainers"))
-        .flat_map(|it| it.list("env"));
-    for variable in variables {
+    let containers = group.get("template.spec").into_iter().flat_map(containers_in);
+    for variable in containers.flat_map(|it| it.list("env")) {
         if let Some(name) = variable.text("name").filter(|name| NODE_VARIABLES.contains(name)) {
             gaps.add(variable.place(), format!("a container's own {name}"));
         }
     }
-    for container in containers.iter().take(1) {
+    if let Some(container) = group.list("template.spec.containers").first() {
         let words = container.list("command").iter().chain(container.list("args"));
         if words.filter_map(Document::as_str).join(" ").contains("ray start") {
             gaps.add(container.place(), "a container's own `ray start`");
@@ -104,7 +100,7 @@ fn in_gpu_shares(scenario: &Scenario, gaps: &mut Gaps) {
 }
 
 fn may_lose_a_head(scenario: &Scenario) -> bool {
-    let clusters = || scenario.manifests().filter_map(|manifest| manifest.ray_cluster.as_ref());
+    let clusters = || scenario.ray_clusters();
     let is_edited = !clusters().map(|cluster| &cluster.name).all_unique();
     let ends_by_itself = clusters().any(|cluster| cluster.head.program.ending.is_some());
     (is_edited && clusters().any(|it| it.suspended || it.recreates_pods))

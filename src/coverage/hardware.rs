@@ -39,7 +39,7 @@ pub(super) fn find(scenario: &Scenario, gaps: &mut Gaps) {
             ));
         }
     }
-    let offers_dra = scenario.manifests().any(|manifest| &*manifest.kind.name == "ResourceSlice");
+    let (offers_dra, has_checks) = (scenario.applies("ResourceSlice"), scenario.has_checks());
     for manifest in scenario.manifests() {
         if let Some(how) = gpu_sharing(&manifest.document) {
             gaps.add(manifest.document.place(), format!("pods that share a GPU, by {how}"));
@@ -49,10 +49,10 @@ pub(super) fn find(scenario: &Scenario, gaps: &mut Gaps) {
                 gaps.field(spec, "resourceClaims");
             }
             // A derived fleet has whatever its pods need, and the built-in invariants hold wherever pods are.
-            let requests = spec.parse::<PodSpec>().map(|spec| spec.requests()).unwrap_or_default();
-            if let Some((name, amount)) = beyond_a_default_node(&requests)
+            if has_checks
+                && let Ok(requests) = spec.parse::<PodSpec>().map(|spec| spec.requests())
+                && let Some((name, amount)) = beyond_a_default_node(&requests)
                 && (!scenario.has_derived_fleet || amount > LARGEST_DISK)
-                && scenario.has_checks()
             {
                 gaps.add(spec.place(), format!("whether a node has {amount} of {name}"));
             }

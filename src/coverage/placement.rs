@@ -34,8 +34,8 @@ pub fn find(scenario: &Scenario, gaps: &mut Gaps) {
         }
     }
     let room = |pods: &Alike, pool: &Pool| pool.room_for(&pods.needs);
-    let mut all = alike_pods(scenario);
-    all.retain(|pods| room(pods, &Pool::system()) == 0);
+    let (mut all, system) = (alike_pods(scenario), Pool::system());
+    all.retain(|pods| room(pods, &system) == 0);
     let nodes = |is_counted: &dyn Fn(&Arc<Pool>) -> bool| -> u64 {
         let pools = scenario.fleet.pools.iter().filter(|pool| is_counted(pool));
         pools

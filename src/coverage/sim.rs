@@ -11,7 +11,8 @@ use crate::{
     catalogue::keys,
     input::Document,
     manifest::{
-        AutoscalerVersion, Manifest, Needs, RayCluster, is_fault_tolerant, pod_specs_in, ray,
+        AutoscalerVersion, Manifest, Needs, RayCluster, containers_in, is_fault_tolerant,
+        pod_specs_in, ray,
         workload::{Job, Workload},
     },
     model::{autoscaler::Settings, fields},
@@ -229,7 +230,7 @@ fn in_template(template: &Document, gaps: &mut Gaps) {
         gaps.field(volume, "ephemeral");
     }
     let has_a_host_to_itself = || pod.parse().is_ok_and(|spec| Needs::of(&spec).wants_tpus());
-    for container in pod.list("containers").iter().chain(pod.list("initContainers")) {
+    for container in containers_in(pod) {
         gaps.fields_beyond(CONTAINER, Some(container));
         gaps.fields_beyond("limits requests", container.get("resources"));
         for port in container.list("ports") {

@@ -173,7 +173,7 @@ impl<'a> Witness<'a> {
         match ending {
             Ok(()) => {
                 outcome.verdict =
-                    if self.ledger.has_seen_any() { Verdict::Known } else { Verdict::Passed };
+                    if self.has_known_failures() { Verdict::Known } else { Verdict::Passed };
                 outcome.notes.extend(
                     hints::all(&self.world).iter().map(|hint| format!("at the end, {hint}")),
                 );

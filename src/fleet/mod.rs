@@ -98,8 +98,7 @@ impl Fleet {
         documents: Vec<Document>,
     ) -> Result<(Self, Vec<String>), InputError> {
         let is_ours = |document: &Document| {
-            document.get("pools").is_some()
-                || document.get("kind").and_then(Document::as_str) == Some("Fleet")
+            document.get("pools").is_some() || document.text("kind") == Some("Fleet")
         };
         if documents.iter().any(is_ours) {
             return Ok((Self::read_file(path, &documents)?, Vec::new()));
@@ -163,7 +162,8 @@ impl Fleet {
         })
     }
 
-    fn all_pools(&self) -> impl Iterator<Item = Arc<Pool>> {
+    /// The system pool, then those of the file.
+    pub(crate) fn all_pools(&self) -> impl Iterator<Item = Arc<Pool>> {
         std::iter::once(Arc::new(Pool::system())).chain(self.pools.iter().cloned())
     }
 
@@ -202,7 +202,7 @@ impl Fleet {
 /// Checks the `apiVersion` and `kind` of one of chipless's own documents.
 pub fn expect_kind(document: &Document, kind: &str) -> Result<(), InputError> {
     for (field, wanted) in [("kind", kind), ("apiVersion", API_VERSION)] {
-        if document.get(field).and_then(Document::as_str) != Some(wanted) {
+        if document.text(field) != Some(wanted) {
             return Err(document.near(field).error(format!("expected `{field}: {wanted}`")));
         }
     }

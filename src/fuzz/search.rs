@@ -76,7 +76,7 @@ impl<'a> Search<'a> {
     /// What sim does not show is shrunk on the real software, in `real_tries` runs at most.
     pub fn findings(&mut self, wants_known: bool, real_tries: usize) -> Vec<Finding> {
         let findings = self.find(wants_known, true, real_tries);
-        match findings.is_empty() {
+        match wants_known && findings.is_empty() {
             true => self.find(wants_known, false, real_tries),
             false => findings,
         }

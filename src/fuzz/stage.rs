@@ -9,7 +9,7 @@ use super::rig::Rig;
 use crate::{
     catalogue::keys,
     coverage,
-    fleet::{self, Fleet, Pool},
+    fleet::{self, Fleet},
     input::{self, Document, InputError},
     manifest::{Group, Manifest, RayCluster},
 };
@@ -59,12 +59,10 @@ impl Stage {
             Some(fleet) => (fleet, Vec::new()),
             None => fleet::derive(std::slice::from_ref(manifest))?,
         };
-        let system = Pool::system();
-        let pools = || fleet.pools.iter().map(|pool| &**pool).chain([&system]);
         // A group may name a later slice of a pool than its first.
         let has_a_host = |group: &Group| {
             group.template.needs.wanted(keys::NODE_POOL).is_some()
-                || pools().any(|pool| pool.room_for(&group.template.needs) > 0)
+                || fleet.all_pools().any(|pool| pool.room_for(&group.template.needs) > 0)
         };
         if !cluster.groups.iter().any(has_a_host) {
             return Err(spec.error("no worker fits on the fleet, so nothing can scale"));

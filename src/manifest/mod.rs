@@ -18,7 +18,7 @@ use std::sync::Arc;
 pub use kind::Kind;
 pub use names::{check_labels, check_name, is_dns_label, is_label_key, is_label_value};
 pub use needs::{Effect, Needs, Operator, Requirement, Taint, Toleration, is_metered};
-pub use pod_spec::{Container, PodSpec, pod_specs_in};
+pub use pod_spec::{Container, PodSpec, containers_in, pod_specs_in};
 pub use ray_cluster::{Autoscaling, Group, GroupId, RayCluster, Scale};
 pub use ray_resources::names as ray;
 pub use ray_rules::is_fault_tolerant;
@@ -138,7 +138,7 @@ impl Manifest {
 /// The templates of other kinds may leave these to their controllers.
 fn check_containers(object: &Document) -> Result<(), InputError> {
     for spec in pod_specs_in(object) {
-        for container in spec.list("containers").iter().chain(spec.list("initContainers")) {
+        for container in containers_in(spec) {
             if !container.text("name").is_some_and(is_dns_label) {
                 let message = "a container needs a `name` of lower-case letters, digits and dashes";
                 return Err(container.near("name").error(message));
@@ -153,6 +153,11 @@ fn check_containers(object: &Document) -> Result<(), InputError> {
 
 fn ray_path(kind: &Kind) -> Option<&'static str> {
     RAY_KINDS.into_iter().find(|(name, _)| **name == *kind.name).map(|(_, path)| path)
+}
+
+/// An annotation of an object or of a pod template.
+pub fn annotation<'a>(object: &'a Document, key: &str) -> Option<&'a str> {
+    object.get("metadata.annotations")?.child(key)?.as_str()
 }
 
 /// Whether an object is handed to Kueue.

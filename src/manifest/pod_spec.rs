@@ -80,6 +80,11 @@ struct NodeSelectorTerm {
     match_expressions: Vec<Requirement>,
 }
 
+/// The containers of a pod's spec, and then its init containers.
+pub fn containers_in(spec: &Document) -> impl Iterator<Item = &Document> {
+    spec.list("containers").iter().chain(spec.list("initContainers"))
+}
+
 /// Whatever looks like the spec of a pod, in an object of any kind.
 pub fn pod_specs_in(node: &Document) -> Vec<&Document> {
     if !node.list("containers").is_empty() {
@@ -114,7 +119,7 @@ impl PodSpec {
         check_labels(pod.fields("metadata.labels"))?;
         check_labels(pod.fields("spec.nodeSelector"))?;
         let mut names = BTreeSet::new();
-        let written = pod.list("spec.containers").iter().chain(pod.list("spec.initContainers"));
+        let written = pod.get("spec").into_iter().flat_map(containers_in);
         for (container, document) in
             self.containers.iter().chain(&self.init_containers).zip(written)
         {

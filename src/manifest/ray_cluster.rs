@@ -117,8 +117,7 @@ impl RayCluster {
             name: object.near("metadata.name").parse()?,
             ray_version: spec.ray_version.clone(),
             suspended: spec.suspend || object.near("spec.suspend").is_true(),
-            recreates_pods: document.get("upgradeStrategy.type").and_then(Document::as_str)
-                == Some("Recreate"),
+            recreates_pods: document.text("upgradeStrategy.type") == Some("Recreate"),
             autoscaling: spec.enable_in_tree_autoscaling.then(|| Autoscaling {
                 version: spec.autoscaler_version(),
                 conservative: options.upscaling_mode == Some(UpscalingMode::Conservative),

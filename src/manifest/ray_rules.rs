@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 
 use super::{
-    Kind, RestartPolicy, check_labels, is_dns_label,
+    Kind, RestartPolicy, annotation, check_labels, is_dns_label,
     ray_resources::custom,
     ray_spec::{GroupSpec, Spec, V2_SWITCH, Version},
 };
@@ -278,7 +278,7 @@ fn first_broken(document: &Document, rules: &[Rule<'_>]) -> Result<(), InputErro
 }
 
 fn fault_tolerance_annotation(object: &Document) -> Option<&str> {
-    object.get("metadata.annotations")?.child("ray.io/ft-enabled")?.as_str()
+    annotation(object, "ray.io/ft-enabled")
 }
 
 /// KubeRay reads the leading numbers of `rayVersion`, as in `2.56.0-py312`.

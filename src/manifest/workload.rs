@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use serde::Deserialize;
 
-use super::{RestartPolicy, Template};
+use super::{RestartPolicy, Template, annotation};
 use crate::{
     input::{Document, InputError, Place},
     units::Name,
@@ -176,11 +176,7 @@ impl Job {
                 .near("spec.parallelism")
                 .error("an Indexed Job needs `completions`"));
         }
-        let exclusive = |object: &Document| {
-            let annotations = object.get("metadata.annotations")?.entries();
-            let (_, label) = annotations.iter().find(|(key, _)| key == EXCLUSIVE_TOPOLOGY)?;
-            label.as_str().map(Name::from)
-        };
+        let exclusive = |object| annotation(object, EXCLUSIVE_TOPOLOGY).map(Name::from);
         Ok(Self {
             parallelism: counts.parallelism.unwrap_or(1),
             completions,

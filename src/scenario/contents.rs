@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     fleet::Pool,
-    manifest::{Kind, Manifest},
+    manifest::{Kind, Manifest, RayCluster},
     observation::Query,
     units::Resources,
 };
@@ -17,6 +17,14 @@ use crate::{
 impl Scenario {
     pub(crate) fn manifests(&self) -> impl Iterator<Item = &Manifest> {
         self.steps.iter().flat_map(Step::manifests)
+    }
+
+    pub(crate) fn ray_clusters(&self) -> impl Iterator<Item = &RayCluster> {
+        self.manifests().filter_map(|manifest| manifest.ray_cluster.as_deref())
+    }
+
+    pub(crate) fn applies(&self, kind: &str) -> bool {
+        self.manifests().any(|manifest| *manifest.kind.name == *kind)
     }
 
     pub(crate) fn queries(&self) -> impl Iterator<Item = &Query> {

@@ -156,8 +156,7 @@ impl Scenario {
 
     /// The worker groups that GKE's Ray add-on would refuse. They are played, to show what goes wrong.
     pub(crate) fn refusals(&self) -> impl Iterator<Item = String> {
-        let clusters = self.manifests().filter_map(|manifest| manifest.ray_cluster.as_ref());
-        clusters.flat_map(|cluster| {
+        self.ray_clusters().flat_map(|cluster| {
             cluster.groups.iter().filter_map(|group| {
                 Some(format!(
                     "GKE would refuse {}: {}",
@@ -171,7 +170,7 @@ impl Scenario {
     /// What was assumed, and where the run departs from what the files say.
     pub(crate) fn notes(&self) -> Vec<String> {
         let mut notes = self.assumptions.clone();
-        for cluster in self.manifests().filter_map(|manifest| manifest.ray_cluster.as_ref()) {
+        for cluster in self.ray_clusters() {
             let (name, tested) = (&cluster.name, &self.stack.ray);
             if let Some(written) =
                 cluster.ray_version.as_ref().filter(|written| ***written != *tested.as_str())

@@ -52,6 +52,11 @@ spec:
       containers: [{name: main, image: train, resources: {limits: {nvidia.com/gpu: 1}}}]
 ";
 
+/// [`JOB`], with one more field in its pod's spec.
+pub fn job_with(field: &str) -> String {
+    edit(JOB, "      restartPolicy", &format!("      {field}\n      restartPolicy"))
+}
+
 /// The same cluster, inside a RayJob or a RayService.
 pub fn wrapped(cluster: &str, kind: &str) -> String {
     let field = if kind == "RayJob" { "rayClusterSpec" } else { "rayClusterConfig" };

@@ -229,8 +229,8 @@ impl Cluster {
 
     fn image_notes(&self, scenario: &Scenario) -> Vec<String> {
         let images = &self.installation.images;
-        let clusters = scenario.manifests().filter_map(|manifest| manifest.ray_cluster.as_ref());
-        let written = clusters
+        let written = scenario
+            .ray_clusters()
             .flat_map(|cluster| cluster.templates())
             .map(|template| &template.image)
             .unique();

@@ -1,5 +1,7 @@
 //! Asks an API server which fields its kinds have.
 
+use std::collections::BTreeSet;
+
 use kube::Client;
 use serde_json::Value;
 
@@ -30,7 +32,7 @@ pub async fn of(client: &Client, kinds: impl IntoIterator<Item = Kind>) -> Resul
 /// otherwise be false for ever.
 pub async fn check_queries(client: &Client, scenario: &Scenario) -> Result<(), Error> {
     let reading = || scenario.queries().filter(|query| query.expressions().next().is_some());
-    let kinds: std::collections::BTreeSet<_> = reading().map(|query| query.kind.clone()).collect();
+    let kinds: BTreeSet<_> = reading().map(|query| query.kind.clone()).collect();
     let schema = of(client, kinds).await?;
     match reading().find_map(|query| query.flaw_under(&schema)) {
         Some(flaw) => Err(Error::Refused(flaw.error.to_string())),
