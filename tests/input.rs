@@ -108,6 +108,21 @@ fn a_bad_manifest_is_refused() {
 }
 
 #[test]
+fn a_toleration_that_kubernetes_refuses_is_refused() {
+    for (toleration, cause) in [
+        ("{key: a, operator: exists}", "is Equal or Exists"),
+        ("{key: a, operator: Equals, value: b}", "is Equal or Exists"),
+        ("{key: a, effect: NoScheduling}", "is NoSchedule, PreferNoSchedule or NoExecute"),
+        ("{key: a, operator: Exists, value: b}", "has no `value`"),
+        ("{value: b}", "needs `operator: Exists`"),
+        ("{key: a, tolerationSeconds: 5}", "needs `effect: NoExecute`"),
+    ] {
+        let job = common::job_with(&format!("tolerations: [{toleration}]"));
+        refuses(&Sandbox::new(&job, "steps: [apply: cluster.yaml]"), cause, "cluster.yaml:8");
+    }
+}
+
+#[test]
 fn an_error_has_the_same_line_however_lines_end() {
     let sandbox = Sandbox::empty();
     for ending in ["\n", "\r\n", "\r"] {

@@ -230,7 +230,9 @@ impl Toleration {
     /// Why the API server would refuse it.
     pub(super) fn check(&self) -> Result<(), &'static str> {
         let exists = &*self.operator == "Exists";
-        if !["", "NoSchedule", "PreferNoSchedule", "NoExecute"].contains(&&*self.effect) {
+        if !["", "Equal", "Exists"].contains(&&*self.operator) {
+            Err("the `operator` of a toleration is Equal or Exists")
+        } else if !["", "NoSchedule", "PreferNoSchedule", "NoExecute"].contains(&&*self.effect) {
             Err("the `effect` of a toleration is NoSchedule, PreferNoSchedule or NoExecute")
         } else if exists && !self.value.is_empty() {
             Err("a toleration with `operator: Exists` has no `value`")
