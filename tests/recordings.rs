@@ -148,6 +148,13 @@ fn an_older_recording_is_held_to_what_it_saw() {
             "stack: {featureGates: {RayMultiHostIndexing: false}}\nsteps:",
             "stack",
         ),
+        (
+            "kuberay/gpu-group-added",
+            "clusters/cpu-and-gpu.yaml",
+            "Seconds: 10",
+            "Seconds: 20",
+            "manifests",
+        ),
         ("jobs/multislice", "", "slices: 2", "slices: 3", "fleet"),
         ("pools/shared-a3-pool", "clusters/a3-job.yaml", "gpu: 4", "gpu: 8", "manifests"),
     ] {
@@ -162,6 +169,27 @@ fn an_older_recording_is_held_to_what_it_saw() {
         let file = format!("scenarios/{}", if file.is_empty() { &scenario } else { file });
         sandbox.write(&file, edit(&sandbox.read(&file), from, to));
         assert!(replay().exits(2).contains(&format!("the scenario's {what} ha")), "{to}");
+    }
+}
+
+#[test]
+fn an_older_recording_of_a_run_that_failed_early_still_replays() {
+    let more_pods = edit(common::JOB, "backoffLimit: 0", "parallelism: 3");
+    let never_met = "expect: {nodes: 99, within: 1s}";
+    let no_pods = "invariants: [{name: none, always: {kind: Pod, count: 0}}]";
+    for (manifest, scenario) in [
+        (cluster("v4-16"), format!("steps: [{never_met}, apply: cluster.yaml]")),
+        (more_pods, format!("{no_pods}\nsteps: [apply: cluster.yaml]")),
+    ] {
+        let sandbox = Sandbox::new(&manifest, &scenario);
+        sandbox.chipless("run scenario.yaml --record tapes").exits(1);
+        let tape = sandbox.read("tapes/scenario.jsonl");
+        let (header, entries) = tape.split_once('\n').unwrap();
+        let mut header: Value = serde_json::from_str(header).unwrap();
+        header.as_object_mut().unwrap().retain(|key, _| key != "scenario" && key != "inputs");
+        sandbox.write("tapes/scenario.jsonl", format!("{header}\n{entries}"));
+        let output = sandbox.chipless("run scenario.yaml --replay tapes").exits(1);
+        assert!(output.contains("does not name its inputs"), "{output}");
     }
 }
 

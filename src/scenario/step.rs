@@ -124,11 +124,19 @@ impl Step {
     /// The objects as this step leaves them.
     pub fn manifests(&self) -> &[Manifest] {
         match &self.verb {
-            Verb::Act(Action::Apply(manifests))
-            | Verb::Aim(Intent::Apply { sample: manifests, .. }) => manifests,
-            Verb::Act(Action::Patch { outcome: Some(manifest), .. }) => {
-                std::slice::from_ref(manifest)
-            }
+            Verb::Act(action) => action.manifests(),
+            Verb::Aim(Intent::Apply { sample, .. }) => sample,
+            _ => &[],
+        }
+    }
+}
+
+impl Action {
+    /// The objects that it writes, as they will then be.
+    pub fn manifests(&self) -> &[Manifest] {
+        match self {
+            Self::Apply(manifests) => manifests,
+            Self::Patch { outcome: Some(manifest), .. } => std::slice::from_ref(manifest),
             _ => &[],
         }
     }

@@ -21,6 +21,7 @@ use crate::{
 };
 
 const VERSION: u32 = 1;
+pub const MANIFESTS: &str = "manifests have";
 
 #[derive(Serialize, Deserialize)]
 pub struct Header {
@@ -93,22 +94,16 @@ impl Header {
         first.into_iter().chain(files.take_while(|file| file.exists())).max_by_key(likeness)
     }
 
-    /// Returns a note, if there is something that it cannot be sure of.
-    pub fn check_it_is_of<'a>(
-        &self,
-        scenario: &Scenario,
-        changes: impl Iterator<Item = &'a Change> + Clone,
-    ) -> Result<Option<String>, String> {
-        let is_unnamed = self.inputs.is_none();
-        let inferred = || {
-            is_unnamed.then(|| unnamed_inputs::change_to(scenario, &self.traits.parts, changes))?
-        };
-        match self.change_to(scenario).or_else(inferred) {
-            Some(what) => Err(format!(
-                "the scenario's {what} changed since this was recorded: record it again"
-            )),
-            None => Ok(is_unnamed.then(|| unnamed_inputs::NOTE.into())),
+    pub fn names_its_inputs(&self) -> bool {
+        self.inputs.is_some()
+    }
+
+    pub fn check_it_is_of(&self, scenario: &Scenario, changes: &[&Change]) -> Result<(), String> {
+        let mut change = self.change_to(scenario);
+        if !self.names_its_inputs() {
+            change = change.or(unnamed_inputs::change_to(scenario, &self.traits.parts, changes));
         }
+        change.map_or(Ok(()), |what| Err(out_of_date(what)))
     }
 
     fn change_to(&self, scenario: &Scenario) -> Option<&'static str> {
@@ -117,7 +112,7 @@ impl Header {
         }
         let (then, now) = (self.inputs.as_ref()?, Inputs::of(scenario));
         let changes = [
-            (then.manifests != now.manifests, "manifests have"),
+            (then.manifests != now.manifests, MANIFESTS),
             (then.fleet != now.fleet, "fleet has"),
             (then.stack != now.stack, "stack has"),
             (!then.kinds.is_superset(&now.kinds), "invariants have"),
@@ -140,6 +135,10 @@ impl Inputs {
             kinds: scenario.queried_kinds(),
         }
     }
+}
+
+pub fn out_of_date(what: &str) -> String {
+    format!("the scenario's {what} changed since this was recorded: record it again")
 }
 
 pub fn is_blank(line: &str) -> bool {

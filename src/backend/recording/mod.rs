@@ -12,7 +12,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use header::{Header, is_blank};
+use header::{Header, MANIFESTS, is_blank, out_of_date};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
@@ -64,6 +65,8 @@ struct Tape {
     now: Time,
     /// Each with its time. There is no change where an action or the end is.
     events: VecDeque<(Time, Option<Change>)>,
+    /// How many more actions may write manifests, and the error for the one after those.
+    writes_left: Option<(usize, Error)>,
 }
 
 impl Backend for Recorder {
@@ -149,12 +152,16 @@ impl Backend for Replay {
         let (header, mut tape) = Tape::read(&text).map_err(refuse)?;
         let backend = BackendName::named(&header.backend);
         backend.map_or(Ok(()), |backend| check_listed(backend, scenario))?;
-        let changes = tape.events.iter().filter_map(|(_, change)| change.as_ref());
-        let doubt = header.check_it_is_of(scenario, changes).map_err(|why| refuse((1, why)))?;
+        let changes = tape.events.iter().filter_map(|(_, change)| change.as_ref()).collect_vec();
+        header.check_it_is_of(scenario, &changes).map_err(|why| refuse((1, why)))?;
         // What that backend is now known to get wrong was no less wrong then.
         backend.map_or(Ok(()), |backend| check_playable(backend, scenario))?;
         tape.traits.notes.push(format!("recorded on {}", header.backend));
-        tape.traits.notes.extend(doubt);
+        if !header.names_its_inputs() {
+            tape.traits.notes.push(unnamed_inputs::NOTE.into());
+            tape.writes_left = unnamed_inputs::first_unseen_write(scenario, &changes)
+                .map(|writes| (writes, refuse((1, out_of_date(MANIFESTS)))));
+        }
         Ok(Box::new(tape))
     }
 }
@@ -183,7 +190,12 @@ impl Tape {
                 Entry::Acted { acted } => (acted, None),
                 Entry::End { end } => {
                     events.push_back((Time::from_millis(end), None));
-                    let tape = Self { traits: header.traits.clone(), now: Time::ZERO, events };
+                    let tape = Self {
+                        traits: header.traits.clone(),
+                        now: Time::ZERO,
+                        events,
+                        writes_left: None,
+                    };
                     return Ok((header, tape));
                 }
             };
@@ -207,7 +219,13 @@ impl Driver for Tape {
     }
 
     /// What was seen before the action, and has not been asked for yet, stays ahead of its effects.
-    fn act(&mut self, _: &Action) -> Result<(), Error> {
+    fn act(&mut self, action: &Action) -> Result<(), Error> {
+        if !action.manifests().is_empty()
+            && let Some((writes, refusal)) = self.writes_left.take()
+        {
+            let Some(writes) = writes.checked_sub(1) else { return Err(refusal) };
+            self.writes_left = Some((writes, refusal));
+        }
         let mark = self.events.iter().position(|(_, change)| change.is_none());
         let mark = mark
             .filter(|mark| mark + 1 < self.events.len())

@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use itertools::Itertools;
 use serde_json::{Value, json};
 
+use super::header::MANIFESTS;
 use crate::{
     backend::Parts,
-    manifest::{Manifest, Needs, RayCluster, pod_specs_in},
+    manifest::{Manifest, RayCluster, pod_specs_in, workload::PodSet},
     observation::{Author, Change, Pod},
     scenario::{Action, AddOn, RayVersion, Scenario, Verb},
 };
@@ -16,44 +17,75 @@ pub const NOTE: &str = "the recording does not name its inputs, so only the RayC
     in it were compared with them";
 
 /// The input that the recorded changes cannot have come from, if there is one.
-pub fn change_to<'a>(
-    scenario: &Scenario,
-    parts: &Parts,
-    changes: impl Iterator<Item = &'a Change> + Clone,
-) -> Option<&'static str> {
-    let pods = changes.clone().filter_map(|change| match change {
-        Change::Pod(pod) if pod.is_workload() => Some(&**pod),
-        _ => None,
-    });
-    if !has_the_clusters(scenario, changes.clone()) || !has_the_pods(scenario, pods.clone()) {
-        Some("manifests have")
+pub fn change_to(scenario: &Scenario, parts: &Parts, changes: &[&Change]) -> Option<&'static str> {
+    if has_other_workloads(scenario, changes) {
+        Some(MANIFESTS)
     } else if !has_the_nodes(scenario, changes) {
         Some("fleet has")
-    } else if !has_the_stack(scenario, parts, pods) {
+    } else if !has_the_stack(scenario, parts, changes) {
         Some("stack has")
     } else {
         None
     }
 }
 
-fn has_the_clusters<'a>(scenario: &Scenario, changes: impl Iterator<Item = &'a Change>) -> bool {
-    let seen = changes.filter_map(|change| match change {
-        Change::Cluster(cluster, Author::Step) => Some(cluster),
-        _ => None,
-    });
-    let (seen, mut names) = (seen.collect_vec(), BTreeSet::new());
-    let applied =
-        scenario.steps.iter().filter(|step| !matches!(step.verb, Verb::Act(Action::Patch { .. })));
-    let mut clusters =
-        applied.flat_map(|step| step.manifests()).filter_map(|it| it.ray_cluster.as_ref());
-    let are_all_seen = clusters.all(|cluster| {
+/// Among the steps that write manifests, the index of the first whose work was not seen. The
+/// recorded run may have failed before that step, so this counts only if the replay gets there.
+pub fn first_unseen_write(scenario: &Scenario, changes: &[&Change]) -> Option<usize> {
+    let (seen, mut names) = (applied_clusters(changes).collect_vec(), BTreeSet::new());
+    let mut was_seen = |cluster: &RayCluster| {
         let mut states = seen.iter().filter(|state| state.name == cluster.name);
-        match names.insert(&cluster.name) {
-            true => states.next().is_some_and(|first| as_then(first) == as_then(cluster)),
-            false => states.any(|state| as_then(state) == as_then(&cluster.applied_over(state))),
+        if names.insert(cluster.name.clone()) {
+            states.next().is_some_and(|first| as_then(first) == as_then(cluster))
+        } else {
+            states.any(|state| as_then(state) == as_then(&cluster.applied_over(state)))
         }
-    });
-    are_all_seen && seen.iter().all(|state| names.contains(&state.name))
+    };
+    let pods = plain_pods(scenario, changes);
+    // A quota holds pods back, and a run can fail as soon as the first of them appears.
+    let may_lack_pods = scenario.applies("ResourceQuota") || ends_on_a_new_pod(changes);
+    let was_whole = |set: &PodSet| {
+        let seen = pods.iter().filter(|pod| is_from(pod, set)).count() as u64;
+        seen == 0 || seen >= set.pods() || set.is_exclusive || may_lack_pods
+    };
+    scenario.steps.iter().filter(|step| !step.manifests().is_empty()).position(|step| {
+        let is_a_patch = matches!(step.verb, Verb::Act(Action::Patch { .. }));
+        !step.manifests().iter().all(|manifest| {
+            (is_a_patch || manifest.ray_cluster.as_deref().is_none_or(&mut was_seen))
+                && manifest.pod_sets().iter().all(was_whole)
+        })
+    })
+}
+
+fn has_other_workloads(scenario: &Scenario, changes: &[&Change]) -> bool {
+    let names: BTreeSet<_> = scenario.ray_clusters().map(|cluster| &cluster.name).collect();
+    let sets = scenario.manifests().flat_map(Manifest::pod_sets).collect_vec();
+    applied_clusters(changes).any(|cluster| !names.contains(&cluster.name))
+        || plain_pods(scenario, changes).iter().any(|pod| !sets.iter().any(|set| is_from(pod, set)))
+}
+
+fn applied_clusters<'a>(changes: &[&'a Change]) -> impl Iterator<Item = &'a RayCluster> {
+    changes.iter().filter_map(|change| match change {
+        Change::Cluster(cluster, Author::Step) => Some(&**cluster),
+        _ => None,
+    })
+}
+
+fn workload_pods<'a>(changes: &[&'a Change]) -> impl Iterator<Item = &'a Pod> {
+    changes.iter().filter_map(|change| match change {
+        Change::Pod(pod) if pod.is_workload() => Some(&**pod),
+        _ => None,
+    })
+}
+
+/// A pod that a query asks about is followed by its whole object.
+fn ends_on_a_new_pod(changes: &[&Change]) -> bool {
+    let ([earlier @ .., Change::Pod(last)] | [earlier @ .., Change::Pod(last), Change::Object(_)]) =
+        changes
+    else {
+        return false;
+    };
+    workload_pods(earlier).all(|pod| pod.name != last.name)
 }
 
 /// Without the fields that the first release did not read.
@@ -75,30 +107,31 @@ fn as_then(cluster: &RayCluster) -> Value {
     value
 }
 
-/// Each set of pods was seen at its size at least, and no other pod was.
-fn has_the_pods<'a>(scenario: &Scenario, pods: impl Iterator<Item = &'a Pod>) -> bool {
+/// The pods that are not Ray's, or none if some of them may have a maker that chipless does not read.
+fn plain_pods<'a>(scenario: &Scenario, changes: &[&'a Change]) -> Vec<&'a Pod> {
     let is_known = |manifest: &Manifest| {
         !manifest.templates().is_empty() || pod_specs_in(&manifest.document).is_empty()
     };
-    let has_other_makers = scenario.manifests().any(|it| !is_known(it) || it.wraps_a_cluster())
-        || scenario.stack.add_ons.iter().any(|add_on| *add_on != AddOn::JobSet);
-    // Admission and controllers add to a pod's selector.
-    let is_from = |pod: &Pod, needs: &Needs| {
-        pod.needs.requests == needs.requests
-            && needs.selector.iter().all(|it| pod.needs.selector.contains(it))
-    };
-    let pods = pods.filter(|pod| pod.cluster().is_none()).unique_by(|pod| &pod.name).collect_vec();
-    let sets = scenario.manifests().flat_map(Manifest::pod_sets).collect_vec();
-    has_other_makers
-        || (pods.iter().all(|pod| sets.iter().any(|set| is_from(pod, &set.template.needs)))
-            && sets.iter().all(|set| {
-                let seen = pods.iter().filter(|pod| is_from(pod, &set.template.needs)).count();
-                seen == 0 || set.is_exclusive || seen as u64 >= set.pods()
-            }))
+    if scenario.manifests().any(|it| !is_known(it) || it.wraps_a_cluster())
+        || scenario.stack.add_ons.iter().any(|add_on| *add_on != AddOn::JobSet)
+    {
+        return Vec::new();
+    }
+    workload_pods(changes)
+        .filter(|pod| pod.cluster().is_none())
+        .unique_by(|pod| &pod.name)
+        .collect()
 }
 
-fn has_the_nodes<'a>(scenario: &Scenario, changes: impl Iterator<Item = &'a Change>) -> bool {
-    let hosts = changes.filter_map(|change| match change {
+/// Admission and controllers add to a pod's selector.
+fn is_from(pod: &Pod, set: &PodSet) -> bool {
+    let needs = &set.template.needs;
+    pod.needs.requests == needs.requests
+        && needs.selector.iter().all(|it| pod.needs.selector.contains(it))
+}
+
+fn has_the_nodes(scenario: &Scenario, changes: &[&Change]) -> bool {
+    let hosts = changes.iter().filter_map(|change| match change {
         Change::Node(node) if !node.host.pool.is_system() => Some(&node.host),
         _ => None,
     });
@@ -112,11 +145,7 @@ fn has_the_nodes<'a>(scenario: &Scenario, changes: impl Iterator<Item = &'a Chan
     scenario.fleet.pools.iter().all(|pool| pool.count() == 0 || pools.contains(&pool.spec.name))
 }
 
-fn has_the_stack<'a>(
-    scenario: &Scenario,
-    parts: &Parts,
-    pods: impl Iterator<Item = &'a Pod>,
-) -> bool {
+fn has_the_stack(scenario: &Scenario, parts: &Parts, changes: &[&Change]) -> bool {
     let stack = &scenario.stack;
     // sim and hollow wrote the release into the names of their parts.
     let words =
@@ -124,7 +153,8 @@ fn has_the_stack<'a>(
     let mut releases =
         words.filter(|(name, _)| *name == "Ray").filter_map(|(_, it)| it.parse().ok());
     // Only with the gate on does KubeRay name the replicas of multi-host groups, with five letters.
-    let mut replicas = pods.filter_map(|pod| pod.worker().filter(|it| it.replica != pod.name));
+    let mut replicas =
+        workload_pods(changes).filter_map(|pod| pod.worker().filter(|it| it.replica != pod.name));
     let is_named_by_kuberay =
         |replica: &str| replica.rsplit('-').next().is_some_and(|it| it.len() == 5);
     releases.all(|release: RayVersion| release == stack.ray)
