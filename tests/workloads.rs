@@ -38,6 +38,18 @@ fn a_fleet_is_derived_from_a_jobset() {
 }
 
 #[test]
+fn a_jobset_without_jobs_is_admitted_and_never_completes() {
+    let never = "  - hold: {kind: JobSet, each: '!has(self.status.terminalState)', for: 1m}";
+    for spec in ["", "spec:", "spec: {replicatedJobs: []}"] {
+        let manifest = format!(
+            "apiVersion: jobset.x-k8s.io/v1alpha2\nkind: JobSet\nmetadata: {{name: a}}\n{spec}"
+        );
+        says(&manifest, &format!("{APPLY}{never}"), 0, "PASS");
+        Sandbox::new(&manifest, "").chipless("check cluster.yaml").exits(0);
+    }
+}
+
+#[test]
 fn a_jobset_fails_for_good_once_its_restarts_are_used_up() {
     let steps = "steps:
   - script: {pods: llm-slice-0-1-*, runFor: 1m, exitCode: 3}

@@ -203,11 +203,11 @@ impl JobSet {
             let job = Job::read(field(document, "template")?, Some(object))?;
             Ok(ReplicatedJob { name, replicas: replicas.unwrap_or(1), job })
         };
-        let members = field(object, "spec.replicatedJobs")?.items().iter().map(member);
+        let members = object.list("spec.replicatedJobs").iter().map(member);
         Ok(Self {
             members: members.collect::<Result<_, InputError>>()?,
             max_restarts: object.optional("spec.failurePolicy.maxRestarts")?.unwrap_or(0),
-            suspended: field(object, "spec")?.parse::<Counts>()?.suspend,
+            suspended: object.optional("spec.suspend")?.unwrap_or(false),
         })
     }
 }

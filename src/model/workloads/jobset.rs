@@ -59,7 +59,7 @@ impl JobSetRun {
             job.spec.suspended = self.spec.suspended;
             job.reconcile(pass);
         }
-        if self.jobs().all(JobRun::is_complete) {
+        if !self.jobs.is_empty() && self.jobs().all(JobRun::is_complete) {
             self.terminal_state = Some("Completed");
         } else if self.jobs().any(JobRun::has_failed) {
             self.fail(pass);
