@@ -100,10 +100,10 @@ fn in_gpu_shares(scenario: &Scenario, gaps: &mut Gaps) {
 }
 
 fn may_lose_a_head(scenario: &Scenario) -> bool {
-    let clusters = || scenario.ray_clusters();
-    let is_edited = !clusters().map(|cluster| &cluster.name).all_unique();
-    let ends_by_itself = clusters().any(|cluster| cluster.head.program.ending.is_some());
-    (is_edited && clusters().any(|it| it.suspended || it.recreates_pods))
+    let is_edited = !scenario.ray_clusters().map(|cluster| &cluster.name).all_unique();
+    let ends_by_itself =
+        scenario.ray_clusters().any(|cluster| cluster.head.program.ending.is_some());
+    (is_edited && scenario.ray_clusters().any(|it| it.suspended || it.recreates_pods))
         || ends_by_itself
         || scenario.steps.iter().any(|step| match &step.verb {
             Verb::Aim(Intent::DeletePods { pick, .. }) => pick.group.is_none(),

@@ -34,7 +34,8 @@ pub fn check(fleet: &Fleet, scenario: &Scenario) -> Result<(), String> {
     let specs = scenario.manifests().flat_map(|manifest| pod_specs_in(&manifest.document));
     let mut pods = specs.filter_map(|spec| Some(Needs::of(&spec.parse().ok()?))).collect_vec();
     // Pods that can go on the system host prefer it.
-    pods.retain(|needs| Pool::system().room_for(needs) == 0);
+    let system = Pool::system();
+    pods.retain(|needs| system.room_for(needs) == 0);
     match spare
         .iter()
         .find(|pool| looks_at_nodes || pods.iter().any(|needs| pool.room_for(needs) > 0))

@@ -11,11 +11,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::unnamed_inputs;
 use crate::{
     backend::Traits,
     manifest::Kind,
-    observation::Change,
     output::{numbered, origin},
     scenario::Scenario,
 };
@@ -98,15 +96,8 @@ impl Header {
         self.inputs.is_some()
     }
 
-    pub fn check_it_is_of(&self, scenario: &Scenario, changes: &[&Change]) -> Result<(), String> {
-        let mut change = self.change_to(scenario);
-        if !self.names_its_inputs() {
-            change = change.or(unnamed_inputs::change_to(scenario, &self.traits.parts, changes));
-        }
-        change.map_or(Ok(()), |what| Err(out_of_date(what)))
-    }
-
-    fn change_to(&self, scenario: &Scenario) -> Option<&'static str> {
+    /// The input that differs from what it names, if one does.
+    pub fn change_to(&self, scenario: &Scenario) -> Option<&'static str> {
         if self.steps != steps_of(scenario) {
             return Some("steps have");
         }
@@ -135,10 +126,6 @@ impl Inputs {
             kinds: scenario.queried_kinds(),
         }
     }
-}
-
-pub fn out_of_date(what: &str) -> String {
-    format!("the scenario's {what} changed since this was recorded: record it again")
 }
 
 pub fn is_blank(line: &str) -> bool {

@@ -12,7 +12,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use header::{Header, MANIFESTS, is_blank, out_of_date};
+use header::{Header, MANIFESTS, is_blank};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -152,16 +152,28 @@ impl Backend for Replay {
         let (header, mut tape) = Tape::read(&text).map_err(refuse)?;
         let backend = BackendName::named(&header.backend);
         backend.map_or(Ok(()), |backend| check_listed(backend, scenario))?;
-        let changes = tape.events.iter().filter_map(|(_, change)| change.as_ref()).collect_vec();
-        header.check_it_is_of(scenario, &changes).map_err(|why| refuse((1, why)))?;
-        // What that backend is now known to get wrong was no less wrong then.
-        backend.map_or(Ok(()), |backend| check_playable(backend, scenario))?;
+        let out_of_date = |what| {
+            let why =
+                format!("the scenario's {what} changed since this was recorded: record it again");
+            refuse((1, why))
+        };
+        if let Some(what) = header.change_to(scenario) {
+            return Err(out_of_date(what));
+        }
         tape.traits.notes.push(format!("recorded on {}", header.backend));
         if !header.names_its_inputs() {
-            tape.traits.notes.push(unnamed_inputs::NOTE.into());
+            let changes =
+                tape.events.iter().filter_map(|(_, change)| change.as_ref()).collect_vec();
+            if let Some(what) = unnamed_inputs::change_to(scenario, &header.traits.parts, &changes)
+            {
+                return Err(out_of_date(what));
+            }
             tape.writes_left = unnamed_inputs::first_unseen_write(scenario, &changes)
-                .map(|writes| (writes, refuse((1, out_of_date(MANIFESTS)))));
+                .map(|writes| (writes, out_of_date(MANIFESTS)));
+            tape.traits.notes.push(unnamed_inputs::NOTE.into());
         }
+        // What that backend is now known to get wrong was no less wrong then.
+        backend.map_or(Ok(()), |backend| check_playable(backend, scenario))?;
         Ok(Box::new(tape))
     }
 }
@@ -220,11 +232,12 @@ impl Driver for Tape {
 
     /// What was seen before the action, and has not been asked for yet, stays ahead of its effects.
     fn act(&mut self, action: &Action) -> Result<(), Error> {
-        if !action.manifests().is_empty()
-            && let Some((writes, refusal)) = self.writes_left.take()
-        {
-            let Some(writes) = writes.checked_sub(1) else { return Err(refusal) };
-            self.writes_left = Some((writes, refusal));
+        if !action.manifests().is_empty() {
+            match self.writes_left.take() {
+                Some((0, refusal)) => return Err(refusal),
+                Some((writes, refusal)) => self.writes_left = Some((writes - 1, refusal)),
+                None => {}
+            }
         }
         let mark = self.events.iter().position(|(_, change)| change.is_none());
         let mark = mark
