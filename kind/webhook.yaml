@@ -10,7 +10,8 @@ kind: ClusterRole
 metadata:
   name: chipless-webhook
 rules:
-  - {apiGroups: [""], resources: [nodes, pods], verbs: [list]}
+  - {apiGroups: [""], resources: [pods], verbs: [list]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [chipless], verbs: [get]}
   - {apiGroups: [ray.io], resources: [rayclusters], verbs: [get]}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]

@@ -11,43 +11,62 @@
 //! assert_eq!(outcome.verdict(), Verdict::Passed, "{outcome}");
 //! # Ok::<(), chipless::InputError>(())
 //! ```
-#![cfg(unix)]
+//!
+//! With `default-features = false`, it builds no Kubernetes client and no async runtime.
+#![deny(missing_docs)]
 
-mod api;
-mod backend;
-mod catalogue;
-mod check;
-#[doc(hidden)]
-pub mod cli;
-mod coverage;
-mod engine;
-mod fake;
-mod fleet;
-mod fuzz;
-mod incluster;
-mod input;
-mod invariants;
-mod manifest;
-mod model;
-mod observation;
-mod output;
-mod report;
-mod scenario;
 mod simulation;
-mod units;
+pub mod strategies;
 
-pub use input::InputError;
-pub use model::Policy;
-pub use report::{GroupCounts, Outcome, Verdict};
-pub use scenario::Scenario;
+use std::{fmt, path::Path};
+
+pub use chipless_core::input::InputError;
+pub use chipless_engine::report::{GroupCounts, Verdict};
+use chipless_engine::{player, report, scenario};
+use chipless_sim::backend::Sim;
+pub use chipless_sim::model::Policy;
+use serde::Serialize;
 pub use simulation::Simulation;
 
-/// [proptest] strategies, for properties of your own. `examples/own_property.rs` has one.
-pub mod strategies {
-    pub use crate::fuzz::{Case, Fleet, cases, cases_on, fleets};
-}
+/// A scenario, with the manifests and the fleet that it names read and checked.
+#[derive(Clone, Debug)]
+pub struct Scenario(scenario::Scenario);
+
+/// The result of one scenario. It prints as `chipless run` prints it, and serializes as in the
+/// JSON report.
+#[derive(Clone, Debug, Serialize)]
+#[serde(transparent)]
+pub struct Outcome(report::Outcome);
 
 /// Plays a scenario on the `sim` backend. The same seed gives the same outcome.
 pub fn simulate(scenario: &Scenario, seed: u64) -> Outcome {
-    engine::play(scenario, &mut backend::sim::Sim::new(Policy::Ray), seed)
+    Outcome(player::play(&scenario.0, &mut Sim::new(Policy::Ray), seed))
+}
+
+impl Scenario {
+    /// Reads a scenario file.
+    ///
+    /// # Errors
+    /// Fails if the file, or one that it names, is unreadable or asks for something impossible.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, InputError> {
+        scenario::Scenario::load(path).map(Self)
+    }
+
+    /// Returns the name in its metadata, or else the name of its file.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+}
+
+impl Outcome {
+    /// Returns how the scenario ended.
+    pub fn verdict(&self) -> Verdict {
+        self.0.verdict
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
 }

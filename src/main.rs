@@ -1,12 +1,15 @@
 //! The `chipless` command.
 
+#[cfg(unix)]
+mod cli;
+
 // With the system's allocator, a third of sim's time goes on memory.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[cfg(unix)]
 fn main() -> std::process::ExitCode {
-    chipless::cli::main()
+    cli::main()
 }
 
 #[cfg(not(unix))]

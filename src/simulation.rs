@@ -1,10 +1,11 @@
+//! Plays a scenario on the `sim` backend one step at a time.
+
 use std::time::Duration;
 
-use crate::{
-    GroupCounts, InputError, Outcome, Policy, Scenario,
-    backend::{Backend, sim::Sim},
-    engine::Play,
-};
+use chipless_engine::{backend::Backend, player::Play, report, report::count_groups};
+use chipless_sim::backend::Sim;
+
+use crate::{GroupCounts, InputError, Outcome, Policy, Scenario};
 
 /// A scenario on the `sim` backend, played a step at a time.
 pub struct Simulation<'a>(Play<'a>);
@@ -15,9 +16,9 @@ impl<'a> Simulation<'a> {
     /// # Errors
     /// If the scenario needs something that `sim` does not model.
     pub fn new(scenario: &'a Scenario, policy: Policy, seed: u64) -> Result<Self, InputError> {
-        let sim = Sim::new(policy);
+        let (Scenario(scenario), sim) = (scenario, Sim::new(policy));
         let driver = sim.driver(scenario, seed).map_err(InputError::new)?;
-        Ok(Self(Play::new(scenario, driver, Outcome::new(scenario, sim.name(), seed))))
+        Ok(Self(Play::new(scenario, driver, report::Outcome::new(scenario, sim.name(), seed))))
     }
 
     /// Plays the next step, and returns it as reports show it. There is none after a failure.
@@ -32,11 +33,11 @@ impl<'a> Simulation<'a> {
 
     /// Every worker group, as it is now.
     pub fn groups(&self) -> Vec<GroupCounts> {
-        GroupCounts::all_in(self.0.world())
+        count_groups(self.0.world())
     }
 
     /// Plays the steps that are left.
     pub fn finish(self) -> Outcome {
-        self.0.finish()
+        Outcome(self.0.finish())
     }
 }

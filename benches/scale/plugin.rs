@@ -1,10 +1,5 @@
 //! The device plugin as a process, between a real API server and a mock kubelet.
 
-#[allow(dead_code, missing_docs, clippy::all, reason = "generated")]
-mod api {
-    tonic::include_proto!("v1beta1");
-}
-
 use std::{
     env, fs,
     path::PathBuf,
@@ -12,7 +7,7 @@ use std::{
     time::Instant,
 };
 
-use api::{
+use chipless_incluster::plugin::api::{
     Empty, RegisterRequest,
     registration_server::{Registration, RegistrationServer},
 };

@@ -1,12 +1,10 @@
 use std::path::PathBuf;
 
+use chipless_check::{Checker, Reviews, Source};
+use chipless_core::fleet::Fleet;
 use clap::Args;
 
 use super::output::{Stream, print};
-use crate::{
-    check::{Checker, Reviews, Source},
-    fleet::Fleet,
-};
 
 /// Say whether manifests will schedule, scale up and scale down, and on what hardware
 ///

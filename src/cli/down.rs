@@ -1,7 +1,8 @@
+use chipless_cluster::{hollow::WorkDir, kept, registry::ClusterEntry};
+use chipless_core::driver::Attempt;
 use clap::Args;
 
-use super::flags::{self, DEFAULT_CLUSTER};
-use crate::backend::{Attempt, hollow::Scratch, kept, record::Record};
+use super::{flags, flags::DEFAULT_CLUSTER};
 
 /// Delete a cluster that chipless made, and the files of runs that were killed
 #[derive(Args)]
@@ -18,7 +19,7 @@ pub struct Down {
 impl Down {
     pub fn run(self) -> anyhow::Result<()> {
         let (doomed, others): (Vec<_>, Vec<_>) =
-            Record::all()?.into_iter().partition(|record| self.all || record.name == self.name);
+            ClusterEntry::all()?.into_iter().partition(|entry| self.all || entry.name == self.name);
         if doomed.is_empty() {
             tracing::info!("there is no such cluster to delete");
             others.iter().for_each(|other| {
@@ -27,7 +28,7 @@ impl Down {
         }
         // One failure does not spare the rest.
         let mut results: Vec<_> = doomed.iter().map(kept::delete).collect();
-        results.push(Scratch::sweep().trying_to("clear what a killed run left"));
+        results.push(WorkDir::sweep().trying_to("clear what a killed run left"));
         Ok(results.into_iter().collect::<Result<_, _>>()?)
     }
 }

@@ -1,10 +1,10 @@
 //! What helps with typing: `schema` and `completions`.
 
+use chipless_engine::scenario;
 use clap::{Args, CommandFactory};
 use clap_complete::Shell;
 
 use super::{Chipless, output::print};
-use crate::scenario;
 
 /// Print the JSON Schema of scenario and fleet files, for your editor
 #[derive(Args)]

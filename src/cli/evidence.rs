@@ -5,11 +5,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{
-    output::{numbered, origin, write_whole},
-    report::Outcome,
-    scenario::Scenario,
-};
+use chipless_core::output::{numbered, origin, write_whole};
+use chipless_engine::{report::Outcome, scenario::Scenario};
 
 /// Says which scenario file a folder is of.
 const MARK: &str = "scenario.txt";

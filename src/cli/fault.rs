@@ -1,14 +1,11 @@
+use chipless_core::{fleet::FaultKind, units::Name};
+use chipless_engine::scenario::{
+    DeferredAction,
+    cloud::{Break, Repair},
+};
 use clap::Args;
 
-use super::{flags::Target, intervene::Hands};
-use crate::{
-    fleet::{FaultKind, Plight},
-    scenario::{
-        Intent,
-        cloud::{Break, Repair},
-    },
-    units::Name,
-};
+use super::{flags::Target, intervene::ClusterHandle};
 
 /// Break something on a cluster that is up
 ///
@@ -38,25 +35,27 @@ pub struct Mend {
 
 impl Fault {
     pub fn run(self) -> anyhow::Result<()> {
-        let mut hands = Hands::on(&self.target)?;
-        let intent = hands.read(|fleet| self.fault.on(fleet))?;
-        let timed = match &intent {
-            Intent::Break { fault, duration: Some(_), .. } => Some(fault),
+        let mut cluster = ClusterHandle::on(&self.target)?;
+        let deferred = cluster.read(|fleet| self.fault.on(fleet))?;
+        let timed = match &deferred {
+            DeferredAction::Break { fault, duration: Some(_), .. } => Some(fault),
             _ => None,
         };
-        hands.carry_out(&intent)?;
-        let is_over = |plight: &Plight| {
-            !plight.is_in_passing() && timed.is_none_or(|it| !plight.faults.contains(it))
-        };
-        hands.wait_until(|world| world.nodes().all(|node| is_over(&node.plight)))
+        cluster.carry_out(&deferred)?;
+
+        cluster.wait_until(|world| {
+            world.nodes.iter().all(|node| !node.disruptions.is_transient())
+                && world.faults().all(|fault| Some(fault) != timed)
+        })
     }
 }
 
 impl Mend {
     pub fn run(self) -> anyhow::Result<()> {
-        let mut hands = Hands::on(&self.target)?;
-        let intent = hands.read(|fleet| Repair { kind: self.kind, host: self.host }.on(fleet))?;
-        hands.carry_out(&intent)?;
-        hands.wait_until(|world| world.nodes().all(|node| !node.plight.is_in_passing()))
+        let mut cluster = ClusterHandle::on(&self.target)?;
+        let deferred =
+            cluster.read(|fleet| Repair { kind: self.kind, host: self.host }.on(fleet))?;
+        cluster.carry_out(&deferred)?;
+        cluster.wait_until(|world| world.nodes.iter().all(|node| !node.disruptions.is_transient()))
     }
 }

@@ -5,16 +5,21 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use clap::{Args, builder::FalseyValueParser};
-
-use crate::{
-    backend::{container_engine::Engine, kind, kubernetes::Address, record::Record, tools::Tools},
+use chipless_cluster::{
+    container_engine::ContainerEngine, kind, kubernetes::KubeconfigRef, registry::ClusterEntry,
+    toolchain::Toolchain,
+};
+use chipless_core::{
     fleet::Fleet,
-    input::{self, InputError},
+    input,
+    input::InputError,
     manifest::is_dns_label,
-    scenario::{Gate, RayVersion, Scenario, Stack},
+    ray::RayVersion,
+    stack::{FeatureGate, Stack},
     units::shell_word,
 };
+use chipless_engine::scenario::Scenario;
+use clap::{Args, builder::FalseyValueParser};
 
 pub const DEFAULT_CLUSTER: &str = "chipless";
 /// Names the cluster that a command of `up` runs on, for the commands of chipless within it.
@@ -29,7 +34,7 @@ pub struct Software {
 
     /// KubeRay's feature gates, over the scenario's
     #[arg(long, value_name = "GATE=BOOL", value_delimiter = ',', value_parser = gate)]
-    feature_gates: Vec<(Gate, bool)>,
+    feature_gates: Vec<(FeatureGate, bool)>,
 
     /// Run the image TO wherever a pod names FROM, with any tag if FROM has none
     #[arg(long = "image", value_name = "FROM=TO", value_parser = swap)]
@@ -41,7 +46,7 @@ pub struct Software {
 pub struct Making {
     /// The container engine [default: docker if it answers, else podman]
     #[arg(long, env = "CHIPLESS_ENGINE")]
-    engine: Option<Engine>,
+    engine: Option<ContainerEngine>,
 
     /// Use the node image from kind/offline/build, and no image registry
     #[arg(long, env = "CHIPLESS_OFFLINE", value_parser = FalseyValueParser::new())]
@@ -166,11 +171,11 @@ impl Own {
             .collect()
     }
 
-    pub fn tools(&self) -> Result<Tools, InputError> {
+    pub fn toolchain(&self) -> Result<Toolchain, InputError> {
         let Self { operator, crds, python, bin_dir, operator_image } = self.clone();
         match operator_image {
             Some(_) => Err(InputError::new("hollow runs programs, not images: see --operator")),
-            None => Ok(Tools { operator, crds, python, bin_dir, no_operator: false }),
+            None => Ok(Toolchain { operator, crds, python, bin_dir, no_operator: false }),
         }
     }
 }
@@ -181,10 +186,10 @@ impl Existing {
         kubeconfig.chain(self.context.iter().map(|context| flag("context", context))).collect()
     }
 
-    pub fn address(&self) -> Option<Address> {
+    pub fn address(&self) -> Option<KubeconfigRef> {
         let Self { kubeconfig, context } = self;
         (kubeconfig.is_some() || context.is_some())
-            .then(|| Address { kubeconfig: kubeconfig.clone(), context: context.clone() })
+            .then(|| KubeconfigRef { kubeconfig: kubeconfig.clone(), context: context.clone() })
     }
 }
 
@@ -195,7 +200,7 @@ impl Target {
         given.or(self.name.clone()).unwrap_or(DEFAULT_CLUSTER.into())
     }
 
-    pub fn address(&self) -> anyhow::Result<Address> {
+    pub fn address(&self) -> anyhow::Result<KubeconfigRef> {
         let missing = || {
             InputError::new(format!(
                 "chipless made no cluster `{}`: see `chipless status`",
@@ -204,7 +209,7 @@ impl Target {
         };
         match self.existing.address() {
             Some(address) => Ok(address),
-            None => Ok(Record::named(&self.name())?.ok_or_else(missing)?.address()),
+            None => Ok(ClusterEntry::named(&self.name())?.ok_or_else(missing)?.address()),
         }
     }
 }
@@ -236,7 +241,7 @@ fn flag(name: &str, value: impl ToString) -> String {
     format!("--{name} {}", shell_word(&value.to_string()))
 }
 
-fn gate(text: &str) -> Result<(Gate, bool), String> {
+fn gate(text: &str) -> Result<(FeatureGate, bool), String> {
     let (name, on) = text
         .split_once('=')
         .and_then(|(name, on)| Some((name, on.parse().ok()?)))

@@ -6,6 +6,20 @@ use std::{
 };
 
 use anyhow::Context;
+use chipless_cluster::{hollow::Hollow, runtime};
+use chipless_core::{
+    driver::Error,
+    fleet::Fleet,
+    input::InputError,
+    output::write_whole,
+    units::{HumanDuration, counted, one_line, shell_word},
+};
+use chipless_engine::backend::Backend;
+use chipless_sim::{
+    backend::Sim,
+    fuzz::{Finding, Fixture, Runner, Search, Source, Tally, Timers},
+    model::{Policy, controllers_have_work},
+};
 use clap::{Args, ValueEnum};
 use itertools::Itertools;
 
@@ -13,15 +27,6 @@ use super::{
     flags::{Own, Software},
     output::print,
     progress::Progress,
-};
-use crate::{
-    backend::{Backend, Error, hollow::Hollow, runtime, sim::Sim},
-    fleet::Fleet,
-    fuzz::{Arena, Finding, Search, Source, Stage, Tally, Timers},
-    input::InputError,
-    model::Policy,
-    output::write_whole,
-    units::{Span, counted, one_line, shell_word},
 };
 
 /// Generate scenarios, and shrink those that fail to files that `chipless run` replays
@@ -42,7 +47,7 @@ pub struct Fuzz {
 
     /// Start no case after this long
     #[arg(long = "for", value_name = "DURATION")]
-    budget: Option<Span>,
+    budget: Option<HumanDuration>,
 
     /// Decides every case
     #[arg(long, default_value_t = 0, value_name = "N")]
@@ -109,22 +114,25 @@ impl Fuzz {
         .map_err(InputError::new)?;
         runtime::catch_signals()?;
         let (mut hollow, restack) =
-            (Hollow::new(self.own.tools()?), |stack| self.software.over(stack));
+            (Hollow::new(self.own.toolchain()?, controllers_have_work), |stack| {
+                self.software.over(stack)
+            });
         let mut real = Some((&mut hollow as &mut dyn Backend, &restack as _));
-        let arena = Arena {
+        let runner = Runner {
             sim: Sim::new(self.policy),
             real: real.take_if(|_| is_real),
             is_differential: self.differential,
+            was_interrupted: runtime::was_interrupted,
         };
         let timers = if is_real { Timers::Skippable } else { Timers::All };
         let mut search = Search::new(
-            Source { stage: self.stage()?.map(Into::into), timers, seed: self.seed },
-            arena,
+            Source { fixture: self.fixture()?.map(Into::into), timers, seed: self.seed },
+            runner,
         );
 
         let began = Instant::now();
         let played = self.play(&mut search);
-        let (tally, elapsed) = (&search.tally, Span(began.elapsed()));
+        let (tally, elapsed) = (&search.tally, HumanDuration(began.elapsed()));
         print(format_args!(
             "{tally}{} in {elapsed}: {}\n",
             counted(tally.cases, "case"),
@@ -132,9 +140,9 @@ impl Fuzz {
         ))?;
 
         let mut findings = search.findings(self.all, self.shrink_runs);
-        search.arena.real = search.arena.real.or(real.filter(|_| self.confirm));
+        search.runner.real = search.runner.real.or(real.filter(|_| self.confirm));
         for finding in &mut findings {
-            let confirmed = finding.confirm(&mut search.arena);
+            let confirmed = finding.confirm(&mut search.runner);
             self.keep(finding)?;
             confirmed?;
         }
@@ -158,16 +166,16 @@ impl Fuzz {
         [self.software.given(), self.own.given()].concat()
     }
 
-    fn stage(&self) -> Result<Option<Stage>, InputError> {
+    fn fixture(&self) -> Result<Option<Fixture>, InputError> {
         let Some(manifest) = &self.manifest else { return Ok(None) };
-        let (stage, notes) =
-            Stage::load(manifest, self.fleet.as_deref().map(Fleet::load).transpose()?)?;
+        let (fixture, notes) =
+            Fixture::load(manifest, self.fleet.as_deref().map(Fleet::load).transpose()?)?;
         notes.iter().for_each(|note| tracing::info!("note: {note}"));
-        Ok(Some(stage))
+        Ok(Some(fixture))
     }
 
     fn play(&self, search: &mut Search<'_>) -> Result<(), Error> {
-        let (usual, batch) = if search.arena.real.is_some() { (20, 1) } else { (1000, 256) };
+        let (usual, batch) = if search.runner.real.is_some() { (20, 1) } else { (1000, 256) };
         let cases = self.cases.unwrap_or(if self.budget.is_some() { u64::MAX } else { usual });
         let (began, mut progress) = (Instant::now(), Progress::new());
         let indices = (self.shard.0..cases).step_by(self.shard.1).chunks(batch);
@@ -178,7 +186,7 @@ impl Fuzz {
             progress.show(format_args!(
                 "{} in {}: {}",
                 counted(search.tally.cases, "case"),
-                Span(began.elapsed()),
+                HumanDuration(began.elapsed()),
                 self.fates(&search.tally)
             ));
             if runtime::was_interrupted() { Err(Error::Interrupted) } else { played }
@@ -230,7 +238,7 @@ impl Fuzz {
     fn replay_command(&self, finding: &Finding, path: &Path) -> String {
         let mut replay =
             format!("chipless run {} {}", shell_word(&path.to_string_lossy()), finding.flags());
-        if replay.ends_with("hollow") {
+        if finding.needs_hollow() {
             replay.extend(self.given().iter().map(|flag| format!(" {flag}")));
         }
         one_line(&replay)

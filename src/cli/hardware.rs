@@ -1,11 +1,11 @@
+use chipless_core::{
+    catalogue::{Accelerator, Generation, Machine, Provider, keys},
+    input::{InputError, closest},
+};
 use clap::Args;
 use itertools::Itertools;
 
 use super::output::{print, table};
-use crate::{
-    catalogue::{Accelerator, Generation, Machine, Provider, keys},
-    input::{InputError, closest},
-};
 
 /// List the machine types, or the slices of a TPU generation
 #[derive(Args)]

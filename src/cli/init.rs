@@ -1,14 +1,11 @@
 use std::path::PathBuf;
 
+use chipless_core::{input, input::to_yaml, manifest::Manifest};
+use chipless_engine::scenario;
 use clap::Args;
 use itertools::Itertools;
 
 use super::output::print;
-use crate::{
-    input::{self, to_yaml},
-    manifest::Manifest,
-    scenario,
-};
 
 /// Print a starter scenario for a file of manifests
 ///

@@ -2,25 +2,27 @@
 
 use std::time::Duration;
 
-use super::flags::Target;
-use crate::{
-    backend::kept::{self, Attached},
-    engine,
-    fleet::Fleet,
-    input::InputError,
-    observation::{World, narrate},
-    scenario::{Action, Intent, cloud::Complaint},
+use chipless_cluster::{kept, kept::Attached};
+use chipless_core::{
+    action::Action, driver::WaitFor, fleet::Fleet, input::InputError, observation::World,
+};
+use chipless_engine::{
+    player,
+    scenario::{DeferredAction, cloud::Complaint},
+    timeline::Event,
 };
 
-pub struct Hands {
+use super::flags::Target;
+
+pub struct ClusterHandle {
     pub world: World,
     cluster: Attached,
 }
 
-impl Hands {
+impl ClusterHandle {
     pub fn on(target: &Target) -> anyhow::Result<Self> {
         let mut cluster = kept::attach(&target.address()?, false)?;
-        Ok(Self { world: engine::present(cluster.driver.as_mut())?, cluster })
+        Ok(Self { world: player::present(cluster.driver.as_mut())?, cluster })
     }
 
     pub fn fleet(&self) -> &Fleet {
@@ -35,8 +37,8 @@ impl Hands {
         read(self.fleet()).map_err(|(_, why)| InputError::new(why))
     }
 
-    pub fn carry_out(&mut self, intent: &Intent) -> anyhow::Result<()> {
-        let actions = intent.resolve(&self.world).map_err(InputError::new)?;
+    pub fn carry_out(&mut self, deferred: &DeferredAction) -> anyhow::Result<()> {
+        let actions = deferred.resolve(&self.world).map_err(InputError::new)?;
         if actions.is_empty() {
             tracing::info!("there is no such fault");
         }
@@ -52,7 +54,7 @@ impl Hands {
     pub fn wait_until(&mut self, is_done: impl Fn(&World) -> bool) -> anyhow::Result<()> {
         while !is_done(&self.world) {
             self.observe(Duration::from_secs(1))?;
-            self.cluster.pulse.check_now_and_then()?;
+            self.cluster.health_check.check_now_and_then()?;
         }
         Ok(())
     }
@@ -60,8 +62,14 @@ impl Hands {
     /// Takes in one change and tells of it, if there is one within `limit`.
     fn observe(&mut self, limit: Duration) -> anyhow::Result<bool> {
         let driver = &mut self.cluster.driver;
-        let Some(observation) = driver.observe(driver.now() + limit)? else { return Ok(false) };
-        narrate(&self.world, &observation.change).inspect(|story| tracing::info!("{story}"));
+        let Some(observation) = driver.observe(driver.now() + limit, WaitFor::Time)? else {
+            return Ok(false);
+        };
+        if self.world.is_news(&observation.change)
+            && let Some(event) = Event::of(&self.world, &observation.change)
+        {
+            tracing::info!("{event}");
+        }
         self.world.apply(&observation.change);
         Ok(true)
     }

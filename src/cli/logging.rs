@@ -2,14 +2,13 @@
 
 use std::fmt;
 
+use chipless_core::units::indented;
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::{
     EnvFilter,
     fmt::{FmtContext, FormatEvent, FormatFields, format::Writer},
     registry::LookupSpan,
 };
-
-use crate::units::hanging;
 
 /// `CHIPLESS_LOG` takes a filter such as `chipless=debug`, and overrides `show_timeline`.
 pub fn start(show_timeline: bool) {
@@ -41,6 +40,6 @@ where
         }
         let mut message = String::new();
         context.format_fields(Writer::new(&mut message), event)?;
-        writeln!(writer, "{}", hanging(&message, 2))
+        writeln!(writer, "{}", indented(&message, 2))
     }
 }

@@ -1,12 +1,9 @@
 use std::path::PathBuf;
 
+use chipless_incluster::Installation;
 use clap::Args;
 
-use super::{
-    flags::{self, Software},
-    output::print,
-};
-use crate::incluster::Installation;
+use super::{flags, flags::Software, output::print};
 
 /// Print the device plugin and the admission webhook, to install on any cluster
 ///

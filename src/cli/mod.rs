@@ -30,9 +30,12 @@ mod webhook;
 
 use std::process::ExitCode;
 
+use chipless_cluster::runtime;
+use chipless_core::{
+    driver::{Error, explain},
+    input::InputError,
+};
 use clap::Parser;
-
-use crate::{backend, input::InputError};
 
 /// Test Ray, KubeRay and training jobs on fake TPUs and GPUs.
 #[derive(Parser)]
@@ -95,19 +98,17 @@ pub fn main() -> ExitCode {
         Chipless::Webhook(verb) => verb.run().map(done),
     };
     ExitCode::from(status.unwrap_or_else(|error| {
-        tracing::error!("{error:#}");
+        tracing::error!("{}", explain(error.as_ref()));
         exit_status(&error)
     }))
 }
 
 fn exit_status(error: &anyhow::Error) -> u8 {
     match error.downcast_ref() {
-        Some(backend::Error::Interrupted) => backend::runtime::INTERRUPTED,
-        Some(
-            backend::Error::Refused(_)
-            | backend::Error::Unsupported(_)
-            | backend::Error::NotListed(_),
-        ) => 2,
+        Some(Error::Interrupted) => runtime::INTERRUPTED,
+        Some(Error::Input(_) | Error::Refused(_) | Error::Unsupported(_) | Error::NotListed(_)) => {
+            2
+        }
         _ if error.is::<InputError>() => 2,
         _ => 3,
     }

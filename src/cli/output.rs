@@ -2,7 +2,8 @@
 
 use std::{
     fmt::Display,
-    io::{self, IsTerminal, Write},
+    io,
+    io::{IsTerminal, Write},
 };
 
 use anyhow::Context;

@@ -1,9 +1,10 @@
 use std::{net::SocketAddr, path::PathBuf};
 
+use chipless_core::fleet::Fleet;
+use chipless_incluster::plugin;
 use clap::Args;
 
 use super::in_pod;
-use crate::{fleet::Fleet, incluster::plugin};
 
 /// Inside a cluster: serve a node's fake devices to its kubelet
 #[derive(Args)]

@@ -1,11 +1,12 @@
+use chipless_core::{
+    action::{Action, Intervention},
+    driver::{BackendName, Error},
+    observation::World,
+};
+use chipless_engine::{backend::check_size, scenario::cloud::Resize};
 use clap::{Args, Subcommand};
 
-use super::{flags::Target, intervene::Hands};
-use crate::{
-    backend::{Error, check_size},
-    observation::World,
-    scenario::{Action, BackendName, Intervention, cloud::Resize},
-};
+use super::{flags::Target, intervene::ClusterHandle};
 
 /// Change the node pools of a hollow cluster that is up
 #[derive(Args)]
@@ -32,19 +33,23 @@ enum Verb {
 impl Pool {
     pub fn run(self) -> anyhow::Result<()> {
         let Verb::Resize { resize, target } = self.verb;
-        let mut hands = Hands::on(&target)?;
-        let intervention = hands.read(|fleet| resize.on(fleet))?;
+        let mut cluster = ClusterHandle::on(&target)?;
+        let intervention = cluster.read(|fleet| resize.on(fleet))?;
         if let Intervention::Resize { pool, size } = &intervention {
-            check_size(BackendName::Hollow, hosts_after(&hands, pool, *size))?;
+            check_size(BackendName::Hollow, hosts_after(&cluster, pool, *size))?;
         }
-        hands.act(&Action::Intervene(intervention))?;
+        cluster.act(&Action::Intervene(intervention))?;
         let is_done = |world: &World| {
-            let mut nodes = world.nodes().filter(|node| node.host.pool.spec.name == resize.pool);
-            world.pool(&resize.pool).is_some_and(|pool| pool.coming == 0 || pool.blocked.is_some())
-                && nodes.all(|node| node.plight.leaving.is_none())
+            let mut nodes =
+                world.nodes.iter().filter(|node| node.host.pool.spec.name == resize.pool);
+            world
+                .nodes
+                .pool(&resize.pool)
+                .is_some_and(|pool| pool.coming == 0 || pool.blocked.is_some())
+                && nodes.all(|node| node.disruptions.drain_reason.is_none())
         };
-        hands.wait_until(is_done)?;
-        match hands.world.pool(&resize.pool).and_then(|pool| pool.blocked.as_ref()) {
+        cluster.wait_until(is_done)?;
+        match cluster.world.nodes.pool(&resize.pool).and_then(|pool| pool.blocked.as_ref()) {
             Some(why) => {
                 Err(Error::Environment(format!("pool {} cannot grow yet: {why}", resize.pool))
                     .into())
@@ -55,11 +60,12 @@ impl Pool {
 }
 
 /// The hosts of all the pools, once one of them has a new size.
-fn hosts_after(hands: &Hands, resized: &str, size: u32) -> u64 {
-    let hosts = hands.fleet().pools.iter().map(|pool| match hands.world.pool(&pool.spec.name) {
-        _ if *pool.spec.name == *resized => pool.hosts_at(size),
-        Some(status) => pool.hosts_at(status.size as u32),
-        None => pool.hosts(),
-    });
+fn hosts_after(cluster: &ClusterHandle, resized: &str, size: u32) -> u64 {
+    let hosts =
+        cluster.fleet().pools.iter().map(|pool| match cluster.world.nodes.pool(&pool.spec.name) {
+            _ if *pool.spec.name == *resized => pool.hosts_at(size),
+            Some(status) => pool.hosts_at(status.size as u32),
+            None => pool.hosts(),
+        });
     hosts.sum()
 }

@@ -2,20 +2,21 @@
 
 use std::{
     fs::File,
-    io::{self, Read},
+    io,
+    io::Read,
     path::{Path, PathBuf},
 };
 
 use anyhow::Context;
+use chipless_core::{
+    input::InputError,
+    output::{is_a_stream, resolved, write_whole},
+};
+use chipless_engine::report::Report;
 use clap::Args;
 use itertools::Itertools;
 
 use super::output::{Stream, print};
-use crate::{
-    input::InputError,
-    output::{is_a_stream, resolved, write_whole},
-    report::Report,
-};
 
 #[derive(Args)]
 pub struct Reports {

@@ -1,5 +1,18 @@
 use std::{iter::once, path::PathBuf};
 
+use chipless_cluster::{hollow::Hollow, kept, kind::KindBackend, runtime};
+use chipless_core::{driver::BackendName, input::InputError, units::shell_word};
+use chipless_engine::{
+    backend::Backend,
+    player,
+    recording::{Recorder, Replay},
+    report::{Outcome, Report, Verdict},
+    scenario::Scenario,
+};
+use chipless_sim::{
+    backend::Sim,
+    model::{Policy, controllers_have_work},
+};
 use clap::Args;
 use wildmatch::WildMatch;
 
@@ -7,23 +20,6 @@ use super::{
     evidence,
     flags::{Existing, Making, Own, Software},
     reports::Reports,
-};
-use crate::{
-    backend::{
-        Backend,
-        hollow::Hollow,
-        kept,
-        kind::Kind,
-        recording::{Recorder, Replay},
-        runtime,
-        sim::Sim,
-    },
-    engine,
-    input::InputError,
-    model::Policy,
-    report::{Outcome, Report, Verdict},
-    scenario::{BackendName, Scenario},
-    units::shell_word,
 };
 
 /// Play scenario files, or folders of them
@@ -149,9 +145,11 @@ impl Run {
             (Some(BackendName::Hollow | BackendName::Kind), _) if self.policy != Policy::Ray => {
                 refuse("only sim has another --policy: the other backends run the real autoscaler")
             }
-            (Some(BackendName::Hollow), None) => Ok(Box::new(Hollow::new(self.own.tools()?))),
+            (Some(BackendName::Hollow), None) => {
+                Ok(Box::new(Hollow::new(self.own.toolchain()?, controllers_have_work)))
+            }
             (Some(BackendName::Kind), None) => {
-                Ok(Box::new(Kind::new(self.making.options(&self.software, &self.own)?)))
+                Ok(Box::new(KindBackend::new(self.making.options(&self.software, &self.own)?)))
             }
             _ if !self.own.given().is_empty() => {
                 refuse("your own builds run only on a cluster that --backend hollow or kind makes")
@@ -172,7 +170,7 @@ impl Run {
 
     fn play(&self, mut scenario: Scenario, backend: &mut dyn Backend) -> Outcome {
         scenario.stack = self.software.over(scenario.stack);
-        let mut outcome = engine::play(&scenario, backend, self.seed);
+        let mut outcome = player::play(&scenario, backend, self.seed);
         evidence::keep(&self.evidence, &scenario, &mut outcome);
         if self.no_skip && outcome.verdict == Verdict::Skipped {
             (outcome.verdict, outcome.is_a_declared_skip) = (Verdict::Failed, false);

@@ -1,9 +1,6 @@
+use chipless_cluster::{hollow, registry::ClusterEntry};
+use chipless_core::input::InputError;
 use clap::Args;
-
-use crate::{
-    backend::{hollow, record::Record},
-    input::InputError,
-};
 
 /// The process behind a hollow cluster that `up` made
 #[derive(Args)]
@@ -14,8 +11,8 @@ pub struct Serve {
 
 impl Serve {
     pub fn run(self) -> anyhow::Result<()> {
-        let record =
-            Record::named(&self.name)?.ok_or_else(|| InputError::new("`chipless up` runs this"))?;
-        Ok(hollow::kept::serve(&record)?)
+        let entry = ClusterEntry::named(&self.name)?
+            .ok_or_else(|| InputError::new("`chipless up` runs this"))?;
+        Ok(hollow::kept::serve(&entry)?)
     }
 }

@@ -1,9 +1,9 @@
-use clap::Args;
-
-use crate::{
-    backend::{addons, runtime, tools},
-    scenario::{AddOn, RayVersion, Stack},
+use chipless_cluster::{runtime, toolchain};
+use chipless_core::{
+    ray::RayVersion,
+    stack::{AddOn, Stack},
 };
+use clap::Args;
 
 /// Install what the hollow backend runs, into a cache
 ///
@@ -22,11 +22,11 @@ pub struct Setup {
 
 impl Setup {
     pub fn run(self) -> anyhow::Result<()> {
-        runtime::interruptibly(tools::install(&self.rays))?;
+        runtime::block_on(toolchain::install(&self.rays))?;
         let mut stack = Stack::default();
         stack.add(self.add_ons);
         for add_on in stack.add_ons {
-            runtime::interruptibly(addons::program(add_on).install())?;
+            runtime::block_on(toolchain::Installed::install(add_on.controller()))?;
         }
         tracing::info!("ready for `chipless run SCENARIO --backend hollow`");
         Ok(())

@@ -1,16 +1,13 @@
+use chipless_cluster::{kept, kubernetes::KubeconfigRef, registry::ClusterEntry};
+use chipless_core::{catalogue::keys, driver::Error, fleet::Node, input::InputError};
+use chipless_engine::player;
 use clap::Args;
 use itertools::Itertools;
 
 use super::{
-    flags::{self, Existing},
+    flags,
+    flags::Existing,
     output::{print, table},
-};
-use crate::{
-    backend::{Error, kept, kubernetes::Address, record::Record},
-    catalogue::keys,
-    engine,
-    fleet::Node,
-    input::InputError,
 };
 
 /// Show the clusters that chipless made, or one that it is installed on
@@ -29,28 +26,28 @@ impl Status {
         if let Some(address) = self.existing.address() {
             return print(nodes(&address)?);
         }
-        let records = match &self.name {
+        let entries = match &self.name {
             Some(name) => vec![
-                Record::named(name)?
+                ClusterEntry::named(name)?
                     .ok_or_else(|| InputError::new(format!("chipless made no cluster `{name}`")))?,
             ],
-            None => Record::all()?,
+            None => ClusterEntry::all()?,
         };
-        if records.is_empty() {
+        if entries.is_empty() {
             return print("No cluster is up. `chipless up FILE` makes one.\n");
         }
         let mut silent = Vec::new();
-        for record in &records {
+        for entry in &entries {
             print(format_args!(
                 "cluster {} on {}, kubeconfig {}\n",
-                record.name,
-                record.maker.name(),
-                record.kubeconfig().display()
+                entry.name,
+                entry.provisioner.name(),
+                entry.kubeconfig().display()
             ))?;
-            match nodes(&record.address()) {
+            match nodes(&entry.address()) {
                 Ok(nodes) => print(nodes)?,
                 Err(Error::Interrupted) => return Err(Error::Interrupted.into()),
-                Err(error) => silent.push(format!("{}: {error}", record.name)),
+                Err(error) => silent.push(format!("{}: {error}", entry.name)),
             }
         }
         anyhow::ensure!(
@@ -63,21 +60,20 @@ impl Status {
 }
 
 /// A table of the fleet's hosts, and the nodes that play them.
-pub fn nodes(address: &Address) -> Result<String, Error> {
+pub fn nodes(address: &KubeconfigRef) -> Result<String, Error> {
     let mut cluster = kept::attach(address, false)?;
-    let world = engine::present(cluster.driver.as_mut())?;
-    let present = world.nodes().map(|node| {
+    let world = player::present(cluster.driver.as_mut())?;
+    let present = world.nodes.iter().map(|node| {
         let devices = keys::DEVICES.into_iter().filter(|resource| node.allocatable.has(resource));
-        let used = world.used(&node.name);
+        let used = world.pods.requests_on(&node.name);
         let mut in_use =
             devices.map(|it| format!("{}/{} {it}", used.get(it), node.allocatable.get(it)));
         (node.host.clone(), [node.name.to_string(), state(node), in_use.join(", ")])
     });
     // Only real nodes are meant to stay.
-    let absent = cluster
-        .fleet
-        .hosts()
-        .filter(|host| cluster.backend == "kind" && world.nodes().all(|node| node.host != *host));
+    let absent = cluster.fleet.hosts().filter(|host| {
+        cluster.backend == "kind" && world.nodes.iter().all(|node| node.host != *host)
+    });
     let absent = absent.map(|host| (host, ["-".into(), "no node".into(), String::new()]));
     let hosts = present.chain(absent).sorted_by_key(|(host, _)| {
         (!host.pool.is_system(), host.pool.spec.name.clone(), host.number)
@@ -85,16 +81,20 @@ pub fn nodes(address: &Address) -> Result<String, Error> {
     let rows = hosts.map(|(host, [node, state, in_use])| {
         [host.name.to_string(), node, state, host.pool.hardware.to_string(), in_use]
     });
-    Ok(table(["HOST", "NODE", "STATE", "HARDWARE", "DEVICES IN USE"], rows))
+    let mut text = table(["HOST", "NODE", "STATE", "HARDWARE", "DEVICES IN USE"], rows);
+    if !world.cluster_faults.is_empty() {
+        text += &format!("cluster-wide faults: {}\n", world.cluster_faults.iter().join(", "));
+    }
+    Ok(text)
 }
 
 fn state(node: &Node) -> String {
-    let state = match node.plight.leaving {
+    let state = match node.disruptions.drain_reason {
         Some(_) => "draining",
-        None if node.is_whole() => "ready",
+        None if node.is_fully_up() => "ready",
         None => "not ready",
     };
     std::iter::once(state.into())
-        .chain(node.plight.faults.iter().map(ToString::to_string))
+        .chain(node.disruptions.faults.iter().map(ToString::to_string))
         .join(", ")
 }

@@ -1,18 +1,15 @@
 use std::{ffi::OsString, path::PathBuf};
 
+use chipless_cluster::{hollow, kept, kind, registry::ClusterEntry, toolchain::Toolchain};
+use chipless_core::{input::InputError, stack::AddOn, units::shell_word};
 use clap::{Args, ValueEnum};
 
 use super::{
-    flags::{self, DEFAULT_CLUSTER, Existing, Making, Own, Software},
+    flags,
+    flags::{DEFAULT_CLUSTER, Existing, Making, Own, Software},
     output::print,
     status, suite,
     watch::Judging,
-};
-use crate::{
-    backend::{hollow, kept, kind, record::Record, tools::Tools},
-    input::InputError,
-    scenario::AddOn,
-    units::shell_word,
 };
 
 /// Make a cluster for a fleet, a scenario or manifests: to keep, or for one command
@@ -78,12 +75,12 @@ impl Up {
             return Err(InputError::new("known failures and reports belong to --watch").into());
         }
         self.judging.reports.check()?;
-        let record = self.create()?;
+        let entry = self.create()?;
         if self.command.is_empty() {
-            return show(&record).map(|()| 0);
+            return show(&entry).map(|()| 0);
         }
-        let status = suite::run(&record, &self.command, self.watch.then_some(&self.judging));
-        match (kept::delete(&record), status) {
+        let status = suite::run(&entry, &self.command, self.watch.then_some(&self.judging));
+        match (kept::delete(&entry), status) {
             (Err(error), Ok(0)) => Err(error.into()),
             (deleted, status) => {
                 deleted.unwrap_or_else(|error| tracing::warn!("{error}"));
@@ -92,7 +89,7 @@ impl Up {
         }
     }
 
-    fn create(&self) -> anyhow::Result<Record> {
+    fn create(&self) -> anyhow::Result<ClusterEntry> {
         let (fleet, stack) = flags::fleet_of(&self.file)?;
         let mut stack = self.software.over(stack);
         stack.add(self.add_ons.iter().copied());
@@ -114,7 +111,7 @@ impl Up {
                     no_operator,
                     ..self.making.options(&self.software, &self.own)?
                 };
-                kind::Made::create(&name, &fleet, &stack, &options)?.keep()
+                kind::KindCluster::create(&name, &fleet, &stack, &options)?.keep()
             }
             (_, Some(_)) if !self.own.given().is_empty() => {
                 return Err(
@@ -122,20 +119,20 @@ impl Up {
                 );
             }
             (_, joined) => {
-                let tools = Tools { no_operator, ..self.own.tools()? };
-                hollow::kept::start(&name, &fleet, &stack, &tools, joined.as_ref(), !is_kept)?
+                let toolchain = Toolchain { no_operator, ..self.own.toolchain()? };
+                hollow::kept::start(&name, &fleet, &stack, &toolchain, joined.as_ref(), !is_kept)?
             }
         })
     }
 }
 
-fn show(record: &Record) -> anyhow::Result<()> {
-    let nodes = status::nodes(&record.address())?;
-    let kubeconfig = shell_word(&record.kubeconfig().to_string_lossy());
-    let name = if record.name == DEFAULT_CLUSTER {
+fn show(entry: &ClusterEntry) -> anyhow::Result<()> {
+    let nodes = status::nodes(&entry.address())?;
+    let kubeconfig = shell_word(&entry.kubeconfig().to_string_lossy());
+    let name = if entry.name == DEFAULT_CLUSTER {
         String::new()
     } else {
-        format!(" --name {}", record.name)
+        format!(" --name {}", entry.name)
     };
     print(format_args!(
         "{nodes}\nNext:\n  export KUBECONFIG={kubeconfig}\n  kubectl get nodes --show-labels\n  \

@@ -1,15 +1,14 @@
+use chipless_cluster::kept;
+use chipless_core::{driver::Error, input::unknown, units::HumanDuration};
+use chipless_engine::{
+    invariants::Invariant,
+    player,
+    report::{Outcome, Report},
+    scenario::KnownFailure,
+};
 use clap::Args;
 
 use super::{flags::Target, reports::Reports};
-use crate::{
-    backend::{Error, kept},
-    engine,
-    input::unknown,
-    invariants::Invariant,
-    report::{Outcome, Report},
-    scenario::KnownFailure,
-    units::Span,
-};
 
 /// Judge the invariants on a cluster that something else drives
 ///
@@ -18,7 +17,7 @@ use crate::{
 pub struct Watch {
     /// End after this long
     #[arg(long = "for", value_name = "DURATION")]
-    duration: Option<Span>,
+    duration: Option<HumanDuration>,
 
     #[command(flatten)]
     judging: Judging,
@@ -46,10 +45,10 @@ impl Watch {
         self.judging.reports.check()?;
         let (mut cluster, known) =
             (kept::attach(&self.target.address()?, true)?, self.judging.known_failures());
-        let mut watch = engine::Watch::start(cluster.driver, &known)?;
+        let mut watch = player::Watch::start(cluster.driver, &known)?;
         tracing::info!("watching");
         let gap = loop {
-            match watch.tick().and_then(|()| cluster.pulse.check_now_and_then()) {
+            match watch.tick().and_then(|()| cluster.health_check.check_now_and_then()) {
                 Ok(())
                     if watch.has_failed()
                         || self.duration.is_some_and(|limit| watch.now() >= limit.0) =>
@@ -61,7 +60,7 @@ impl Watch {
                 Err(error) => break Some(error),
             }
         };
-        let gap = gap.or_else(|| cluster.pulse.check().err());
+        let gap = gap.or_else(|| cluster.health_check.check().err());
         let mut outcome = Outcome::of_watch(&self.target.name(), cluster.backend);
         watch.finish(gap, &mut outcome);
         self.judging.report(outcome)
@@ -98,7 +97,7 @@ impl Judging {
 }
 
 fn invariant(name: &str) -> Result<Invariant, String> {
-    let names = Invariant::BUILT_IN.map(|invariant| invariant.to_string());
-    Invariant::built_in(name)
-        .ok_or_else(|| unknown("invariant", name, names.iter().map(String::as_str)))
+    let built_in: Vec<_> = Invariant::built_in().collect();
+    let found = built_in.iter().find(|invariant| invariant.name() == name);
+    found.cloned().ok_or_else(|| unknown("invariant", name, built_in.iter().map(Invariant::name)))
 }

@@ -1,11 +1,12 @@
 use std::{net::SocketAddr, path::PathBuf};
 
 use anyhow::Context;
+use chipless_core::{input, stack::NAMESPACE};
+use chipless_incluster::webhook;
 use clap::Args;
 use tokio::net::TcpListener;
 
 use super::in_pod;
-use crate::{api::NAMESPACE, incluster::webhook, input};
 
 /// Inside a cluster: admit pods as GKE would, and shrink them to fit
 #[derive(Args)]

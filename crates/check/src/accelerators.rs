@@ -1,0 +1,36 @@
+//! Whether an object of any kind asks for accelerators, of any maker.
+
+use chipless_core::input::Document;
+
+/// Any other extended resource is taken for an accelerator, since new ones keep coming.
+const OTHER_DEVICES: [&str; 9] =
+    ["efa", "rdma", "sriov", "network", "pod-eni", "kvm", "tun", "fuse", "kubevirt.io"];
+
+/// Fields that count accelerators, in Ray's objects and in those of Spark and the like.
+const COUNTS: [&str; 6] = ["entrypointNumGpus", "num-gpus", "gpu", "gpus", "GPU", "TPU"];
+
+pub fn are_wanted_by(node: &Document) -> bool {
+    let asks = |(key, value): &(String, Document)| match key.as_str() {
+        "status" | "metadata" | "openAPIV3Schema" => false,
+        "resourceClaims" => !value.items().is_empty() && node.get("containers").is_some(),
+        "gpus" if !value.items().is_empty() => true,
+        "limits" | "requests" => {
+            value.entries().iter().any(|(name, amount)| is_one(name) && is_some(amount))
+        }
+        key => (COUNTS.contains(&key) && is_some(value.near("quantity"))) || are_wanted_by(value),
+    };
+    node.entries().iter().any(asks) || node.items().iter().any(are_wanted_by)
+}
+
+fn is_one(resource: &str) -> bool {
+    let is_other = || OTHER_DEVICES.iter().any(|word| resource.contains(word));
+    COUNTS.contains(&resource) || (resource.contains('/') && !is_other())
+}
+
+/// A number above zero, or a placeholder for one.
+fn is_some(amount: &Document) -> bool {
+    match amount.as_str() {
+        Some(text) => text.contains('$') || text.parse::<f64>().is_ok_and(|number| number > 0.0),
+        None => !amount.is_map() && amount.value().as_f64().is_some_and(|number| number > 0.0),
+    }
+}

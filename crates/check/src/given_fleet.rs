@@ -1,0 +1,89 @@
+//! What can be said of a workload on the fleet of `--fleet` without playing it. That fleet is all
+//! the hardware there is.
+
+use std::sync::Arc;
+
+use chipless_core::{
+    fleet::{Fleet, Host, Pool, REPLICA_CAP},
+    manifest::{FoundTemplate, Manifest, PodRequirements},
+    ray::WorkerGroup,
+    units::{Resources, counted},
+};
+use itertools::Itertools;
+
+use crate::{Finding, Review};
+
+pub const FIX: &str = "give the fleet such a pool, or make the one it has larger";
+
+pub fn check_one_pod(
+    pods: &FoundTemplate<'_>,
+    requirements: &PodRequirements,
+    fleet: &Fleet,
+    review: &mut Review,
+) {
+    if rooms(requirements, fleet).any(|room| room > 0) {
+        return;
+    }
+    // The system pool is the least likely to be meant, so it comes last.
+    let pools = fleet.pools.iter().cloned().chain([Arc::new(Pool::system())]);
+    let reasons = pools.flat_map(|pool| Host::of_unit(pool, 0).take(1)).map(|host| {
+        let node = host.node();
+        let reason = node
+            .unschedulable_reason(requirements, Resources::NONE)
+            .map_or("it has no nodes".into(), |it| it.to_string());
+        format!("\n  pool {}: {reason}", node.host.pool.spec.name)
+    });
+    let cause =
+        format!("no pool of the fleet can hold the pods of {}{}", pods.name, reasons.format(""));
+    review.add(Finding::error(
+        pods.template,
+        cause,
+        "give the fleet such a pool, or change what they ask for",
+    ));
+}
+
+/// Sets each set of pods against the room that it would have with the fleet to itself.
+pub fn check_counts(manifest: &Manifest, fleet: &Fleet, review: &mut Review) {
+    let shortage = |name: &str, requirements: &PodRequirements, pods: u64| {
+        let room = rooms(requirements, fleet).fold(0, u64::saturating_add);
+        (pods > room).then(|| {
+            format!("{name} runs {}, and the fleet has room for {room}", counted(pods, "pod"))
+        })
+    };
+    for set in &manifest.pod_sets {
+        if let Some(cause) = shortage(&set.name, &set.template.requirements, set.pods()) {
+            review.add(Finding::error(manifest.document.near("spec"), cause, FIX));
+        }
+    }
+    let Some((cluster, spec)) = manifest.ray_spec() else { return };
+    for (group, at) in cluster.groups.iter().zip(spec.list("workerGroupSpecs")) {
+        let at_size = |replicas| {
+            shortage(&group.name, &group.template.requirements, group.pods_for(replicas) as u64)
+        };
+        if let Some(cause) = at_size(group.desired_replicas()) {
+            review.add(Finding::error(at.near("replicas"), cause, FIX));
+        } else if cluster.autoscaling.is_some()
+            && has_a_maximum_that_is_not_played(group)
+            && let Some(cause) = at_size(group.max)
+        {
+            let cause = format!("at its maximum, {cause}");
+            review.add(Finding::warning(
+                at.near("maxReplicas"),
+                cause,
+                "lower maxReplicas, or make the pool larger",
+            ));
+        }
+    }
+}
+
+fn has_a_maximum_that_is_not_played(group: &WorkerGroup) -> bool {
+    (REPLICA_CAP + 1..i32::MAX as u32).contains(&group.max)
+}
+
+/// How many such pods each host could take. They may select single hosts or slices of a pool.
+fn rooms(requirements: &PodRequirements, fleet: &Fleet) -> impl Iterator<Item = u64> {
+    let hosts = fleet.all_pools().flat_map(|pool| {
+        (0..pool.largest_count()).flat_map(move |unit| Host::of_unit(pool.clone(), unit))
+    });
+    hosts.map(|host| host.node().capacity_for(requirements, Resources::NONE))
+}

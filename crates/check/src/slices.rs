@@ -1,0 +1,106 @@
+//! Whether pods that ask for TPUs select a slice that exists, and fill it.
+
+use chipless_core::{
+    catalogue::{NoSuchSlice, Shape, SliceSelection, keys},
+    input::{Document, closest},
+    manifest::{FoundTemplate, PodRequirements, SKIP_TPU_CHECK, workload_kinds::GangRule},
+    units::counted,
+};
+use itertools::Itertools;
+
+use crate::{Finding, Review};
+
+pub fn check(
+    pods: &FoundTemplate<'_>,
+    is_queued: bool,
+    template: &Document,
+    requirements: &PodRequirements,
+    review: &mut Review,
+) -> Result<(), Finding> {
+    let at = template.near("spec.nodeSelector");
+    let labels = [keys::TPU_ACCELERATOR, keys::TPU_TOPOLOGY];
+    let has = |label: &str| requirements.node_requirements().any(|wanted| &*wanted.key == label);
+    if let Some(missing) = labels.into_iter().find(|label| !has(label)) {
+        let by = match () {
+            () if has(keys::COMPUTE_CLASS) => "its compute class",
+            () if is_queued => "its queue",
+            () if pods.annotation(SKIP_TPU_CHECK) == Some("true") => "something else",
+            () => {
+                let cause = format!("GKE refuses a TPU pod that does not select {missing}");
+                return Err(Finding::error(
+                    at,
+                    cause,
+                    format!("add {missing} to the nodeSelector of {}", pods.name),
+                ));
+            }
+        };
+        review.unchecked(format!("{by} chooses the slice of {}", pods.name));
+        return Ok(());
+    }
+    let [Some(accelerator), Some(topology)] = labels.map(|label| requirements.wanted(label)) else {
+        review.unchecked(format!("the pods of {} select no one slice", pods.name));
+        return Ok(());
+    };
+    let selection = SliceSelection::new(accelerator, topology)
+        .map_err(|why| no_such_slice(why, accelerator, topology, at))?;
+    let chips = requirements.chips().unwrap_or_default();
+    let Some(shape) = selection.for_pod_with(chips) else {
+        let sizes = selection.chips_per_host().join(" or ");
+        let cause = format!(
+            "a pod must take a whole host: one of a {topology} slice has {sizes} chips, and this asks for {chips}"
+        );
+        return Err(Finding::error(
+            pods.request_for(keys::TPU),
+            cause,
+            format!("ask for {sizes} {}", keys::TPU),
+        ));
+    };
+    let hosts = shape.hosts();
+    let Some(gang) = pods.gang().filter(|gang| !gang.fits_slices_of(hosts.into())) else {
+        return Ok(());
+    };
+    let cause = format!(
+        "a {topology} slice has {}, and {} runs {} together",
+        counted(hosts, "host"),
+        pods.name,
+        counted(gang.pods(), "pod")
+    );
+    let more = if gang.rule == GangRule::Job { " and completions" } else { "" };
+    Err(Finding::error(
+        gang.owner.near(gang.field),
+        cause,
+        format!("set {}{more} to {hosts}", gang.field),
+    ))
+}
+
+fn no_such_slice(
+    why: NoSuchSlice,
+    accelerator: &str,
+    topology: &str,
+    selector: &Document,
+) -> Finding {
+    match why {
+        NoSuchSlice::UnknownAccelerator => Finding::error(
+            selector.entry(keys::TPU_ACCELERATOR),
+            format!("there is no TPU named {accelerator}"),
+            suggest_accelerator(accelerator),
+        ),
+        NoSuchSlice::UnknownTopology { nearest, .. } => Finding::error(
+            selector.entry(keys::TPU_TOPOLOGY),
+            format!("there is no {accelerator} of topology {topology}"),
+            format!("use one that exists, such as {}", nearest.iter().join(", ")),
+        ),
+    }
+}
+
+fn suggest_accelerator(written: &str) -> String {
+    let known = Shape::all().map(|shape| shape.host.label).unique().collect_vec();
+    // The names of other generations are spelt much alike, and are never what was meant.
+    let generation = |label: &str| label.split('-').nth(1).map(str::to_owned);
+    let same_generation =
+        known.iter().copied().filter(|label| generation(label) == generation(written));
+    match closest(written, same_generation).or_else(|| closest(written, known.clone())) {
+        Some(meant) => format!("write {meant}"),
+        None => format!("use one of {}", known.join(", ")),
+    }
+}

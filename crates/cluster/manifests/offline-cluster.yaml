@@ -1,0 +1,1 @@
+../../../kind/offline/cluster.yaml

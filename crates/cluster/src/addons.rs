@@ -1,0 +1,141 @@
+//! The controllers that run beside KubeRay: where they come from, and how a cluster gets them.
+
+use std::{fs, path::Path};
+
+use chipless_core::{
+    driver::{Attempt, Error},
+    stack::{AddOn, CERTIFICATE_FOLDER, NAMESPACE, Stack},
+};
+use chipless_incluster::system_namespaces_left_out;
+use futures::future::try_join_all;
+use k8s_openapi::{
+    ByteString,
+    api::admissionregistration::v1::{
+        MutatingWebhookConfiguration, ValidatingWebhookConfiguration,
+    },
+};
+use kube::{Api, Client, api::PostParams};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::{kubernetes::crds, toolchain::Installed};
+
+/// The folders that hold an add-on's files. Each looks for its certificate in one of its own.
+pub const FOLDERS: [&str; 2] = [CERTIFICATE_FOLDER, "/etc/kueue/metrics/certs"];
+/// controller-runtime looks for certificates under the temporary folder.
+pub const ENV: [(&str, &str); 2] = [("TMPDIR", "/etc"), ("NAMESPACE", NAMESPACE)];
+
+pub fn installed(add_on: AddOn) -> Result<Installed, Error> {
+    Installed::find(add_on.controller(), &format!(" --add-on {add_on}"))
+}
+
+pub fn titles(stack: &Stack) -> impl Iterator<Item = String> {
+    stack
+        .add_ons
+        .iter()
+        .map(|add_on| add_on.controller())
+        .map(|it| format!("{} {}", it.title, it.version))
+}
+
+/// How the API server reaches an add-on's webhook.
+pub enum Endpoint {
+    Loopback(u16),
+    Service(String),
+}
+
+/// What an add-on's process needs, once the cluster knows of it.
+pub struct Launch {
+    pub flags: Vec<String>,
+    /// For each of [`FOLDERS`].
+    pub files: Vec<(&'static str, String)>,
+    /// The paths that its webhook must answer at.
+    pub paths: Vec<String>,
+}
+
+/// Gives a cluster an add-on's CRDs and webhooks.
+pub async fn register(
+    client: &Client,
+    add_on: AddOn,
+    installed: &Installed,
+    stack: &Stack,
+    endpoint: &Endpoint,
+) -> Result<Launch, Error> {
+    let controller = add_on.controller();
+    let host = match endpoint {
+        Endpoint::Loopback(_) => "127.0.0.1".into(),
+        Endpoint::Service(name) => format!("{name}.{NAMESPACE}.svc"),
+    };
+    let identity = rcgen::generate_simple_self_signed([host]).trying_to("make a certificate")?;
+    let client_config = |path: &str| {
+        let bundle = ByteString(identity.cert.pem().into());
+        match endpoint {
+            Endpoint::Loopback(port) => {
+                json!({"url": format!("https://127.0.0.1:{port}{path}"), "caBundle": bundle})
+            }
+            Endpoint::Service(name) => {
+                json!({"service": {"name": name, "namespace": NAMESPACE, "path": path}, "caBundle": bundle})
+            }
+        }
+    };
+
+    let mut definitions = crds::read(&installed.crds())?;
+    for crd in definitions
+        .iter_mut()
+        .filter(|crd| controller.has_conversion_webhook && crd.spec.versions.len() > 1)
+    {
+        let webhook =
+            json!({"clientConfig": client_config("/convert"), "conversionReviewVersions": ["v1"]});
+        crd.spec.conversion =
+            Deserialize::deserialize(json!({"strategy": "Webhook", "webhook": webhook}))
+                .trying_to("describe a webhook")?;
+    }
+    crds::establish(client, &definitions).await?;
+
+    let (mut configs, mut paths) = (read_webhooks(&installed.webhooks())?, Vec::new());
+    for config in &mut configs {
+        config["metadata"] = json!({"name": format!("chipless-{add_on}")});
+        for webhook in config["webhooks"].as_array_mut().into_iter().flatten() {
+            let path =
+                webhook["clientConfig"]["service"]["path"].as_str().unwrap_or_default().to_owned();
+            (webhook["clientConfig"], webhook["namespaceSelector"]) =
+                (client_config(&path), system_namespaces_left_out());
+            paths.push(path);
+        }
+    }
+    try_join_all(configs.iter().map(|config| create_webhooks(client, config)))
+        .await
+        .trying_to(format!("set up the webhooks of {add_on}"))?;
+
+    let mut flags: Vec<String> = controller.flags.iter().map(|&flag| flag.into()).collect();
+    let mut files =
+        vec![("tls.crt", identity.cert.pem()), ("tls.key", identity.signing_key.serialize_pem())];
+    if let Some(config) = controller.config {
+        flags.push(format!("--config={CERTIFICATE_FOLDER}/config.json"));
+        files.push(("config.json", config(stack).to_string()));
+    }
+    Ok(Launch { flags, files, paths })
+}
+
+fn read_webhooks(file: &Path) -> Result<Vec<Value>, Error> {
+    let what = format!("read {}", file.display());
+    match file.exists() {
+        true => {
+            serde_saphyr::from_multiple(&fs::read_to_string(file).trying_to(&what)?).trying_to(what)
+        }
+        false => Ok(Vec::new()),
+    }
+}
+
+async fn create_webhooks(client: &Client, config: &Value) -> anyhow::Result<()> {
+    let params = PostParams::default();
+    if config["kind"] == "MutatingWebhookConfiguration" {
+        Api::all(client.clone())
+            .create(&params, &MutatingWebhookConfiguration::deserialize(config)?)
+            .await?;
+    } else {
+        Api::all(client.clone())
+            .create(&params, &ValidatingWebhookConfiguration::deserialize(config)?)
+            .await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,67 @@
+//! Clusters that are up already, whatever made them.
+
+use chipless_core::{
+    driver::{Driver, Error},
+    fleet::Fleet,
+};
+
+use crate::{
+    health_check::HealthCheck,
+    hollow, kind,
+    kubernetes::{InstalledCluster, KubeconfigRef},
+    registry::{ClusterEntry, Provisioner},
+};
+
+/// A view of every namespace of a cluster.
+pub struct Attached {
+    pub backend: &'static str,
+    pub fleet: Fleet,
+    pub driver: Box<dyn Driver>,
+    pub health_check: HealthCheck,
+}
+
+/// Following Ray on real nodes takes an agent in each head, so it is done only on request.
+pub fn attach(address: &KubeconfigRef, follows_ray: bool) -> Result<Attached, Error> {
+    match ClusterEntry::at(address)? {
+        Some(entry) if entry.provisioner == Provisioner::Hollow => {
+            let remote = hollow::kept::Remote::attach(&entry)?;
+            Ok(Attached {
+                backend: "hollow",
+                fleet: remote.fleet.clone(),
+                driver: Box::new(remote),
+                health_check: HealthCheck::of(address, Some(entry))?,
+            })
+        }
+        _ => {
+            let cluster = connect(address)?;
+            let driver = Box::new(cluster.attach(follows_ray)?);
+            Ok(Attached {
+                backend: "kind",
+                fleet: cluster.installation.fleet,
+                driver,
+                health_check: HealthCheck::of(address, None)?,
+            })
+        }
+    }
+}
+
+/// A cluster of real nodes that chipless is installed on.
+pub fn connect(address: &KubeconfigRef) -> Result<InstalledCluster, Error> {
+    match ClusterEntry::at(address)?.map(|entry| entry.provisioner) {
+        Some(Provisioner::Hollow) => Err(Error::Refused(
+            "a hollow cluster that is kept plays no scenario: use `run --backend hollow`".into(),
+        )),
+        Some(Provisioner::Kind(engine)) => InstalledCluster::connect(address, Some(engine)),
+        None => InstalledCluster::connect(address, None),
+    }
+}
+
+pub fn delete(entry: &ClusterEntry) -> Result<(), Error> {
+    match entry.provisioner {
+        Provisioner::Kind(engine) => kind::delete(entry, engine),
+        Provisioner::Hollow => {
+            tracing::info!("deleting the cluster {}", entry.name);
+            hollow::kept::delete(entry)
+        }
+    }
+}

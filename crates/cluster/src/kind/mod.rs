@@ -1,0 +1,153 @@
+//! Makes kind clusters whose nodes play a fleet, for the Kubernetes driver to use.
+
+mod addons;
+mod image;
+mod install;
+
+use std::{collections::BTreeMap, path::PathBuf};
+
+use chipless_core::{
+    driver::{BackendName, Driver, Error},
+    fleet::Fleet,
+    ray::RayVersion,
+    stack::{KUBERAY, Stack},
+};
+use chipless_engine::{
+    backend::{Backend, check_playable, check_size},
+    scenario::Scenario,
+};
+use chipless_incluster::Installation;
+use install::Installer;
+
+use crate::{
+    container_engine::ContainerEngine,
+    kubernetes::InstalledCluster,
+    registry::{ClusterEntry, Provisioner},
+    runtime,
+};
+
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// Docker if it answers, else podman.
+    pub engine: Option<ContainerEngine>,
+    /// Use the node image that `kind/offline/build` makes.
+    pub offline: bool,
+    pub plugin_image: Option<String>,
+    pub swaps: BTreeMap<String, String>,
+    /// The user's KubeRay, in place of the pinned one.
+    pub operator_image: Option<String>,
+    pub crds: Option<PathBuf>,
+    pub no_operator: bool,
+}
+
+/// A cluster that this process made. Dropping it deletes it, unless it is kept.
+pub struct KindCluster {
+    cluster: InstalledCluster,
+    guard: Guard,
+}
+
+struct Guard {
+    entry: ClusterEntry,
+    engine: ContainerEngine,
+    is_kept: bool,
+}
+
+impl KindCluster {
+    pub fn create(
+        name: &str,
+        fleet: &Fleet,
+        stack: &Stack,
+        options: &Options,
+    ) -> Result<Self, Error> {
+        check_size(BackendName::Kind, fleet.size())?;
+        if options.offline && stack.ray != RayVersion::default() {
+            return Err(Error::Unsupported(format!(
+                "the offline node image has only Ray {}",
+                RayVersion::default()
+            )));
+        }
+        let origin = if options.offline { "kind, offline images" } else { "kind" };
+        let operator = options
+            .operator_image
+            .as_ref()
+            .map_or(KUBERAY.version.into(), |image| format!("({image})"));
+        let installation = Installation {
+            origin: Some(origin.into()),
+            operator: (!options.no_operator).then_some(operator),
+            ..Installation::new(fleet.clone(), stack.clone(), options.swaps.clone())
+        };
+
+        let engine = runtime::block_on(install::check_tools(name, stack, options))?;
+        let entry = ClusterEntry::create(name, Provisioner::Kind(engine))?;
+        let guard = Guard { entry: entry.clone(), engine, is_kept: false };
+        runtime::block_on(Installer { entry: &entry, engine, options }.install(&installation))?;
+        let cluster = InstalledCluster::connect(&entry.address(), Some(engine))?;
+        cluster.wait_until_ready()?;
+        Ok(Self { cluster, guard })
+    }
+
+    /// Lets the cluster outlive the process.
+    pub fn keep(mut self) -> ClusterEntry {
+        self.guard.is_kept = true;
+        self.guard.entry.clone()
+    }
+}
+
+impl Drop for Guard {
+    fn drop(&mut self) {
+        if !self.is_kept
+            && let Err(error) = delete(&self.entry, self.engine)
+        {
+            tracing::warn!("{error}\n`chipless down --name {}` tries again", self.entry.name);
+        }
+    }
+}
+
+/// Deletes the cluster, and then its record.
+pub fn delete(entry: &ClusterEntry, engine: ContainerEngine) -> Result<(), Error> {
+    tracing::info!("deleting the cluster {}", entry.name);
+    let delete = engine.kind().args(["delete", "cluster", "--name", &entry.name, "--kubeconfig"]);
+    runtime::block_on_uninterruptibly(delete.arg(entry.kubeconfig()).run())?;
+    entry.remove()
+}
+
+/// The backend that makes a cluster for each scenario, or uses the last one again if it would be the same.
+pub struct KindBackend {
+    options: Options,
+    last: Option<KindCluster>,
+    /// A scenario has left cluster-scoped objects on it.
+    is_spent: bool,
+}
+
+impl KindBackend {
+    pub fn new(options: Options) -> Self {
+        Self { options, last: None, is_spent: false }
+    }
+}
+
+impl Backend for KindBackend {
+    fn name(&self) -> &'static str {
+        "kind"
+    }
+
+    fn start(&mut self, scenario: &Scenario, _seed: u64) -> Result<Box<dyn Driver + '_>, Error> {
+        check_playable(BackendName::Kind, scenario)?;
+        let is_same = |made: &KindCluster| {
+            let Installation { fleet, stack, .. } = &made.cluster.installation;
+            (fleet, stack) == (&scenario.fleet, &scenario.stack)
+                && !self.is_spent
+                && matches!(made.cluster.is_spoilt_by(scenario), Ok(false))
+        };
+        let made = match self.last.take().filter(is_same) {
+            Some(made) => made,
+            None => KindCluster::create(
+                &format!("chipless-run-{}", std::process::id()),
+                &scenario.fleet,
+                &scenario.stack,
+                &self.options,
+            )?,
+        };
+        self.is_spent = made.cluster.is_spoilt_by(scenario)?;
+        self.last.insert(made).cluster.play(scenario)
+    }
+}

@@ -1,0 +1,40 @@
+//! Asks an API server which fields its kinds have.
+
+use std::collections::BTreeSet;
+
+use chipless_core::{
+    driver::{Attempt, Error},
+    manifest::{Kind, Schema},
+};
+use chipless_engine::scenario::Scenario;
+use kube::Client;
+use serde_json::Value;
+
+/// A kind that the server does not serve is left out.
+pub async fn of(client: &Client, kinds: impl IntoIterator<Item = Kind>) -> Result<Schema, Error> {
+    let mut schema = Schema::default();
+    for kind in kinds {
+        let root = if kind.group().is_empty() { "api" } else { "apis" };
+        let request = hyper::Request::get(format!("/openapi/v3/{root}/{}", kind.api_version));
+        let Ok(request) = request.body(Vec::new()) else { continue };
+        match client.request::<Value>(request).await {
+            Err(kube::Error::Api(status)) if status.code == 404 => {}
+            document => {
+                schema.learn(&kind, &document.trying_to(format!("read the schema of {kind}"))?)
+            }
+        }
+    }
+    Ok(schema)
+}
+
+/// Refuses a query that reads a field which no such object can have. Under `has`, that would
+/// otherwise be false for ever.
+pub async fn check_queries(client: &Client, scenario: &Scenario) -> Result<(), Error> {
+    let reading = || scenario.queries().filter(|query| query.expressions().next().is_some());
+    let kinds: BTreeSet<_> = reading().map(|query| query.kind.clone()).collect();
+    let schema = of(client, kinds).await?;
+    match reading().find_map(|query| query.schema_error_under(&schema)) {
+        Some(schema_error) => Err(schema_error.error.into()),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,278 @@
+//! What each provider's device plugin tells the kubelet, and gives to a container.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+
+use super::{Accelerator, Generation, Hardware, Provider, Shape, keys, stable_hex};
+
+/// The devices that one host advertises under one resource name.
+#[derive(Clone, Debug)]
+pub struct DeviceSet {
+    pub resource: &'static str,
+    pub devices: Vec<Device>,
+    kind: DeviceKind,
+}
+
+#[derive(Clone, Debug)]
+pub struct Device {
+    pub id: String,
+    pub numa_node: Option<i64>,
+    files: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum DeviceKind {
+    Tpu(Shape),
+    Gpu(Provider),
+    Efa,
+}
+
+/// What a container receives along with its devices.
+#[derive(Debug, Default, PartialEq)]
+pub struct ContainerDevices {
+    pub files: Vec<String>,
+    pub env: BTreeMap<String, String>,
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum AllocateError {
+    #[error("this node has no {0} device with the ID `{1}`")]
+    UnknownDevice(&'static str, String),
+    #[error("device `{0}` was asked for twice")]
+    Repeated(String),
+    // GKE's own words, since people and programs search for them.
+    #[error("invalid TPU chip count request, you must request all {0} chips on this node together")]
+    PartOfHost(usize),
+    #[error("two chips of a tpu7x host must be on the same NUMA node")]
+    AcrossNumaNodes,
+    #[error("Allocate failed, as the fault allocate-fails has it")]
+    Fault,
+}
+
+impl Hardware {
+    /// The IDs depend only on the hardware and `hostname`.
+    pub fn devices(&self, hostname: &str) -> Vec<DeviceSet> {
+        let machine = self.machine;
+        let accelerators = match (self.shape, machine.accelerator) {
+            (Some(shape), _) => Some((keys::TPU, DeviceKind::Tpu(shape), shape.host.chips)),
+            (_, Some(Accelerator::Gpu(_, count))) => {
+                Some((keys::GPU, DeviceKind::Gpu(machine.provider), count))
+            }
+            _ => None,
+        };
+        let efa = (machine.efa > 0).then_some((keys::EFA, DeviceKind::Efa, machine.efa));
+        let sets = accelerators.into_iter().chain(efa).map(|(resource, kind, count)| {
+            let devices = (0..count).map(|index| kind.device(hostname, index)).collect();
+            DeviceSet { resource, devices, kind }
+        });
+        sets.collect()
+    }
+}
+
+impl DeviceKind {
+    fn device(self, hostname: &str, n: u32) -> Device {
+        let plain = |id, file| Device { id, numa_node: None, files: vec![file] };
+        match self {
+            Self::Tpu(shape) => match shape.host.generation {
+                Generation::V3 | Generation::V4 => {
+                    plain(format!("accel{n}"), format!("/dev/accel{n}"))
+                }
+                Generation::Tpu7x => Device {
+                    id: format!("0000:00:{:02x}", n + 1),
+                    numa_node: Some((n / 2).into()),
+                    files: [2 * n, 2 * n + 1].map(|group| format!("/dev/vfio/{group}")).into(),
+                },
+                _ => plain(n.to_string(), format!("/dev/vfio/{n}")),
+            },
+            Self::Gpu(Provider::Gke) => plain(format!("nvidia{n}"), format!("/dev/nvidia{n}")),
+            Self::Gpu(Provider::Eks) => {
+                let hex = stable_hex(&format!("{hostname}/gpu{n}"), 32);
+                let uuid = [0..8, 8..12, 12..16, 16..20, 20..32].map(|part| &hex[part]).join("-");
+                plain(format!("GPU-{uuid}"), format!("/dev/nvidia{n}"))
+            }
+            Self::Efa => plain(format!("efa_{n}"), format!("/dev/infiniband/uverbs{n}")),
+        }
+    }
+
+    fn control_files(self) -> &'static [&'static str] {
+        match self {
+            Self::Tpu(shape)
+                if matches!(shape.host.generation, Generation::V3 | Generation::V4) =>
+            {
+                &[]
+            }
+            Self::Tpu(_) => &["/dev/vfio/vfio"],
+            Self::Gpu(_) => &["/dev/nvidiactl", "/dev/nvidia-uvm"],
+            Self::Efa => &[],
+        }
+    }
+}
+
+impl DeviceSet {
+    /// How many devices are left, from the first on, if so many of a host's chips are `bad`.
+    pub fn good(&self, bad: usize) -> usize {
+        self.devices.len().saturating_sub(if self.resource == keys::EFA { 0 } else { bad })
+    }
+
+    /// Picks `count` of the `available` devices: the `required` ones, then close neighbours.
+    pub fn prefer(&self, available: &[String], required: &[String], count: usize) -> Vec<String> {
+        let free =
+            self.devices.iter().filter(|device| available.contains(&device.id)).collect_vec();
+        let splits_the_share = |device: &Device| {
+            let neighbours =
+                free.iter().filter(|other| other.numa_node == device.numa_node).collect_vec();
+            let has_required =
+                required.iter().all(|id| neighbours.iter().any(|other| other.id == *id));
+            neighbours.len() < count || !has_required
+        };
+        let best =
+            free.iter().sorted_by_key(|device| splits_the_share(device)).map(|device| &device.id);
+        required.iter().chain(best).unique().take(count).cloned().collect()
+    }
+
+    /// The devices with these IDs, if one container may have them.
+    pub fn share(&self, ids: &[String]) -> Result<Vec<&Device>, AllocateError> {
+        if let Some(id) = ids.iter().duplicates().next() {
+            return Err(AllocateError::Repeated(id.clone()));
+        }
+        if let Some(id) = ids.iter().find(|id| !self.devices.iter().any(|device| device.id == **id))
+        {
+            return Err(AllocateError::UnknownDevice(self.resource, id.clone()));
+        }
+        let devices = self.devices.iter().filter(|device| ids.contains(&device.id)).collect_vec();
+        if let DeviceKind::Tpu(shape) = self.kind {
+            self.check_tpu_share(shape, &devices)?;
+        }
+        Ok(devices)
+    }
+
+    /// Answers one container's request for `ids`.
+    pub fn allocate(&self, ids: &[String]) -> Result<ContainerDevices, AllocateError> {
+        let devices = self.share(ids)?;
+        let env = match self.kind {
+            DeviceKind::Tpu(shape) => tpu_env(shape, devices.len() as u32),
+            DeviceKind::Gpu(Provider::Eks) => [(
+                "NVIDIA_VISIBLE_DEVICES".into(),
+                devices.iter().map(|device| &device.id).join(","),
+            )]
+            .into(),
+            DeviceKind::Gpu(Provider::Gke) | DeviceKind::Efa => BTreeMap::new(),
+        };
+        let own_files = devices.iter().flat_map(|device| device.files.iter().cloned());
+        let files =
+            own_files.chain(self.kind.control_files().iter().map(|&file| file.into())).collect();
+        Ok(ContainerDevices { files, env })
+    }
+
+    fn check_tpu_share(&self, shape: Shape, share: &[&Device]) -> Result<(), AllocateError> {
+        match (shape.host.generation, share) {
+            _ if share.len() == self.devices.len() => Ok(()),
+            (Generation::Tpu7x, [a, b]) if a.numa_node != b.numa_node => {
+                Err(AllocateError::AcrossNumaNodes)
+            }
+            (Generation::Tpu7x, [_] | [_, _]) => Ok(()),
+            _ => Err(AllocateError::PartOfHost(self.devices.len())),
+        }
+    }
+}
+
+fn tpu_env(shape: Shape, chips: u32) -> BTreeMap<String, String> {
+    let generation = shape.host.generation;
+    let axes = shape.topology.padded();
+    let is_torus = generation.is_3d() && axes.iter().all(|&length| length >= 4);
+    let ports = if generation == Generation::Tpu7x { 2 * chips } else { chips };
+    let mut env = vec![
+        ("TPU_ACCELERATOR_TYPE", shape.accelerator_type()),
+        ("TPU_TOPOLOGY", shape.topology.to_string()),
+        ("TPU_SKIP_MDS_QUERY", "true".into()),
+        ("TPU_RUNTIME_METRICS_PORTS", (8431..8431 + ports).join(",")),
+        ("VBAR_CONTROL_SERVICE_URL", "unix:///var/run/tpu-plugin/vbar.sock".into()),
+    ];
+    if shape.host.label != "tpu-v3-device" {
+        let chip_bounds = match chips {
+            1 => [1, 1, 1],
+            2 => [1, 2, 1],
+            4 => [2, 2, 1],
+            _ => [2, 4, 1],
+        };
+        let host_bounds =
+            axes.iter().zip(chip_bounds).map(|(length, bound)| length / bound).join(",");
+        let is_lite = matches!(generation, Generation::V5e | Generation::V6e);
+        let wrap = axes.iter().map(|&length| is_torus || (is_lite && length == 16)).join(",");
+        for (names, value) in [
+            (["TPU_CHIPS_PER_HOST_BOUNDS", "CHIPS_PER_HOST_BOUNDS"], chip_bounds.iter().join(",")),
+            (["TPU_HOST_BOUNDS", "HOST_BOUNDS"], host_bounds),
+            (["TPU_TOPOLOGY_WRAP", "WRAP"], wrap),
+            (["TPU_TOPOLOGY_ALT", "ALT"], "false".into()),
+        ] {
+            env.extend(names.map(|name| (name, value.clone())));
+        }
+    }
+    if is_torus {
+        env.push(("ENABLE_ICI_RESILIENCY", "true".into()));
+    }
+    if shape.hosts() == 1 && generation != Generation::Tpu7x {
+        env.extend([("TPU_WORKER_ID", "0".into()), ("TPU_WORKER_HOSTNAMES", "localhost".into())]);
+    }
+    env.into_iter().map(|(name, value)| (name.into(), value)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{super::Machine, Generation::*, *};
+
+    fn tpus(generation: Generation, topology: &str) -> DeviceSet {
+        let shape = Shape::find(generation, topology.parse().unwrap(), None).unwrap();
+        Hardware::from(shape).devices("host").remove(0)
+    }
+
+    fn ids(set: &DeviceSet, indices: &[usize]) -> Vec<String> {
+        indices.iter().map(|&index| set.devices[index].id.clone()).collect()
+    }
+
+    #[test]
+    fn a_whole_host_gets_its_files_and_the_bounds_of_its_slice() {
+        for (generation, topology, last_file, bounds, wrap) in [
+            (V4, "2x2x4", "/dev/accel3", "1,1,4", "false,false,false"),
+            (V5p, "4x4x8", "/dev/vfio/vfio", "2,2,8", "true,true,true"),
+            (V6e, "4x4", "/dev/vfio/vfio", "2,2,1", "false,false,false"),
+            (V6e, "8x16", "/dev/vfio/vfio", "4,8,1", "false,true,false"),
+        ] {
+            let set = tpus(generation, topology);
+            let grant = set.allocate(&ids(&set, &[3, 1, 0, 2])).unwrap();
+            assert_eq!(grant.files.last().unwrap(), last_file);
+            assert_eq!((&*grant.env["TPU_HOST_BOUNDS"], &*grant.env["WRAP"]), (bounds, wrap));
+            assert!(!grant.env.contains_key("TPU_WORKER_ID"));
+        }
+    }
+
+    #[test]
+    fn part_of_a_tpu_host_is_refused() {
+        let set = tpus(V6e, "2x2");
+        assert_eq!(set.allocate(&ids(&set, &[0, 1])), Err(AllocateError::PartOfHost(4)));
+        assert_eq!(
+            set.allocate(&ids(&set, &[0, 1, 2, 2])),
+            Err(AllocateError::Repeated("2".into()))
+        );
+    }
+
+    #[test]
+    fn tpu7x_splits_along_its_numa_nodes() {
+        let set = tpus(Tpu7x, "2x2x1");
+        assert_eq!(set.allocate(&ids(&set, &[1, 2])), Err(AllocateError::AcrossNumaNodes));
+        let share = set.prefer(&ids(&set, &[1, 2, 3]), &[], 2);
+        assert_eq!(set.allocate(&share).unwrap().files[..2], ["/dev/vfio/4", "/dev/vfio/5"]);
+    }
+
+    #[test]
+    fn eks_gpus_have_uuids_that_differ_by_host_and_never_change() {
+        let p5 = Hardware { machine: Machine::find("p5.48xlarge", None).unwrap(), shape: None };
+        let [gpus, efa] = &p5.devices("p5-0")[..] else { panic!("expected GPUs and EFA") };
+        assert_eq!((gpus.devices.len(), efa.devices.len()), (8, 32));
+        let first = ids(gpus, &[0]);
+        assert_eq!(first[0], "GPU-cccf9ba5-c51a-d940-234a-05f39165e51c");
+        assert_ne!(first, ids(&p5.devices("p5-1")[0], &[0]));
+        assert_eq!(gpus.allocate(&first).unwrap().env["NVIDIA_VISIBLE_DEVICES"], first[0]);
+    }
+}

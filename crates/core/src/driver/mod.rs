@@ -1,0 +1,78 @@
+//! The one interface through which the engine acts on a cluster and observes it.
+
+mod error;
+mod name;
+
+use std::time::Duration;
+
+pub use error::{Attempt, Error, explain};
+pub use name::BackendName;
+use serde::{Deserialize, Serialize};
+
+use crate::{action::Action, observation::Observation, units::Time};
+
+/// A driver serves one run of one scenario. Dropping it cleans up after the run.
+pub trait Driver {
+    fn info(&self) -> &DriverInfo;
+
+    /// Returns the time since the scenario began.
+    fn now(&self) -> Time;
+
+    /// Carries out an action. Its own effect is then among the observations that are due.
+    fn act(&mut self, action: &Action) -> Result<(), Error>;
+
+    /// Returns the next observation, or `None` if there is none before `deadline`.
+    fn observe(&mut self, deadline: Time, wait: WaitFor) -> Result<Option<Observation>, Error>;
+
+    /// Gathers whatever helps to debug a run that failed.
+    fn evidence(&mut self) -> Evidence {
+        Evidence::default()
+    }
+
+    /// Ends a run that has its verdict.
+    fn finish(&mut self) -> Result<(), Error> {
+        Ok(())
+    }
+}
+
+/// What the engine is waiting for.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum WaitFor {
+    /// Time is meant to pass, so reaching the deadline is normal.
+    #[default]
+    Time,
+    /// Reaching the deadline would fail the run, so a driver that skips time takes more care first.
+    Condition,
+}
+
+#[derive(Default)]
+pub struct Evidence {
+    /// Logs and objects, by the name of a file for each.
+    pub files: Vec<(String, String)>,
+    /// The cluster's own words for what keeps pods from starting.
+    pub blockers: Vec<String>,
+}
+
+impl Evidence {
+    /// The most that is kept of any log.
+    pub const LINES: usize = 2000;
+}
+
+/// What the engine and the reports must know of a driver.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct DriverInfo {
+    /// The deadline of a wait that gives none.
+    #[serde(rename = "patience")]
+    pub default_timeout: Duration,
+    /// How late a change may be observed.
+    pub lag: Duration,
+    pub parts: Parts,
+    pub notes: Vec<String>,
+}
+
+/// Which parts of a run were the real software.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Parts {
+    pub real: Vec<String>,
+    pub fake: Vec<String>,
+}

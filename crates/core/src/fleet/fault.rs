@@ -1,0 +1,157 @@
+//! What can go wrong with a fleet.
+
+use std::{collections::BTreeSet, fmt};
+
+use serde::{Deserialize, Serialize};
+
+use crate::units::{HumanDuration, Name};
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+)]
+#[serde(rename_all = "kebab-case")]
+pub enum FaultKind {
+    /// One chip of a host counts towards its capacity, and is not allocatable
+    DeviceUnhealthy,
+    /// One chip of a host is not listed at all
+    DeviceMissing,
+    /// A host's device plugin refuses every pod
+    AllocateFails,
+    /// A host's device plugin restarts
+    PluginRestart,
+    /// A host's kubelet restarts
+    KubeletRestart,
+    /// A host's kubelet stops, and its containers run on
+    NodeNotReady,
+    /// A spot host is taken away with its slice, and replaced
+    Preemption,
+    /// A pod is deleted with no grace period
+    PodKilled,
+    /// Every new pod takes longer to start
+    SlowStart,
+    /// The KubeRay operator does nothing
+    OperatorPaused,
+    /// The cloud has no machines for a pool
+    StockOut,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Fault {
+    pub kind: FaultKind,
+    /// Of a slow start.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub by: Option<HumanDuration>,
+    /// Of a stock-out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pool: Option<Name>,
+}
+
+/// The faults that belong to no node, such as a paused operator.
+pub type ClusterFaults = BTreeSet<Fault>;
+
+/// The faults of one node, and whether it is being drained.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct NodeDisruptions {
+    pub faults: BTreeSet<Fault>,
+    /// Why it is cordoned, and its pods evicted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(rename = "leaving")]
+    pub drain_reason: Option<DrainReason>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum DrainReason {
+    Resize,
+    /// An autoscaled pool has no more use for it.
+    Unneeded,
+    Repair,
+    Preemption,
+}
+
+impl FaultKind {
+    pub fn is_cluster_wide(self) -> bool {
+        matches!(self, Self::SlowStart | Self::OperatorPaused | Self::StockOut)
+    }
+
+    pub fn affects_devices(self) -> bool {
+        matches!(
+            self,
+            Self::DeviceUnhealthy | Self::DeviceMissing | Self::AllocateFails | Self::PluginRestart
+        )
+    }
+
+    /// Whether the cloud mends it by replacing the host, with the rest of its slice.
+    pub fn needs_new_hardware(self) -> bool {
+        matches!(self, Self::DeviceUnhealthy | Self::DeviceMissing | Self::NodeNotReady)
+    }
+
+    pub fn is_transient(self) -> bool {
+        matches!(
+            self,
+            Self::PluginRestart | Self::KubeletRestart | Self::Preemption | Self::PodKilled
+        )
+    }
+}
+
+impl NodeDisruptions {
+    pub fn has(&self, kind: FaultKind) -> bool {
+        self.faults.iter().any(|fault| fault.kind == kind)
+    }
+
+    /// Whether it is about to change with no one's doing.
+    pub fn is_transient(&self) -> bool {
+        self.drain_reason.is_some() || self.faults.iter().any(|fault| fault.kind.is_transient())
+    }
+
+    /// How many chips cannot be given out. They are the last of their host.
+    pub fn bad_chips(&self) -> usize {
+        usize::from(self.has(FaultKind::DeviceUnhealthy)) + self.missing_chips()
+    }
+
+    pub fn missing_chips(&self) -> usize {
+        self.has(FaultKind::DeviceMissing).into()
+    }
+}
+
+impl DrainReason {
+    pub fn is_scale_down(self) -> bool {
+        matches!(self, Self::Resize | Self::Unneeded)
+    }
+}
+
+impl fmt::Display for FaultKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.kind)?;
+        self.by.iter().try_for_each(|by| write!(f, " by {by}"))?;
+        self.pool.iter().try_for_each(|pool| write!(f, " of pool {pool}"))
+    }
+}
+
+impl fmt::Display for DrainReason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Resize => "a resize of its pool",
+            Self::Unneeded => "want of use",
+            Self::Repair => "a repair",
+            Self::Preemption => "a preemption",
+        })
+    }
+}

@@ -1,0 +1,17 @@
+//! Reads YAML so that every value, and so every error, knows its place in the file.
+
+mod document;
+mod error;
+mod file;
+mod folder;
+mod kubectl;
+mod limits;
+mod parsed;
+pub mod placeholders;
+mod yaml;
+
+pub use document::Document;
+pub use error::{InputError, Place, closest, unknown};
+pub use file::{from_value, only, parse, parse_each, read, read_stdin, read_text};
+pub use folder::files_in;
+pub use yaml::to_yaml;

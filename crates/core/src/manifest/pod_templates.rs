@@ -1,0 +1,189 @@
+//! Finds the pod templates in an object of any kind, and matches them to the table of workload kinds.
+
+use itertools::Itertools;
+
+use super::{
+    annotation, containers_in,
+    workload_kinds::{GangRule, PodLayout, WORKLOAD_KINDS, WorkloadKind},
+};
+use crate::input::Document;
+
+/// A pod template, or a pod, as it is written in an object.
+pub struct FoundTemplate<'a> {
+    pub template: &'a Document,
+    /// The keys and indices that lead from the object to the template.
+    pub path: Vec<String>,
+    /// The name of the nearest thing around it that has one, such as a worker group.
+    pub name: String,
+    /// The layout that it matches, and the map at that layout's `parent`.
+    pub layout: Option<(&'static PodLayout, &'a Document)>,
+}
+
+/// The field that says how many pods of a template work together.
+#[derive(Clone, Copy)]
+pub struct GangSize<'a> {
+    pub field: &'static str,
+    /// The map that has the field, or would have it.
+    pub owner: &'a Document,
+    pub rule: GangRule,
+}
+
+/// Returns everything in an object that has a list of containers, as the spec of a pod does.
+pub fn pod_specs_in(object: &Document) -> Vec<&Document> {
+    let mut specs = Vec::new();
+    visit_pod_specs(object, &mut Vec::new(), &mut |spec, _| {
+        if !spec.list("containers").is_empty() {
+            specs.push(spec);
+        }
+    });
+    specs
+}
+
+/// Returns everything in an object that has `spec.containers`.
+pub fn pod_templates_in(object: &Document) -> Vec<FoundTemplate<'_>> {
+    let mut found = Vec::new();
+    visit_pod_specs(object, &mut Vec::new(), &mut |_, way| {
+        if let [way @ .., (template, Key::Field("spec"))] = way {
+            found.push(FoundTemplate::new(object, way, template));
+        }
+    });
+    found
+}
+
+#[derive(Clone, Copy)]
+enum Key<'a> {
+    Field(&'a str),
+    Index(usize),
+}
+
+/// One step of the way into an object: a map or a list, and the key that was taken in it.
+type Hop<'a> = (&'a Document, Key<'a>);
+
+fn visit_pod_specs<'a>(
+    node: &'a Document,
+    way: &mut Vec<Hop<'a>>,
+    visit: &mut impl FnMut(&'a Document, &[Hop<'a>]),
+) {
+    let is_a_spec = matches!(way.last(), Some((_, Key::Field("spec"))));
+    if node.get("containers").is_some_and(|list| is_a_spec || !list.items().is_empty()) {
+        return visit(node, way);
+    }
+    let fields = node.entries().iter().filter(|(key, _)| key != "status" && key != "metadata");
+    let fields = fields.map(|(key, child)| (Key::Field(key), child));
+    let items = node.items().iter().enumerate().map(|(index, item)| (Key::Index(index), item));
+    for (key, child) in fields.chain(items) {
+        way.push((node, key));
+        visit_pod_specs(child, way, visit);
+        way.pop();
+    }
+}
+
+impl<'a> FoundTemplate<'a> {
+    fn new(object: &'a Document, way: &[Hop<'a>], template: &'a Document) -> Self {
+        let mut name = object.text("metadata.name").unwrap_or("");
+        let mut path: Vec<String> = Vec::new();
+        for (parent, key) in way {
+            if let Some(own) = parent.text("groupName").or(parent.text("name")) {
+                name = own;
+            }
+            if matches!(key, Key::Field("headGroupSpec")) {
+                name = "head";
+            }
+            path.push(match key {
+                Key::Field(field) => field.to_string(),
+                Key::Index(index) => index.to_string(),
+            });
+        }
+        let layout = find_layout(object, &path).map(|layout| {
+            let parent = way.get(way.len() - keys(layout.template).count());
+            (layout, parent.map_or(template, |(parent, _)| *parent))
+        });
+        Self { template, path, name: name.into(), layout }
+    }
+
+    pub fn gang(&self) -> Option<GangSize<'a>> {
+        let (layout, parent) = self.layout?;
+        let gang = layout.gang.as_ref()?;
+        let (owner, field) = match gang.size.rsplit_once('.') {
+            Some((path, field)) => (parent.near(path), field),
+            None => (parent, gang.size),
+        };
+        Some(GangSize { field, owner, rule: gang.rule })
+    }
+
+    pub fn containers(&self) -> impl Iterator<Item = &'a Document> {
+        self.template.get("spec").into_iter().flat_map(containers_in)
+    }
+
+    /// Some kinds have a `spec.containers` of their own design, which is not a pod template.
+    pub fn is_called_a_template(&self) -> bool {
+        self.path.last().is_some_and(|key| key.to_lowercase().ends_with("template"))
+    }
+
+    /// Returns the line that asks for a resource, or else the whole template.
+    pub fn request_for(&self, resource: &str) -> &'a Document {
+        let sides = ["resources.requests", "resources.limits"];
+        let mut amounts =
+            self.containers().flat_map(|container| sides.map(|side| container.get(side)));
+        amounts.find_map(|amounts| amounts?.child(resource)).unwrap_or(self.template)
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&'a str> {
+        annotation(self.template, key)
+    }
+
+    pub fn names_an_image(&self) -> bool {
+        self.containers().any(|container| container.get("image").is_some())
+    }
+}
+
+impl GangSize<'_> {
+    /// Returns how many pods run together.
+    pub fn pods(&self) -> u64 {
+        let size = self.number(self.field).unwrap_or(1);
+        match self.number("completions") {
+            Some(completions) if self.rule == GangRule::Job => size.min(completions),
+            _ => size,
+        }
+    }
+
+    /// Returns whether the gang is the right size for slices of so many hosts.
+    pub fn fits_slices_of(&self, hosts: u64) -> bool {
+        let pods = self.pods();
+        match self.rule {
+            GangRule::OneSlice => pods == hosts,
+            GangRule::Plain | GangRule::Job => hosts == 1 || pods == hosts,
+            GangRule::LeaderAndWorkers => {
+                let sub_group = self.number("subGroupPolicy.subGroupSize");
+                hosts == 1 || pods == hosts || pods == hosts + 1 || sub_group == Some(hosts)
+            }
+        }
+    }
+
+    fn number(&self, path: &str) -> Option<u64> {
+        self.owner.get(path)?.value().as_u64()
+    }
+}
+
+fn find_layout(object: &Document, path: &[String]) -> Option<&'static PodLayout> {
+    let ends_with = |pattern: &[&str]| {
+        let mut pairs = pattern.iter().rev().zip(path.iter().rev());
+        pattern.len() <= path.len() && pairs.all(|(wanted, key)| *wanted == "*" || wanted == key)
+    };
+    let pattern =
+        |layout: &PodLayout| keys(layout.parent).chain(keys(layout.template)).collect_vec();
+    if let Some(kind) = WorkloadKind::of(object) {
+        return kind.pods.iter().find(|layout| {
+            let pattern = pattern(layout);
+            pattern.len() == path.len() && ends_with(&pattern)
+        });
+    }
+    // Other kinds embed the spec of a listed one, as a TrainingRuntime does a JobSet's. The path
+    // within that spec shows this, unless it is the `template` that nearly every kind has.
+    let mut layouts = WORKLOAD_KINDS.iter().flat_map(|kind| kind.pods);
+    layouts.find(|layout| matches!(&*pattern(layout), ["spec", rest @ ..] if rest.len() > 1 && ends_with(rest)))
+}
+
+fn keys(path: &'static str) -> impl Iterator<Item = &'static str> {
+    path.split('.').filter(|key| !key.is_empty())
+}

@@ -1,0 +1,94 @@
+//! The one stream of changes that every backend reports, and the state that it adds up to.
+
+pub(crate) mod index;
+mod nodes;
+mod objects;
+mod pod;
+mod pods;
+mod scaling_group;
+mod world;
+
+use std::sync::Arc;
+
+pub use nodes::Nodes;
+pub use objects::{Object, Objects};
+pub use pod::{JobPod, Phase, Pod, PodGroup, Role, Worker};
+pub use pods::Pods;
+pub use scaling_group::{GroupId, ScalingGroup};
+use serde::{Deserialize, Serialize};
+pub use world::World;
+
+use crate::{
+    fleet::{ClusterFaults, Node},
+    manifest::Kind,
+    ray::{Bundles, RayAllocation, RayCluster, RayNode, WorkerCounts},
+    units::{Name, Time},
+};
+
+#[derive(Clone, Debug)]
+pub struct Observation {
+    pub at: Time,
+    pub change: Change,
+}
+
+/// Each carries the whole new state of one thing. Recordings store these, so fields are only
+/// ever added, with a default.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Change {
+    Pool(PoolStatus),
+    Node(Arc<Node>),
+    NodeGone(Name),
+    ClusterFaults(ClusterFaults),
+    #[serde(rename = "cluster")]
+    RayCluster(Arc<RayCluster>, Author),
+    #[serde(rename = "clusterGone")]
+    RayClusterGone(Name),
+    #[serde(rename = "status")]
+    RayClusterStatus {
+        cluster: Name,
+        counts: WorkerCounts,
+    },
+    Pod(Arc<Pod>),
+    PodGone(Name),
+    /// The IDs that the kubelet gave to a pod.
+    Devices {
+        pod: Name,
+        ids: Vec<Name>,
+    },
+    RayNode(RayNode),
+    #[serde(rename = "claim")]
+    RayAllocation(RayAllocation),
+    /// What `request_resources` last asked of a cluster.
+    #[serde(rename = "floor")]
+    RequestedResources {
+        cluster: Name,
+        bundles: Bundles,
+    },
+    /// The cluster's autoscaler finished a round.
+    #[serde(rename = "round")]
+    AutoscalerRound(Name),
+    /// Of a kind that the scenario asks about.
+    Object(Arc<Object>),
+    ObjectGone(Kind, Name),
+}
+
+/// Who changed a RayCluster's spec.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Author {
+    /// Or anyone else but the autoscaler.
+    Step,
+    Autoscaler,
+}
+
+/// In slices for a TPU pool, and in nodes for any other.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PoolStatus {
+    pub name: Name,
+    pub size: usize,
+    /// How many of those have no nodes yet.
+    pub coming: usize,
+    /// Why it gets no more.
+    pub blocked: Option<Name>,
+}

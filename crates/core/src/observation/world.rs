@@ -1,0 +1,161 @@
+//! The state of a cluster, as the sum of all the changes that have been observed.
+
+use std::sync::Arc;
+
+use super::{Author, Change, GroupId, Nodes, Objects, Pod, PodGroup, Pods, Role, ScalingGroup};
+use crate::{
+    fleet::{ClusterFaults, Fault, FaultKind, Node},
+    ray::RayState,
+    units::{Name, Resources},
+};
+
+/// Only [`World::apply`] changes it. Its own methods answer the questions that need several parts.
+#[derive(Debug, Default)]
+pub struct World {
+    pub nodes: Nodes,
+    pub pods: Pods,
+    pub ray: RayState,
+    pub objects: Objects,
+    pub cluster_faults: ClusterFaults,
+}
+
+impl World {
+    pub fn apply(&mut self, change: &Change) {
+        let Self { nodes, pods, ray, objects, cluster_faults } = self;
+        match change {
+            Change::Pool(pool) => {
+                nodes.pools.insert(pool.name.clone(), pool.clone());
+            }
+            Change::Node(node) => nodes.replace(&node.name, Some(node)),
+            Change::NodeGone(name) => nodes.replace(name, None),
+            Change::ClusterFaults(faults) => cluster_faults.clone_from(faults),
+            Change::Pod(pod) => pods.replace(&pod.name, Some(pod)),
+            Change::PodGone(name) => {
+                pods.replace(name, None);
+                pods.devices.remove(name);
+            }
+            Change::Devices { pod, ids } => {
+                pods.devices.insert(pod.clone(), ids.clone());
+            }
+            Change::Object(object) => objects.insert(object),
+            Change::ObjectGone(kind, name) => objects.remove(kind, name),
+            Change::RayCluster(cluster, _) => {
+                ray.clusters.insert(cluster.name.clone(), cluster.clone());
+            }
+            Change::RayClusterGone(name) => ray.remove_cluster(name),
+            Change::RayClusterStatus { cluster, counts } => {
+                ray.statuses.insert(cluster.clone(), *counts);
+            }
+            Change::RayNode(node) => {
+                ray.nodes.insert(node.pod.clone(), node.clone());
+            }
+            Change::RayAllocation(allocation) => ray.set_allocation(allocation),
+            Change::RequestedResources { cluster, bundles } => {
+                ray.resource_requests.insert(cluster.clone(), bundles.clone());
+            }
+            Change::AutoscalerRound(_) => {}
+        }
+    }
+
+    /// Returns whether a change says anything that is not known already.
+    pub fn is_news(&self, change: &Change) -> bool {
+        let Self { nodes, pods, ray, objects, cluster_faults } = self;
+        match change {
+            Change::Pool(pool) => nodes.pool(&pool.name) != Some(pool),
+            Change::Node(node) => nodes.get(&node.name) != Some(node),
+            Change::NodeGone(name) => nodes.get(name).is_some(),
+            Change::ClusterFaults(faults) => cluster_faults != faults,
+            Change::Pod(pod) => pods.get(&pod.name) != Some(pod),
+            Change::PodGone(name) => pods.get(name).is_some(),
+            Change::Devices { pod, ids } => pods.get(pod).is_some() && pods.devices(pod) != ids,
+            Change::Object(object) => objects.get(&object.kind, &object.name) != Some(object),
+            Change::ObjectGone(kind, name) => objects.get(kind, name).is_some(),
+            Change::RayCluster(cluster, _) => ray.cluster(&cluster.name) != Some(cluster),
+            Change::RayClusterGone(name) => ray.cluster(name).is_some(),
+            Change::RayClusterStatus { cluster, counts } => ray.status(cluster) != Some(*counts),
+            Change::RayNode(node) => ray.node(&node.pod) != Some(node),
+            Change::RayAllocation(allocation) => {
+                ray.allocation(&allocation.name) != Some(allocation)
+            }
+            Change::RequestedResources { cluster, bundles } => {
+                ray.requested_resources(cluster) != bundles
+            }
+            Change::AutoscalerRound(_) => true,
+        }
+    }
+
+    /// Returns the changes that would bring an empty world to this state.
+    pub fn snapshot(&self) -> impl Iterator<Item = Change> {
+        let Self { nodes, pods, ray, objects, cluster_faults } = self;
+        itertools::chain!(
+            nodes.pools().cloned().map(Change::Pool),
+            nodes.iter().cloned().map(Change::Node),
+            (!cluster_faults.is_empty()).then(|| Change::ClusterFaults(cluster_faults.clone())),
+            ray.clusters().map(|cluster| Change::RayCluster(cluster.clone(), Author::Step)),
+            ray.statuses
+                .clone()
+                .into_iter()
+                .map(|(cluster, counts)| Change::RayClusterStatus { cluster, counts }),
+            pods.iter().cloned().map(Change::Pod),
+            pods.devices
+                .iter()
+                .map(|(pod, ids)| Change::Devices { pod: pod.clone(), ids: ids.clone() }),
+            ray.nodes.values().cloned().map(Change::RayNode),
+            ray.allocations().cloned().map(Change::RayAllocation),
+            ray.resource_requests
+                .clone()
+                .into_iter()
+                .map(|(cluster, bundles)| Change::RequestedResources { cluster, bundles }),
+            objects.iter().cloned().map(Change::Object),
+        )
+    }
+
+    /// Returns the faults of all the nodes, and then the cluster-wide ones.
+    pub fn faults(&self) -> impl Iterator<Item = &Fault> {
+        self.nodes.faults().map(|(fault, _)| fault).chain(&self.cluster_faults)
+    }
+
+    pub fn has_fault(&self, kind: FaultKind) -> bool {
+        self.faults().any(|fault| fault.kind == kind)
+    }
+
+    /// Returns the node that a pod is bound to.
+    pub fn node_of(&self, pod: &Pod) -> Option<&Arc<Node>> {
+        self.nodes.get(pod.node.as_ref()?)
+    }
+
+    pub fn slice_of(&self, pod: &Pod) -> Option<&Name> {
+        self.node_of(pod)?.host.slice()
+    }
+
+    /// Returns each pod of a RayCluster that Ray can place work in, with all that it offers.
+    pub fn ray_hosts<'a>(
+        &'a self,
+        cluster: &'a Name,
+    ) -> impl Iterator<Item = (&'a Name, &'a Resources)> {
+        let pods = self.pods.iter().filter(move |pod| {
+            pod.cluster() == Some(cluster) && pod.is_live() && self.ray.is_alive_on(&pod.name)
+        });
+        pods.filter_map(|pod| Some((&pod.name, &*self.ray.node(&pod.name)?.resources)))
+    }
+
+    pub fn scaling_groups(&self) -> impl Iterator<Item = ScalingGroup<'_>> {
+        let clusters = self.ray.clusters();
+        clusters.flat_map(|cluster| cluster.groups.iter().map(|group| cluster.scaling_group(group)))
+    }
+
+    pub fn scaling_group(&self, id: &GroupId) -> Option<ScalingGroup<'_>> {
+        let (cluster, group) = self.ray.group(id)?;
+        Some(cluster.scaling_group(group))
+    }
+
+    /// Returns a pod's pod group, if affinities keep that group to a node pool of its own.
+    pub fn exclusive_pod_group(&self, pod: &Pod) -> Option<PodGroup> {
+        let is_exclusive = match &pod.role {
+            Role::Worker(worker) => self.scaling_group(&worker.group)?.spans_a_slice(),
+            Role::JobPod(job_pod) => job_pod.exclusive,
+            Role::Head { .. } | Role::Daemon | Role::Other | Role::Foreign => false,
+        };
+        if is_exclusive { pod.pod_group() } else { None }
+    }
+}

@@ -1,0 +1,239 @@
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Autoscaling,
+    declared::declared,
+    spec::{GroupSpec, Spec, UpscalingMode},
+};
+use crate::{
+    catalogue::keys,
+    input::{Document, InputError},
+    manifest::{Container, Template},
+    observation::{GroupId, ScalingGroup},
+    units::{Name, Quantity},
+};
+
+/// A RayCluster's spec, with its defaults filled in.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RayCluster {
+    pub name: Name,
+    pub ray_version: Option<Name>,
+    pub suspended: bool,
+    /// A change to a template replaces every pod.
+    pub recreates_pods: bool,
+    pub autoscaling: Option<Autoscaling>,
+    pub head: Arc<Template>,
+    pub groups: Vec<WorkerGroup>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WorkerGroup {
+    pub name: Name,
+    pub replicas: u32,
+    pub min: u32,
+    pub max: u32,
+    /// `numOfHosts`.
+    pub hosts: u32,
+    pub suspended: bool,
+    pub idle_timeout: Duration,
+    pub priority: i32,
+    pub workers_to_delete: BTreeSet<Name>,
+    pub template: Arc<Template>,
+}
+
+/// An edit of a worker group's counts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Scale {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub min_replicas: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_replicas: Option<u32>,
+}
+
+impl RayCluster {
+    pub fn read(object: &Document) -> Result<Self, InputError> {
+        Self::read_at(object, "spec")
+    }
+
+    /// The cluster whose spec is at `path` in `object`, and that takes its name from it.
+    pub(crate) fn read_at(object: &Document, path: &str) -> Result<Self, InputError> {
+        let (mut spec, document) = (Spec::read(object, path)?, object.near(path));
+        spec.add_operator_containers();
+        let options = &spec.autoscaler_options;
+        let env = options
+            .env
+            .iter()
+            .map(|variable| (variable.name.clone(), variable.value.clone().unwrap_or_default()));
+        let groups = spec.worker_group_specs.iter().zip(document.list("workerGroupSpecs"));
+        let groups = groups.map(|(group, document)| {
+            let idle_seconds =
+                group.idle_timeout_seconds.or(options.idle_timeout_seconds).unwrap_or(60);
+            Ok(WorkerGroup {
+                name: group.group_name.clone(),
+                replicas: group.replicas,
+                min: group.min_replicas,
+                max: group.max_replicas.unwrap_or(i32::MAX as u32),
+                hosts: group.num_of_hosts.unwrap_or(1),
+                suspended: group.suspend,
+                idle_timeout: Duration::from_secs(idle_seconds.into()),
+                priority: group.priority,
+                workers_to_delete: group.scale_strategy.workers_to_delete.iter().cloned().collect(),
+                template: group.to_template(document)?,
+            })
+        });
+        Ok(Self {
+            name: object.near("metadata.name").parse()?,
+            ray_version: spec.ray_version.clone(),
+            suspended: spec.suspend || object.near("spec.suspend").is_true(),
+            recreates_pods: document.text("upgradeStrategy.type") == Some("Recreate"),
+            autoscaling: spec.enable_in_tree_autoscaling.then(|| Autoscaling {
+                version: spec.autoscaler_version(),
+                conservative: options.upscaling_mode == Some(UpscalingMode::Conservative),
+                env: Arc::new(env.collect()),
+            }),
+            head: spec.head_group_spec.to_template(document.near("headGroupSpec"))?,
+            groups: groups.collect::<Result<_, InputError>>()?,
+        })
+    }
+
+    pub fn group(&self, name: &str) -> Option<&WorkerGroup> {
+        self.groups.iter().find(|group| &*group.name == name)
+    }
+
+    /// The head's, and then each group's.
+    pub fn templates(&self) -> impl Iterator<Item = &Arc<Template>> {
+        std::iter::once(&self.head).chain(self.groups.iter().map(|group| &group.template))
+    }
+
+    pub fn id_of(&self, group: &WorkerGroup) -> GroupId {
+        GroupId { cluster: self.name.clone(), group: group.name.clone() }
+    }
+
+    /// Describes a worker group in the terms that all workloads share.
+    pub fn scaling_group<'a>(&self, group: &'a WorkerGroup) -> ScalingGroup<'a> {
+        ScalingGroup {
+            id: self.id_of(group),
+            replicas: group.replicas,
+            min: group.min,
+            max: group.max,
+            hosts: group.hosts,
+            suspended: self.suspended || group.suspended,
+            requirements: &group.template.requirements,
+        }
+    }
+
+    /// Returns how many pods the operator wants for a group.
+    pub fn desired_pods(&self, group: &WorkerGroup) -> usize {
+        if self.suspended { 0 } else { group.pods_for(group.desired_replicas()) }
+    }
+
+    /// The time between the autoscaler's rounds, or what it would be.
+    pub fn round_interval(&self) -> Duration {
+        let seconds =
+            self.autoscaling.as_ref().and_then(|options| options.setting(Autoscaling::INTERVAL));
+        Duration::from_secs(seconds.unwrap_or(5).into())
+    }
+
+    pub fn scaled(&self, name: &str, scale: Scale) -> Self {
+        let mut cluster = self.clone();
+        for group in cluster.groups.iter_mut().filter(|group| &*group.name == name) {
+            group.replicas = scale.replicas.unwrap_or(group.replicas);
+            group.min = scale.min_replicas.unwrap_or(group.min);
+            group.max = scale.max_replicas.unwrap_or(group.max);
+        }
+        cluster
+    }
+
+    /// This spec as an update of `live`, with the fields that the autoscaler owns left alone.
+    pub fn applied_over(&self, live: &Self) -> Self {
+        if self.autoscaling.is_some() { self.with_counts_of(live) } else { self.clone() }
+    }
+
+    /// This spec with the `replicas` and `workersToDelete` of another.
+    pub fn with_counts_of(&self, live: &Self) -> Self {
+        let mut cluster = self.clone();
+        for group in &mut cluster.groups {
+            if let Some(live) = live.group(&group.name) {
+                group.replicas = live.replicas;
+                group.workers_to_delete.clone_from(&live.workers_to_delete);
+            }
+        }
+        cluster
+    }
+}
+
+impl WorkerGroup {
+    pub fn desired_replicas(&self) -> u32 {
+        if self.suspended { 0 } else { self.replicas.min(self.max).max(self.min) }
+    }
+
+    pub fn pods_for(&self, replicas: u32) -> usize {
+        replicas as usize * self.hosts as usize
+    }
+
+    /// How a replica differs from the slice that its pods select.
+    pub fn slice_mismatch(&self) -> Option<String> {
+        let (requirements, hosts) =
+            (&self.template.requirements, self.template.requirements.slice_hosts()?);
+        let (topology, chips) = (requirements.selected(keys::TPU_TOPOLOGY)?, requirements.chips()?);
+        (hosts != self.hosts)
+            .then(|| format!("at {chips} chips a pod, a {topology} slice needs numOfHosts {hosts}"))
+    }
+
+    /// Whether each replica must have a TPU slice to itself.
+    pub fn spans_a_slice(&self) -> bool {
+        self.hosts > 1 && self.template.requirements.wants_tpus()
+    }
+}
+
+impl GroupSpec {
+    fn to_template(&self, document: &Document) -> Result<Arc<Template>, InputError> {
+        let template = Template::of(&self.template.spec, document.near("template"))?;
+        Ok(Template { ray_resources: declared(self, document)?, ..template }.into())
+    }
+}
+
+impl Spec {
+    /// KubeRay gives workers an init container, and an autoscaled head its sidecar.
+    fn add_operator_containers(&mut self) {
+        let sized = |milli, mebibytes| {
+            let limits = [
+                (keys::CPU, Quantity::from_milli(milli)),
+                (keys::MEMORY, Quantity::mebi(mebibytes)),
+            ];
+            Container::limited_to(limits.into_iter().collect())
+        };
+        for group in &mut self.worker_group_specs {
+            group.template.spec.init_containers.push(sized(200, 256));
+        }
+        if self.enable_in_tree_autoscaling {
+            let asked = self.autoscaler_options.resources.as_ref();
+            let sidecar = asked
+                .map_or_else(|| sized(500, 512), |asked| Container::limited_to(asked.requests()));
+            self.head_group_spec.template.spec.containers.push(sidecar);
+        }
+    }
+}
+
+/// The counts in a RayCluster's status. Despite their names there, all of them count pods.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct WorkerCounts {
+    #[serde(rename = "desiredWorkerReplicas")]
+    pub desired: usize,
+    #[serde(rename = "minWorkerReplicas")]
+    pub min: usize,
+    #[serde(rename = "maxWorkerReplicas")]
+    pub max: usize,
+    #[serde(rename = "availableWorkerReplicas")]
+    pub available: usize,
+    #[serde(rename = "readyWorkerReplicas")]
+    pub ready: usize,
+}

@@ -1,0 +1,29 @@
+//! Everything that only Ray and KubeRay have: RayClusters, Ray nodes, actors and placement groups.
+
+mod action;
+mod allocation;
+mod autoscaling;
+mod cluster;
+mod declared;
+mod host_index;
+pub mod kuberay;
+mod node;
+pub mod raylet;
+mod resources;
+pub(crate) mod rules;
+mod spec;
+mod state;
+mod version;
+
+pub use action::{AllocationSet, RayAction};
+pub use allocation::{AllocationState, Bundles, PlacementGroup, PlacementStrategy, RayAllocation};
+pub use autoscaling::{Autoscaling, LaunchLimit};
+pub use cluster::{RayCluster, Scale, WorkerCounts, WorkerGroup};
+pub use declared::Declared;
+pub use host_index::ReplicaHostIndex;
+pub use node::{RayNode, RayNodeState};
+pub use resources::{CPU, GPU, MEMORY, TPU, footprint, standard};
+pub use rules::is_fault_tolerant;
+pub use spec::Version as AutoscalerVersion;
+pub use state::RayState;
+pub use version::RayVersion;

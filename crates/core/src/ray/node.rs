@@ -1,0 +1,24 @@
+//! A Ray node, which is the Ray process in one pod.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::units::{Name, Resources};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RayNode {
+    pub pod: Name,
+    pub state: RayNodeState,
+    pub resources: Arc<Resources>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum RayNodeState {
+    Alive,
+    /// It was asked to stop.
+    Stopped,
+    /// It died unasked.
+    Lost,
+}

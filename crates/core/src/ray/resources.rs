@@ -1,0 +1,27 @@
+//! The names of Ray's standard resources, and how Ray counts a share of a GPU.
+
+use crate::units::{Quantity, Resources};
+
+pub const CPU: &str = "CPU";
+pub const GPU: &str = "GPU";
+pub const TPU: &str = "TPU";
+pub const MEMORY: &str = "memory";
+
+/// The one that KubeRay takes a name in a group's `resources` for.
+pub fn standard(name: &str) -> Option<&'static str> {
+    match name.to_lowercase().as_str() {
+        "cpu" => Some(CPU),
+        "memory" => Some(MEMORY),
+        crate::catalogue::keys::TPU => Some(TPU),
+        name => name.ends_with("gpu").then_some(GPU),
+    }
+}
+
+/// What a request uses up of a node. A share must fit on one GPU, so 0.6 takes a whole one.
+pub fn footprint(request: &Resources) -> Resources {
+    let mut footprint = request.clone();
+    if let share @ 1..1000 = request.get(GPU).milli() {
+        footprint.set(GPU, Quantity::from_milli(1000 / (1000 / share)));
+    }
+    footprint
+}

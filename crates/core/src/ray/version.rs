@@ -1,0 +1,66 @@
+//! The release of Ray that is under test.
+
+use std::{fmt, str::FromStr};
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::AutoscalerVersion;
+
+/// A release of Ray, such as `2.61.0`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct RayVersion(String);
+
+impl RayVersion {
+    /// From 2.48.0, autoscaler v2 is the default under KubeRay.
+    pub fn runs_v2(&self, chosen: Option<AutoscalerVersion>) -> bool {
+        chosen.map_or(self.is_at_least([2, 48, 0]), |version| version == AutoscalerVersion::V2)
+    }
+
+    /// From 2.51.0, autoscaler v2 divides hosts by `numOfHosts`.
+    pub fn counts_replicas(&self) -> bool {
+        self.is_at_least([2, 51, 0])
+    }
+
+    fn is_at_least(&self, release: [u32; 3]) -> bool {
+        self.0.split('.').map(|part| part.parse().unwrap_or(u32::MAX)).ge(release)
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl Default for RayVersion {
+    fn default() -> Self {
+        Self("2.61.0".into())
+    }
+}
+
+impl FromStr for RayVersion {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let is_number =
+            |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
+        match text.split('.').collect_array::<3>() {
+            Some(parts) if parts.into_iter().all(is_number) => Ok(Self(text.into())),
+            _ => Err(format!("`{text}` is not a release of Ray, such as {}", Self::default())),
+        }
+    }
+}
+
+impl TryFrom<String> for RayVersion {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        text.parse()
+    }
+}
+
+impl fmt::Display for RayVersion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}

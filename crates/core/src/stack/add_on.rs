@@ -1,0 +1,80 @@
+//! An add-on is a controller of the table that a scenario or the command line asks for by name.
+
+use std::{fmt, sync::LazyLock};
+
+use clap::{ValueEnum, builder::PossibleValue};
+use serde::{Deserialize, Serialize};
+
+use super::controllers::{ADD_ONS, Controller};
+use crate::input::unknown;
+
+/// Holds the position in the table, so add-ons sort in the order in which they must start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "&'static str")]
+pub struct AddOn(usize);
+
+impl AddOn {
+    pub fn all() -> impl DoubleEndedIterator<Item = Self> + Clone {
+        (0..ADD_ONS.len()).map(Self)
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::all().find(|add_on| add_on.name() == name)
+    }
+
+    pub fn serving(api_group: &str) -> Option<Self> {
+        Self::all().find(|add_on| add_on.controller().serves(api_group))
+    }
+
+    pub fn name(self) -> &'static str {
+        self.controller().name
+    }
+
+    pub fn controller(self) -> &'static Controller {
+        &ADD_ONS[self.0]
+    }
+
+    pub(super) fn requirements(self) -> impl Iterator<Item = Self> {
+        self.controller().requires.iter().filter_map(|name| Self::named(name))
+    }
+}
+
+impl TryFrom<String> for AddOn {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        Self::named(&name).ok_or_else(|| unknown("value", &name, Self::all().map(Self::name)))
+    }
+}
+
+impl From<AddOn> for &'static str {
+    fn from(add_on: AddOn) -> Self {
+        add_on.name()
+    }
+}
+
+impl ValueEnum for AddOn {
+    fn value_variants<'a>() -> &'a [Self] {
+        static ALL: LazyLock<Vec<AddOn>> = LazyLock::new(|| AddOn::all().collect());
+        &ALL
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(self.name().into())
+    }
+}
+
+impl fmt::Display for AddOn {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+#[test]
+fn each_add_on_comes_after_those_that_it_needs() {
+    for add_on in AddOn::all() {
+        for name in add_on.controller().requires {
+            assert!(AddOn::named(name).is_some_and(|needed| needed < add_on), "{add_on}: {name}");
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! Runs every invariant over the observations of one run.
+
+use std::time::Duration;
+
+use chipless_core::{
+    fleet::FaultKind,
+    observation::{Change, Observation, World},
+    units::{Name, Time},
+};
+
+use super::{
+    BUILT_IN, Check, Context, Findings, Invariant, Rule, ray,
+    ray::{RayHistory, Surplus},
+};
+
+pub struct InvariantChecker {
+    pub findings: Findings,
+    checks: Vec<(Invariant, Box<dyn Check>)>,
+    /// The invariants that the scenario defines.
+    rules: Vec<Rule>,
+    lag: Duration,
+    ray: RayHistory,
+    /// Someone else drives the cluster, so what they did has to be inferred.
+    is_only_watching: bool,
+}
+
+impl InvariantChecker {
+    /// `lag` is how late the backend may report a change.
+    pub fn new(lag: Duration, rules: Vec<Rule>) -> Self {
+        let checks = BUILT_IN.iter().map(|built_in| (built_in.new)());
+        Self {
+            findings: Findings::default(),
+            checks: Invariant::built_in().zip(checks).collect(),
+            rules,
+            lag,
+            ray: RayHistory::default(),
+            is_only_watching: false,
+        }
+    }
+
+    /// Makes a checker for a cluster that someone else drives, and that is already in this state.
+    pub fn watching(lag: Duration, world: &World) -> Self {
+        let ray = RayHistory { surplus: Surplus::found_in(world), ..RayHistory::default() };
+        Self { ray, is_only_watching: true, ..Self::new(lag, Vec::new()) }
+    }
+
+    pub fn invariants(&self) -> impl Iterator<Item = Invariant> {
+        Invariant::built_in().chain(self.rules.iter().map(|rule| rule.invariant.clone()))
+    }
+
+    /// Notes that these pods are deleted on purpose, and not by the software under test.
+    pub fn excuse(&mut self, pods: &[Name]) {
+        self.ray.removals.excuse(pods);
+        for (_, check) in &mut self.checks {
+            check.pods_deleted_on_purpose();
+        }
+    }
+
+    /// Judges the invariants that always hold, and applies the change to `world`.
+    pub fn observe(&mut self, world: &mut World, observation: &Observation) {
+        let &Observation { at: now, ref change } = observation;
+        if self.is_only_watching
+            && let Some(pod) = ray::deleted_by_others(world, change)
+        {
+            self.excuse(std::slice::from_ref(pod));
+        }
+        self.ray.observe(world, observation);
+        self.findings.begin_change(now);
+        let context = Context { world, now, lag: self.lag, ray: &self.ray };
+        for (invariant, check) in &mut self.checks {
+            check.observe(&context, change, self.findings.about(invariant));
+        }
+        self.ray.update_idleness(world, observation);
+        world.apply(change);
+
+        let kind = match change {
+            Change::Object(object) => &object.kind,
+            Change::ObjectGone(kind, _) => kind,
+            _ => return,
+        };
+        for rule in self.rules.iter().filter(|rule| rule.is_always && rule.query.kind == *kind) {
+            rule.judge(world, &mut self.findings);
+        }
+    }
+
+    /// Judges the invariants that hold once the cluster has settled.
+    pub fn settled(&mut self, world: &World, now: Time) {
+        self.conclude();
+        let found = self.find_when_settled(world, now);
+        self.findings.judged.extend(found.judged);
+        self.findings.violations.extend(found.violations);
+    }
+
+    /// Returns whether [`Self::settled`] would find nothing wrong.
+    pub fn would_pass(&self, world: &World, now: Time) -> bool {
+        self.find_when_settled(world, now).violations.is_empty()
+    }
+
+    /// Stops waiting for evidence that could shift the blame for a violation.
+    pub fn conclude(&mut self) {
+        for (invariant, check) in &mut self.checks {
+            check.conclude(self.findings.about(invariant));
+        }
+    }
+
+    fn find_when_settled(&self, world: &World, now: Time) -> Findings {
+        let mut findings = Findings::default();
+        // The software must recover once the faults stop, and need not before.
+        if world
+            .faults()
+            .any(|fault| !matches!(fault.kind, FaultKind::SlowStart | FaultKind::StockOut))
+        {
+            return findings;
+        }
+        findings.begin_change(now);
+        let context = Context { world, now, lag: self.lag, ray: &self.ray };
+        for (invariant, check) in &self.checks {
+            check.settled(&context, findings.about(invariant));
+        }
+        for rule in &self.rules {
+            rule.judge(world, &mut findings);
+        }
+        findings
+    }
+}

@@ -1,0 +1,76 @@
+//! `devices-exclusive`: no device is held by two live pods, and no node gives out more than it has.
+
+use chipless_core::{
+    catalogue::keys,
+    observation::{Change, Pod, World},
+    units::{Name, Quantity},
+};
+
+use super::{Breach, BuiltIn, Check, Context, Findings};
+
+pub const INVARIANT: BuiltIn =
+    BuiltIn { name: "devices-exclusive", new: || Box::new(DevicesExclusive) };
+
+struct DevicesExclusive;
+
+impl Check for DevicesExclusive {
+    fn observe(
+        &mut self,
+        Context { world, .. }: &Context<'_>,
+        change: &Change,
+        findings: &mut Findings,
+    ) {
+        match change {
+            Change::Devices { pod, ids } if !ids.is_empty() => {
+                findings.judge(shared_device(world, pod, ids))
+            }
+            // Counts that add up are not enough to call the invariant held. That takes device IDs.
+            Change::Pod(pod) if pod.is_live() && world.pods.is_newly_bound(pod) => {
+                if let Some(breach) = overdrawn(world, pod) {
+                    findings.judge(Some(breach));
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+fn shared_device(world: &World, pod: &Name, ids: &[Name]) -> Option<Breach> {
+    let node = world.pods.get(pod).filter(|pod| pod.is_live())?.node.as_ref()?;
+    let mut others = world.pods.on_node(node).filter(|other| other.name != *pod && other.is_live());
+    let (other, id) = others.find_map(|other| {
+        Some((other, world.pods.devices(&other.name).iter().find(|id| ids.contains(id))?))
+    })?;
+    Some(Breach {
+        objects: vec![node.clone(), other.name.clone(), pod.clone()],
+        expected: "each device to be held by one live pod at most".into(),
+        seen: format!("device {id} of node {node} is held by {} and by {pod}", other.name),
+    })
+}
+
+fn overdrawn(world: &World, pod: &Pod) -> Option<Breach> {
+    let node = world.nodes.get(pod.node.as_ref()?)?;
+    let capacity = node.host.pool.hardware.machine.capacity();
+    keys::DEVICES.into_iter().filter(|resource| pod.requirements.requests.has(resource)).find_map(
+        |resource| {
+            let holders = world
+                .pods
+                .on_node(&node.name)
+                .map(|holder| &**holder)
+                .filter(|holder| holder.is_live())
+                .chain([pod]);
+            let given = Quantity::from_milli(
+                holders.map(|holder| holder.requirements.requests.get(resource).milli()).sum(),
+            );
+            (given > capacity.get(resource)).then(|| Breach {
+                objects: vec![node.name.clone(), pod.name.clone()],
+                expected: format!(
+                    "node {} to give out {} {resource} at most",
+                    node.name,
+                    capacity.get(resource)
+                ),
+                seen: format!("with {}, its pods hold {given}", pod.name),
+            })
+        },
+    )
+}

@@ -1,0 +1,60 @@
+//! The name of an invariant, as scenarios and reports use it.
+
+use std::fmt;
+
+use chipless_core::units::Name;
+use serde::{Deserialize, Serialize};
+
+use super::BUILT_IN;
+
+/// Invariants sort in the order of blame, with a scenario's own last.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(from = "Name", into = "Name")]
+pub enum Invariant {
+    /// Holds its position in the list of built-in invariants.
+    BuiltIn(usize),
+    /// A scenario defines it.
+    Own(Name),
+}
+
+impl Invariant {
+    pub fn built_in() -> impl Iterator<Item = Self> + Clone {
+        (0..BUILT_IN.len()).map(Self::BuiltIn)
+    }
+
+    /// Any name that is not built in is taken for a scenario's own.
+    pub fn named(name: &str) -> Self {
+        Self::built_in()
+            .find(|invariant| invariant.name() == name)
+            .unwrap_or_else(|| Self::Own(name.into()))
+    }
+
+    pub fn name(&self) -> &str {
+        match self {
+            Self::BuiltIn(index) => BUILT_IN[*index].name,
+            Self::Own(name) => name,
+        }
+    }
+
+    pub fn is_built_in(&self) -> bool {
+        matches!(self, Self::BuiltIn(_))
+    }
+}
+
+impl From<Name> for Invariant {
+    fn from(name: Name) -> Self {
+        Self::named(&name)
+    }
+}
+
+impl From<Invariant> for Name {
+    fn from(invariant: Invariant) -> Self {
+        invariant.name().into()
+    }
+}
+
+impl fmt::Display for Invariant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}

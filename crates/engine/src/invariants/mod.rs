@@ -1,0 +1,76 @@
+//! The invariants say what should be true of a cluster. They are judged from observations alone.
+//!
+//! Each built-in invariant is one file that implements [`Check`], and one line of [`BUILT_IN`].
+
+mod bounded_churn;
+mod busy_nodes_kept;
+mod capacity;
+mod checker;
+mod devices_exclusive;
+mod findings;
+mod invariant;
+mod one_replica_one_slice;
+mod pods_match_replicas;
+pub mod ray;
+mod rule;
+#[cfg(test)]
+mod tests;
+mod whole_replicas;
+
+use std::time::Duration;
+
+pub use checker::InvariantChecker;
+use chipless_core::{
+    observation::{Change, World},
+    units::Time,
+};
+pub use findings::{Breach, Findings, Violation, group_and_pods};
+pub use invariant::Invariant;
+pub use rule::Rule;
+
+/// The order is the order of blame: what breaks several invariants is blamed on the first.
+const BUILT_IN: &[BuiltIn] = &[
+    devices_exclusive::INVARIANT,
+    one_replica_one_slice::INVARIANT,
+    busy_nodes_kept::INVARIANT,
+    ray::busy_hosts_kept::INVARIANT,
+    ray::no_early_scale_down::INVARIANT,
+    ray::no_overprovision::INVARIANT,
+    bounded_churn::INVARIANT,
+    pods_match_replicas::INVARIANT,
+    whole_replicas::INVARIANT,
+    ray::demand_served::INVARIANT,
+    ray::idle_released::INVARIANT,
+    ray::status_matches::INVARIANT,
+];
+
+pub struct BuiltIn {
+    /// Its name in scenarios and reports.
+    name: &'static str,
+    /// Makes the check for one run.
+    new: fn() -> Box<dyn Check>,
+}
+
+/// Judges one invariant throughout one run. An invariant implements the methods that it needs.
+trait Check {
+    /// Judges one change. The world in `context` does not have that change yet.
+    fn observe(&mut self, _context: &Context<'_>, _change: &Change, _findings: &mut Findings) {}
+
+    /// Judges a cluster that has settled, and has no fault that could explain a breach.
+    fn settled(&self, _context: &Context<'_>, _findings: &mut Findings) {}
+
+    /// Reports any breach that it was holding back while it waited for more evidence.
+    fn conclude(&mut self, _findings: &mut Findings) {}
+
+    /// Learns that a step, or someone else, deletes pods.
+    fn pods_deleted_on_purpose(&mut self) {}
+}
+
+/// What a check may look at.
+struct Context<'a> {
+    world: &'a World,
+    now: Time,
+    /// How late the backend may report a change.
+    lag: Duration,
+    ray: &'a ray::RayHistory,
+}

@@ -1,0 +1,84 @@
+//! `demand-served`: no request stays pending that a free host, or one more replica, would serve.
+
+use chipless_core::{
+    observation::World,
+    ray::{RayCluster, ReplicaHostIndex, WorkerGroup, raylet},
+    units::{Name, lowest_free},
+};
+use itertools::Itertools;
+
+use super::{demand, demand::PendingDemand};
+use crate::invariants::{Breach, BuiltIn, Check, Context, Findings, capacity};
+
+pub const INVARIANT: BuiltIn = BuiltIn { name: "demand-served", new: || Box::new(DemandServed) };
+
+struct DemandServed;
+
+impl Check for DemandServed {
+    fn settled(&self, Context { world, .. }: &Context<'_>, findings: &mut Findings) {
+        for cluster in world.ray.clusters().filter(|cluster| cluster.autoscaling.is_some()) {
+            let has_had_demand =
+                world.ray.allocations().any(|allocation| allocation.cluster == cluster.name)
+                    || !world.ray.requested_resources(&cluster.name).is_empty();
+            if has_had_demand {
+                judge_cluster(world, cluster, findings);
+            }
+        }
+    }
+}
+
+fn judge_cluster(world: &World, cluster: &RayCluster, findings: &mut Findings) {
+    if let Some(demand) = demand::placeable(world, &cluster.name) {
+        return findings.judge(Some(starved(&demand, cluster.name.clone(), "its hosts have room")));
+    }
+    findings.judge(None);
+    for group in &cluster.groups {
+        let id = cluster.id_of(group);
+        if !findings.is_blamed(&id)
+            && let Some(breach) = failure_to_grow(world, cluster, group)
+        {
+            return findings.judge_group(&id, Some(breach));
+        }
+    }
+}
+
+fn failure_to_grow(world: &World, cluster: &RayCluster, group: &WorkerGroup) -> Option<Breach> {
+    let id = cluster.id_of(group);
+    let pods = world.pods.in_group(&id).len().max(cluster.desired_pods(group));
+    let demands = demand::pending(world, &cluster.name);
+    if demands.is_empty()
+        || cluster.suspended
+        || pods + group.hosts as usize > group.pods_for(group.max)
+    {
+        return None;
+    }
+    let node = capacity::node_for(world, &group.template.requirements, group.hosts, &[])?;
+    let replica =
+        lowest_free(world.pods.in_group(&id).filter_map(|pod| pod.worker()?.replica_index));
+    let offer = |host| {
+        raylet::resources(
+            &group.template,
+            &node.host,
+            &group.name,
+            ReplicaHostIndex { replica, host },
+        )
+    };
+    let offers = (0..group.hosts).map(offer).collect_vec();
+    let demand = demands.iter().find(|demand| demand.fits(world, &cluster.name, &offers))?;
+    let room = format!(
+        "{id} is at {} of {} replicas, and the fleet has room for another",
+        group.desired_replicas(),
+        group.max
+    );
+    Some(starved(demand, id.to_string().into(), &room))
+}
+
+fn starved(demand: &PendingDemand<'_>, remedy: Name, though: &str) -> Breach {
+    let names = demand.allocations().iter().map(|allocation| allocation.name.clone());
+    Breach {
+        expected: "no request to stay pending that a free host or one more replica would serve"
+            .into(),
+        seen: format!("{demand}, though {though}"),
+        objects: std::iter::once(remedy).chain(names).collect(),
+    }
+}

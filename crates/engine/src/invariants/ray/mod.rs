@@ -1,0 +1,40 @@
+//! The invariants of Ray's autoscaler and of KubeRay, and the history that they share.
+
+use chipless_core::observation::{Observation, World};
+
+pub mod busy_hosts_kept;
+pub mod demand;
+pub mod demand_served;
+pub mod idle_released;
+mod idleness;
+pub mod no_early_scale_down;
+pub mod no_overprovision;
+mod packing;
+mod removals;
+pub mod status_matches;
+mod surplus;
+
+pub(super) use removals::deleted_by_others;
+pub(super) use surplus::Surplus;
+
+/// What several invariants need to remember of Ray's past.
+#[derive(Default)]
+pub struct RayHistory {
+    pub(super) idleness: idleness::Idleness,
+    pub(super) removals: removals::Removals,
+    pub(super) surplus: Surplus,
+    /// The removal for idleness that the latest change begins, if it begins one.
+    pub(super) idle_removal: Option<removals::IdleRemoval>,
+}
+
+impl RayHistory {
+    pub(super) fn observe(&mut self, before: &World, observation: &Observation) {
+        self.idle_removal = self.removals.observe(before, observation);
+        self.surplus.observe(before, &observation.change);
+    }
+
+    /// This comes after the checks, which need the idle time of a pod that is going.
+    pub(super) fn update_idleness(&mut self, before: &World, observation: &Observation) {
+        self.idleness.observe(before, observation);
+    }
+}

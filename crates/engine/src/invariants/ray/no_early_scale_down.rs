@@ -1,0 +1,62 @@
+//! `no-early-scale-down`: no host is removed for idleness before its time-out.
+
+use chipless_core::{
+    observation::{Change, PodGroup},
+    units::{HumanDuration, Time},
+};
+
+use super::removals::SIBLINGS_FOLLOW_WITHIN;
+use crate::invariants::{Breach, BuiltIn, Check, Context, Findings};
+
+pub const INVARIANT: BuiltIn =
+    BuiltIn { name: "no-early-scale-down", new: || Box::new(NoEarlyScaleDown::default()) };
+
+#[derive(Default)]
+struct NoEarlyScaleDown {
+    /// Early removals are held back for a while. If the same replica then loses a busy host, only
+    /// `busy-hosts-kept` is blamed.
+    held_back: Vec<(PodGroup, Time, Breach)>,
+}
+
+impl Check for NoEarlyScaleDown {
+    fn observe(&mut self, context: &Context<'_>, _: &Change, findings: &mut Findings) {
+        self.report_due(context.now, findings);
+        let Some(removal) = &context.ray.idle_removal else { return };
+        findings.judge(None);
+        if removal.took_a_busy_host {
+            self.held_back.retain(|(replica, ..)| *replica != removal.replica);
+        } else if context.world.ray.node(&removal.pod).is_some()
+            && let Some(idle) = context.ray.idleness.at_most(&removal.pod, context.now)
+            && idle + context.lag < removal.idle_timeout
+        {
+            let breach = Breach {
+                objects: vec![removal.pod.clone()],
+                expected: format!(
+                    "a host to be idle for {} before it is removed",
+                    HumanDuration(removal.idle_timeout)
+                ),
+                seen: format!(
+                    "after {} of idleness, {} {}",
+                    HumanDuration(idle),
+                    removal.pod,
+                    removal.how()
+                ),
+            };
+            self.held_back.push((removal.replica.clone(), context.now, breach));
+        }
+    }
+
+    fn conclude(&mut self, findings: &mut Findings) {
+        self.report_due(Time::MAX, findings);
+    }
+}
+
+impl NoEarlyScaleDown {
+    fn report_due(&mut self, now: Time, findings: &mut Findings) {
+        for (_, at, breach) in
+            self.held_back.extract_if(.., |(_, at, _)| *at + SIBLINGS_FOLLOW_WITHIN <= now)
+        {
+            findings.judge_at(at, Some(breach));
+        }
+    }
+}

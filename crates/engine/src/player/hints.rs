@@ -1,0 +1,120 @@
+//! Why pods and actors are not running, which is so often the cause of a failure.
+
+use std::collections::BTreeMap;
+
+use chipless_core::{
+    fleet::UnschedulableReason,
+    manifest::Template,
+    observation::{Phase, Pod, World},
+    ray::{Autoscaling, LaunchLimit, RayCluster, ReplicaHostIndex, raylet},
+    units::{Resources, short_list},
+};
+use itertools::Itertools;
+
+use crate::invariants::ray::{demand, demand::PendingDemand};
+
+const MOST_HINTS: usize = 4;
+
+pub fn all(world: &World) -> Vec<String> {
+    let demands = world.ray.clusters().flat_map(|cluster| {
+        let hint = |demand: PendingDemand<'_>| {
+            let mut shapes = demand.shapes().into_iter();
+            let why = shapes.find_map(|shape| why_waiting(world, cluster, shape))?;
+            Some(format!("{demand}, and {why}"))
+        };
+        demand::pending(world, &cluster.name).into_iter().filter_map(hint)
+    });
+    let refused = world.ray.clusters().flat_map(|cluster| {
+        cluster.groups.iter().filter(|group| cluster.desired_pods(group) > 0).filter_map(|group| {
+            Some(format!(
+                "GKE refuses the pods of {}: {}",
+                cluster.id_of(group),
+                group.template.refusal.as_ref()?
+            ))
+        })
+    });
+    let blocked = world.nodes.pools().filter_map(|pool| {
+        Some(format!("pool {} cannot grow: {}", pool.name, pool.blocked.as_ref()?))
+    });
+    itertools::chain!(refused, stuck_pods(world), blocked, demands.take(MOST_HINTS)).collect()
+}
+
+/// Only lasting causes. That a group is at its maximum is no news to whoever set it.
+fn why_waiting(world: &World, cluster: &RayCluster, request: &Resources) -> Option<String> {
+    let offers = |name: &str, template: &Template| {
+        let mut nodes = world.nodes.iter().filter(|node| {
+            node.unschedulable_reason(&template.requirements, Resources::NONE).is_none()
+        });
+        let offer = nodes
+            .next()
+            .map(|node| raylet::resources(template, &node.host, name, ReplicaHostIndex::default()));
+        request.fits_in(&offer.unwrap_or_else(|| template.ray_resources.clone().into()))
+    };
+    let Some(group) = cluster.groups.iter().find(|group| offers(&group.name, &group.template))
+    else {
+        return (!offers("", &cluster.head)).then(|| "no group's hosts offer that".into());
+    };
+    match &cluster.autoscaling {
+        None => Some(format!("{} has no autoscaler to add hosts", cluster.name)),
+        Some(options) => match options.launch_limit(group)? {
+            LaunchLimit::ConcurrentLaunches(limit) => {
+                let variable = Autoscaling::MAX_LAUNCHES;
+                Some(format!(
+                    "Ray asks for {limit} hosts at a time, less than a replica: raise {variable} in autoscalerOptions.env"
+                ))
+            }
+            // These two end once the group has a host.
+            LaunchLimit::Conservative | LaunchLimit::Speed(_) => None,
+        },
+    }
+}
+
+/// One hint for each run of pods that are stuck in the same way.
+fn stuck_pods(world: &World) -> Vec<String> {
+    let ours = world.pods.iter().filter(|pod| pod.is_workload() && !pod.terminating);
+    let stuck = ours.filter(|pod| pod.phase == Phase::Unschedulable || pod.trouble.is_some());
+    let alike = stuck.chunk_by(|pod| (&pod.requirements, &pod.trouble));
+    let hints = alike.into_iter().take(MOST_HINTS).map(|((_, trouble), pods)| {
+        let pods = pods.collect_vec();
+        let names = short_list(pods.iter().map(|pod| &pod.name));
+        match trouble {
+            Some(trouble) => format!("{names}: {trouble}"),
+            None => format!("no node fits {names}\n{}", why_pending(world, pods[0])),
+        }
+    });
+    hints.collect()
+}
+
+/// For each pool, what keeps the pod off the node that comes closest to taking it.
+pub fn why_pending(world: &World, pod: &Pod) -> String {
+    let closeness = |reason: &Option<UnschedulableReason<'_>>| match reason {
+        Some(
+            UnschedulableReason::Label { .. }
+            | UnschedulableReason::Taint(_)
+            | UnschedulableReason::TooSmall { .. },
+        ) => 0,
+        Some(UnschedulableReason::Full { .. } | UnschedulableReason::OutOfService) => 1,
+        None => 2,
+    };
+    let mut pools = BTreeMap::<_, Vec<_>>::new();
+    for node in world.nodes.iter() {
+        pools
+            .entry(&node.host.pool.spec.name)
+            .or_default()
+            .push(node.unschedulable_reason(&pod.requirements, world.pods.requests_on(&node.name)));
+    }
+    let reasons = pools.into_iter().map(|(pool, reasons)| {
+        match reasons.into_iter().max_by_key(closeness).flatten() {
+            Some(reason) => format!("pool {pool}: {reason}"),
+            None if world.exclusive_pod_group(pod).is_some() => {
+                format!(
+                    "pool {pool}: a node is free, but its replica or Job must keep to a node pool of its own"
+                )
+            }
+            None => format!(
+                "pool {pool}: a node is free, and no selector, taint or resource rules it out"
+            ),
+        }
+    });
+    reasons.map(|reason| format!("  {reason}")).join("\n")
+}

@@ -1,0 +1,147 @@
+//! Questions about Kubernetes objects of any kind.
+
+mod expression;
+
+use std::fmt;
+
+use chipless_core::{
+    input::Place,
+    manifest::{Kind, Schema, SchemaError, SchemaErrorKind},
+    observation::{Object, World},
+    units::{Name, counted, short_list},
+};
+pub use expression::Expression;
+use expression::to_cel;
+use itertools::Itertools;
+use wildmatch::WildMatch;
+
+/// Selects objects by kind, name and filter, and asks all the rest of them.
+#[derive(Clone, Debug)]
+pub struct Query {
+    pub kind: Kind,
+    pub name: Option<WildMatch>,
+    pub filter: Option<Expression>,
+    pub count: Option<usize>,
+    pub condition: Option<Name>,
+    pub each: Option<Expression>,
+    pub that: Option<Expression>,
+    pub place: Place,
+}
+
+pub enum Answer {
+    Holds,
+    /// It is true, as `count: 0` is, and looked at no object.
+    HoldsOfNothing,
+    /// It asks something of each object, and there are none.
+    Vacuous,
+    Fails {
+        seen: String,
+        objects: Vec<Name>,
+    },
+}
+
+impl Query {
+    pub fn ask(&self, world: &World) -> Answer {
+        let named = world.objects.of_kind(&self.kind).map(|object| &**object);
+        let named =
+            named.filter(|object| self.name.as_ref().is_none_or(|name| name.matches(&object.name)));
+        let mut named = named.peekable();
+        let (has_candidates, mut selected) = (named.peek().is_some(), Vec::new());
+        for object in named {
+            match self
+                .filter
+                .as_ref()
+                .map_or(Ok(true), |filter| filter.is_true_of(to_cel(&object.json)))
+            {
+                Ok(is_selected) => selected.extend(is_selected.then_some(object)),
+                Err(why) => return self.fails(format!("for {}, {why}", object.name), &[object]),
+            }
+        }
+        if self.count.is_some_and(|count| count != selected.len()) {
+            return self.fails(counted(selected.len(), &self.kind.name), &selected);
+        }
+        if let Some((object, why)) =
+            selected.iter().find_map(|&it| Some((it, self.schema_error(it)?)))
+        {
+            return self.fails(format!("for {}, {why}", object.name), &[object]);
+        }
+        let all = || selected.iter().map(|object| to_cel(&object.json)).collect_vec().into();
+        match self.that.as_ref().and_then(|that| falsehood(that, all())) {
+            Some(why) => self.fails(
+                format!("of {}, {why}", counted(selected.len(), &self.kind.name)),
+                &selected,
+            ),
+            // With `count: 0`, it is the filter that tests each object.
+            None if !selected.is_empty() || (has_candidates && self.count.is_some()) => {
+                Answer::Holds
+            }
+            None if self.count.is_none() && self.asks_of_each() => Answer::Vacuous,
+            None => Answer::HoldsOfNothing,
+        }
+    }
+
+    pub fn expressions(&self) -> impl Iterator<Item = &Expression> {
+        [&self.filter, &self.each, &self.that].into_iter().flatten()
+    }
+
+    /// The first field that it reads, and that its kind does not have.
+    pub fn schema_error_under(&self, schema: &Schema) -> Option<SchemaError> {
+        let mut paths = self.expressions().flat_map(|expression| expression.traced_fields());
+        let (path, (field, meant)) =
+            paths.find_map(|path| Some((path, schema.missing_field(&self.kind, path)?)))?;
+        let message = format!("a {} has no field `{path}`", self.kind);
+        Some(match meant {
+            Some(meant) => SchemaError {
+                kind: SchemaErrorKind::Misspelt,
+                error: self
+                    .place
+                    .error(format!("{message}: did you mean `{meant}` for `{field}`?")),
+            },
+            None => {
+                SchemaError { kind: SchemaErrorKind::Unknown, error: self.place.error(message) }
+            }
+        })
+    }
+
+    fn asks_of_each(&self) -> bool {
+        self.each.is_some()
+            || self.condition.is_some()
+            || self.that.iter().all(Expression::is_about_each)
+    }
+
+    fn schema_error(&self, object: &Object) -> Option<String> {
+        if self.condition.as_ref().is_some_and(|wanted| !object.conditions().contains(&**wanted)) {
+            return Some(format!("the true conditions are [{}]", short_list(object.conditions())));
+        }
+        falsehood(self.each.as_ref()?, to_cel(&object.json))
+    }
+
+    fn fails(&self, seen: String, objects: &[&Object]) -> Answer {
+        let names = objects.iter().map(|object| format!("{} {}", self.kind, object.name).into());
+        Answer::Fails { seen, objects: names.collect() }
+    }
+}
+
+fn falsehood(expression: &Expression, subject: cel::Value) -> Option<String> {
+    expression
+        .is_true_of(subject)
+        .map_or_else(Some, |is_true| (!is_true).then(|| format!("`{expression}` is false")))
+}
+
+/// What it expects.
+impl fmt::Display for Query {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let subject = [
+            Some(self.count.map_or(self.kind.to_string(), |count| counted(count, &self.kind.name))),
+            self.name.as_ref().map(ToString::to_string),
+            self.filter.as_ref().map(|filter| format!("where `{filter}`")),
+        ];
+        let tests = [
+            Some(subject.into_iter().flatten().join(" ")),
+            self.condition.as_ref().map(|condition| format!("with the condition {condition}")),
+            self.each.as_ref().map(|each| format!("each with `{each}`")),
+            self.that.as_ref().map(|that| format!("such that `{that}`")),
+        ];
+        write!(f, "{}", tests.into_iter().flatten().format(", "))
+    }
+}

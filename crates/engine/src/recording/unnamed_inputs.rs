@@ -1,0 +1,164 @@
+//! The recordings of the first release do not name their inputs, so those are told from what was seen.
+
+use std::collections::BTreeSet;
+
+use chipless_core::{
+    action::Action,
+    driver::Parts,
+    manifest::{Manifest, PodSet, pod_specs_in},
+    observation::{Author, Change, Pod},
+    ray::{RayCluster, RayVersion},
+};
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use super::header::MANIFESTS;
+use crate::scenario::{Scenario, Verb};
+
+pub const NOTE: &str = "the recording does not name its inputs, so only the RayClusters, pods and nodes \
+    in it were compared with them";
+
+/// The input that the recorded changes cannot have come from, if there is one.
+pub fn change_to(scenario: &Scenario, parts: &Parts, changes: &[&Change]) -> Option<&'static str> {
+    if has_other_workloads(scenario, changes) {
+        Some(MANIFESTS)
+    } else if !has_the_nodes(scenario, changes) {
+        Some("fleet has")
+    } else if !has_the_stack(scenario, parts, changes) {
+        Some("stack has")
+    } else {
+        None
+    }
+}
+
+/// Among the steps that write manifests, the index of the first whose work was not seen. The
+/// recorded run may have failed before that step, so this counts only if the replay gets there.
+pub fn first_unseen_write(scenario: &Scenario, changes: &[&Change]) -> Option<usize> {
+    let (seen, mut names) = (applied_clusters(changes).collect_vec(), BTreeSet::new());
+    let mut was_seen = |cluster: &RayCluster| {
+        let mut states = seen.iter().filter(|state| state.name == cluster.name);
+        if names.insert(cluster.name.clone()) {
+            states.next().is_some_and(|first| as_then(first) == as_then(cluster))
+        } else {
+            states.any(|state| as_then(state) == as_then(&cluster.applied_over(state)))
+        }
+    };
+    let pods = plain_pods(scenario, changes);
+    // A quota holds pods back, and a run can fail as soon as the first of them appears.
+    let may_lack_pods = scenario.applies("ResourceQuota") || ends_on_a_new_pod(changes);
+    let was_whole = |set: &PodSet| {
+        let seen = pods.iter().filter(|pod| is_from(pod, set)).count() as u64;
+        seen == 0 || seen >= set.pods() || set.is_exclusive || may_lack_pods
+    };
+    scenario.steps.iter().filter(|step| !step.manifests().is_empty()).position(|step| {
+        let is_a_patch = matches!(step.verb, Verb::Act(Action::Patch { .. }));
+        !step.manifests().iter().all(|manifest| {
+            (is_a_patch || manifest.ray_cluster.as_deref().is_none_or(&mut was_seen))
+                && manifest.pod_sets.iter().all(was_whole)
+        })
+    })
+}
+
+fn has_other_workloads(scenario: &Scenario, changes: &[&Change]) -> bool {
+    let names: BTreeSet<_> = scenario.ray_clusters().map(|cluster| &cluster.name).collect();
+    let sets = scenario.manifests().flat_map(|manifest| &manifest.pod_sets).collect_vec();
+    applied_clusters(changes).any(|cluster| !names.contains(&cluster.name))
+        || plain_pods(scenario, changes).iter().any(|pod| !sets.iter().any(|set| is_from(pod, set)))
+}
+
+fn applied_clusters<'a>(changes: &[&'a Change]) -> impl Iterator<Item = &'a RayCluster> {
+    changes.iter().filter_map(|change| match change {
+        Change::RayCluster(cluster, Author::Step) => Some(&**cluster),
+        _ => None,
+    })
+}
+
+fn workload_pods<'a>(changes: &[&'a Change]) -> impl Iterator<Item = &'a Pod> {
+    changes.iter().filter_map(|change| match change {
+        Change::Pod(pod) if pod.is_workload() => Some(&**pod),
+        _ => None,
+    })
+}
+
+/// A pod that a query asks about is followed by its whole object.
+fn ends_on_a_new_pod(changes: &[&Change]) -> bool {
+    let ([earlier @ .., Change::Pod(last)] | [earlier @ .., Change::Pod(last), Change::Object(_)]) =
+        changes
+    else {
+        return false;
+    };
+    workload_pods(earlier).all(|pod| pod.name != last.name)
+}
+
+/// Without the fields that the first release did not read.
+fn as_then(cluster: &RayCluster) -> Value {
+    fn strip(value: &mut Value) {
+        match value {
+            Value::Object(fields) => {
+                fields.retain(|name, _| {
+                    !["tolerationSeconds", "grace_period", "first_probe"].contains(&&**name)
+                });
+                fields.values_mut().for_each(strip);
+            }
+            Value::Array(items) => items.iter_mut().for_each(strip),
+            _ => {}
+        }
+    }
+    let mut value = json!(cluster);
+    strip(&mut value);
+    value
+}
+
+/// The pods that are not Ray's, or none if some of them may have a maker that chipless does not read.
+fn plain_pods<'a>(scenario: &Scenario, changes: &[&'a Change]) -> Vec<&'a Pod> {
+    let is_known = |manifest: &Manifest| {
+        !manifest.templates().is_empty() || pod_specs_in(&manifest.document).is_empty()
+    };
+    if scenario.manifests().any(|it| !is_known(it) || it.wraps_a_cluster())
+        || scenario.stack.add_ons.iter().any(|add_on| add_on.name() != "jobset")
+    {
+        return Vec::new();
+    }
+    workload_pods(changes)
+        .filter(|pod| pod.cluster().is_none())
+        .unique_by(|pod| &pod.name)
+        .collect()
+}
+
+/// Admission and controllers add to a pod's selector.
+fn is_from(pod: &Pod, set: &PodSet) -> bool {
+    let requirements = &set.template.requirements;
+    pod.requirements.requests == requirements.requests
+        && requirements.selector.iter().all(|it| pod.requirements.selector.contains(it))
+}
+
+fn has_the_nodes(scenario: &Scenario, changes: &[&Change]) -> bool {
+    let hosts = changes.iter().filter_map(|change| match change {
+        Change::Node(node) if !node.host.pool.is_system() => Some(&node.host),
+        _ => None,
+    });
+    let mut pools = BTreeSet::new();
+    for host in hosts {
+        if scenario.fleet.pool(&host.pool.spec.name).ok() != Some(&host.pool) {
+            return false;
+        }
+        pools.insert(&host.pool.spec.name);
+    }
+    scenario.fleet.pools.iter().all(|pool| pool.count() == 0 || pools.contains(&pool.spec.name))
+}
+
+fn has_the_stack(scenario: &Scenario, parts: &Parts, changes: &[&Change]) -> bool {
+    let stack = &scenario.stack;
+    // sim and hollow wrote the release into the names of their parts.
+    let words =
+        parts.real.iter().chain(&parts.fake).flat_map(|part| part.split(' ').tuple_windows());
+    let mut releases =
+        words.filter(|(name, _)| *name == "Ray").filter_map(|(_, it)| it.parse().ok());
+    // Only with the gate on does KubeRay name the replicas of multi-host groups, with five letters.
+    let mut replicas =
+        workload_pods(changes).filter_map(|pod| pod.worker().filter(|it| it.replica != pod.name));
+    let is_named_by_kuberay =
+        |replica: &str| replica.rsplit('-').next().is_some_and(|it| it.len() == 5);
+    releases.all(|release: RayVersion| release == stack.ray)
+        && replicas.all(|it| is_named_by_kuberay(&it.replica) == stack.multi_host_indexing())
+}

@@ -1,0 +1,240 @@
+use std::{collections::BTreeMap, fmt, path::Path};
+
+use chipless_core::{
+    driver::{Error, Parts, explain},
+    observation::{Observation, ScalingGroup, World},
+    units::{Name, Time, shell_word},
+};
+use serde::{Serialize, Serializer};
+
+use crate::{invariants::Invariant, scenario::Scenario, timeline::TimelineEntry};
+
+/// What came of one scenario. It prints as `chipless run` prints it, and serializes as in the
+/// JSON report.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Outcome {
+    pub name: String,
+    pub file: String,
+    pub backend: &'static str,
+    pub seed: u64,
+    pub verdict: Verdict,
+    /// Why the scenario was not played to a verdict of its own.
+    pub reason: Option<String>,
+    /// The scenario's own `backends` say that it is skipped here.
+    #[serde(rename = "declaredSkip")]
+    pub is_a_declared_skip: bool,
+    pub failure: Option<Failure>,
+    pub known_failures: Vec<Known>,
+    pub invariants: BTreeMap<Invariant, InvariantStatus>,
+    pub groups: Vec<GroupCounts>,
+    #[serde(flatten)]
+    pub parts: Parts,
+    pub notes: Vec<String>,
+    #[serde(rename = "scenarioSeconds", serialize_with = "seconds")]
+    pub elapsed: Time,
+    pub replay: String,
+    pub timeline: Vec<TimelineEntry>,
+    #[serde(skip)]
+    pub history: Vec<Observation>,
+    /// Files that help to debug a failure on a real cluster, by name.
+    #[serde(skip)]
+    pub evidence: Vec<(String, String)>,
+    /// By number.
+    #[serde(skip)]
+    pub steps_taken: Vec<usize>,
+}
+
+/// How a scenario ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Verdict {
+    /// Every step and every invariant held.
+    Passed,
+    /// It passed, but for the failures that it lists as known.
+    Known,
+    /// A step failed, an invariant broke, a known failure did not appear, or nothing was judged.
+    Failed,
+    /// It is meant for other backends, or needs what this one lacks.
+    Skipped,
+    /// A file is wrong, or the cluster refused one.
+    Invalid,
+    /// The environment failed, so nothing was judged.
+    Error,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum InvariantStatus {
+    Held,
+    Broken,
+    NotJudged,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Failure {
+    /// Absent when it is the step itself that failed.
+    pub invariant: Option<Invariant>,
+    /// Absent in a watch.
+    pub step: Option<StepRef>,
+    #[serde(serialize_with = "seconds")]
+    pub at: Time,
+    pub expected: String,
+    pub seen: String,
+    pub objects: Vec<Name>,
+    pub hints: Vec<String>,
+    pub events: Vec<TimelineEntry>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct StepRef {
+    pub number: usize,
+    pub line: usize,
+    pub text: String,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Known {
+    pub reason: String,
+    #[serde(flatten)]
+    pub failure: Failure,
+}
+
+/// The state of a worker group.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct GroupCounts {
+    /// The name of its RayCluster.
+    pub cluster: String,
+    /// Its `groupName`.
+    pub group: String,
+    /// As in its spec.
+    pub replicas: u32,
+    /// As in its spec.
+    pub num_of_hosts: u32,
+    /// Terminating ones included.
+    pub pods: usize,
+    /// Those of them that are Ready.
+    pub ready_pods: usize,
+    /// The actors that run on them.
+    pub alive_actors: usize,
+}
+
+impl Outcome {
+    pub fn new(scenario: &Scenario, backend: &'static str, seed: u64) -> Self {
+        Self {
+            name: scenario.name.clone(),
+            notes: scenario.notes(),
+            ..Self::unplayed(&scenario.path, backend, seed)
+        }
+    }
+
+    /// For a cluster that others drive.
+    pub fn of_watch(cluster: &str, backend: &'static str) -> Self {
+        Self {
+            name: cluster.into(),
+            replay: String::new(),
+            ..Self::unplayed(Path::new(""), backend, 0)
+        }
+    }
+
+    /// For a file that is no valid scenario.
+    pub fn invalid(path: &Path, backend: &'static str, seed: u64, reason: String) -> Self {
+        Self {
+            verdict: Verdict::Invalid,
+            reason: Some(reason),
+            ..Self::unplayed(path, backend, seed)
+        }
+    }
+
+    pub fn interrupted(mut self) -> Self {
+        self.end_with(&Error::Interrupted);
+        self
+    }
+
+    pub fn end_with(&mut self, error: &Error) {
+        self.reason = Some(explain(error));
+        self.is_a_declared_skip = matches!(error, Error::NotListed(_));
+        self.verdict = match error {
+            Error::NotListed(_) | Error::Unsupported(_) => Verdict::Skipped,
+            Error::Input(_) | Error::Refused(_) => Verdict::Invalid,
+            Error::Environment(_) | Error::Failed { .. } | Error::Interrupted => Verdict::Error,
+        };
+    }
+
+    pub fn is_an_undeclared_skip(&self) -> bool {
+        self.verdict == Verdict::Skipped && !self.is_a_declared_skip
+    }
+
+    pub fn exit_status(&self) -> u8 {
+        match self.verdict {
+            Verdict::Passed | Verdict::Known => 0,
+            Verdict::Skipped => u8::from(!self.is_a_declared_skip),
+            Verdict::Failed => 1,
+            Verdict::Invalid => 2,
+            Verdict::Error => 3,
+        }
+    }
+
+    fn unplayed(path: &Path, backend: &'static str, seed: u64) -> Self {
+        let file = path.display().to_string();
+        Self {
+            name: path.file_stem().unwrap_or_default().to_string_lossy().into(),
+            replay: format!("chipless run {} --seed {seed}", shell_word(&file)),
+            file,
+            backend,
+            seed,
+            verdict: Verdict::Error,
+            reason: None,
+            is_a_declared_skip: false,
+            failure: None,
+            known_failures: Vec::new(),
+            invariants: Invariant::built_in()
+                .map(|invariant| (invariant, InvariantStatus::NotJudged))
+                .collect(),
+            groups: Vec::new(),
+            parts: Parts::default(),
+            notes: Vec::new(),
+            elapsed: Time::ZERO,
+            timeline: Vec::new(),
+            history: Vec::new(),
+            evidence: Vec::new(),
+            steps_taken: Vec::new(),
+        }
+    }
+}
+
+impl Verdict {
+    pub const ALL: [Self; 6] =
+        [Self::Passed, Self::Known, Self::Failed, Self::Skipped, Self::Invalid, Self::Error];
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+fn seconds<S: Serializer>(time: &Time, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_f64(time.as_millis() as f64 / 1000.0)
+}
+
+/// Counts the replicas, pods and actors of every scaling group.
+pub fn count_groups(world: &World) -> Vec<GroupCounts> {
+    let count = |group: ScalingGroup<'_>| {
+        let pods = || world.pods.in_group(&group.id);
+        let allocations = pods().flat_map(|pod| world.ray.allocations_on(&pod.name));
+        GroupCounts {
+            cluster: group.id.cluster.to_string(),
+            group: group.id.group.to_string(),
+            replicas: group.replicas,
+            num_of_hosts: group.hosts,
+            pods: pods().len(),
+            ready_pods: pods().filter(|pod| pod.ready).count(),
+            alive_actors: allocations.filter(|allocation| allocation.is_actor()).count(),
+        }
+    };
+    world.scaling_groups().map(count).collect()
+}

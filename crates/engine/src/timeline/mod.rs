@@ -1,0 +1,195 @@
+//! The events of a run that matter to a person, such as a pod that starts or a node that fails.
+//!
+//! A cluster has settled only once there are no more such events. `text.rs` puts them in words.
+
+mod text;
+
+use std::sync::Arc;
+
+use chipless_core::{
+    catalogue::keys,
+    fleet::{ClusterFaults, DrainReason, Fault, Node},
+    manifest::{Kind, Taint},
+    observation::{Author, Change, Object, Phase, Pod, PoolStatus, World},
+    ray::{RayAllocation, RayCluster, RayNodeState},
+    units::{Name, Quantity, Time},
+};
+use itertools::Itertools;
+
+use crate::report::StepRef;
+
+/// An event, and when it happened.
+#[derive(Clone, Debug)]
+pub struct TimelineEntry {
+    pub at: Time,
+    pub event: Event,
+}
+
+#[derive(Clone, Debug)]
+pub enum Event {
+    StepBegan(StepRef),
+    /// An optional step found nothing to act on, for this reason.
+    StepPassedOver(String),
+    Pool(PoolStatus),
+    Node(Name, Vec<NodeEvent>),
+    ClusterFaults(Vec<NodeEvent>),
+    Pod(Name, PodEvent),
+    ObjectCreated(Arc<Object>),
+    ConditionsChanged(Arc<Object>),
+    ObjectGone(Kind, Name),
+    RayClusterCreated(Name),
+    RayClusterEdited {
+        old: Arc<RayCluster>,
+        new: Arc<RayCluster>,
+        author: Author,
+    },
+    RayClusterDeleted(Name),
+    RayNode(Name, RayNodeState),
+    RayAllocation(RayAllocation),
+    ResourcesRequested {
+        cluster: Name,
+        bundles: usize,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub enum NodeEvent {
+    Registered,
+    FaultBegan(Fault),
+    FaultEnded(Fault),
+    Drained(DrainReason),
+    BackInService,
+    Ready,
+    NotReady,
+    Allocatable(&'static str, Quantity),
+    Taints(Vec<Taint>),
+    Gone,
+}
+
+/// The names in `Failed`, `Restarted` and `InTrouble` are Kubernetes' own words for the cause.
+#[derive(Clone, Debug)]
+pub enum PodEvent {
+    Created,
+    Unschedulable,
+    Bound(Name),
+    Ready,
+    NotReady,
+    InTrouble(Name),
+    Restarted(Option<Name>),
+    Succeeded,
+    Failed(Option<Name>),
+    Terminating,
+    Gone,
+}
+
+impl Event {
+    /// Returns the event that `change` amounts to in the world `before` it, if there is one.
+    pub fn of(before: &World, change: &Change) -> Option<Self> {
+        Some(match change {
+            Change::Pool(pool) => match before.nodes.pool(&pool.name) {
+                Some(old) if old.size == pool.size && old.blocked == pool.blocked => return None,
+                _ => Self::Pool(pool.clone()),
+            },
+            Change::Node(node) => {
+                let events = node_events(before, node);
+                if events.is_empty() {
+                    return None;
+                }
+                Self::Node(node.name.clone(), events)
+            }
+            Change::NodeGone(name) => Self::Node(name.clone(), vec![NodeEvent::Gone]),
+            Change::ClusterFaults(faults) => {
+                Self::ClusterFaults(fault_events(&before.cluster_faults, faults))
+            }
+            Change::Pod(pod) if !pod.is_workload() => return None,
+            Change::Pod(pod) => Self::Pod(pod.name.clone(), pod_event(before, pod)?),
+            Change::PodGone(name) if !before.pods.get(name)?.is_workload() => return None,
+            Change::PodGone(name) => Self::Pod(name.clone(), PodEvent::Gone),
+            Change::Object(object) if !has_events(&object.kind) => return None,
+            Change::Object(object) => match before.objects.get(&object.kind, &object.name) {
+                None => Self::ObjectCreated(object.clone()),
+                Some(old) if old.conditions().eq(object.conditions()) => return None,
+                Some(_) => Self::ConditionsChanged(object.clone()),
+            },
+            Change::ObjectGone(kind, _) if !has_events(kind) => return None,
+            Change::ObjectGone(kind, name) => Self::ObjectGone(kind.clone(), name.clone()),
+            Change::RayCluster(new, author) => match before.ray.cluster(&new.name) {
+                None => Self::RayClusterCreated(new.name.clone()),
+                Some(old) => {
+                    Self::RayClusterEdited { old: old.clone(), new: new.clone(), author: *author }
+                }
+            },
+            Change::RayClusterGone(name) => Self::RayClusterDeleted(name.clone()),
+            Change::RayNode(node) => Self::RayNode(node.pod.clone(), node.state),
+            Change::RayAllocation(allocation) => Self::RayAllocation(allocation.clone()),
+            Change::RequestedResources { cluster, bundles } => {
+                Self::ResourcesRequested { cluster: cluster.clone(), bundles: bundles.len() }
+            }
+            Change::RayClusterStatus { .. }
+            | Change::Devices { .. }
+            | Change::AutoscalerRound(_) => return None,
+        })
+    }
+}
+
+/// Pods, nodes and RayClusters have changes of their own, and Kubernetes' Events only comment.
+fn has_events(kind: &Kind) -> bool {
+    !["Pod", "Node", "RayCluster", "Event"].contains(&kind.name.as_str())
+}
+
+fn fault_events(old: &ClusterFaults, new: &ClusterFaults) -> Vec<NodeEvent> {
+    let began = new.difference(old).cloned().map(NodeEvent::FaultBegan);
+    let ended = old.difference(new).cloned().map(NodeEvent::FaultEnded);
+    began.chain(ended).collect()
+}
+
+fn node_events(before: &World, new: &Node) -> Vec<NodeEvent> {
+    let Some(old) = before.nodes.get(&new.name) else {
+        // A node that is fully up when it is first seen was there from the start.
+        return if new.is_fully_up() { Vec::new() } else { vec![NodeEvent::Registered] };
+    };
+    let mut events = fault_events(&old.disruptions.faults, &new.disruptions.faults);
+    if old.disruptions.drain_reason != new.disruptions.drain_reason {
+        events.push(
+            new.disruptions.drain_reason.map_or(NodeEvent::BackInService, NodeEvent::Drained),
+        );
+    }
+    if old.ready != new.ready {
+        events.push(if new.ready { NodeEvent::Ready } else { NodeEvent::NotReady });
+    }
+    for resource in keys::DEVICES {
+        if old.allocatable.get(resource) != new.allocatable.get(resource) {
+            events.push(NodeEvent::Allocatable(resource, new.allocatable.get(resource)));
+        }
+    }
+    let own_taints = |node: &Node| {
+        node.taints.iter().filter(|taint| !taint.follows_a_condition()).cloned().collect_vec()
+    };
+    if own_taints(old) != own_taints(new) {
+        events.push(NodeEvent::Taints(own_taints(new)));
+    }
+    events
+}
+
+fn pod_event(before: &World, new: &Pod) -> Option<PodEvent> {
+    let Some(old) = before.pods.get(&new.name) else { return Some(PodEvent::Created) };
+    if new.terminating {
+        (!old.terminating).then_some(PodEvent::Terminating)
+    } else if new.phase == Phase::Succeeded && !old.has_ended() {
+        Some(PodEvent::Succeeded)
+    } else if new.phase == Phase::Failed && !old.has_ended() {
+        Some(PodEvent::Failed(new.trouble.clone()))
+    } else if new.restarts > old.restarts {
+        Some(PodEvent::Restarted(new.trouble.clone()))
+    } else if new.phase == Phase::Unschedulable && old.phase != Phase::Unschedulable {
+        Some(PodEvent::Unschedulable)
+    } else if let (None, Some(node)) = (&old.node, &new.node) {
+        Some(PodEvent::Bound(node.clone()))
+    } else if new.ready != old.ready {
+        Some(if new.ready { PodEvent::Ready } else { PodEvent::NotReady })
+    } else if new.node.is_some() && new.trouble != old.trouble {
+        new.trouble.clone().map(PodEvent::InTrouble)
+    } else {
+        None
+    }
+}

@@ -1,0 +1,142 @@
+//! Puts events in words, for reports.
+
+use std::{
+    fmt,
+    fmt::{Display, Formatter},
+};
+
+use chipless_core::{
+    observation::{Author, PoolStatus},
+    ray::{AllocationState, RayCluster, RayNodeState, WorkerGroup},
+    units::{Name, clock, counted, one_line, short_list},
+};
+use itertools::Itertools;
+use serde::{Serialize, Serializer};
+use serde_json::json;
+
+use super::{Event, NodeEvent, PodEvent, TimelineEntry};
+
+impl Display for TimelineEntry {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        write!(f, "{:>7}  {}", clock(self.at), one_line(&self.event.to_string()))
+    }
+}
+
+impl Serialize for TimelineEntry {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let seconds = self.at.as_millis() as f64 / 1000.0;
+        json!({"at": seconds, "text": self.event.to_string()}).serialize(serializer)
+    }
+}
+
+impl Display for Event {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::StepBegan(step) => write!(f, "step {}, {}", step.number, step.text),
+            Self::StepPassedOver(why) => write!(f, "the step is passed over: {why}"),
+            Self::Pool(PoolStatus { name, blocked: Some(why), .. }) => {
+                write!(f, "pool {name} cannot grow: {why}")
+            }
+            Self::Pool(PoolStatus { name, size, .. }) => {
+                write!(f, "pool {name} is to have a size of {size}")
+            }
+            Self::Node(name, events) => write!(f, "node {name} {}", events.iter().format(", and ")),
+            Self::ClusterFaults(events) => {
+                write!(f, "the cluster {}", events.iter().format(", and "))
+            }
+            Self::Pod(name, event) => write!(f, "pod {name} {event}"),
+            Self::ObjectCreated(object) => write!(f, "{} {} is created", object.kind, object.name),
+            Self::ConditionsChanged(object) => {
+                let conditions = object.conditions().join(", ");
+                write!(f, "{} {} has the conditions [{conditions}]", object.kind, object.name)
+            }
+            Self::ObjectGone(kind, name) => write!(f, "{kind} {name} is gone"),
+            Self::RayClusterCreated(name) => write!(f, "RayCluster {name} is created"),
+            Self::RayClusterEdited { old, new, author: Author::Step } => {
+                write!(f, "the scenario edits {}", cluster_edits(old, new))
+            }
+            Self::RayClusterEdited { old, new, author: Author::Autoscaler } => {
+                write!(f, "the autoscaler edits {}", cluster_edits(old, new))
+            }
+            Self::RayClusterDeleted(name) => write!(f, "RayCluster {name} is deleted"),
+            Self::RayNode(pod, RayNodeState::Alive) => write!(f, "pod {pod} joins Ray"),
+            Self::RayNode(pod, RayNodeState::Stopped) => write!(f, "Ray stops on pod {pod}"),
+            Self::RayNode(pod, RayNodeState::Lost) => write!(f, "Ray dies on pod {pod}"),
+            Self::RayAllocation(allocation) => match &allocation.state {
+                AllocationState::Pending => {
+                    write!(f, "{allocation} waits for {}", allocation.resources)
+                }
+                AllocationState::Alive(pod) => write!(f, "{allocation} runs on pod {pod}"),
+                AllocationState::Dead => write!(f, "{allocation} is dead"),
+            },
+            Self::ResourcesRequested { cluster, bundles } => {
+                write!(f, "{cluster} is asked to have room for {}", counted(*bundles, "bundle"))
+            }
+        }
+    }
+}
+
+impl Display for NodeEvent {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Registered => write!(f, "registers"),
+            Self::FaultBegan(fault) => write!(f, "has the fault {fault}"),
+            Self::FaultEnded(fault) => write!(f, "is over the fault {fault}"),
+            Self::Drained(why) => write!(f, "is drained for {why}"),
+            Self::BackInService => write!(f, "is back in service"),
+            Self::Ready => write!(f, "is Ready"),
+            Self::NotReady => write!(f, "is not Ready"),
+            Self::Allocatable(resource, amount) => write!(f, "offers {amount} {resource}"),
+            Self::Taints(taints) => write!(f, "has the taints [{}]", taints.iter().format(", ")),
+            Self::Gone => write!(f, "is gone"),
+        }
+    }
+}
+
+impl Display for PodEvent {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let because = |cause: &Option<Name>| {
+            cause.as_ref().map_or(String::new(), |cause| format!(": {cause}"))
+        };
+        match self {
+            Self::Created => write!(f, "is created"),
+            Self::Unschedulable => write!(f, "fits on no node"),
+            Self::Bound(node) => write!(f, "is bound to node {node}"),
+            Self::Ready => write!(f, "is ready"),
+            Self::NotReady => write!(f, "is no longer ready"),
+            Self::InTrouble(cause) => write!(f, "is in trouble: {cause}"),
+            Self::Restarted(cause) => write!(f, "restarts its container{}", because(cause)),
+            Self::Succeeded => write!(f, "has succeeded"),
+            Self::Failed(cause) => write!(f, "has failed{}", because(cause)),
+            Self::Terminating => write!(f, "is being deleted"),
+            Self::Gone => write!(f, "is gone"),
+        }
+    }
+}
+
+fn cluster_edits(old: &RayCluster, new: &RayCluster) -> String {
+    let mut edits = Vec::new();
+    for group in &new.groups {
+        let Some(old) = old.group(&group.name) else { continue };
+        let fields = group_edits(old, group);
+        if !fields.is_empty() {
+            edits.push(format!("{}: {}", new.id_of(group), fields.join(", ")));
+        }
+    }
+    if edits.is_empty() { format!("RayCluster {}", new.name) } else { edits.join("; ") }
+}
+
+fn group_edits(old: &WorkerGroup, new: &WorkerGroup) -> Vec<String> {
+    let counts = [
+        ("replicas", old.replicas, new.replicas),
+        ("minReplicas", old.min, new.min),
+        ("maxReplicas", old.max, new.max),
+    ];
+    let changed = counts.into_iter().filter(|(_, old, new)| old != new);
+    let mut edits =
+        changed.map(|(field, old, new)| format!("{field} {old} -> {new}")).collect_vec();
+    if old.workers_to_delete != new.workers_to_delete {
+        edits.push(format!("workersToDelete [{}]", short_list(&new.workers_to_delete)));
+    }
+    edits
+}

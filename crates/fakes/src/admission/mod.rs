@@ -1,0 +1,131 @@
+//! What happens to a pod on its way in: what GKE would add, and what lets it run on a laptop.
+
+mod images;
+mod ray;
+mod tpu;
+
+use std::time::Duration;
+
+use chipless_core::{
+    catalogue::keys,
+    manifest::{
+        Annotations, ContainerBehaviour, PodRequirements, PodSpec, Toleration, gke_refusal,
+        is_metered,
+    },
+    units::Labels,
+};
+pub use images::Images;
+use serde::Deserialize;
+use serde_json::{Value, json};
+pub use tpu::Replica;
+
+use crate::stand_ins;
+
+/// A pod under admission: the parts that are read, and the JSON that is edited.
+pub struct IncomingPod {
+    pub labels: Labels,
+    pub spec: PodSpec,
+    json: Value,
+}
+
+impl IncomingPod {
+    pub fn new(json: Value) -> serde_json::Result<Self> {
+        let labels =
+            Option::<Labels>::deserialize(&json["metadata"]["labels"])?.unwrap_or_default();
+        Ok(Self { labels, spec: PodSpec::deserialize(&json["spec"])?, json })
+    }
+
+    /// Why the pod is not admitted, if it is not.
+    pub fn check(&self) -> Result<(), String> {
+        let annotations =
+            Annotations::deserialize(&self.json["metadata"]["annotations"]).unwrap_or_default();
+        ContainerBehaviour::of(&self.spec, &annotations)?;
+        gke_refusal(&PodRequirements::of(&self.spec), &annotations).map_or(Ok(()), Err)
+    }
+
+    /// Has the pod start later, by a last init container. `image` must have `sleep`.
+    pub fn delay(&mut self, by: Duration, image: &str) {
+        let command = ["sleep".into(), by.as_secs_f64().to_string()];
+        let container = json!({"name": "chipless-slow-start", "image": image, "imagePullPolicy": "IfNotPresent", "command": command});
+        push(&mut self.json["spec"]["initContainers"], container);
+    }
+
+    /// The admitted pod. `replica` is for a Ray pod that asks for TPUs.
+    pub fn admit(mut self, replica: Option<&Replica>) -> Value {
+        self.use_stand_ins();
+        let requests = self.spec.requests();
+        for toleration in Toleration::implied_by(&requests)
+            .chain([Toleration::of(keys::HOLLOW)])
+            .filter(|implied| !self.spec.tolerations.contains(implied))
+        {
+            push(&mut self.json["spec"]["tolerations"], json!(toleration));
+        }
+        if !requests.has(keys::TPU) && !requests.has(keys::GPU) {
+            self.prefer_the_system_host();
+        }
+        if self.is_ray() {
+            self.tame_ray();
+        }
+        if let Some(replica) = replica {
+            self.identify(replica);
+        } else {
+            self.identify_in_job();
+        }
+        self.json
+    }
+
+    fn use_stand_ins(&mut self) {
+        for (field, containers) in
+            [("containers", &self.spec.containers), ("initContainers", &self.spec.init_containers)]
+        {
+            for (index, container) in containers.iter().enumerate() {
+                for side in ["requests", "limits"] {
+                    let amounts = &mut self.json["spec"][field][index]["resources"][side];
+                    let mut kept = amounts.as_object().cloned().unwrap_or_default();
+                    kept.retain(|name, _| {
+                        is_metered(name) && name != keys::CPU && name != keys::MEMORY
+                    });
+                    // An extended resource's limit must equal its request.
+                    let stand_ins = stand_ins::of(&container.resources.requests());
+                    kept.extend(
+                        stand_ins.iter().map(|(name, amount)| (name.to_string(), json!(amount))),
+                    );
+                    *amounts = kept.into();
+                }
+            }
+        }
+    }
+
+    /// Where accelerator nodes have no taint, a head could otherwise take a worker's room.
+    fn prefer_the_system_host(&mut self) {
+        let system = json!({"key": keys::HOST, "operator": "In", "values": [keys::SYSTEM]});
+        let preferences = &mut self.json["spec"]["affinity"]["nodeAffinity"]["preferredDuringSchedulingIgnoredDuringExecution"];
+        push(preferences, json!({"weight": 100, "preference": {"matchExpressions": [system]}}));
+    }
+
+    /// Adds variables to a container, leaving any that it sets itself.
+    fn default_env(
+        &mut self,
+        container: usize,
+        variables: impl IntoIterator<Item = (&'static str, String)>,
+    ) {
+        for (name, value) in variables {
+            if self.spec.containers[container].env(name).is_none() {
+                push(
+                    &mut self.json["spec"]["containers"][container]["env"],
+                    json!({"name": name, "value": value}),
+                );
+            }
+        }
+    }
+}
+
+fn push(list: &mut Value, item: Value) {
+    match list {
+        Value::Array(items) => items.push(item),
+        absent => *absent = json!([item]),
+    }
+}
+
+#[cfg(test)]
+mod tests;

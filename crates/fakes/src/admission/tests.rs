@@ -1,0 +1,136 @@
+use chipless_core::{manifest::PodRequirements, ray::ReplicaHostIndex};
+
+use super::*;
+
+fn worker(labels: Value) -> Value {
+    let mut pod = json!({
+        "metadata": {"labels": {"ray.io/cluster": "demo", "ray.io/group": "tpu", "ray.io/node-type": "worker"}},
+        "spec": {
+            "initContainers": [{"name": "wait", "image": "corp/ray:9", "resources": {"limits": {"cpu": "200m"}}}],
+            "containers": [
+                {"name": "ray", "image": "corp/ray:9", "resources": {
+                    "limits": {"cpu": "32", "memory": "200G", "google.com/tpu": "4", "ephemeral-storage": "1Ti"},
+                    "requests": {"cpu": "24", "memory": "200G", "google.com/tpu": "4"},
+                }},
+                {"name": "logs", "image": "localhost:5000/logs:2@sha256:00"},
+            ],
+        },
+    });
+    json_patch::merge(&mut pod["metadata"]["labels"], &labels);
+    pod
+}
+
+fn admit(pod: Value, swaps: &[(&str, &str)]) -> Value {
+    let mut draft = IncomingPod::new(pod).unwrap();
+    let images = Images {
+        ray: "ray:test".into(),
+        swaps: swaps.iter().map(|&(from, to)| (from.into(), to.into())).collect(),
+    };
+    let host_index =
+        draft.labelled_host_index().unwrap_or(ReplicaHostIndex { replica: 3, host: 0 });
+    draft.swap_images(&images);
+    draft.admit(Some(&Replica {
+        namespace: "ns".into(),
+        cluster: "demo".into(),
+        group: "tpu".into(),
+        hosts: 2,
+        host_index,
+    }))
+}
+
+fn env(pod: &Value, name: &str) -> String {
+    PodSpec::deserialize(&pod["spec"]).unwrap().containers[0]
+        .env(name)
+        .unwrap()
+        .value
+        .clone()
+        .unwrap()
+}
+
+#[test]
+fn a_pod_asks_the_real_node_for_nothing_and_the_fake_one_for_the_same() {
+    let (before, after) = (worker(json!({})), admit(worker(json!({})), &[]));
+    let amounts = json!({"google.com/tpu": "4", "chipless.test/memory": "200G", "chipless.test/millicpu": "24000"});
+    assert_eq!(
+        after["spec"]["containers"][0]["resources"],
+        json!({"limits": amounts, "requests": amounts})
+    );
+
+    let requirements =
+        |pod: &Value| PodRequirements::of(&PodSpec::deserialize(&pod["spec"]).unwrap());
+    assert_eq!(stand_ins::resolved(&requirements(&after).requests), requirements(&before).requests);
+    assert_eq!(
+        after["spec"]["tolerations"],
+        json!(
+            ["google.com/tpu", "chipless.test/hollow"]
+                .map(|key| json!({"key": key, "operator": "Exists", "effect": "NoSchedule"}))
+        )
+    );
+}
+
+#[test]
+fn a_host_takes_its_identity_from_kuberay_where_there_is_one() {
+    let pod = admit(
+        worker(json!({"ray.io/worker-group-replica-index": "5", "ray.io/replica-host-index": "1"})),
+        &[],
+    );
+    assert_eq!([env(&pod, "TPU_NAME"), env(&pod, "TPU_WORKER_ID")], ["tpu-5", "1"]);
+    assert_eq!(env(&pod, "TPU_WORKER_HOSTNAMES"), "tpu-5-0.demo-headless,tpu-5-1.demo-headless");
+    assert_eq!([&pod["spec"]["hostname"], &pod["spec"]["subdomain"]], ["tpu-5-1", "demo-headless"]);
+    assert_eq!(pod["metadata"]["labels"].get("replicaIndex"), None);
+    assert_eq!(admit(worker(json!({})), &[])["metadata"]["labels"]["replicaIndex"], "tpu-3");
+}
+
+#[test]
+fn a_pod_without_numbers_fills_the_first_gap() {
+    let taken =
+        [(0, 0), (0, 1), (1, 1), (2, 0)].map(|(replica, host)| ReplicaHostIndex { replica, host });
+    assert_eq!(crate::numbering::first_free(taken, 2), ReplicaHostIndex { replica: 1, host: 0 });
+}
+
+#[test]
+fn a_new_replica_with_an_old_index_is_not_drawn_to_the_old_one() {
+    let key = |name| {
+        admit(worker(json!({"ray.io/worker-group-replica-name": name})), &[])["spec"]["affinity"]["podAffinity"].clone()
+    };
+    assert_eq!(key("tpu-aaaaa"), key("tpu-aaaaa"));
+    assert_ne!(key("tpu-aaaaa"), key("tpu-bbbbb"));
+}
+
+#[test]
+fn ray_containers_run_the_ray_under_test_unless_swapped() {
+    let images = |swaps| {
+        let spec = PodSpec::deserialize(&admit(worker(json!({})), swaps)["spec"]).unwrap();
+        spec.init_containers
+            .into_iter()
+            .chain(spec.containers)
+            .map(|container| container.image)
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(images(&[]), ["ray:test", "ray:test", "localhost:5000/logs:2@sha256:00"]);
+    assert_eq!(
+        images(&[("corp/ray:9", "mine"), ("localhost:5000/logs", "quiet")]),
+        ["mine", "mine", "quiet"]
+    );
+}
+
+#[test]
+fn tpu7x_containers_that_share_a_host_each_get_an_id_and_a_port() {
+    let mut pod =
+        worker(json!({"ray.io/worker-group-replica-index": "1", "ray.io/replica-host-index": "1"}));
+    let half = json!({"env": [{"name": "MEGASCALE_NUM_SLICES", "value": "2"}], "resources": {"limits": {"google.com/tpu": "2"}}});
+    pod["spec"] =
+        json!({"nodeSelector": {keys::TPU_ACCELERATOR: "tpu7x"}, "containers": [half, half]});
+    let mut second = admit(pod, &[]);
+    second["spec"]["containers"][0] = second["spec"]["containers"][1].clone();
+    let names = [
+        "TPU_WORKER_ID",
+        "TPU_PROCESS_PORT",
+        "MEGASCALE_SLICE_ID",
+        "MEGASCALE_COORDINATOR_ADDRESS",
+    ];
+    assert_eq!(
+        names.map(|name| env(&second, name)),
+        ["3", "8472", "1", "tpu-0-0.demo-headless:8081"]
+    );
+}

@@ -1,0 +1,235 @@
+//! From the API server's objects to observations.
+
+use std::sync::Arc;
+
+use chipless_core::{
+    catalogue::keys,
+    fleet::{ClusterFaults, Fleet, Node, NodeDisruptions},
+    input,
+    input::InputError,
+    manifest::{
+        ContainerBehaviour, Kind, PodRequirements, PodSpec, Taint, workload::EXCLUSIVE_TOPOLOGY,
+    },
+    observation,
+    observation::{GroupId, JobPod, Phase, Pod, Role, Worker},
+    ray::{RayCluster, kuberay},
+    stack::NAMESPACE,
+    units::{Name, Resources},
+};
+use chipless_fakes::stand_ins;
+use k8s_openapi::api::core::v1 as core;
+use kube::{
+    Api, Client, Resource, ResourceExt,
+    api::{ApiResource, DynamicObject, GroupVersionKind, Object},
+    core::DynamicResourceScope,
+};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::json;
+
+use super::Scope;
+
+pub type PodObject = Object<PodSpec, core::PodStatus>;
+
+pub fn pods(client: &Client, namespace: Option<&str>) -> Api<PodObject> {
+    in_scope(client, namespace, &ApiResource::erase::<core::Pod>(&()))
+}
+
+pub fn ray_clusters(client: &Client, namespace: Option<&str>) -> Api<DynamicObject> {
+    in_scope(
+        client,
+        namespace,
+        &ApiResource::from_gvk(&GroupVersionKind::gvk("ray.io", "v1", "RayCluster")),
+    )
+}
+
+fn in_scope<K>(client: &Client, namespace: Option<&str>, resource: &ApiResource) -> Api<K>
+where
+    K: Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>,
+{
+    match namespace {
+        Some(namespace) => Api::namespaced_with(client.clone(), namespace, resource),
+        None => Api::all_with(client.clone(), resource),
+    }
+}
+
+/// Read as the user's file was, so that both mean the same.
+pub fn ray_cluster(object: &DynamicObject) -> Result<RayCluster, InputError> {
+    let metadata = json!({"name": object.name_any(), "annotations": object.annotations()});
+    let value = json!({"metadata": metadata, "spec": object.data["spec"]});
+    RayCluster::read(&input::from_value("the live RayCluster", &value)?)
+}
+
+pub fn whole(kind: &Kind, object: &DynamicObject) -> observation::Object {
+    let mut json = json!(object);
+    let heading = json!({"apiVersion": kind.api_version, "kind": kind.name, "metadata": {"managedFields": null}});
+    json_patch::merge(&mut json, &heading);
+    observation::Object { kind: kind.clone(), name: object.name_any().into(), json }
+}
+
+/// Returns the API for the ConfigMap that holds chipless's settings and the cluster-wide faults.
+pub fn settings(client: &Client) -> Api<core::ConfigMap> {
+    Api::namespaced(client.clone(), NAMESPACE)
+}
+
+pub fn cluster_faults(settings: &core::ConfigMap) -> ClusterFaults {
+    json_annotation(settings, keys::CLUSTER_FAULTS)
+}
+
+pub fn disruptions(node: &core::Node) -> NodeDisruptions {
+    json_annotation(node, keys::DISRUPTIONS)
+}
+
+/// An absent annotation means that there is nothing to tell.
+fn json_annotation<T: DeserializeOwned + Default>(object: &impl ResourceExt, key: &str) -> T {
+    let Some(text) = object.annotations().get(key) else { return T::default() };
+    serde_json::from_str(text).unwrap_or_else(|error| {
+        tracing::warn!("the annotation {key} of {} is ignored: {error}", object.name_any());
+        T::default()
+    })
+}
+
+/// `None` for a node that plays no host of the fleet.
+pub fn node(object: &core::Node, fleet: &Fleet) -> Option<Node> {
+    let allocatable = object.status.iter().flat_map(|status| status.allocatable.iter().flatten());
+    let allocatable: Resources = allocatable
+        .filter_map(|(name, amount)| Some((name.as_str(), amount.0.parse().ok()?)))
+        .collect();
+    let taints = object.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
+    let taint = |taint: &core::Taint| {
+        Taint::deserialize(json!({"key": taint.key, "value": taint.value.as_deref().unwrap_or_default(), "effect": taint.effect})).ok()
+    };
+    Some(Node {
+        name: object.name_any().into(),
+        host: fleet.host(object.labels().get(keys::HOST)?)?,
+        labels: object
+            .labels()
+            .iter()
+            .map(|(key, value)| (key.as_str().into(), value.as_str().into()))
+            .collect(),
+        taints: taints.filter_map(taint).collect(),
+        allocatable: stand_ins::resolved(&allocatable),
+        ready: object
+            .status
+            .iter()
+            .flat_map(|status| status.conditions.iter().flatten())
+            .any(|it| it.type_ == "Ready" && it.status == "True"),
+        disruptions: disruptions(object),
+    })
+}
+
+/// `None` for a pod of another namespace that takes up nothing that is faked.
+pub fn pod(object: &PodObject, scope: &Scope) -> Option<Pod> {
+    let namespace = object.namespace().unwrap_or_default();
+    let mut requirements = PodRequirements::of(&object.spec);
+    requirements.requests = stand_ins::resolved(&requirements.requests);
+    let is_a_daemon = object.owner_references().iter().any(|owner| owner.kind == "DaemonSet");
+    let role = match scope.covers(&namespace) {
+        is_covered if is_a_daemon && (is_covered || scope.single().is_none()) => Role::Daemon,
+        true => role(object, |name| scope.name(&namespace, name)),
+        false if requirements.requests.iter().all(|(resource, _)| &**resource == keys::PODS) => {
+            return None;
+        }
+        false => Role::Foreign,
+    };
+    let status = object.status.clone().unwrap_or_default();
+    let condition = |kind: &str, value: &str| {
+        status.conditions.iter().flatten().any(|it| it.type_ == kind && it.status == value)
+    };
+    let phase = match status.phase.as_deref() {
+        Some("Running") => Phase::Running,
+        Some("Succeeded") => Phase::Succeeded,
+        Some("Failed") => Phase::Failed,
+        _ if object.spec.node_name.is_none() && condition("PodScheduled", "False") => {
+            Phase::Unschedulable
+        }
+        _ => Phase::Pending,
+    };
+    Some(Pod {
+        name: scope.name(&namespace, &object.name_any()),
+        role,
+        requirements: Arc::new(requirements),
+        behaviour: ContainerBehaviour::of(&object.spec, object.annotations()).unwrap_or_default(),
+        restarts: status
+            .container_statuses
+            .iter()
+            .flatten()
+            .map(|it| it.restart_count.unsigned_abs())
+            .max()
+            .unwrap_or(0),
+        node: object.spec.node_name.clone(),
+        phase,
+        ready: condition("Ready", "True"),
+        terminating: object.metadata.deletion_timestamp.is_some(),
+        trouble: trouble(&status).map(Name::from),
+    })
+}
+
+/// `qualified` gives the name that an object of the pod's namespace has in observations.
+fn role(object: &PodObject, qualified: impl Fn(&str) -> Name) -> Role {
+    let label = |key: &str| object.labels().get(key).map(String::as_str);
+    match (label(kuberay::NODE_TYPE), label(kuberay::CLUSTER), label(kuberay::GROUP)) {
+        (Some("head"), Some(cluster), _) => Role::Head { cluster: qualified(cluster) },
+        (Some("worker"), Some(cluster), Some(group)) => {
+            let by_gke = label(kuberay::GKE_REPLICA);
+            Role::Worker(Worker {
+                group: GroupId { cluster: qualified(cluster), group: group.into() },
+                replica: label(kuberay::REPLICA_NAME)
+                    .or(by_gke)
+                    .map_or_else(|| object.name_any().into(), Name::from),
+                replica_index: label(kuberay::REPLICA_INDEX)
+                    .or_else(|| by_gke?.rsplit('-').next())
+                    .and_then(|n| n.parse().ok()),
+                // A variable that the pod takes from elsewhere cannot be read here.
+                worker_id: worker_id(&object.spec).or_else(|| label(keys::WORKER_ID)?.parse().ok()),
+            })
+        }
+        _ => label(keys::JOB_NAME).map_or(Role::Other, |job| {
+            Role::JobPod(JobPod {
+                job: qualified(job),
+                index: label(keys::JOB_INDEX).and_then(|index| index.parse().ok()),
+                exclusive: object
+                    .annotations()
+                    .get(EXCLUSIVE_TOPOLOGY)
+                    .is_some_and(|it| it == keys::NODE_POOL),
+            })
+        }),
+    }
+}
+
+/// Where several containers share a host's chips, each has an id of its own, in a row.
+fn worker_id(spec: &PodSpec) -> Option<u32> {
+    let containers: Vec<_> =
+        spec.containers.iter().filter(|container| container.tpus().is_some()).collect();
+    let first: u32 = containers.first()?.env("TPU_WORKER_ID")?.value.as_ref()?.parse().ok()?;
+    Some(first / containers.len() as u32)
+}
+
+fn trouble(status: &core::PodStatus) -> Option<String> {
+    let say = |reason: &str, message: &Option<String>| {
+        [Some(reason), message.as_deref()].into_iter().flatten().collect::<Vec<_>>().join(": ")
+    };
+    let mut containers = [&status.init_container_statuses, &status.container_statuses]
+        .into_iter()
+        .flatten()
+        .flatten();
+    let of_container = |container: &core::ContainerStatus| {
+        let state = container.state.as_ref()?;
+        if let Some(ended) = state.terminated.as_ref().filter(|ended| ended.exit_code != 0) {
+            return Some(format!(
+                "container {} exited with status {}",
+                container.name, ended.exit_code
+            ));
+        }
+        let waiting = state.waiting.as_ref()?;
+        let reason = waiting
+            .reason
+            .as_deref()
+            .filter(|reason| !["ContainerCreating", "PodInitializing"].contains(reason))?;
+        Some(say(reason, &waiting.message))
+    };
+    status
+        .reason
+        .as_deref()
+        .map(|reason| say(reason, &status.message))
+        .or_else(|| containers.find_map(of_container))
+}

@@ -1,0 +1,130 @@
+//! The device plugin: makes the node that it runs on into one host of a fleet.
+
+mod holders;
+mod node;
+mod registration;
+mod service;
+mod status;
+#[cfg(test)]
+mod tests;
+
+#[allow(clippy::unwrap_used, clippy::all, reason = "generated")]
+pub mod api {
+    tonic::include_proto!("v1beta1");
+
+    pub mod pod_resources {
+        tonic::include_proto!("v1");
+    }
+}
+
+use std::{
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    pin::pin,
+    sync::Arc,
+    time::Duration,
+};
+
+use anyhow::Context;
+use chipless_core::{catalogue::keys, fleet::Fleet};
+use futures::{StreamExt, future::try_join_all};
+pub use holders::{HOLDERS_ANNOTATION, Holders};
+use k8s_openapi::api::core::v1::Node;
+use kube::{
+    Api, Client, ResourceExt,
+    runtime::{WatchStreamExt, watcher},
+};
+use status::Status;
+use tokio::{net::TcpListener, sync::watch};
+use tonic::transport::{Channel, Endpoint};
+
+use crate::api::objects;
+
+pub struct Settings {
+    pub node: String,
+    pub fleet: Fleet,
+    pub kubelet_folder: PathBuf,
+    pub address: SocketAddr,
+}
+
+/// Runs until something goes wrong that trying again cannot mend.
+pub async fn serve(client: Client, settings: Settings) -> anyhow::Result<()> {
+    let address = settings.address;
+    let listener = TcpListener::bind(address)
+        .await
+        .with_context(|| format!("could not listen on {address}"))?;
+    let status = Arc::new(Status::new());
+    tokio::select! {
+        ended = status.clone().serve(listener) => Ok(ended?),
+        ended = play_host(Api::all(client), settings, status) => ended,
+    }
+}
+
+async fn play_host(
+    nodes: Api<Node>,
+    settings: Settings,
+    status: Arc<Status>,
+) -> anyhow::Result<()> {
+    let own = watcher::Config::default().fields(&format!("metadata.name={}", settings.node));
+    let versions = watcher(nodes.clone(), own).default_backoff().applied_objects().filter_map(
+        async |version| {
+            version.inspect_err(|error| tracing::warn!("could not watch the node: {error}")).ok()
+        },
+    );
+    let mut versions = pin!(versions);
+
+    let (mut node, name) = loop {
+        let node = versions.next().await.context("the watch on the node ended")?;
+        match node.labels().get(keys::HOST).cloned() {
+            Some(name) => break (node, name),
+            None => tracing::debug!("leaving the node alone, as it has no label {}", keys::HOST),
+        }
+    };
+    let host = settings.fleet.host(&name).with_context(|| {
+        format!("node {} is labelled {}={name}, and the fleet has no such host: `chipless nodes` lists them", settings.node, keys::HOST)
+    })?;
+    tracing::info!("node {} plays {name}, {}", settings.node, host.pool.hardware);
+    let sets = host.devices();
+    sets.iter().for_each(|set| status.add(set));
+
+    let (sender, disruptions) = watch::channel(objects::disruptions(&node));
+    let keep_reconciled = async {
+        while node.labels().get(keys::HOST) == Some(&name) {
+            let latest = objects::disruptions(&node);
+            sender.send_if_modified(|known| std::mem::replace(known, latest.clone()) != latest);
+            match node::reconcile_node(&nodes, &node, &host).await {
+                Ok(is_reconciled) => status.set_reconciled(is_reconciled),
+                // The devices stay on offer while the API server is away.
+                Err(error) => {
+                    tracing::warn!("could not patch the node: {error}");
+                    tokio::time::sleep(Duration::from_secs(1)).await;
+                    continue;
+                }
+            }
+            node = versions.next().await.context("the watch on the node ended")?;
+        }
+        anyhow::bail!("the node no longer plays {name}")
+    };
+    let plugins = settings.kubelet_folder.join("device-plugins");
+    let advertise = try_join_all(
+        sets.iter().map(|set| registration::advertise(set, &plugins, &status, &disruptions)),
+    );
+    let report_holders = async {
+        if !sets.is_empty() {
+            holders::publish(&nodes, &settings.node, &settings.kubelet_folder).await;
+        }
+        Ok(())
+    };
+    let advertise = async {
+        advertise.await.with_context(|| format!("could not serve in {}", plugins.display()))
+    };
+    tokio::try_join!(keep_reconciled, advertise, report_holders).map(|((), _, ())| ())
+}
+
+/// Connects to one of the kubelet's sockets.
+async fn dial(socket: &Path) -> Result<Channel, tonic::transport::Error> {
+    Endpoint::from_shared(format!("unix://{}", socket.display()))?
+        .timeout(Duration::from_secs(15))
+        .connect()
+        .await
+}

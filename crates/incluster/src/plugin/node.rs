@@ -1,0 +1,64 @@
+//! Gives a Node its host's labels, taints and size.
+
+use chipless_core::{catalogue::keys, fleet::Host};
+use chipless_fakes::stand_ins;
+use k8s_openapi::api::core::v1::Node;
+use kube::{
+    Api, ResourceExt,
+    api::{Patch, PatchParams},
+};
+use serde_json::{Value, json};
+
+/// Mends one thing that is amiss, and returns whether nothing was. The watch brings the result.
+pub async fn reconcile_node(nodes: &Api<Node>, node: &Node, host: &Host) -> kube::Result<bool> {
+    let (name, params) = (node.name_any(), PatchParams::default());
+    // Taints go on before there is room, so that no pod slips in ahead of them.
+    let patched = match (identity_patch(node, host), size_patch(node, host)) {
+        (Some(patch), _) => nodes.patch(&name, &params, &Patch::Merge(patch)).await,
+        (None, Some(patch)) => nodes.patch_status(&name, &params, &Patch::Merge(patch)).await,
+        (None, None) => return Ok(true),
+    };
+    match patched {
+        Err(kube::Error::Api(status)) if status.is_conflict() => Ok(false),
+        other => other.map(|_| false),
+    }
+}
+
+pub(super) fn identity_patch(node: &Node, host: &Host) -> Option<Value> {
+    let mut labels = host.labels();
+    labels.retain(|key, value| {
+        !keys::SET_BY_KUBELET.contains(&&**key)
+            && node.labels().get(&**key).is_none_or(|has| **has != **value)
+    });
+
+    let mut taints = json!(node.spec.as_ref().and_then(|spec| spec.taints.as_ref()))
+        .as_array()
+        .cloned()
+        .unwrap_or_default();
+    let missing: Vec<_> = host
+        .taints()
+        .iter()
+        .map(|taint| json!(taint))
+        .filter(|taint| !taints.contains(taint))
+        .collect();
+    if labels.is_empty() && missing.is_empty() {
+        return None;
+    }
+    taints.retain(|has| {
+        !missing.iter().any(|new| (&new["key"], &new["effect"]) == (&has["key"], &has["effect"]))
+    });
+    taints.extend(missing);
+    // The list of taints is replaced whole, so the patch must not outrun another writer's.
+    Some(
+        json!({"metadata": {"resourceVersion": node.resource_version(), "labels": labels}, "spec": {"taints": taints}}),
+    )
+}
+
+/// The kubelet copies an extended resource's capacity to its allocatable, so both get the latter.
+pub(super) fn size_patch(node: &Node, host: &Host) -> Option<Value> {
+    let size = stand_ins::of(&host.pool.hardware.machine.allocatable());
+    let capacity = node.status.as_ref().and_then(|status| status.capacity.as_ref());
+    let has = |name: &str| capacity?.get(name)?.0.parse().ok();
+    let is_right = size.iter().all(|(name, amount)| has(name) == Some(amount));
+    (!is_right).then(|| json!({"status": {"capacity": size, "allocatable": size}}))
+}

@@ -1,0 +1,91 @@
+//! The five calls of the device plugin API, answered from the catalogue.
+
+use std::sync::Arc;
+
+use chipless_core::{
+    catalogue::{AllocateError, DeviceSet},
+    fleet::{FaultKind, NodeDisruptions},
+};
+use futures::{StreamExt, stream, stream::BoxStream};
+use tokio::sync::watch;
+use tokio_stream::wrappers::WatchStream;
+use tonic::{Request, Response};
+
+use super::{api::*, status::Status};
+
+pub const OPTIONS: Options =
+    Options { pre_start_required: false, get_preferred_allocation_available: true };
+
+type Reply<T> = Result<Response<T>, tonic::Status>;
+
+pub struct Service {
+    pub set: DeviceSet,
+    pub status: Arc<Status>,
+    pub disruptions: watch::Receiver<NodeDisruptions>,
+}
+
+#[tonic::async_trait]
+impl device_plugin_server::DevicePlugin for Service {
+    type ListAndWatchStream = BoxStream<'static, Result<DeviceList, tonic::Status>>;
+
+    async fn get_device_plugin_options(&self, _: Request<Empty>) -> Reply<Options> {
+        Ok(OPTIONS.into())
+    }
+
+    async fn list_and_watch(&self, _: Request<Empty>) -> Reply<Self::ListAndWatchStream> {
+        let set = self.set.clone();
+        // The kubelet takes the end of the stream for the end of the plugin.
+        let disruptions = WatchStream::new(self.disruptions.clone()).chain(stream::pending());
+        Ok(disruptions.map(move |disruptions| Ok(list(&set, &disruptions))).boxed().into())
+    }
+
+    async fn get_preferred_allocation(
+        &self,
+        request: Request<PreferenceRequest>,
+    ) -> Reply<DeviceIdsByContainer> {
+        let containers = request.get_ref().containers.iter().map(|wish| DeviceIds {
+            ids: self.set.prefer(
+                &wish.available,
+                &wish.must_include,
+                wish.size.try_into().unwrap_or(0),
+            ),
+        });
+        Ok(DeviceIdsByContainer { containers: containers.collect() }.into())
+    }
+
+    async fn allocate(&self, request: Request<DeviceIdsByContainer>) -> Reply<AllocateResponse> {
+        let grants =
+            request.get_ref().containers.iter().map(|container| self.set.allocate(&container.ids));
+        let fails = self.disruptions.borrow().has(FaultKind::AllocateFails);
+        let grants: Result<Vec<_>, _> =
+            if fails { Err(AllocateError::Fault) } else { grants.collect() };
+        self.status.count_allocation(self.set.resource, grants.is_ok());
+        let grants =
+            grants.map_err(|refusal| tonic::Status::invalid_argument(refusal.to_string()))?;
+        let fake = |container_path| DeviceFile {
+            container_path,
+            host_path: "/dev/null".into(),
+            permissions: "mrw".into(),
+        };
+        let containers = grants.into_iter().map(|grant| ContainerGrant {
+            envs: grant.env,
+            devices: grant.files.into_iter().map(fake).collect(),
+        });
+        Ok(AllocateResponse { containers: containers.collect() }.into())
+    }
+
+    async fn pre_start_container(&self, _: Request<DeviceIds>) -> Reply<Empty> {
+        Ok(Empty {}.into())
+    }
+}
+
+fn list(set: &DeviceSet, disruptions: &NodeDisruptions) -> DeviceList {
+    let present = set.devices.iter().take(set.good(disruptions.missing_chips()));
+    let devices = present.enumerate().map(|(index, device)| Device {
+        id: device.id.clone(),
+        health: if index < set.good(disruptions.bad_chips()) { "Healthy" } else { "Unhealthy" }
+            .into(),
+        topology: device.numa_node.map(|id| Topology { nodes: vec![NumaNode { id }] }),
+    });
+    DeviceList { devices: devices.collect() }
+}

@@ -1,0 +1,179 @@
+//! sim's API server: it takes writes, and tells of the objects that a scenario asks about.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use chipless_core::{
+    manifest::{Kind, Manifest},
+    observation::{Author, Change, GroupId, Pod},
+    ray::Scale,
+    units::Name,
+};
+use chipless_fakes::{Cluster, Deletion};
+use foldhash::HashSet;
+use itertools::Itertools;
+use rand::{rngs::ChaCha8Rng, seq::IndexedRandom};
+use serde_json::Value;
+use smol_str::format_smolstr;
+
+use super::{Error, Pass, Simulation};
+use crate::model::fields;
+
+pub struct Namer {
+    rng: ChaCha8Rng,
+    taken: HashSet<Name>,
+}
+
+impl Namer {
+    pub fn new(rng: ChaCha8Rng) -> Self {
+        Self { rng, taken: HashSet::default() }
+    }
+
+    /// A name like the API server's, and one that no pod or Ray node has had.
+    pub fn generate(&mut self, prefix: &str) -> Name {
+        loop {
+            let letters =
+                (0..5).filter_map(|_| b"bcdfghjklmnpqrstvwxz2456789".choose(&mut self.rng));
+            let name = format_smolstr!(
+                "{prefix}-{}",
+                letters.map(|&letter| char::from(letter)).format("")
+            );
+            if self.taken.insert(name.clone()) {
+                return name;
+            }
+        }
+    }
+}
+
+impl Simulation {
+    pub(super) fn apply(&mut self, manifest: &Manifest) {
+        self.applied.insert((manifest.kind.clone(), manifest.name.clone()));
+        if let Some(cluster) = &manifest.ray_cluster {
+            let live = self.world.ray.cluster(&cluster.name);
+            let updated =
+                live.map_or_else(|| cluster.clone(), |live| cluster.applied_over(live).into());
+            self.publish(Change::RayCluster(updated, Author::Step));
+        }
+        if let Some(pod) =
+            self.workloads.apply(manifest).filter(|pod| self.world.pods.get(&pod.name).is_none())
+        {
+            self.create(pod);
+        }
+        if manifest.workload.is_some() {
+            self.passes.plan(self.now, Pass::Workloads);
+        }
+    }
+
+    /// `outcome` is the patch on the object as it was applied, which others may have scaled since.
+    pub(super) fn patch(&mut self, outcome: &Manifest, patch: &Value) -> Result<(), Error> {
+        if !self.applied.contains(&(outcome.kind.clone(), outcome.name.clone())) {
+            return Err(Error::Refused(format!(
+                "there is no {} {} to patch",
+                outcome.kind, outcome.name
+            )));
+        }
+        let Some((cluster, live)) =
+            outcome.ray_cluster.as_ref().zip(self.world.ray.cluster(&outcome.name))
+        else {
+            self.apply(outcome);
+            return Ok(());
+        };
+        let mut cluster = cluster.clone();
+        if patch["spec"].get("workerGroupSpecs").is_none() {
+            for (group, live) in Arc::make_mut(&mut cluster).groups.iter_mut().zip(&live.groups) {
+                (group.replicas, group.min, group.max) = (live.replicas, live.min, live.max);
+                group.workers_to_delete.clone_from(&live.workers_to_delete);
+            }
+        }
+        self.publish(Change::RayCluster(cluster, Author::Step));
+        Ok(())
+    }
+
+    pub(super) fn scale(&mut self, id: &GroupId, scale: Scale) -> Result<(), Error> {
+        let missing = || Error::Refused(format!("there is no RayCluster {} to scale", id.cluster));
+        let scaled =
+            self.world.ray.cluster(&id.cluster).ok_or_else(missing)?.scaled(&id.group, scale);
+        self.publish(Change::RayCluster(scaled.into(), Author::Step));
+        Ok(())
+    }
+
+    /// The garbage collector takes what the object owned.
+    pub(super) fn delete(&mut self, kind: &Kind, name: &Name) -> Result<(), Error> {
+        if !self.applied.remove(&(kind.clone(), name.clone())) {
+            return Err(Error::Refused(format!("there is no {kind} {name} to delete")));
+        }
+        let mut pods = self.workloads.delete(&self.world, kind, name);
+        pods.extend(kind.is("Pod").then(|| name.clone()));
+        if kind.group() == "ray.io" {
+            self.publish(Change::RayClusterGone(name.clone()));
+            pods.extend(
+                self.world
+                    .pods
+                    .iter()
+                    .filter(|pod| pod.cluster() == Some(name))
+                    .map(|pod| pod.name.clone()),
+            );
+        }
+        pods.iter().for_each(|pod| self.begin_deletion(pod, Deletion::Graceful));
+        self.show_workloads();
+        Ok(())
+    }
+
+    pub(super) fn create(&mut self, pod: Pod) {
+        self.unbound.push(pod.name.clone());
+        self.publish(Change::Pod(pod.into()));
+    }
+
+    pub(super) fn edit(&mut self, name: &Name, edit: impl FnOnce(&mut Pod)) {
+        if let Some(mut pod) = self.world.pods.get(name).cloned() {
+            edit(Arc::make_mut(&mut pod));
+            self.publish(Change::Pod(pod));
+        }
+    }
+
+    pub(super) fn begin_deletion(&mut self, name: &Name, how: Deletion) {
+        // With no containers to stop, there is no grace period.
+        match how == Deletion::Immediate
+            || self.world.pods.get(name).is_some_and(|pod| pod.occupied_node().is_none())
+        {
+            true => self.publish(Change::PodGone(name.clone())),
+            false => self.edit(name, |pod| pod.terminating = true),
+        }
+    }
+
+    /// The change to an object that a change amounts to, if the scenario asks about its kind.
+    pub(super) fn as_object(&self, change: &Change) -> Option<Change> {
+        self.queried.first()?;
+        let cluster = |name: &Name| {
+            self.applied.get(&(Kind::named("RayCluster"), name.clone()))?;
+            Some(fields::of_cluster(
+                self.world.ray.cluster(name)?,
+                self.world.ray.status(name).unwrap_or_default(),
+            ))
+        };
+        let gone = |kind, name: &Name| Some(Change::ObjectGone(Kind::named(kind), name.clone()));
+        let object = match change {
+            Change::Pod(pod) => fields::of_pod(pod),
+            Change::Node(node) => fields::of_node(node),
+            Change::RayCluster(spec, _) => cluster(&spec.name)?,
+            Change::RayClusterStatus { cluster: name, .. } => cluster(name)?,
+            Change::PodGone(name) => return gone("Pod", name),
+            Change::NodeGone(name) => return gone("Node", name),
+            Change::RayClusterGone(name) => return gone("RayCluster", name),
+            _ => return None,
+        };
+        self.queried.contains(&object.kind).then(|| Change::Object(object.into()))
+    }
+
+    pub(super) fn show_workloads(&mut self) {
+        let objects = self.workloads.objects(&self.world);
+        let kinds = ["Deployment", "Job", "JobSet"].map(Kind::named);
+        let shown = kinds.iter().flat_map(|kind| self.world.objects.of_kind(kind));
+        let present: BTreeSet<_> = objects.iter().map(|it| (&it.kind, &it.name)).collect();
+        let gone = shown.filter(|old| !present.contains(&(&old.kind, &old.name)));
+        let gone =
+            gone.map(|old| Change::ObjectGone(old.kind.clone(), old.name.clone())).collect_vec();
+        for change in objects.into_iter().map(|object| Change::Object(object.into())).chain(gone) {
+            self.publish(change);
+        }
+    }
+}

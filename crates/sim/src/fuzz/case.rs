@@ -1,0 +1,121 @@
+use std::{fmt, sync::Arc};
+
+use chipless_core::{input, input::Document};
+use chipless_engine::scenario::Scenario;
+use proptest::{
+    prelude::*,
+    strategy::ValueTree,
+    test_runner::{Config, RngAlgorithm, TestRng, TestRunner},
+};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use super::{
+    Fixture, Fleet, Timers,
+    draft::draft,
+    fleets,
+    moves::{Move, moves},
+    params::cluster_params,
+};
+
+/// A generated scenario. It prints as a scenario file, which `chipless run` plays.
+#[derive(Clone)]
+pub struct Case {
+    fixture: Arc<Fixture>,
+    pub(super) moves: Vec<Move>,
+    pub(super) seed: u64,
+}
+
+/// Fleets, RayClusters on them, and sequences of actors, placement groups, edits, faults and waits.
+pub fn cases() -> impl Strategy<Value = Case> {
+    Source { fixture: None, timers: Timers::All, seed: 0 }.strategy()
+}
+
+/// The same, on one fleet.
+pub fn cases_on(fleet: Fleet) -> impl Strategy<Value = Case> {
+    with_fixtures(
+        cluster_params().prop_map(move |params| Fixture::of(fleet.0.clone(), &params).into()),
+        Timers::All,
+    )
+}
+
+fn with_fixtures(
+    fixtures: impl Strategy<Value = Arc<Fixture>>,
+    timers: Timers,
+) -> impl Strategy<Value = Case> {
+    (moves(timers), fixtures, (0..1000u64).no_shrink()).prop_map(|(moves, fixture, seed)| Case {
+        fixture,
+        moves,
+        seed,
+    })
+}
+
+/// An endless row of cases, any of which can be made without the others.
+pub struct Source {
+    /// The user's, if it is not to be generated too.
+    pub fixture: Option<Arc<Fixture>>,
+    pub timers: Timers,
+    pub seed: u64,
+}
+
+impl Source {
+    pub(super) fn strategy(&self) -> BoxedStrategy<Case> {
+        let drawn = (fleets(), cluster_params())
+            .prop_map(|(fleet, params)| Fixture::of(fleet.0, &params).into());
+        match self.fixture.clone() {
+            Some(fixture) => with_fixtures(Just(fixture), self.timers).boxed(),
+            None => with_fixtures(drawn, self.timers).boxed(),
+        }
+    }
+
+    pub(super) fn tree(
+        &self,
+        strategy: &BoxedStrategy<Case>,
+        index: u64,
+    ) -> Box<dyn ValueTree<Value = Case>> {
+        let entropy = Sha256::digest([self.seed, index].map(u64::to_le_bytes).concat());
+        let rng = TestRng::from_seed(RngAlgorithm::ChaCha, &entropy);
+        let mut runner = TestRunner::new_with_rng(Config::default(), rng);
+        strategy.new_tree(&mut runner).expect("no strategy here rejects a value")
+    }
+}
+
+impl Case {
+    /// What it prints as, ready to be played.
+    pub fn scenario(&self) -> Scenario {
+        Scenario::read(&Document::unplaced("generated", &self.file())).expect("every case is valid")
+    }
+
+    /// A seed to play it with.
+    pub fn seed(&self) -> u64 {
+        self.seed
+    }
+
+    pub(super) fn file(&self) -> Value {
+        draft(&self.fixture, &self.moves)
+    }
+
+    /// The verb of each step that is written, and the kind of each fault in place of its verb.
+    pub(super) fn verbs(&self) -> Vec<String> {
+        let file = self.file();
+        let steps =
+            file["steps"].as_array().into_iter().flatten().filter_map(Value::as_object).flatten();
+        let name = |(verb, body): (&String, &Value)| match body["kind"].as_str() {
+            Some(kind) if verb == "fault" => kind.into(),
+            _ => verb.clone(),
+        };
+        steps.map(name).collect()
+    }
+}
+
+impl fmt::Display for Case {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&input::to_yaml(&self.file()))
+    }
+}
+
+impl fmt::Debug for Case {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "\n# With --seed {}\n{self}", self.seed)
+    }
+}

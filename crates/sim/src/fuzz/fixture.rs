@@ -1,0 +1,77 @@
+//! What the moves of a case are played on.
+
+use std::{path::Path, sync::Arc};
+
+use chipless_core::{
+    catalogue::keys,
+    fleet,
+    fleet::Fleet,
+    input,
+    input::{Document, InputError},
+    manifest::Manifest,
+    ray::{RayCluster, WorkerGroup},
+};
+use chipless_engine::coverage;
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use super::params::ClusterParams;
+
+#[derive(Debug)]
+pub struct Fixture {
+    pub(super) stack: Option<Value>,
+    pub(super) fleet: Fleet,
+    pub(super) object: Value,
+    pub(super) cluster: Arc<RayCluster>,
+}
+
+impl Fixture {
+    pub(super) fn of(fleet: Fleet, params: &ClusterParams) -> Self {
+        let object = params.cluster(&fleet);
+        let cluster = RayCluster::read(&Document::unplaced("a rig", &object));
+        Self {
+            stack: params.stack(),
+            fleet,
+            object,
+            cluster: cluster.expect("every rig is valid").into(),
+        }
+    }
+
+    /// The one RayCluster in a file, even inside another object. Also returns what was assumed.
+    pub fn load(path: &Path, fleet: Option<Fleet>) -> Result<(Self, Vec<String>), InputError> {
+        let manifests: Vec<_> = input::read(path)?.into_iter().map(Manifest::new).try_collect()?;
+        let found = manifests.iter().filter_map(|manifest| Some((manifest, manifest.ray_spec()?)));
+        let Ok((manifest, (cluster, spec))) = found.exactly_one() else {
+            return Err(InputError::new(format!(
+                "{} must hold exactly one RayCluster, RayJob or RayService",
+                path.display()
+            )));
+        };
+        if cluster.groups.is_empty() {
+            return Err(spec.error("there is no worker group, so nothing can scale"));
+        }
+        manifest.rejection_by_pinned_releases().map_or(Ok(()), Err)?;
+        let gaps = coverage::gaps_in(manifest);
+        if !gaps.is_empty() {
+            return Err(InputError::new(format!(
+                "sim does not model {}",
+                gaps.iter().format("; ")
+            )));
+        }
+        let (fleet, notes) = match fleet {
+            Some(fleet) => (fleet, Vec::new()),
+            None => fleet::derive(std::slice::from_ref(manifest))?,
+        };
+        // A group may name a later slice of a pool than its first.
+        let has_a_host = |group: &WorkerGroup| {
+            group.template.requirements.wanted(keys::NODE_POOL).is_some()
+                || fleet.all_pools().any(|pool| pool.capacity_for(&group.template.requirements) > 0)
+        };
+        if !cluster.groups.iter().any(has_a_host) {
+            return Err(spec.error("no worker fits on the fleet, so nothing can scale"));
+        }
+        let mut object = json!({"apiVersion": "ray.io/v1", "kind": "RayCluster", "metadata": {"name": cluster.name}, "spec": spec.value()});
+        json_patch::merge(&mut object, &json!({"spec": {"suspend": null}}));
+        Ok((Self { stack: None, fleet, object, cluster: cluster.clone() }, notes))
+    }
+}

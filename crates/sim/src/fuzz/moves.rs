@@ -1,0 +1,152 @@
+//! What may happen to a cluster, in terms that fit any cluster, so that each shrinks by itself.
+//!
+//! A `usize` picks one of whatever there is, counting round.
+
+use chipless_core::{fleet::FaultKind, ray::PlacementStrategy};
+use clap::ValueEnum;
+use proptest::{collection::vec, option, prelude::*, sample::select, strategy::Union};
+
+#[derive(Clone, Debug)]
+pub enum Move {
+    Wait { timer: Timer, seconds_late: i32 },
+    Settle,
+    Actors { demand: RequestParams, max_restarts: i32, lifetime: Option<u32> },
+    Kill { set: usize, only: Option<usize> },
+    PlacementGroup { demand: RequestParams, strategy: PlacementStrategy },
+    RemovePlacementGroup(usize),
+    RequestedResources(Option<RequestParams>),
+    Replicas { group: usize, replicas: u32 },
+    Bounds { group: usize, min: u32, headroom: u32 },
+    Reapply,
+    SuspendAndResume,
+    DeletePod { group: Option<usize> },
+    Grow { pool: usize },
+    Fault { kind: FaultKind, group: usize, host: Option<usize>, seconds: Option<u32> },
+    Repair,
+}
+
+/// Requests for so many replicas' worth of hosts, give or take one.
+#[derive(Clone, Copy, Debug)]
+pub struct RequestParams {
+    pub group: usize,
+    pub replicas: u32,
+    pub extra: i32,
+    pub ask: Ask,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Ask {
+    Host,
+    HalfAHost,
+    Cpu,
+    /// What only the first host of a slice has.
+    Head,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Timer {
+    IdleOf { group: usize },
+    Seconds(u32),
+}
+
+/// Which timers a case may run into.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Timers {
+    All,
+    /// Those that hollow can skip, in cases that are short enough to play there.
+    Skippable,
+}
+
+/// The seed picks the mix too: each family of moves is left out of some cases.
+pub fn moves(timers: Timers) -> impl Strategy<Value = Vec<Move>> {
+    let families = [
+        waits(timers).boxed(),
+        actors().boxed(),
+        placement_groups().boxed(),
+        edits().boxed(),
+        faults(timers).boxed(),
+    ];
+    let length = if timers == Timers::All { 1..40 } else { 1..10 };
+    let weights = select(&[0, 1, 1, 4][..]);
+    let mixed = proptest::array::uniform5(weights).prop_ind_flat_map(move |weights| {
+        let is_empty = weights == [0; 5];
+        let chosen =
+            weights.into_iter().zip(families.clone()).filter(|(weight, _)| is_empty || *weight > 0);
+        vec(
+            Union::new_weighted(chosen.map(|(weight, family)| (weight.max(1), family)).collect()),
+            length.clone(),
+        )
+    });
+    // Liveness is judged once the faults have stopped, and again once the time-outs have run out.
+    let idle = |group| Move::Wait { timer: Timer::IdleOf { group }, seconds_late: 30 };
+    mixed
+        .prop_map(move |moves| [moves, vec![Move::Repair, Move::Settle, idle(0), idle(1)]].concat())
+}
+
+fn pick() -> impl Strategy<Value = usize> + Clone {
+    0..12usize
+}
+
+fn waits(timers: Timers) -> impl Strategy<Value = Move> {
+    // A round, a drain, an eviction, a request's time-out and an allocation's.
+    let seconds: &[u32] =
+        if timers == Timers::All { &[5, 30, 300, 600, 3600] } else { &[5, 30, 600] };
+    let timer = prop_oneof![
+        pick().prop_map(|group| Timer::IdleOf { group }),
+        select(seconds).prop_map(Timer::Seconds)
+    ];
+    prop_oneof![
+        1 => Just(Move::Settle),
+        2 => (timer, -6..=25).prop_map(|(timer, seconds_late)| Move::Wait { timer, seconds_late }),
+    ]
+}
+
+fn demands() -> impl Strategy<Value = RequestParams> {
+    let asks = select(&[Ask::Host, Ask::Host, Ask::Host, Ask::HalfAHost, Ask::Cpu, Ask::Head][..]);
+    (pick(), 0..=2u32, select(&[0, 0, 1, -1][..]), asks)
+        .prop_map(|(group, replicas, extra, ask)| RequestParams { group, replicas, extra, ask })
+}
+
+fn actors() -> impl Strategy<Value = Move> {
+    let lives = (select(&[0, -1, 1][..]), option::weighted(0.2, 1..120u32));
+    prop_oneof![
+        (demands(), lives).prop_map(|(demand, (max_restarts, lifetime))| Move::Actors {
+            demand,
+            max_restarts,
+            lifetime
+        }),
+        (pick(), option::of(pick())).prop_map(|(set, only)| Move::Kill { set, only }),
+    ]
+}
+
+fn placement_groups() -> impl Strategy<Value = Move> {
+    use PlacementStrategy::*;
+    prop_oneof![
+        2 => (demands(), select(&[Pack, StrictSpread, Spread, StrictPack][..])).prop_map(|(demand, strategy)| Move::PlacementGroup { demand, strategy }),
+        2 => pick().prop_map(Move::RemovePlacementGroup),
+        1 => option::of(demands()).prop_map(Move::RequestedResources),
+    ]
+}
+
+fn edits() -> impl Strategy<Value = Move> {
+    prop_oneof![
+        6 => (pick(), 0..=2u32, 0..=3u32).prop_map(|(group, min, headroom)| Move::Bounds { group, min, headroom }),
+        3 => (pick(), 0..=3u32).prop_map(|(group, replicas)| Move::Replicas { group, replicas }),
+        1 => Just(Move::Reapply),
+        1 => Just(Move::SuspendAndResume),
+        1 => pick().prop_map(|pool| Move::Grow { pool }),
+    ]
+}
+
+fn faults(timers: Timers) -> impl Strategy<Value = Move> {
+    // Each pod that a plugin refuses makes the operator back off further, on the real clock.
+    let kinds = FaultKind::value_variants().iter().copied();
+    let kinds: Vec<_> =
+        kinds.filter(|kind| timers == Timers::All || *kind != FaultKind::AllocateFails).collect();
+    prop_oneof![
+        2 => option::weighted(0.85, pick()).prop_map(|group| Move::DeletePod { group }),
+        10 => (select(kinds), pick(), option::weighted(0.3, pick()), option::of(1..120u32))
+            .prop_map(|(kind, group, host, seconds)| Move::Fault { kind, group, host, seconds }),
+        1 => Just(Move::Repair),
+    ]
+}

@@ -1,0 +1,85 @@
+use chipless_engine::invariants::Invariant;
+use itertools::Itertools;
+
+use super::{
+    cause::{Cause, Symptom},
+    *,
+};
+use crate::{
+    backend::{Sim, planted::Plant},
+    model::{Defect, Policy},
+};
+
+fn search(sim: Sim) -> Search<'static> {
+    let source = Source { fixture: None, timers: Timers::All, seed: 0 };
+    Search::new(
+        source,
+        Runner { sim, real: None, is_differential: false, was_interrupted: || false },
+    )
+}
+
+/// Plays until a case fails in a way that no known defect explains.
+fn find(sim: Sim) -> (Search<'static>, Vec<Finding>) {
+    let mut search = search(sim);
+    let is_found =
+        |search: &Search<'_>| matches!(search.tally.causes.keys().next(), Some(Cause::New(_)));
+    for index in 0..2000 {
+        search.play(&[index]).unwrap();
+        if is_found(&search) {
+            break;
+        }
+    }
+    let findings = search.findings(false, 0);
+    (search, findings)
+}
+
+macro_rules! planted {
+    ($($test:ident: $plant:ident => $invariant:literal,)*) => {
+        $(#[test]
+        fn $test() {
+            let (_, findings) = find(Sim { planted: Some(Plant::$plant), ..Sim::new(Policy::SliceAware) });
+            let finding = findings.iter().exactly_one().unwrap_or_else(|_| panic!("not found"));
+            assert_eq!(finding.cause, Cause::New(Symptom(Some(Invariant::named($invariant)))), "{finding}{}", finding.case);
+            assert!(finding.case.verbs().len() <= 6, "{finding}");
+        })*
+
+        #[test]
+        fn every_invariant_catches_a_planted_defect() {
+            let caught = [$($invariant),*];
+            for invariant in Invariant::built_in() {
+                assert!(caught.contains(&invariant.name()), "plant a defect that {invariant} catches");
+            }
+        }
+    };
+}
+
+planted! {
+    a_device_given_twice: DeviceGivenTwice => "devices-exclusive",
+    a_node_overbooked: NodeOverbooked => "devices-exclusive",
+    a_replica_scattered: ReplicaScattered => "one-replica-one-slice",
+    worker_ids_that_repeat: WorkerIdsRepeat => "one-replica-one-slice",
+    the_wrong_node_released: WrongNodeReleased => "busy-nodes-kept",
+    the_wrong_pod_deleted: WrongPodDeleted => "busy-hosts-kept",
+    an_early_time_out: EarlyTimeOut => "no-early-scale-down",
+    hosts_written_as_replicas: HostsWrittenAsReplicas => "no-overprovision",
+    one_replica_too_many: OneReplicaTooMany => "no-overprovision",
+    workers_that_crash: WorkersCrash => "bounded-churn",
+    num_of_hosts_ignored: NumOfHostsIgnored => "pods-match-replicas",
+    a_slice_half_deleted: SliceHalfDeleted => "pods-match-replicas",
+    the_minimum_ignored: MinimumIgnored => "pods-match-replicas",
+    a_host_that_never_joins: LastHostNeverJoins => "whole-replicas",
+    the_maximum_off_by_one: MaximumOffByOne => "demand-served",
+    hosts_that_never_idle: NeverIdle => "idle-released",
+    a_status_without_its_maximum: StatusCountsNoMaximum => "status-matches",
+    a_ready_count_that_sticks: ReadyCountSticks => "status-matches",
+}
+
+#[test]
+fn a_known_defect_does_not_hide_a_new_one_that_breaks_the_same_invariant() {
+    let (mut search, findings) =
+        find(Sim { planted: Some(Plant::MaximumOffByOne), ..Sim::new(Policy::Ray) });
+    let symptom = Symptom(Some(Invariant::named("demand-served")));
+    assert_eq!(findings[0].cause, Cause::New(symptom.clone()));
+    search.play(&(0..60).collect_vec()).unwrap();
+    assert!(search.tally.causes.contains_key(&Cause::Known(Defect::RoundsDown, symptom)));
+}

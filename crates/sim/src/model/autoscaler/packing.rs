@@ -1,0 +1,127 @@
+//! How the autoscaler fits pending requests onto hosts: greedily, the best-used host first.
+
+use std::cmp::{Ordering, Reverse};
+
+use chipless_core::{ray, ray::Bundles, units::Resources};
+use itertools::Itertools;
+
+/// A host to fill.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Bin<'a> {
+    pub priority: i32,
+    pub total: &'a Resources,
+    pub available: &'a Resources,
+}
+
+/// The requests that have no host yet, each with its count, the most demanding first.
+pub struct Requests<'a> {
+    requests: Vec<(&'a Resources, usize)>,
+    most_on_a_host: usize,
+}
+
+/// What one host would take.
+struct Fill {
+    score: Score,
+    /// How many of each request.
+    taken: Vec<usize>,
+    left: Resources,
+}
+
+/// Higher is better, compared field by field.
+#[derive(PartialEq, PartialOrd)]
+struct Score {
+    spares_gpus: bool,
+    kinds_served: usize,
+    least_use: f64,
+    mean_use: f64,
+    priority: i32,
+}
+
+impl Bin<'_> {
+    pub fn mean_use(&self) -> f64 {
+        mean(
+            self.total
+                .iter()
+                .map(|(name, total)| 1.0 - self.available.get(name).as_f64() / total.as_f64()),
+        )
+    }
+}
+
+impl<'a> Requests<'a> {
+    pub fn new(requests: impl Iterator<Item = (&'a Resources, usize)>) -> Self {
+        let requests = requests.sorted_by_key(|&(request, _)| Reverse(request.weight())).collect();
+        Self { requests, most_on_a_host: usize::MAX }
+    }
+
+    pub fn of(bundles: &'a Bundles) -> Self {
+        Self::new(bundles.iter().map(|bundle| &**bundle).counts().into_iter())
+    }
+
+    pub fn one_to_a_host(self) -> Self {
+        Self { most_on_a_host: 1, ..self }
+    }
+
+    pub fn is_met(&self) -> bool {
+        self.requests.iter().all(|(_, count)| *count == 0)
+    }
+
+    /// Fills hosts from a supply of each kind. Returns the kind of each, and what it has left.
+    pub fn pack(&mut self, supply: &[(Bin<'_>, usize)]) -> Vec<(usize, Resources)> {
+        let (mut filled, mut used) = (Vec::new(), vec![0; supply.len()]);
+        // Demand only shrinks, so a kind that takes nothing is not tried again.
+        let mut open = (0..supply.len()).collect_vec();
+        loop {
+            let tries = open.iter().filter(|&&kind| used[kind] < supply[kind].1);
+            let fills =
+                tries.filter_map(|&kind| Some((kind, self.fill(supply[kind].0)?))).collect_vec();
+            open = fills.iter().map(|(kind, _)| *kind).collect();
+            let best = fills
+                .into_iter()
+                .min_by(|(_, a), (_, b)| b.score.partial_cmp(&a.score).unwrap_or(Ordering::Equal));
+            let Some((kind, Fill { taken, left, .. })) = best else { return filled };
+            used[kind] += 1;
+            // It goes to the back, so that kinds which tie take turns.
+            open.sort_by_key(|&other| other == kind);
+            filled.push((kind, left));
+            self.requests.iter_mut().zip(taken).for_each(|((_, count), taken)| *count -= taken);
+        }
+    }
+
+    fn fill(&self, bin: Bin<'_>) -> Option<Fill> {
+        let (mut left, mut slots) = (bin.available.clone(), self.most_on_a_host);
+        let mut take = |&(request, count): &(&Resources, usize)| {
+            let fitting = request.times_in(&left).try_into().unwrap_or(usize::MAX);
+            let fitting = fitting.min(count).min(slots);
+            slots -= fitting;
+            (0..fitting).for_each(|_| left -= request);
+            fitting
+        };
+        let taken = self.requests.iter().map(&mut take).collect_vec();
+        let served = self
+            .requests
+            .iter()
+            .zip(&taken)
+            .filter(|(_, taken)| **taken > 0)
+            .map(|((request, _), _)| *request);
+        let kinds =
+            served.flat_map(Resources::iter).map(|(name, _)| &**name).unique().collect_vec();
+        let uses = || {
+            bin.total.iter().map(|(name, total)| {
+                total.as_f64() * (1.0 - left.get(name).as_f64() / total.as_f64()).powi(3)
+            })
+        };
+        let score = Score {
+            spares_gpus: !bin.total.has(ray::GPU) || kinds.contains(&ray::GPU),
+            kinds_served: kinds.len(),
+            least_use: uses().fold(f64::INFINITY, f64::min),
+            mean_use: mean(uses()),
+            priority: bin.priority,
+        };
+        (!kinds.is_empty()).then_some(Fill { score, taken, left })
+    }
+}
+
+fn mean(values: impl Iterator<Item = f64>) -> f64 {
+    let (count, sum) = values.fold((0.0, 0.0), |(count, sum), value| (count + 1.0, sum + value));
+    if count > 0.0 { sum / count } else { 0.0 }
+}

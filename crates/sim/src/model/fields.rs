@@ -1,0 +1,48 @@
+//! Builds the Kubernetes objects that queries see on sim.
+//!
+//! `coverage/sim_fields.rs` in the engine lists the fields that they have.
+
+use chipless_core::{
+    fleet::Node,
+    observation::{Object, Phase, Pod},
+    ray::{RayCluster, WorkerCounts},
+};
+use itertools::Itertools;
+use serde_json::json;
+
+use super::workloads::{condition, object, unless_zero};
+
+pub fn of_pod(pod: &Pod) -> Object {
+    let phase = if pod.phase == Phase::Unschedulable { Phase::Pending } else { pod.phase };
+    let conditions = [condition("PodScheduled", pod.node.is_some()), condition("Ready", pod.ready)];
+    let spec = pod.node.as_ref().map_or(json!({}), |node| json!({"nodeName": node}));
+    object("Pod", &pod.name, spec, json!({"phase": phase, "conditions": conditions}))
+}
+
+pub fn of_node(node: &Node) -> Object {
+    let status =
+        json!({"allocatable": node.allocatable, "conditions": [condition("Ready", node.ready)]});
+    let mut object = object("Node", &node.name, json!({}), status);
+    object.json["metadata"]["labels"] = json!(node.labels);
+    object
+}
+
+pub fn of_cluster(cluster: &RayCluster, counts: WorkerCounts) -> Object {
+    let groups = cluster.groups.iter().map(|group| {
+        json!({
+            "groupName": group.name,
+            "replicas": group.replicas,
+            "minReplicas": group.min,
+            "maxReplicas": group.max,
+            "numOfHosts": group.hosts,
+        })
+    });
+    let status = unless_zero([
+        ("desiredWorkerReplicas", counts.desired),
+        ("minWorkerReplicas", counts.min),
+        ("maxWorkerReplicas", counts.max),
+        ("availableWorkerReplicas", counts.available),
+        ("readyWorkerReplicas", counts.ready),
+    ]);
+    object("RayCluster", &cluster.name, json!({"workerGroupSpecs": groups.collect_vec()}), status)
+}

@@ -1,8 +1,0 @@
-//! What chipless runs inside a cluster, and the manifests that put it there.
-
-mod http;
-mod installation;
-pub mod plugin;
-pub mod webhook;
-
-pub use installation::{ADMISSION_LABEL, Installation, system_namespaces_left_out};
