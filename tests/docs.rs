@@ -11,10 +11,21 @@ use common::{HEADER, Sandbox, cluster};
 const NEEDS_MORE: [&str; 9] =
     ["setup", "up", "down", "fault", "watch", "pool", "--backend", "--kubeconfig", "--confirm"];
 
-fn pages() -> impl Iterator<Item = (PathBuf, String)> {
-    let files = fs::read_dir("docs").unwrap().map(|file| file.unwrap().path());
-    let pages = files.filter(|file| file.extension().unwrap() == "md").chain(["README.md".into()]);
-    pages.map(|file| (file.clone(), fs::read_to_string(file).unwrap()))
+/// Returns the path and the text of the README and of every page under `docs`.
+fn pages() -> Vec<(PathBuf, String)> {
+    let mut pages = Vec::new();
+    let mut paths = vec![PathBuf::from("README.md"), PathBuf::from("docs")];
+    while let Some(path) = paths.pop() {
+        if path.is_dir() {
+            for entry in fs::read_dir(&path).unwrap() {
+                paths.push(entry.unwrap().path());
+            }
+        } else if path.extension().is_some_and(|extension| extension == "md") {
+            let text = fs::read_to_string(&path).unwrap();
+            pages.push((path, text));
+        }
+    }
+    pages
 }
 
 fn blocks(text: &str, language: &str) -> Vec<String> {
@@ -38,13 +49,14 @@ fn sandbox() -> Sandbox {
     sandbox.write("raycluster.yaml", cluster("v6e-16"));
     sandbox
         .write("job.yaml", cluster("a3-job").replace("${NAME}", "train").replace("${POOL}", "a3"));
-    sandbox.write("fleet.yaml", &blocks(include_str!("../docs/hardware.md"), "yaml")[0]);
+    let hardware = include_str!("../docs/reference/hardware.md");
+    sandbox.write("fleet.yaml", &blocks(hardware, "yaml")[0]);
     sandbox
 }
 
 #[test]
 fn every_command_runs_or_if_it_needs_a_cluster_is_understood() {
-    let scripts = pages().flat_map(|(_, text)| blocks(&text, "sh")).collect::<String>();
+    let scripts = pages().iter().flat_map(|(_, text)| blocks(text, "sh")).collect::<String>();
     let commands =
         scripts.lines().filter_map(|line| line.split(['#', '|']).next()?.split_once("chipless "));
     let mut count = 0;
