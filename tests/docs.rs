@@ -3,9 +3,17 @@
 
 mod common;
 
-use std::{fs, os::unix::fs::symlink, path::PathBuf};
+use std::{
+    env, fs,
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
-use common::{HEADER, Sandbox, cluster};
+use common::{HEADER, Ran, Sandbox, cluster, run};
+
+/// The tutorial's examples build on each other, so it has a test of its own.
+const TUTORIAL: &str = "docs/getting-started/tutorial.md";
 
 /// A command with one of these needs a cluster or a registry, and is only parsed here.
 const NEEDS_MORE: [&str; 9] =
@@ -77,6 +85,9 @@ fn every_command_runs_or_if_it_needs_a_cluster_is_understood() {
 fn every_example_plays_and_prints_what_its_page_shows() {
     let mut count = 0;
     for (page, text) in pages() {
+        if page == Path::new(TUTORIAL) {
+            continue;
+        }
         for example in blocks(&text, "yaml") {
             let (sandbox, shown) = (sandbox(), blocks(&text, "text"));
             let header = if example.starts_with("apiVersion") { "" } else { HEADER };
@@ -86,6 +97,79 @@ fn every_example_plays_and_prints_what_its_page_shows() {
                 sandbox.chipless(&format!("{verb} scenario.yaml")).exits(shown.len() as i32);
             assert!(shown.iter().all(|it| output.contains(it)), "{}:\n{output}", page.display());
             count += 1;
+        }
+    }
+    assert!(count > 5);
+}
+
+/// A command of a `console` block, with the result that the page shows for it.
+struct ShownCommand {
+    command: String,
+    output: String,
+    status: i32,
+}
+
+/// Reads a `console` block. A command's status is 0, unless an `echo $?` follows it.
+fn shown_commands(block: &str) -> Vec<ShownCommand> {
+    let mut commands: Vec<ShownCommand> = Vec::new();
+    let mut lines = block.lines();
+    while let Some(line) = lines.next() {
+        if line == "$ echo $?" {
+            commands.last_mut().unwrap().status = lines.next().unwrap().parse().unwrap();
+        } else if let Some(command) = line.strip_prefix("$ ") {
+            let command = command.to_owned();
+            commands.push(ShownCommand { command, output: String::new(), status: 0 });
+        } else {
+            let output = &mut commands.last_mut().unwrap().output;
+            output.push_str(line);
+            output.push('\n');
+        }
+    }
+    commands
+}
+
+/// Runs a command as the reader would: in a shell, with `chipless` on the `PATH`.
+fn run_in_shell(sandbox: &Sandbox, command: &str) -> Ran {
+    let folder = Path::new(env!("CARGO_BIN_EXE_chipless")).parent().unwrap();
+    let path = format!("{}:{}", folder.display(), env::var("PATH").unwrap());
+    let mut shell = Command::new("sh");
+    shell.args(["-c", command]).current_dir(sandbox.path("."));
+    shell.env("PATH", path).env("XDG_STATE_HOME", sandbox.path("state")).env_remove("CHIPLESS_LOG");
+    run(&mut shell)
+}
+
+/// Checks that `output` has the `shown` lines in order. A line of `...` stands for any lines.
+fn assert_prints(command: &str, output: &str, shown: &str) {
+    let mut rest = output;
+    for part in shown.split("...\n") {
+        let Some((_, after)) = rest.split_once(part) else {
+            panic!("`{command}` should print\n{part}\nbut it printed\n{output}");
+        };
+        rest = after;
+    }
+}
+
+#[test]
+fn the_tutorial_works_from_top_to_bottom() {
+    let text = fs::read_to_string(TUTORIAL).unwrap();
+    let sandbox = Sandbox::empty();
+    let mut count = 0;
+    for block in text.split("```").skip(1).step_by(2) {
+        let (language, body) = block.split_once('\n').unwrap();
+        match language {
+            "yaml" => {
+                let first_line = body.lines().next().unwrap();
+                let name = first_line.strip_prefix("# ").expect("a file starts with `# NAME`");
+                sandbox.write(name, body);
+            }
+            "console" => {
+                for shown in shown_commands(body) {
+                    let output = run_in_shell(&sandbox, &shown.command).exits(shown.status);
+                    assert_prints(&shown.command, &output, &shown.output);
+                    count += 1;
+                }
+            }
+            _ => panic!("the tutorial has a `{language}` block, which nothing tests"),
         }
     }
     assert!(count > 5);
