@@ -1,4 +1,4 @@
-//! chipless on a real control plane. `docs/testing.md` says how to run these.
+//! chipless on a real control plane. `docs/development/testing.md` says how to run these.
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
 
 mod common;

@@ -1,4 +1,4 @@
-//! chipless on real kind clusters. `docs/testing.md` says how to run these.
+//! chipless on real kind clusters. `docs/development/testing.md` says how to run these.
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
 
 mod common;

@@ -1,4 +1,4 @@
-//! The figures of `docs/performance.md`. `cargo bench -- WORD` runs those with that word in their name.
+//! The figures of `docs/reference/performance.md`. `cargo bench -- WORD` runs those with that word in their name.
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
 #[path = "../../tests/common/mod.rs"]

@@ -5,7 +5,7 @@ metadata:
   name: idle-host-kept-for-a-group
 steps:
   - apply: ../clusters/cpu.yaml
-  # As in KubeRay's own test. With more room, Ray may start a third: see docs/sim.md.
+  # As in KubeRay's own test. With more room, Ray may start a third: see docs/reference/sim.md.
   - scale: {maxReplicas: 2}
   - createPlacementGroup: {name: one, count: 1, resources: {CPU: 1}}
   - expect: {pods: 1, placedBundles: 1}

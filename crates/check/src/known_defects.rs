@@ -1,4 +1,4 @@
-//! The known defects that a workload would meet. `docs/defects.md` tells of each.
+//! The known defects that a workload would meet. `docs/reference/defects.md` tells of each.
 
 use chipless_core::{
     catalogue::keys,

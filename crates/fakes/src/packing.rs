@@ -2,11 +2,9 @@
 //!
 //! The invariants do not use this. They have their own packing.
 
-use std::cmp::Reverse;
-use std::sync::Arc;
+use std::{cmp::Reverse, sync::Arc};
 
-use chipless_core::ray::PlacementStrategy;
-use chipless_core::units::Resources;
+use chipless_core::{ray::PlacementStrategy, units::Resources};
 use itertools::Itertools;
 
 /// The index of a room for each bundle, if a greedy search finds one for all.
@@ -68,8 +66,7 @@ fn fit_some(
 mod tests {
     use chipless_core::units::Quantity;
 
-    use super::PlacementStrategy::*;
-    use super::*;
+    use super::{PlacementStrategy::*, *};
 
     fn fit(strategy: PlacementStrategy, bundles: &[i64], rooms: &[i64]) -> Option<Vec<usize>> {
         let cpus = |&count: &i64| Resources::from_iter([("CPU", Quantity::whole(count))]);

@@ -1,6 +1,7 @@
-use std::{fmt, str::FromStr};
+use std::{borrow::Cow, fmt, str::FromStr};
 
 use itertools::Itertools;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 /// The chips of a slice along each axis: `4x4` or `2x2x4`.
@@ -81,5 +82,15 @@ impl From<Topology> for String {
 impl fmt::Display for Topology {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&self.axes().iter().join("x"))
+    }
+}
+
+impl JsonSchema for Topology {
+    fn schema_name() -> Cow<'static, str> {
+        "Topology".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": "string", "examples": ["2x2x2", "4x4"]})
     }
 }

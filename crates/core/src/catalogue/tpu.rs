@@ -1,11 +1,12 @@
 use std::{fmt, sync::OnceLock};
 
 use itertools::{Itertools, iproduct};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Accelerator, Machine, Topology};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Generation {
     V3,

@@ -13,6 +13,7 @@ pub use fault::{ClusterFaults, DrainReason, Fault, FaultKind, NodeDisruptions};
 pub use host::Host;
 pub use node::{Node, UnschedulableReason};
 pub use pool::{Bounds, Pool, PoolSpec};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -36,11 +37,11 @@ pub struct Fleet {
     pub quota: BTreeMap<Name, u32>,
 }
 
-/// Only to refuse unknown fields; the pools are read one by one, for their places.
-#[derive(Deserialize)]
+/// A fleet: the pools of machines that a cluster has.
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 #[expect(dead_code, reason = "the fields are declared to be checked, not read")]
-struct Outline {
+pub struct FleetFile {
     api_version: Option<String>,
     kind: Option<String>,
     metadata: Option<Metadata>,
@@ -49,7 +50,7 @@ struct Outline {
     quota: BTreeMap<Name, u32>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Metadata {
     pub name: Option<String>,
@@ -63,7 +64,7 @@ impl Fleet {
         if document.get("kind").is_some() {
             expect_kind(document, "Fleet")?;
         }
-        let mut fleet = Self { quota: document.parse::<Outline>()?.quota, pools: Vec::new() };
+        let mut fleet = Self { quota: document.parse::<FleetFile>()?.quota, pools: Vec::new() };
         for pool in document.list("pools") {
             fleet.add(Pool::read(pool)?).map_err(|message| pool.error(message))?;
         }

@@ -1,5 +1,7 @@
 use std::fmt;
 
+use itertools::Itertools;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Host;
@@ -13,7 +15,7 @@ use crate::{
 const MAX_NAME_LENGTH: usize = 40;
 
 /// A pool as it is written.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct PoolSpec {
     pub name: Name,
@@ -24,6 +26,7 @@ pub struct PoolSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub slices: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("enum" = machine_types()))]
     pub machine_type: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gpus: Option<u32>,
@@ -46,7 +49,7 @@ pub struct PoolSpec {
 }
 
 /// In slices for a TPU pool, and in nodes for any other.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Bounds {
     #[serde(default)]
@@ -59,6 +62,10 @@ pub struct Bounds {
 pub struct Pool {
     pub spec: PoolSpec,
     pub hardware: Hardware,
+}
+
+fn machine_types() -> Vec<&'static str> {
+    Machine::all().iter().map(|machine| machine.name.as_str()).unique().collect()
 }
 
 impl Pool {

@@ -3,12 +3,13 @@
 use std::{fmt, str::FromStr};
 
 use itertools::Itertools;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::AutoscalerVersion;
 
 /// A release of Ray, such as `2.61.0`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct RayVersion(String);
 

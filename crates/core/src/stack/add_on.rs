@@ -1,8 +1,9 @@
 //! An add-on is a controller of the table that a scenario or the command line asks for by name.
 
-use std::{fmt, sync::LazyLock};
+use std::{borrow::Cow, fmt, sync::LazyLock};
 
 use clap::{ValueEnum, builder::PossibleValue};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 use super::controllers::{ADD_ONS, Controller};
@@ -67,6 +68,16 @@ impl ValueEnum for AddOn {
 impl fmt::Display for AddOn {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name())
+    }
+}
+
+impl JsonSchema for AddOn {
+    fn schema_name() -> Cow<'static, str> {
+        "AddOn".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"enum": Vec::from_iter(Self::all())})
     }
 }
 

@@ -11,6 +11,7 @@ use std::{
 pub use add_on::AddOn;
 pub use controllers::{CERTIFICATE_FOLDER, Controller, KUBERAY};
 use itertools::Itertools;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::ray::RayVersion;
@@ -18,7 +19,7 @@ use crate::ray::RayVersion;
 /// The namespace in which chipless runs its own pods and the controllers.
 pub const NAMESPACE: &str = "chipless-system";
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Stack {
     pub ray: RayVersion,
@@ -76,7 +77,7 @@ impl fmt::Display for Stack {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct FeatureGate(String);
 

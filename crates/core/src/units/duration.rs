@@ -1,5 +1,6 @@
-use std::{fmt, str::FromStr, time::Duration};
+use std::{borrow::Cow, fmt, str::FromStr, time::Duration};
 
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 use serde_json::Value;
 
@@ -60,6 +61,16 @@ impl fmt::Display for HumanDuration {
 pub fn clock(time: Time) -> String {
     let (seconds, tenths) = (time.as_secs(), time.subsec_millis() / 100);
     format!("{}:{:02}.{tenths}", seconds / 60, seconds % 60)
+}
+
+impl JsonSchema for HumanDuration {
+    fn schema_name() -> Cow<'static, str> {
+        "Duration".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": "string", "pattern": "^[0-9]", "examples": ["90s", "5m"]})
+    }
 }
 
 #[cfg(test)]

@@ -43,6 +43,10 @@ impl<K: Ord + Hash + Clone, V> OrderedHashMap<K, V> {
         self.values.len()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.values.is_empty()
+    }
+
     pub fn keys(&self) -> impl ExactSizeIterator<Item = &K> {
         self.order().iter()
     }

@@ -6,12 +6,15 @@ use std::{
 };
 
 use itertools::Itertools;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Name, Quantity};
 
 /// Amounts by name, in Kubernetes' names or in Ray's. What is not listed is zero.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(from = "BTreeMap<Name, Quantity>", into = "BTreeMap<Name, Quantity>")]
 pub struct Resources(
     /// In order of name. There are few, and they are copied often.

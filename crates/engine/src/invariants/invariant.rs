@@ -1,8 +1,9 @@
 //! The name of an invariant, as scenarios and reports use it.
 
-use std::fmt;
+use std::{borrow::Cow, fmt};
 
 use chipless_core::units::Name;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 use super::BUILT_IN;
@@ -56,5 +57,15 @@ impl From<Invariant> for Name {
 impl fmt::Display for Invariant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name())
+    }
+}
+
+impl JsonSchema for Invariant {
+    fn schema_name() -> Cow<'static, str> {
+        "Invariant".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": "string", "examples": Vec::from_iter(Self::built_in())})
     }
 }
