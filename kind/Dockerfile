@@ -2,8 +2,9 @@
 #   docker build -f kind/Dockerfile -t chipless .
 FROM docker.io/library/rust:1.95-bookworm AS build
 WORKDIR /chipless
-COPY Cargo.toml Cargo.lock build.rs README.md ./
+COPY Cargo.toml Cargo.lock README.md ./
 COPY benches benches
+COPY crates crates
 COPY examples examples
 COPY kind kind
 COPY src src
