@@ -1,4 +1,5 @@
-//! The schema, the completions and the HTML report.
+//! These tests cover the JSON Schema, shell completions, the HTML report and the `-f` filter.
+
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
 
 mod common;
@@ -6,6 +7,7 @@ mod common;
 use std::{fs, path::PathBuf, process::Command};
 
 use common::{HEADER, Sandbox, cluster, edit, run};
+use serde_json::Value;
 
 #[test]
 #[ignore = "needs check-jsonschema"]
@@ -23,11 +25,31 @@ fn the_schema_takes_every_bundled_scenario_and_no_typo() {
         "{apiVersion: chipless.test/v1, kind: Fleet, pools: [{name: a, tpu: v4}]}",
     );
     check(&[common::bundled(), vec![sandbox.path("fleet.yaml")]].concat()).exits(0);
-    for step in
-        ["wiat: 1m", "expect: {redyPods: 1}", "fault: {kind: fire}", "{wait: 1m, settle: {}}"]
-    {
+    for step in [
+        "wiat: 1m",
+        "expect: {redyPods: 1}",
+        "fault: {kind: fire}",
+        "{wait: 1m, settle: {}}",
+        "expect: {pods: 1, for: 1m}",
+        "hold: {pods: 1}",
+        "patch: {kind: Job, name: a}",
+        "delete: {kind: Job, name: a, merge: {}}",
+    ] {
         sandbox.write("typo.yaml", format!("{HEADER}steps:\n  - {step}"));
         assert!(check(&[sandbox.path("typo.yaml")]).exits(1).contains("$.steps[0]"), "{step}");
+    }
+}
+
+#[test]
+fn the_schema_describes_every_step_and_its_fields() {
+    let schema: Value =
+        serde_json::from_str(&Sandbox::empty().chipless("schema").exits(0)).unwrap();
+    let steps = &schema["else"]["properties"]["steps"]["items"]["properties"];
+    for (verb, body) in steps.as_object().unwrap() {
+        assert!(body["description"].is_string(), "{verb}");
+        for (name, field) in body["properties"].as_object().into_iter().flatten() {
+            assert!(field["description"].is_string(), "{verb}.{name}");
+        }
     }
 }
 
@@ -61,7 +83,7 @@ steps:
     assert!(
         [page, sandbox.read("r.xml")]
             .iter()
-            .all(|it| !it.contains("<script") && !it.contains("<img"))
+            .all(|report| !report.contains("<script") && !report.contains("<img"))
     );
 }
 

@@ -1,9 +1,9 @@
-//! What hollow and kind lack, though their controllers are real.
+//! These are the gaps of hollow and kind, whose controllers are real.
 
 use chipless_core::{
     action::{Action, Intervention},
     driver::BackendName,
-    fleet::FaultKind,
+    fleet::{Fault, FaultKind},
     input::Document,
     manifest::{Kind, Manifest, pod_specs_in},
     stack::AddOn,
@@ -13,7 +13,7 @@ use itertools::Itertools;
 use super::Gaps;
 use crate::scenario::{DeferredAction, Scenario, Verb};
 
-pub fn find_on_hollow(scenario: &Scenario, gaps: &mut Gaps) {
+pub(super) fn find_on_hollow(scenario: &Scenario, gaps: &mut Gaps) {
     let has_volumes = scenario.applies("PersistentVolume");
     for manifest in scenario.manifests() {
         let object = &manifest.document;
@@ -21,83 +21,99 @@ pub fn find_on_hollow(scenario: &Scenario, gaps: &mut Gaps) {
             let what = format!("Ray's dashboard, which {} {} needs", manifest.kind, manifest.name);
             gaps.add(object.place(), what);
         }
-        let is_ephemeral =
-            |pod: &&Document| pod.list("volumes").iter().any(|it| it.get("ephemeral").is_some());
-        let makes_claims = &*manifest.kind.name == "PersistentVolumeClaim"
+        let has_ephemeral_volume = |pod: &&Document| {
+            pod.list("volumes").iter().any(|volume| volume.get("ephemeral").is_some())
+        };
+        let needs_a_volume = &*manifest.kind.name == "PersistentVolumeClaim"
             || !object.list("spec.volumeClaimTemplates").is_empty()
-            || pod_specs_in(object).iter().any(is_ephemeral);
-        if makes_claims && !has_volumes {
+            || pod_specs_in(object).iter().any(has_ephemeral_volume);
+        if needs_a_volume && !has_volumes {
             gaps.add(object.place(), "a provisioner of volumes");
         }
     }
-    on_any_cluster(BackendName::Hollow, scenario, gaps);
+    find_on_any_cluster(BackendName::Hollow, scenario, gaps);
 }
 
-pub fn find_on_kind(scenario: &Scenario, gaps: &mut Gaps) {
+pub(super) fn find_on_kind(scenario: &Scenario, gaps: &mut Gaps) {
     for pool in scenario.fleet.pools.iter().map(|pool| &pool.spec) {
         if pool.autoscale.is_some() || pool.provisioning_delay.or(pool.device_delay).is_some() {
             gaps.add_unplaced(format!("nodes that come and go, as in pool {}", pool.name));
         }
     }
     for step in &scenario.steps {
-        match &step.verb {
-            Verb::Act(Action::Script(..)) => gaps.add(&step.place, "scripted containers"),
-            Verb::Act(Action::Intervene(Intervention::Resize { .. })) => {
-                gaps.add(&step.place, "a pool's resizing")
-            }
-            Verb::Deferred(DeferredAction::Break { fault, .. })
-                if fault.kind == FaultKind::StockOut =>
-            {
-                gaps.add(&step.place, "a stock-out")
-            }
-            _ => {}
+        if let Some(what) = unplayable_on_kind(&step.verb) {
+            gaps.add(&step.place, what);
         }
     }
-    for manifest in
-        scenario.manifests().filter(|it| it.wraps_a_cluster() && scenario.names_a_ray_cluster())
-    {
-        let Manifest { kind, name, document, .. } = manifest;
-        gaps.add(
-            document.place(),
-            format!("steps for the cluster of {kind} {name}, whose name KubeRay makes up"),
-        );
+    for manifest in scenario.manifests() {
+        if manifest.wraps_a_cluster() && scenario.names_a_ray_cluster() {
+            let Manifest { kind, name, document, .. } = manifest;
+            let what =
+                format!("steps for the cluster of {kind} {name}, whose name KubeRay makes up");
+            gaps.add(document.place(), what);
+        }
     }
-    on_any_cluster(BackendName::Kind, scenario, gaps);
+    find_on_any_cluster(BackendName::Kind, scenario, gaps);
 }
 
-/// A kind that neither Kubernetes, KubeRay, an add-on nor the scenario itself defines.
-pub fn kind_of_no_known_api(scenario: &Scenario) -> Option<Kind> {
+/// Describes the part of a step that the kind backend cannot play.
+fn unplayable_on_kind(verb: &Verb) -> Option<&'static str> {
+    let unplayable_fault =
+        |fault: &Fault| (fault.kind == FaultKind::StockOut).then_some("a stock-out");
+    match verb {
+        Verb::Act(action) => match action {
+            Action::Script(..) => Some("scripted containers"),
+            Action::Intervene(Intervention::Resize { .. }) => Some("a pool's resizing"),
+            Action::Intervene(Intervention::Break { fault, .. }) => unplayable_fault(fault),
+            Action::Intervene(Intervention::DeletePods { .. } | Intervention::Repair { .. })
+            | Action::Apply(_)
+            | Action::Patch { .. }
+            | Action::Delete { .. }
+            | Action::Scale(..)
+            | Action::Ray(_) => None,
+        },
+        Verb::Deferred(action) => match action {
+            DeferredAction::Break { fault, .. } => unplayable_fault(fault),
+            DeferredAction::Apply { .. }
+            | DeferredAction::DeletePods { .. }
+            | DeferredAction::Repair { .. } => None,
+        },
+        Verb::Expect { .. } | Verb::Hold { .. } | Verb::Wait(_) | Verb::Settle { .. } => None,
+    }
+}
+
+/// Returns a kind that neither Kubernetes, KubeRay, an add-on nor the scenario itself defines.
+pub(super) fn undefined_kind(scenario: &Scenario) -> Option<Kind> {
     let mut kinds = scenario.written_kinds().into_iter().chain(scenario.queried_kinds());
     kinds.find(|kind| {
         let group = kind.group();
         let is_built_in =
             !group.contains('.') || (group.ends_with(".k8s.io") && !group.starts_with("gateway."));
         let is_defined =
-            || scenario.manifests().any(|it| it.document.text("spec.group") == Some(group));
+            || scenario.manifests().any(|crd| crd.document.text("spec.group") == Some(group));
         !is_built_in && group != "ray.io" && AddOn::serving(group).is_none() && !is_defined()
     })
 }
 
-fn on_any_cluster(backend: BackendName, scenario: &Scenario, gaps: &mut Gaps) {
-    let (hosts, limit) = (scenario.most_hosts(), backend.max_hosts());
+fn find_on_any_cluster(backend: BackendName, scenario: &Scenario, gaps: &mut Gaps) {
+    let hosts = scenario.most_hosts();
+    let limit = backend.max_hosts();
     if hosts > limit {
         gaps.add_unplaced(format!("a fleet of {hosts} hosts ({limit} at most)"));
     }
-    let mut named =
+    let mut namespaces =
         scenario.manifests().filter_map(|manifest| manifest.document.text("metadata.namespace"));
-    let spans_namespaces = !named.all_equal();
+    let spans_namespaces = !namespaces.all_equal();
     for Manifest { kind, document, .. } in scenario.manifests() {
-        // Admission moves a pod's CPU and memory to resources of chipless's own.
-        let is_moved = |name: &str| {
-            let name = name.trim_start_matches("requests.").trim_start_matches("limits.");
-            ["cpu", "memory", "ephemeral-storage"].contains(&name)
-        };
         let what = match &*kind.name {
             "ResourceQuota" if spans_namespaces => {
                 "a ResourceQuota among objects of several namespaces"
             }
             "ResourceQuota"
-                if document.fields("spec.hard").iter().any(|(name, _)| is_moved(name)) =>
+                if document
+                    .fields("spec.hard")
+                    .iter()
+                    .any(|(name, _)| is_renamed_by_admission(name)) =>
             {
                 "a ResourceQuota on CPU, memory or disk"
             }
@@ -107,4 +123,11 @@ fn on_any_cluster(backend: BackendName, scenario: &Scenario, gaps: &mut Gaps) {
         };
         gaps.add(document.place(), what);
     }
+}
+
+/// Admission moves a pod's CPU, memory and disk to chipless's own resources, which a quota on the
+/// original names does not count.
+fn is_renamed_by_admission(quota_key: &str) -> bool {
+    let resource = quota_key.trim_start_matches("requests.").trim_start_matches("limits.");
+    ["cpu", "memory", "ephemeral-storage"].contains(&resource)
 }

@@ -1,4 +1,4 @@
-//! What the fake kubelets and the fake Ray get wrong, on sim and on hollow.
+//! These are the gaps of the fake kubelets and the fake Ray, which sim and hollow share.
 
 use chipless_core::{
     action::Action,
@@ -11,13 +11,13 @@ use chipless_core::{
 use itertools::Itertools;
 
 use super::Gaps;
-use crate::scenario::{DeferredAction, Scenario, Verb};
+use crate::scenario::{DeferredAction, Scenario, Step, Verb};
 
-/// Variables that change how a Ray node presents itself.
+/// These environment variables change what a Ray node reports about itself.
 const NODE_VARIABLES: [&str; 4] =
     ["TPU_NAME", "TPU_WORKER_ID", "TPU_ACCELERATOR_TYPE", "RAY_OVERRIDE_RESOURCES"];
 
-pub fn find(scenario: &Scenario, gaps: &mut Gaps) {
+pub(super) fn find(scenario: &Scenario, gaps: &mut Gaps) {
     for manifest in scenario.manifests() {
         in_manifest(manifest, gaps);
         if let Some((_, spec)) = manifest.ray_spec()
@@ -28,30 +28,30 @@ pub fn find(scenario: &Scenario, gaps: &mut Gaps) {
         }
     }
     for (step, request) in scenario.ray_requests() {
-        let names = request.iter().map(|(name, _)| name);
-        for name in names.filter(|name| name.starts_with("node:") || *name == "object_store_memory")
-        {
-            gaps.add(&step.place, format!("Ray's own resource {name}"));
+        for (name, _) in request.iter() {
+            if name.starts_with("node:") || name == "object_store_memory" {
+                gaps.add(&step.place, format!("Ray's own resource {name}"));
+            }
         }
     }
     in_gpu_shares(scenario, gaps);
 }
 
-pub fn in_manifest(manifest: &Manifest, gaps: &mut Gaps) {
+pub(super) fn in_manifest(manifest: &Manifest, gaps: &mut Gaps) {
     for pod in pod_specs_in(&manifest.document) {
-        gaps.field(pod, "activeDeadlineSeconds");
-        gaps.field(pod, "readinessGates");
+        gaps.add_field_if_set(pod, "activeDeadlineSeconds");
+        gaps.add_field_if_set(pod, "readinessGates");
         for container in pod.list("containers") {
-            gaps.field(container, "restartPolicyRules");
+            gaps.add_field_if_set(container, "restartPolicyRules");
         }
     }
     let Some((_, spec)) = manifest.ray_spec() else { return };
     for field in ["command", "args", "envFrom"] {
-        gaps.field(spec, &format!("autoscalerOptions.{field}"));
+        gaps.add_field_if_set(spec, &format!("autoscalerOptions.{field}"));
     }
     for variable in spec.list("autoscalerOptions.env") {
         if variable.text("name").is_some_and(|name| name.contains("AUTOSCALER")) {
-            gaps.field(variable, "valueFrom");
+            gaps.add_field_if_set(variable, "valueFrom");
         }
     }
     for group in spec.list("workerGroupSpecs").iter().chain(spec.get("headGroupSpec")) {
@@ -61,14 +61,14 @@ pub fn in_manifest(manifest: &Manifest, gaps: &mut Gaps) {
 
 fn in_ray_group(group: &Document, gaps: &mut Gaps) {
     for (flag, value) in group.fields("rayStartParams") {
-        // Misspelt, so that Ray would not start.
+        // These flags are misspelt, so the real Ray would not start.
         if flag.contains('_') || flag.starts_with('-') || ["num-cpu", "num-gpu"].contains(&&**flag)
         {
             gaps.add(value.place(), format!("the flag `{flag}`"));
         }
     }
     let containers = group.get("template.spec").into_iter().flat_map(containers_in);
-    for variable in containers.flat_map(|it| it.list("env")) {
+    for variable in containers.flat_map(|container| container.list("env")) {
         if let Some(name) = variable.text("name").filter(|name| NODE_VARIABLES.contains(name)) {
             gaps.add(variable.place(), format!("a container's own {name}"));
         }
@@ -81,16 +81,18 @@ fn in_ray_group(group: &Document, gaps: &mut Gaps) {
     }
 }
 
-/// The fake GCS adds up a node's GPUs, where Ray fills them one by one. That is the same only
-/// with one GPU to a node, or if all requests are one share that divides a GPU evenly.
+/// The fake GCS adds up a node's GPUs, but Ray fills them one by one. The results agree only if
+/// each node has one GPU, or if all requests are for the same share and it divides a GPU evenly.
 fn in_gpu_shares(scenario: &Scenario, gaps: &mut Gaps) {
     let mut templates = scenario.manifests().flat_map(Manifest::templates);
-    if !templates.any(|it| it.ray_resources.get(ray::GPU) > Some(&Quantity::whole(1))) {
+    if !templates.any(|template| template.ray_resources.get(ray::GPU) > Some(&Quantity::whole(1))) {
         return;
     }
-    let is_placed = |verb: &Verb| matches!(verb, Verb::Act(Action::Ray(RayAction::Create(_))));
-    let requests =
-        || scenario.ray_requests().filter(|(step, it)| is_placed(&step.verb) && it.has(ray::GPU));
+    let requests = || {
+        scenario
+            .ray_requests()
+            .filter(|(step, request)| holds_resources(step) && request.has(ray::GPU))
+    };
     let are_alike = requests().map(|(_, request)| request.get(ray::GPU)).all_equal();
     let is_a_share = |request: &Resources| request.get(ray::GPU).milli() % 1000 != 0;
     for (step, request) in requests().filter(|(_, request)| is_a_share(request)) {
@@ -102,17 +104,34 @@ fn in_gpu_shares(scenario: &Scenario, gaps: &mut Gaps) {
     }
 }
 
+/// Returns whether a step's requests take resources on a node, and do not only ask for capacity.
+fn holds_resources(step: &Step) -> bool {
+    match step.ray_action() {
+        Some(RayAction::Create(_)) => true,
+        Some(RayAction::RequestResources { .. } | RayAction::End(_)) | None => false,
+    }
+}
+
 fn may_lose_a_head(scenario: &Scenario) -> bool {
-    let is_edited = !scenario.ray_clusters().map(|cluster| &cluster.name).all_unique();
-    let ends_by_itself =
-        scenario.ray_clusters().any(|cluster| cluster.head.behaviour.exit.is_some());
-    (is_edited && scenario.ray_clusters().any(|it| it.suspended || it.recreates_pods))
-        || ends_by_itself
-        || scenario.steps.iter().any(|step| match &step.verb {
-            Verb::Deferred(DeferredAction::DeletePods { pick, .. }) => pick.group.is_none(),
-            Verb::Deferred(DeferredAction::Break { fault, .. }) => !fault.kind.is_cluster_wide(),
-            Verb::Act(Action::Delete { kind, .. }) => kind.is("Pod"),
-            Verb::Act(Action::Script(..) | Action::Intervene(_)) => true,
-            _ => false,
-        })
+    let clusters = || scenario.ray_clusters();
+    let is_edited = !clusters().map(|cluster| &cluster.name).all_unique();
+    (is_edited && clusters().any(|cluster| cluster.suspended || cluster.recreates_pods))
+        || clusters().any(|cluster| cluster.head.behaviour.exit.is_some())
+        || scenario.steps.iter().any(may_end_a_head_pod)
+}
+
+fn may_end_a_head_pod(step: &Step) -> bool {
+    match &step.verb {
+        Verb::Act(action) => match action {
+            Action::Delete { kind, .. } => kind.is("Pod"),
+            Action::Script(..) | Action::Intervene(_) => true,
+            Action::Apply(_) | Action::Patch { .. } | Action::Scale(..) | Action::Ray(_) => false,
+        },
+        Verb::Deferred(action) => match action {
+            DeferredAction::DeletePods { pods, .. } => pods.group.is_none(),
+            DeferredAction::Break { fault, .. } => !fault.kind.is_cluster_wide(),
+            DeferredAction::Apply { .. } | DeferredAction::Repair { .. } => false,
+        },
+        Verb::Expect { .. } | Verb::Hold { .. } | Verb::Wait(_) | Verb::Settle { .. } => false,
+    }
 }

@@ -1,4 +1,4 @@
-//! One thing that a backend does not model, and a list of them.
+//! A gap is one thing that a backend does not model.
 
 use std::fmt;
 
@@ -11,22 +11,22 @@ pub struct Gap {
     pub impact: Impact,
 }
 
-/// What a gap can change.
+/// The part of the outcome that a gap can change.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Impact {
-    /// Whether a pod can be placed at all.
+    /// The gap can change whether a pod fits on any node.
     Fit,
-    /// How many nodes the pods take.
+    /// The gap can change how many nodes the pods need.
     Room,
-    /// Whether and when pods start, or how they scale.
+    /// The gap can change whether and when pods start, or how they scale.
     Behaviour,
-    /// Only how they end.
+    /// The gap can change only how pods end.
     Ending,
 }
 
-const OF_FIT: [&str; 6] =
+const FIT_FIELDS: [&str; 6] =
     ["nodeName", "matchFields", "podAffinity", "schedulingGates", "overhead", "resources"];
-const OF_ROOM: [&str; 6] = [
+const NODE_COUNT_FIELDS: [&str; 6] = [
     "podAntiAffinity",
     "topologySpreadConstraints",
     "hostPort",
@@ -34,7 +34,7 @@ const OF_ROOM: [&str; 6] = [
     "claims",
     "dependsOn",
 ];
-const OF_ENDING: [&str; 9] = [
+const ENDING_FIELDS: [&str; 9] = [
     "ttlSecondsAfterFinished",
     "activeDeadlineSeconds",
     "successPolicy",
@@ -46,52 +46,60 @@ const OF_ENDING: [&str; 9] = [
     "rules",
 ];
 
+impl Impact {
+    fn of_field(path: &str) -> Self {
+        let is_among = |fields: &[&str]| path.split('.').any(|part| fields.contains(&part));
+        if is_among(&FIT_FIELDS) {
+            Self::Fit
+        } else if is_among(&NODE_COUNT_FIELDS) {
+            Self::Room
+        } else if is_among(&ENDING_FIELDS) {
+            Self::Ending
+        } else {
+            Self::Behaviour
+        }
+    }
+}
+
+/// Collects gaps in the order in which they are found.
 #[derive(Default)]
-pub struct Gaps(Vec<Gap>);
+pub(super) struct Gaps(Vec<Gap>);
 
 impl Gaps {
     pub fn add(&mut self, at: &Place, what: impl fmt::Display) {
-        self.push(Some(at), what, Impact::Behaviour);
+        self.add_with_impact(at, what, Impact::Behaviour);
     }
 
+    pub fn add_with_impact(&mut self, at: &Place, what: impl fmt::Display, impact: Impact) {
+        self.0.push(Gap { what: what.to_string(), place: Some(at.clone()), impact });
+    }
+
+    /// Adds a gap that belongs to no line of a file.
     pub fn add_unplaced(&mut self, what: impl fmt::Display) {
-        self.push(None, what, Impact::Behaviour);
+        self.0.push(Gap { what: what.to_string(), place: None, impact: Impact::Behaviour });
     }
 
-    pub fn push(&mut self, at: Option<&Place>, what: impl fmt::Display, impact: Impact) {
-        self.0.push(Gap { what: what.to_string(), place: at.cloned(), impact });
+    /// Adds the field at a dotted path, unless it is absent, false or an empty list.
+    pub fn add_field_if_set(&mut self, document: &Document, path: &str) {
+        let Some(field) = document.get(path) else { return };
+        let value = field.value();
+        if value != false && value.as_array().is_none_or(|items| !items.is_empty()) {
+            let what = format!("the field `{path}`");
+            self.add_with_impact(field.place(), what, Impact::of_field(path));
+        }
     }
 
-    /// The field at a dotted path, if it is set.
-    pub fn field(&mut self, document: &Document, path: &str) {
-        let is_set = |value: &&Document| {
-            let value = value.value();
-            value != false && value.as_array().is_none_or(|items| !items.is_empty())
-        };
-        let Some(found) = document.get(path).filter(is_set) else { return };
-        let is_among = |fields: &[&str]| path.split('.').any(|part| fields.contains(&part));
-        let impact = if is_among(&OF_FIT) {
-            Impact::Fit
-        } else if is_among(&OF_ROOM) {
-            Impact::Room
-        } else if is_among(&OF_ENDING) {
-            Impact::Ending
-        } else {
-            Impact::Behaviour
-        };
-        self.push(Some(found.place()), format!("the field `{path}`"), impact);
-    }
-
-    /// Every field but those that are understood, which are given with spaces between them.
-    pub fn fields_beyond(&mut self, understood: &str, document: Option<&Document>) {
+    /// Adds every field that is set and is not among the `modelled` ones.
+    pub fn add_fields_except(&mut self, modelled: &[&str], document: Option<&Document>) {
         let Some(document) = document else { return };
         for (field, _) in document.entries() {
-            if !understood.split_whitespace().contains(field.as_str()) {
-                self.field(document, field);
+            if !modelled.contains(&field.as_str()) {
+                self.add_field_if_set(document, field);
             }
         }
     }
 
+    /// Returns the gaps without repeats.
     pub fn into_vec(self) -> Vec<Gap> {
         self.0.into_iter().unique_by(Gap::to_string).collect()
     }
@@ -99,7 +107,9 @@ impl Gaps {
 
 impl fmt::Display for Gap {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.what)?;
-        self.place.iter().try_for_each(|place| write!(f, " ({place})"))
+        match &self.place {
+            Some(place) => write!(f, "{} ({place})", self.what),
+            None => f.write_str(&self.what),
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! What the fake hardware lacks, on every backend.
+//! These are the gaps of the fake hardware, which every backend has.
 
 use chipless_core::{
     catalogue::keys,
@@ -10,9 +10,9 @@ use chipless_core::{
 use super::Gaps;
 use crate::scenario::Scenario;
 
-/// Roughly what pods can use of GKE's default boot disk.
+/// Pods can use roughly this much of GKE's default boot disk.
 const DEFAULT_DISK: Quantity = Quantity::mebi(40 << 10);
-/// The largest disk of GCE and EC2.
+/// GCE and EC2 offer no larger disk.
 pub const LARGEST_DISK: Quantity = Quantity::mebi(64 << 20);
 
 const SHARING_LABELS: [&str; 6] = [
@@ -23,33 +23,43 @@ const SHARING_LABELS: [&str; 6] = [
     "nvidia.com/gpu.replicas",
     "nvidia.com/mig.config",
 ];
-/// How the names of such resources begin, for NVIDIA's plugin and for HAMi.
-const PARTS_OF_A_GPU: [&str; 4] =
+/// NVIDIA's device plugin and HAMi offer parts of a GPU under names that begin with these.
+const GPU_SHARE_PREFIXES: [&str; 4] =
     ["nvidia.com/gpu.", "nvidia.com/mig-", "nvidia.com/gpumem", "nvidia.com/gpucores"];
-/// Those of the KAI and Run:ai schedulers.
+/// The KAI and Run:ai schedulers share a GPU among pods with these annotations.
 const SHARING_ANNOTATIONS: [&str; 2] = ["gpu-fraction", "gpu-memory"];
 
 pub(super) fn find(scenario: &Scenario, gaps: &mut Gaps) {
-    for pool in scenario.fleet.pools.iter().filter(|_| !scenario.has_derived_fleet) {
-        if let Some((label, _)) =
-            pool.spec.labels.iter().find(|(key, value)| says_shared(key, value))
-        {
-            gaps.add_unplaced(format!(
-                "GPUs that are shared, by the label {label} of pool {}",
-                pool.spec.name
-            ));
+    if !scenario.has_derived_fleet {
+        in_pools(scenario, gaps);
+    }
+    in_pods(scenario, gaps);
+    in_ray_requests(scenario, gaps);
+}
+
+fn in_pools(scenario: &Scenario, gaps: &mut Gaps) {
+    for pool in &scenario.fleet.pools {
+        let name = &pool.spec.name;
+        let mut labels = pool.spec.labels.iter();
+        if let Some((label, _)) = labels.find(|(key, value)| label_means_shared_gpu(key, value)) {
+            gaps.add_unplaced(format!("GPUs that are shared, by the label {label} of pool {name}"));
         }
     }
-    let (offers_dra, has_checks) = (scenario.applies("ResourceSlice"), scenario.has_checks());
+}
+
+fn in_pods(scenario: &Scenario, gaps: &mut Gaps) {
+    let offers_dra = scenario.applies("ResourceSlice");
+    let has_checks = scenario.has_checks();
     for manifest in scenario.manifests() {
         if let Some(how) = gpu_sharing(&manifest.document) {
             gaps.add(manifest.document.place(), format!("pods that share a GPU, by {how}"));
         }
         for spec in pod_specs_in(&manifest.document) {
             if !offers_dra {
-                gaps.field(spec, "resourceClaims");
+                gaps.add_field_if_set(spec, "resourceClaims");
             }
-            // A derived fleet has whatever its pods need, and the built-in invariants hold wherever pods are.
+            // The built-in invariants hold wherever pods are, and a derived fleet has whatever its
+            // pods need.
             if has_checks
                 && let Ok(requests) = spec.parse::<PodSpec>().map(|spec| spec.requests())
                 && let Some((name, amount)) = beyond_a_default_node(&requests)
@@ -59,40 +69,52 @@ pub(super) fn find(scenario: &Scenario, gaps: &mut Gaps) {
             }
         }
     }
+}
 
-    // Ray learns a GPU's type from NVML, which the fake devices lack.
+/// Ray learns a GPU's type from NVML, which the fake devices do not have.
+fn in_ray_requests(scenario: &Scenario, gaps: &mut Gaps) {
     let templates = || scenario.manifests().flat_map(|manifest| manifest.templates());
     for (step, request) in scenario.ray_requests() {
-        let types = request.iter().map(|(name, _)| name);
-        for name in
-            types.filter(|name| name.starts_with("accelerator_type:") && !name.contains(":TPU"))
-        {
-            if !templates().any(|template| template.ray_resources.contains_key(name)) {
+        for (name, _) in request.iter() {
+            let is_a_gpu_type = name.starts_with("accelerator_type:") && !name.contains(":TPU");
+            if is_a_gpu_type
+                && !templates().any(|template| template.ray_resources.contains_key(name))
+            {
                 gaps.add(&step.place, format!("the resource {name}, unless a group declares it"));
             }
         }
     }
 }
 
-/// The label, resource or annotation by which an object's pods ask for part of a GPU.
+/// Returns the label, resource or annotation by which an object's pods ask for part of a GPU.
 pub fn gpu_sharing(object: &Document) -> Option<String> {
     let specs = pod_specs_in(object);
-    let of_pod = |spec: &&Document| {
-        let requirements = PodRequirements::of(&spec.parse().ok()?);
-        let mut labels = requirements.node_requirements().filter(|wanted| {
-            wanted.operator == Operator::In
-                && wanted.values.iter().all(|it| says_shared(&wanted.key, it))
-        });
-        let is_a_part = |name: &&Name| PARTS_OF_A_GPU.iter().any(|start| name.starts_with(start));
-        let resource = || requirements.requests.iter().map(|(name, _)| name).find(is_a_part);
-        labels.next().map(|wanted| &wanted.key).or_else(resource).map(Name::to_string)
-    };
-    let annotation =
-        || SHARING_ANNOTATIONS.into_iter().find(|key| !specs.is_empty() && object.has_key(key));
-    specs.iter().find_map(of_pod).or_else(|| annotation().map(String::from))
+    if specs.is_empty() {
+        return None;
+    }
+    let annotation = || SHARING_ANNOTATIONS.into_iter().find(|key| object.has_key(key));
+    specs.into_iter().find_map(gpu_sharing_in_pod).or_else(|| annotation().map(String::from))
 }
 
-/// A request for more disk or huge pages than a node has by default. A fleet cannot state either.
+fn gpu_sharing_in_pod(spec: &Document) -> Option<String> {
+    let requirements = PodRequirements::of(&spec.parse().ok()?);
+    for wanted in requirements.node_requirements() {
+        if wanted.operator == Operator::In
+            && wanted.values.iter().all(|value| label_means_shared_gpu(&wanted.key, value))
+        {
+            return Some(wanted.key.to_string());
+        }
+    }
+    for (name, _) in requirements.requests.iter() {
+        if GPU_SHARE_PREFIXES.iter().any(|prefix| name.starts_with(prefix)) {
+            return Some(name.to_string());
+        }
+    }
+    None
+}
+
+/// Returns a request for more disk or huge pages than a node has by default. A fleet cannot say
+/// how much of either its nodes have.
 pub fn beyond_a_default_node(requests: &Resources) -> Option<(&Name, Quantity)> {
     // EKS sets huge pages aside on the machines that have EFA.
     requests.iter().find(|&(name, amount)| match &**name {
@@ -101,7 +123,7 @@ pub fn beyond_a_default_node(requests: &Resources) -> Option<(&Name, Quantity)> 
     })
 }
 
-fn says_shared(label: &str, value: &str) -> bool {
+fn label_means_shared_gpu(label: &str, value: &str) -> bool {
     let is_off = ["none", "1", "all-disabled"].contains(&value);
     (SHARING_LABELS.contains(&label) && !is_off)
         || (label == "nvidia.com/gpu.product"

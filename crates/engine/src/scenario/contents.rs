@@ -1,4 +1,4 @@
-//! What a scenario has in it, for the backends that must decide whether they can play it.
+//! These methods say what a scenario contains, so that a backend can decide how to play it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,7 +11,9 @@ use chipless_core::{
 };
 use itertools::Itertools;
 
-use super::{Condition, DeferredAction, Scenario, Step, Verb, deferred::Target};
+use super::{
+    Condition, DeferredAction, Scenario, Step, Verb, counts::ExpectedCounts, deferred::FaultTarget,
+};
 use crate::query::Query;
 
 impl Scenario {
@@ -23,24 +25,25 @@ impl Scenario {
         self.manifests().filter_map(|manifest| manifest.ray_cluster.as_deref())
     }
 
-    pub fn applies(&self, kind: &str) -> bool {
+    pub(crate) fn applies(&self, kind: &str) -> bool {
         self.manifests().any(|manifest| *manifest.kind.name == *kind)
     }
 
+    /// Returns the queries of the steps, and then those of the scenario's own invariants.
     pub fn queries(&self) -> impl Iterator<Item = &Query> {
-        let asked = self.steps.iter().filter_map(|step| match &step.verb {
-            Verb::Expect { condition: Condition::Objects(query), .. }
-            | Verb::Hold { condition: Condition::Objects(query), .. } => Some(&**query),
-            _ => None,
+        let in_steps = self.conditions().filter_map(|condition| match condition {
+            Condition::Objects(query) => Some(&**query),
+            Condition::Counts(_) => None,
         });
-        asked.chain(self.rules.iter().map(|rule| &rule.query))
+        in_steps.chain(self.rules.iter().map(|rule| &rule.query))
     }
 
-    /// The kinds whose objects a backend must report whole.
+    /// Returns the kinds whose objects a backend must report in full.
     pub fn queried_kinds(&self) -> BTreeSet<Kind> {
         self.queries().map(|query| query.kind.clone()).collect()
     }
 
+    /// Returns the kinds that the steps apply, patch or delete.
     pub fn written_kinds(&self) -> BTreeSet<Kind> {
         let edited = self.steps.iter().filter_map(|step| match &step.verb {
             Verb::Act(Action::Patch { kind, .. } | Action::Delete { kind, .. }) => Some(kind),
@@ -49,78 +52,104 @@ impl Scenario {
         self.manifests().map(|manifest| &manifest.kind).chain(edited).cloned().collect()
     }
 
-    pub fn names_a_ray_cluster(&self) -> bool {
-        self.steps.iter().any(|step| match &step.verb {
-            Verb::Act(action) => matches!(action, Action::Ray(_)),
-            Verb::Deferred(DeferredAction::DeletePods { pick, .. }) => pick.group.is_some(),
-            Verb::Expect { condition: Condition::Counts(counts), .. }
-            | Verb::Hold { condition: Condition::Counts(counts), .. } => counts.group.is_some(),
-            _ => false,
-        })
+    /// Returns whether a step gives Ray work, or counts or deletes the pods of a worker group.
+    pub(crate) fn names_a_ray_cluster(&self) -> bool {
+        let acts_on_one = |step: &Step| match &step.verb {
+            Verb::Act(Action::Ray(_)) => true,
+            Verb::Deferred(DeferredAction::DeletePods { pods, .. }) => pods.group.is_some(),
+            Verb::Act(
+                Action::Apply(_)
+                | Action::Patch { .. }
+                | Action::Delete { .. }
+                | Action::Scale(..)
+                | Action::Script(..)
+                | Action::Intervene(_),
+            )
+            | Verb::Deferred(
+                DeferredAction::Apply { .. }
+                | DeferredAction::Break { .. }
+                | DeferredAction::Repair { .. },
+            )
+            | Verb::Expect { .. }
+            | Verb::Hold { .. }
+            | Verb::Wait(_)
+            | Verb::Settle { .. } => false,
+        };
+        self.steps.iter().any(acts_on_one) || self.counts().any(|counts| counts.group.is_some())
     }
 
-    /// What each step asks of Ray, for one host at a time.
-    pub fn ray_requests(&self) -> impl Iterator<Item = (&Step, &Resources)> {
+    /// Returns the resources that each step asks Ray to find on one host.
+    pub(crate) fn ray_requests(&self) -> impl Iterator<Item = (&Step, &Resources)> {
         self.steps.iter().flat_map(|step| {
-            let requests = match &step.verb {
-                Verb::Act(Action::Ray(RayAction::Create(set))) => set
-                    .allocations
-                    .iter()
-                    .map(|allocation| &*allocation.resources)
-                    .dedup()
-                    .collect_vec(),
-                Verb::Act(Action::Ray(RayAction::RequestResources { bundles, .. })) => {
+            let requests = match step.ray_action() {
+                Some(RayAction::Create(set)) => {
+                    set.allocations.iter().map(|it| &*it.resources).dedup().collect_vec()
+                }
+                Some(RayAction::RequestResources { bundles, .. }) => {
                     bundles.iter().map(|bundle| &**bundle).dedup().collect_vec()
                 }
-                _ => Vec::new(),
+                Some(RayAction::End(_)) | None => Vec::new(),
             };
             requests.into_iter().map(move |request| (step, request))
         })
     }
 
-    /// Whether it asserts anything beyond the built-in invariants.
-    pub fn has_checks(&self) -> bool {
-        let is_a_check = |step: &Step| matches!(step.verb, Verb::Expect { .. } | Verb::Hold { .. });
-        !self.rules.is_empty() || self.steps.iter().any(is_a_check)
+    /// Returns whether the scenario checks anything beyond the built-in invariants.
+    pub(crate) fn has_checks(&self) -> bool {
+        !self.rules.is_empty() || self.conditions().next().is_some()
     }
 
-    /// Whether it counts nodes, names a host, or asks which node a pod is on.
+    /// Returns whether the scenario counts nodes, names a host, or asks which node a pod is on.
     pub fn looks_at_nodes(&self) -> bool {
-        let is_of_nodes = |query: &Query| {
+        let asks_about_nodes = |query: &Query| {
             query.kind.is("Node")
-                || query.expressions().any(|it| it.fields.contains("spec.nodeName"))
+                || query.expressions().any(|expression| expression.fields.contains("spec.nodeName"))
         };
-        self.queries().any(is_of_nodes)
-            || self.steps.iter().any(|step| match &step.verb {
-                Verb::Expect { condition: Condition::Counts(counts), .. }
-                | Verb::Hold { condition: Condition::Counts(counts), .. } => {
-                    counts.depend_on_the_fleet()
-                }
-                Verb::Deferred(DeferredAction::Break { target: Target::Host(_), .. }) => true,
-                Verb::Deferred(DeferredAction::Apply { .. }) => true,
-                _ => false,
-            })
+        let depends_on_nodes = |step: &Step| {
+            let Verb::Deferred(action) = &step.verb else { return false };
+            match action {
+                DeferredAction::Apply { .. } => true,
+                DeferredAction::Break { target, .. } => matches!(target, FaultTarget::Host(_)),
+                DeferredAction::DeletePods { .. } | DeferredAction::Repair { .. } => false,
+            }
+        };
+        self.queries().any(asks_about_nodes)
+            || self.counts().any(ExpectedCounts::depend_on_the_fleet)
+            || self.steps.iter().any(depends_on_nodes)
     }
 
-    /// The most slices or nodes that a pool has at the start, or that a step gives it.
-    pub fn largest_size_of(&self, pool: &Pool) -> u32 {
+    /// Returns the most slices or nodes that a pool has at the start, or that a step gives it.
+    pub(crate) fn largest_size_of(&self, pool: &Pool) -> u32 {
         let resizes = self.resizes().filter(|(name, _)| *name == pool.spec.name);
         resizes.map(|(_, size)| size).fold(pool.count(), u32::max)
     }
 
-    /// The most hosts that the pools have at one time, autoscaling aside.
-    pub fn most_hosts(&self) -> u64 {
+    /// Returns the most hosts that the pools have at one time, without autoscaling.
+    pub(crate) fn most_hosts(&self) -> u64 {
         let pools = self.fleet.pools.iter();
-        let mut hosts: BTreeMap<_, _> =
+        let mut hosts_by_pool: BTreeMap<_, _> =
             pools.map(|pool| (&*pool.spec.name, (pool, pool.hosts()))).collect();
-        let (mut now, mut most) = (self.fleet.size(), self.fleet.size());
+        let mut total = self.fleet.size();
+        let mut most = total;
         for (name, size) in self.resizes() {
-            if let Some((pool, hosts)) = hosts.get_mut(name) {
-                now = now - *hosts + pool.hosts_at(size);
-                (*hosts, most) = (pool.hosts_at(size), most.max(now));
+            if let Some((pool, hosts)) = hosts_by_pool.get_mut(name) {
+                total = total - *hosts + pool.hosts_at(size);
+                *hosts = pool.hosts_at(size);
+                most = most.max(total);
             }
         }
         most
+    }
+
+    fn conditions(&self) -> impl Iterator<Item = &Condition> {
+        self.steps.iter().filter_map(Step::condition)
+    }
+
+    fn counts(&self) -> impl Iterator<Item = &ExpectedCounts> {
+        self.conditions().filter_map(|condition| match condition {
+            Condition::Counts(counts) => Some(counts),
+            Condition::Objects(_) => None,
+        })
     }
 
     fn resizes(&self) -> impl Iterator<Item = (&str, u32)> {

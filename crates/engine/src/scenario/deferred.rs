@@ -1,4 +1,4 @@
-//! Steps that must look at the cluster to know what to act on.
+//! A deferred action looks at the cluster, when its step is played, to know what to act on.
 
 use std::{sync::Arc, time::Duration};
 
@@ -13,141 +13,145 @@ use chipless_core::{
 use itertools::Itertools;
 use wildmatch::WildMatch;
 
-use super::variables::Form;
+use super::variables::ManifestText;
 
 #[derive(Clone, Debug)]
 pub enum DeferredAction {
-    /// A file that needs facts about the nodes. The `sample` has those that the fleet promises.
+    /// Applies a file that needs facts about the nodes.
     Apply {
-        form: Form,
+        text: ManifestText,
+        /// The objects as they are if the nodes are as the fleet describes them.
         sample: Vec<Manifest>,
     },
     DeletePods {
-        pick: Pick,
+        pods: PodSelector,
         force: bool,
     },
+    /// Injects a fault. With a `duration`, the fault ends by itself.
     Break {
-        target: Target,
+        target: FaultTarget,
         fault: Fault,
         duration: Option<Duration>,
     },
-    /// Every lasting fault that matches.
+    /// Ends every lasting fault that matches.
     Repair {
         kind: Option<FaultKind>,
         host: Option<Name>,
     },
 }
 
-/// Live pods, in the order of their names. Without a `count`, all that match.
-#[derive(Clone, Debug, Default)]
-pub struct Pick {
+/// Selects live pods, in the order of their names. Without a `count`, it selects all that match.
+#[derive(Clone, Debug)]
+pub struct PodSelector {
     pub group: Option<GroupId>,
     pub name: Option<WildMatch>,
     pub count: Option<usize>,
 }
 
 #[derive(Clone, Debug)]
-pub enum Target {
+pub enum FaultTarget {
     Cluster,
     Host(Name),
-    /// The host of the first such pod that has one.
-    Under(WildMatch),
+    /// The host of the first pod that has such a name and is on a node.
+    HostOfPod(WildMatch),
 }
 
 impl DeferredAction {
-    /// The error is what was seen in place of something to act on.
+    /// Returns the actions to take now. If there is nothing to act on, the error says what was
+    /// seen instead.
     pub fn resolve(&self, world: &World) -> Result<Vec<Action>, String> {
-        let interventions = match self {
-            Self::Apply { form, .. } => {
-                let nodes =
-                    world.nodes.iter().filter(|node| node.is_in_service()).map(|node| (&**node, 1));
-                let manifests = form.fill(&nodes.collect_vec());
-                return Ok(vec![Action::Apply(
-                    manifests.map_err(|error| error.message().to_owned())?,
-                )]);
+        match self {
+            Self::Apply { text, .. } => {
+                let nodes = world.nodes.iter().filter(|node| node.is_in_service());
+                let nodes = nodes.map(|node| (&**node, 1)).collect_vec();
+                let manifests = text.fill(&nodes).map_err(|error| error.message())?;
+                Ok(vec![Action::Apply(manifests)])
             }
-            Self::DeletePods { pick, force } => {
-                vec![Intervention::DeletePods { names: pick.among(world)?, force: *force }]
+            Self::DeletePods { pods, force } => {
+                let names = pods.select(world)?;
+                Ok(vec![Action::Intervene(Intervention::DeletePods { names, force: *force })])
             }
             Self::Break { target, fault, duration } => {
                 let node = target.node_in(world)?;
                 if let Some(node) = node {
-                    check_fit(fault.kind, &node.host)?;
+                    check_fault_is_possible(fault.kind, &node.host)?;
                 }
-                vec![Intervention::Break {
+                Ok(vec![Action::Intervene(Intervention::Break {
                     node: node.map(|node| node.name.clone()),
                     fault: fault.clone(),
                     duration: *duration,
-                }]
+                })])
             }
-            Self::Repair { kind, host } => {
-                let of_nodes =
-                    world.nodes.faults().map(|(fault, node)| (fault, world.nodes.get(node)));
-                let cluster_wide = world.cluster_faults.iter().map(|fault| (fault, None));
-                let mut repairs = Vec::new();
-                for (fault, node) in of_nodes.chain(cluster_wide) {
-                    // In a step, the host `system` stands for the rest of the cluster.
-                    let its_host = node.map_or(keys::SYSTEM, |node| &node.host.name);
-                    if kind.is_none_or(|kind| kind == fault.kind)
-                        && host.as_ref().is_none_or(|host| host == its_host)
-                    {
-                        repairs.push(Intervention::Repair {
-                            node: node.map(|node| node.name.clone()),
-                            fault: fault.clone(),
-                        });
-                    }
-                }
-                repairs
-            }
-        };
-        Ok(interventions.into_iter().map(Action::Intervene).collect())
-    }
-}
-
-impl Pick {
-    fn among(&self, world: &World) -> Result<Vec<Name>, String> {
-        let is_meant = |pod: &&Arc<Pod>| {
-            pod.is_live()
-                && pod.is_workload()
-                && self.name.iter().all(|name| name.matches(&pod.name))
-                && self.group.iter().all(|id| pod.worker().is_some_and(|it| it.group == *id))
-        };
-        let names = world.pods.iter().filter(is_meant).map(|pod| pod.name.clone());
-        let names = names.take(self.count.unwrap_or(usize::MAX)).collect_vec();
-        match names.len() < self.count.unwrap_or(1) {
-            true => Err(format!("{} of that description", counted(names.len(), "live pod"))),
-            false => Ok(names),
+            Self::Repair { kind, host } => Ok(repairs(*kind, host.as_ref(), world)),
         }
     }
 }
 
-impl Target {
-    fn node_in<'a>(&self, world: &'a World) -> Result<Option<&'a Arc<Node>>, String> {
-        let node = match self {
-            Self::Cluster => return Ok(None),
-            Self::Host(host) => world
-                .nodes
-                .iter()
-                .find(|node| node.host.name == *host)
-                .ok_or(format!("no node plays the host {host}")),
-            Self::Under(name) => {
-                let mut pods =
-                    world.pods.iter().filter(|pod| pod.is_live() && name.matches(&pod.name));
-                pods.find_map(|pod| world.node_of(pod))
-                    .ok_or(format!("no pod named {name} is on a node"))
-            }
-        };
-        node.map(Some)
+fn repairs(kind: Option<FaultKind>, host: Option<&Name>, world: &World) -> Vec<Action> {
+    let node_faults = world.nodes.faults().map(|(fault, node)| (fault, world.nodes.get(node)));
+    let cluster_faults = world.cluster_faults.iter().map(|fault| (fault, None));
+    let mut repairs = Vec::new();
+    for (fault, node) in node_faults.chain(cluster_faults) {
+        // In a step, the host `system` stands for the rest of the cluster.
+        let faulty_host = node.map_or(keys::SYSTEM, |node| &node.host.name);
+        if kind.is_none_or(|kind| kind == fault.kind) && host.is_none_or(|host| host == faulty_host)
+        {
+            let node = node.map(|node| node.name.clone());
+            repairs.push(Action::Intervene(Intervention::Repair { node, fault: fault.clone() }));
+        }
+    }
+    repairs
+}
+
+impl PodSelector {
+    fn select(&self, world: &World) -> Result<Vec<Name>, String> {
+        let pods = world.pods.iter().filter(|pod| self.matches(pod));
+        let names =
+            pods.take(self.count.unwrap_or(usize::MAX)).map(|pod| pod.name.clone()).collect_vec();
+        if names.len() < self.count.unwrap_or(1) {
+            return Err(format!("{} of that description", counted(names.len(), "live pod")));
+        }
+        Ok(names)
+    }
+
+    fn matches(&self, pod: &Pod) -> bool {
+        let is_in_group = |id: &GroupId| pod.worker().is_some_and(|worker| worker.group == *id);
+        pod.is_live()
+            && pod.is_workload()
+            && self.name.as_ref().is_none_or(|name| name.matches(&pod.name))
+            && self.group.as_ref().is_none_or(is_in_group)
     }
 }
 
-/// Whether such a fault can befall this host.
-pub(super) fn check_fit(kind: FaultKind, host: &Host) -> Result<(), String> {
-    let lack = match kind {
-        _ if &*host.name == keys::SYSTEM => "stands for the rest of the cluster",
-        FaultKind::Preemption if !host.pool.spec.spot => "is not in a pool with `spot: true`",
-        _ if kind.affects_devices() && host.devices().is_empty() => "has no devices",
-        _ => return Ok(()),
+impl FaultTarget {
+    /// Returns the node to break, or `None` if the target is the whole cluster.
+    fn node_in<'a>(&self, world: &'a World) -> Result<Option<&'a Arc<Node>>, String> {
+        match self {
+            Self::Cluster => Ok(None),
+            Self::Host(host) => {
+                let node = world.nodes.iter().find(|node| node.host.name == *host);
+                node.map(Some).ok_or_else(|| format!("no node plays the host {host}"))
+            }
+            Self::HostOfPod(name) => {
+                let mut pods =
+                    world.pods.iter().filter(|pod| pod.is_live() && name.matches(&pod.name));
+                let node = pods.find_map(|pod| world.node_of(pod));
+                node.map(Some).ok_or_else(|| format!("no pod named {name} is on a node"))
+            }
+        }
+    }
+}
+
+/// Checks that this host can have a fault of this kind.
+pub(super) fn check_fault_is_possible(kind: FaultKind, host: &Host) -> Result<(), String> {
+    let reason = if host.name == keys::SYSTEM {
+        "stands for the rest of the cluster"
+    } else if kind == FaultKind::Preemption && !host.pool.spec.spot {
+        "is not in a pool with `spot: true`"
+    } else if kind.affects_devices() && host.devices().is_empty() {
+        "has no devices"
+    } else {
+        return Ok(());
     };
-    Err(format!("{kind} cannot befall the host {}, which {lack}", host.name))
+    Err(format!("{kind} cannot befall the host {}, which {reason}", host.name))
 }

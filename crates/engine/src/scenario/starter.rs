@@ -1,4 +1,4 @@
-//! A first scenario for someone's manifests, for them to go on from.
+//! `chipless init` writes a first scenario for a user's manifests, which the user can then extend.
 
 use std::{path::Path, time::Duration};
 
@@ -8,20 +8,22 @@ use chipless_core::{
     input::InputError,
     manifest::Manifest,
     ray::{RayCluster, WorkerGroup},
-    units::HumanDuration,
+    units::{HumanDuration, Name},
 };
 use serde_json::{Value, json};
 
+/// Returns a scenario that applies the manifests at `path`, and checks that their pods run.
 pub fn starter(path: &Path, manifests: &[Manifest]) -> Result<Value, InputError> {
     let (fleet, _) = fleet::derive(manifests)?;
     let clusters: Vec<_> = manifests.iter().filter_map(|it| it.ray_cluster.as_deref()).collect();
     let mut steps = vec![json!({"apply": path.to_string_lossy()})];
-    for (cluster, group) in
-        clusters.iter().flat_map(|&it| it.groups.iter().map(move |group| (it, group)))
-    {
-        steps.extend(steps_for(cluster, group, clusters.len() > 1));
+    for cluster in &clusters {
+        let cluster_field = (clusters.len() > 1).then_some(&cluster.name);
+        for group in &cluster.groups {
+            steps.extend(steps_for(cluster, group, cluster_field));
+        }
     }
-    if steps.len() == 1 {
+    if clusters.iter().all(|cluster| cluster.groups.is_empty()) {
         if clusters.is_empty() && manifests.iter().all(|it| it.workload.is_none()) {
             return Err(InputError::new(format!(
                 "{} holds no workload that sim can play",
@@ -33,18 +35,25 @@ pub fn starter(path: &Path, manifests: &[Manifest]) -> Result<Value, InputError>
             json!({"expect": {"kind": "Pod", "condition": "Ready"}}),
         ]);
     }
-    Ok(
-        json!({"apiVersion": API_VERSION, "kind": "Scenario", "fleet": fleet.to_inline_value(), "steps": steps}),
-    )
+    Ok(json!({
+        "apiVersion": API_VERSION,
+        "kind": "Scenario",
+        "fleet": fleet.to_inline_value(),
+        "steps": steps,
+    }))
 }
 
-/// One that can grow does so by a replica, and goes back.
-fn steps_for(cluster: &RayCluster, group: &WorkerGroup, names_the_cluster: bool) -> Vec<Value> {
+/// Returns the steps that test one group. A group that autoscales grows by one replica, and then
+/// shrinks again.
+fn steps_for(
+    cluster: &RayCluster,
+    group: &WorkerGroup,
+    cluster_field: Option<&Name>,
+) -> Vec<Value> {
     let step = |verb: &str, mut body: Value| {
-        json_patch::merge(
-            &mut body,
-            &json!({"cluster": names_the_cluster.then_some(&cluster.name)}),
-        );
+        if let Some(name) = cluster_field {
+            body["cluster"] = json!(name);
+        }
         json!({verb: body})
     };
     if cluster.autoscaling.is_none() || group.min == group.max {
@@ -53,7 +62,8 @@ fn steps_for(cluster: &RayCluster, group: &WorkerGroup, names_the_cluster: bool)
             json!({"group": group.name, "readyPods": cluster.desired_pods(group)}),
         )];
     }
-    let (name, hosts) = (format!("{}-{}", cluster.name, group.name), group.pods_for(group.min + 1));
+    let name = format!("{}-{}", cluster.name, group.name);
+    let hosts = group.pods_for(group.min + 1);
     let (resource, amount) = group.template.scarcest_resource();
     let within = HumanDuration(group.idle_timeout + Duration::from_mins(2));
     vec![

@@ -1,6 +1,10 @@
+//! A step that has been read and checked tells the player what to do.
+
 use std::time::Duration;
 
-use chipless_core::{action::Action, input::Place, manifest::Manifest};
+use chipless_core::{
+    action::Action, fleet::Fault, input::Place, manifest::Manifest, ray::RayAction,
+};
 
 use super::{Condition, DeferredAction};
 
@@ -10,15 +14,15 @@ pub struct Step {
     /// The step in one line, for reports.
     pub text: String,
     pub place: Place,
-    /// It is no failure if it finds nothing to act on.
+    /// An optional step does not fail if it finds nothing to act on.
     pub is_optional: bool,
 }
 
-/// Where `within` is absent, the backend's default applies.
+/// What the player does for a step. Where `within` is absent, the backend's default applies.
 #[derive(Clone, Debug)]
 pub enum Verb {
     Act(Action),
-    /// What it comes to depends on the cluster at that time.
+    /// The actions depend on the state of the cluster when the step is played.
     Deferred(DeferredAction),
     Expect {
         condition: Condition,
@@ -35,22 +39,36 @@ pub enum Verb {
 }
 
 impl Step {
-    /// One that a scenario has without its being written.
-    pub(super) fn implied(verb: Verb, text: &str, place: &Place) -> Self {
-        Self {
-            verb,
-            text: format!("{text}, as every scenario ends"),
-            place: place.clone(),
-            is_optional: false,
-        }
-    }
-
-    /// The objects as this step leaves them.
+    /// Returns the objects that this step writes, as it leaves them.
     pub fn manifests(&self) -> &[Manifest] {
         match &self.verb {
             Verb::Act(action) => action.manifests(),
             Verb::Deferred(DeferredAction::Apply { sample, .. }) => sample,
             _ => &[],
+        }
+    }
+
+    /// Returns the condition that this step checks.
+    pub(super) fn condition(&self) -> Option<&Condition> {
+        match &self.verb {
+            Verb::Expect { condition, .. } | Verb::Hold { condition, .. } => Some(condition),
+            Verb::Act(_) | Verb::Deferred(_) | Verb::Wait(_) | Verb::Settle { .. } => None,
+        }
+    }
+
+    /// Returns the fault that this step injects.
+    pub(super) fn fault(&self) -> Option<&Fault> {
+        match &self.verb {
+            Verb::Deferred(DeferredAction::Break { fault, .. }) => Some(fault),
+            _ => None,
+        }
+    }
+
+    /// Returns what this step asks of Ray.
+    pub(crate) fn ray_action(&self) -> Option<&RayAction> {
+        match &self.verb {
+            Verb::Act(Action::Ray(action)) => Some(action),
+            _ => None,
         }
     }
 }

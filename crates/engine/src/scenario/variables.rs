@@ -1,6 +1,6 @@
-//! Values that are put into a manifest's text before it is read.
+//! A scenario's variables are put into the text of a manifest before that text is parsed.
 
-use std::{collections::BTreeMap, path::PathBuf};
+use std::{borrow::Cow, collections::BTreeMap, path::PathBuf};
 
 use chipless_core::{
     catalogue::keys,
@@ -11,28 +11,32 @@ use chipless_core::{
     units::short_list,
 };
 use itertools::Itertools;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 use serde_json::Value;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, JsonSchema)]
 pub struct Variables(BTreeMap<String, Variable>);
 
 #[derive(Clone, Debug)]
 enum Variable {
     Text(String),
-    Fact(Fact, Place),
+    Fact(NodeFact, Place),
 }
 
-#[derive(Clone, Debug, Deserialize)]
+/// A number that is read from the cluster's nodes when the manifest is applied.
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
-struct Fact {
-    nodes: Measure,
+struct NodeFact {
+    /// What to count.
+    nodes: NodeMeasure,
+    /// Counts only the nodes of this type. It is needed if the nodes are of several types.
     instance_type: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
-enum Measure {
+enum NodeMeasure {
     Count,
     Gpus,
     GpusPerNode,
@@ -40,20 +44,31 @@ enum Measure {
     EfaPerNode,
 }
 
-/// A file of manifests with blanks in it.
+impl JsonSchema for Variable {
+    fn schema_name() -> Cow<'static, str> {
+        "Variable".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let fact = generator.subschema_for::<NodeFact>();
+        json_schema!({"anyOf": [{"type": ["string", "number", "boolean"]}, fact]})
+    }
+}
+
+/// The text of a file of manifests, whose placeholders are not filled in yet.
 #[derive(Clone, Debug)]
-pub struct Form {
+pub struct ManifestText {
     path: PathBuf,
     text: String,
     variables: Variables,
 }
 
-/// Nodes, each with how many like it there are.
-type Census<'a> = [(&'a Node, u64)];
+/// A list of nodes, each with the number of nodes that it stands for.
+type CountedNodes<'a> = [(&'a Node, u64)];
 
 impl Variables {
-    /// These, with those of `document` over them.
-    pub fn with(&self, document: Option<&Document>) -> Result<Self, InputError> {
+    /// Returns these variables and those in `document`, which take precedence.
+    pub fn overridden_by(&self, document: Option<&Document>) -> Result<Self, InputError> {
         let Some(document) = document else { return Ok(self.clone()) };
         document.parse::<BTreeMap<String, Value>>()?;
         let mut variables = self.clone();
@@ -77,7 +92,7 @@ impl Variables {
     }
 }
 
-impl Form {
+impl ManifestText {
     pub fn read(path: PathBuf, variables: Variables) -> Result<Self, InputError> {
         Ok(Self { text: input::read_text(&path)?, path, variables })
     }
@@ -86,13 +101,13 @@ impl Form {
         self.used_variables().any(|(_, variable)| matches!(variable, Variable::Fact(..)))
     }
 
-    pub fn fill(&self, nodes: &Census<'_>) -> Result<Vec<Manifest>, InputError> {
+    pub fn fill(&self, nodes: &CountedNodes<'_>) -> Result<Vec<Manifest>, InputError> {
         let mut values = BTreeMap::new();
         for (name, variable) in self.used_variables() {
             let value = match variable {
                 Variable::Text(text) => text.clone(),
                 Variable::Fact(fact, place) => {
-                    fact.of(nodes).map_err(|why| place.error(why))?.to_string()
+                    fact.measure(nodes).map_err(|why| place.error(why))?.to_string()
                 }
             };
             values.insert(name, value);
@@ -101,20 +116,21 @@ impl Form {
         input::parse(&self.path, filled)?.into_iter().map(Manifest::new).collect()
     }
 
-    /// Placeholders with other names are left alone, since a shell in a container may read them.
+    /// Returns the variables that the text uses. Other placeholders are left alone, since a shell
+    /// in a container may read them.
     fn used_variables(&self) -> impl Iterator<Item = (&str, &Variable)> {
         placeholders::find(&self.text)
             .filter_map(|(_, name)| Some((name, self.variables.0.get(name)?)))
     }
 }
 
-impl Fact {
-    fn of(&self, nodes: &Census<'_>) -> Result<u64, String> {
+impl NodeFact {
+    fn measure(&self, nodes: &CountedNodes<'_>) -> Result<u64, String> {
         let type_of =
             |node: &Node| node.labels.get(keys::INSTANCE_TYPE).cloned().unwrap_or_default();
         let nodes = nodes.iter().filter(|(node, _)| {
             !node.host.pool.is_system()
-                && self.instance_type.iter().all(|named| **named == *type_of(node))
+                && self.instance_type.as_ref().is_none_or(|named| **named == *type_of(node))
         });
         let types = nodes.clone().map(|(node, _)| type_of(node)).unique().collect_vec();
         match (types.len(), &self.instance_type) {
@@ -140,11 +156,11 @@ impl Fact {
             })
         };
         match self.nodes {
-            Measure::Count => Ok(count),
-            Measure::Gpus => Ok(count * per_node(keys::GPU)?),
-            Measure::GpusPerNode => per_node(keys::GPU),
-            Measure::TpusPerNode => per_node(keys::TPU),
-            Measure::EfaPerNode => per_node(keys::EFA),
+            NodeMeasure::Count => Ok(count),
+            NodeMeasure::Gpus => Ok(count * per_node(keys::GPU)?),
+            NodeMeasure::GpusPerNode => per_node(keys::GPU),
+            NodeMeasure::TpusPerNode => per_node(keys::TPU),
+            NodeMeasure::EfaPerNode => per_node(keys::EFA),
         }
     }
 }

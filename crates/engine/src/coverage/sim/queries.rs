@@ -1,0 +1,131 @@
+//! These are sim's gaps in a query: it can answer only for some kinds, fields and conditions.
+
+use itertools::Itertools;
+
+use crate::{coverage::Gaps, query::Query, scenario::Scenario};
+
+struct ModelledKind {
+    kind: &'static str,
+    /// A `*` stands for any key of a map. Every kind also has `metadata.name`.
+    fields: &'static [&'static str],
+    conditions: &'static [&'static str],
+}
+
+const MODELLED_KINDS: &[ModelledKind] = &[
+    ModelledKind {
+        kind: "Pod",
+        fields: &["spec.nodeName", "status.phase"],
+        conditions: &["Ready", "PodScheduled"],
+    },
+    ModelledKind {
+        kind: "Node",
+        fields: &["metadata.labels.*", "status.allocatable.*"],
+        conditions: &["Ready"],
+    },
+    ModelledKind {
+        kind: "Deployment",
+        fields: &[
+            "spec.replicas",
+            "status.replicas",
+            "status.readyReplicas",
+            "status.availableReplicas",
+        ],
+        conditions: &["Available"],
+    },
+    ModelledKind {
+        kind: "Job",
+        fields: &[
+            "spec.parallelism",
+            "spec.completions",
+            "spec.suspend",
+            "status.active",
+            "status.ready",
+            "status.succeeded",
+            "status.failed",
+            "status.conditions.type",
+            "status.conditions.status",
+            "status.conditions.reason",
+        ],
+        conditions: &["Complete", "Failed", "Suspended", "SuccessCriteriaMet", "FailureTarget"],
+    },
+    ModelledKind {
+        kind: "JobSet",
+        fields: &[
+            "status.restarts",
+            "status.terminalState",
+            "status.replicatedJobsStatus.name",
+            "status.replicatedJobsStatus.active",
+            "status.replicatedJobsStatus.ready",
+            "status.replicatedJobsStatus.succeeded",
+            "status.replicatedJobsStatus.failed",
+            "status.replicatedJobsStatus.suspended",
+        ],
+        conditions: &["Completed", "Failed", "Suspended"],
+    },
+    ModelledKind {
+        kind: "RayCluster",
+        fields: &[
+            "spec.workerGroupSpecs.groupName",
+            "spec.workerGroupSpecs.replicas",
+            "spec.workerGroupSpecs.minReplicas",
+            "spec.workerGroupSpecs.maxReplicas",
+            "spec.workerGroupSpecs.numOfHosts",
+            "status.desiredWorkerReplicas",
+            "status.minWorkerReplicas",
+            "status.maxWorkerReplicas",
+            "status.availableWorkerReplicas",
+            "status.readyWorkerReplicas",
+        ],
+        conditions: &[],
+    },
+];
+
+fn modelled_kind(query: &Query) -> Option<&'static ModelledKind> {
+    MODELLED_KINDS.iter().find(|modelled| query.kind.is(modelled.kind))
+}
+
+pub(super) fn in_query(query: &Query, scenario: &Scenario, gaps: &mut Gaps) {
+    if modelled_kind(query).is_none() {
+        gaps.add(&query.place, format!("the state of a {}", query.kind));
+        return;
+    }
+    // sim has no RayCluster object for a RayJob or a RayService, and no Job that submits a RayJob.
+    let counts_objects = query.count.is_some() || query.that.is_some();
+    let would_see_a_submitter = query.kind.is("Job") || (query.kind.is("Pod") && counts_objects);
+    let mut owners = scenario.manifests().filter(|manifest| manifest.wraps_a_cluster());
+    if let Some(owner) = owners.find(|owner| {
+        query.kind.is("RayCluster") || (would_see_a_submitter && owner.kind.is("RayJob"))
+    }) {
+        let what = format!("every {} that {} {} makes", query.kind, owner.kind, owner.name);
+        gaps.add(&query.place, what);
+    }
+    if query.kind.is("Deployment") && query.condition.is_some() {
+        // The strategy says how many pods may be missing from a Deployment that is Available.
+        for deployment in scenario.manifests().filter(|it| it.kind.is("Deployment")) {
+            gaps.add_field_if_set(&deployment.document, "spec.strategy");
+        }
+    }
+}
+
+/// Describes the first condition or field that a query reads and sim does not model, and lists
+/// those that it does model.
+pub fn unmodelled_field(query: &Query) -> Option<String> {
+    let ModelledKind { kind, fields, conditions } = modelled_kind(query)?;
+    if let Some(wanted) = &query.condition
+        && !conditions.contains(&wanted.as_str())
+    {
+        let conditions = conditions.join(", ");
+        return Some(format!("the condition {wanted} of a {kind}, only [{conditions}]"));
+    }
+    let fields = std::iter::once("metadata.name").chain(fields.iter().copied());
+    // A query may read a whole list, but not a whole object of which sim has only a part.
+    let is_modelled = |path: &str| {
+        fields.clone().any(|field| match field.strip_suffix(".*") {
+            Some(map) => path == map || path.starts_with(&format!("{map}.")),
+            None => field == path || field.starts_with(&format!("{path}.")),
+        })
+    };
+    let mut paths = query.expressions().flat_map(|expression| &expression.fields);
+    let path = paths.find(|path| !is_modelled(path))?;
+    Some(format!("the field `{path}` of a {kind}, only {}", fields.format(", ")))
+}

@@ -1,0 +1,48 @@
+//! These are sim's gaps in a change to an object that already exists.
+
+use chipless_core::{input::Document, manifest::Manifest, ray::RayCluster};
+use serde_json::json;
+
+use crate::coverage::Gaps;
+
+pub(super) fn in_update(old: &Manifest, new: &Manifest, gaps: &mut Gaps) {
+    if let Some(((old, old_spec), (cluster, spec))) = old.ray_spec().zip(new.ray_spec()) {
+        // KubeRay makes a second cluster for a RayService, and does not change that of a RayJob.
+        if new.wraps_a_cluster() && old_spec.value() != spec.value() {
+            gaps.add(spec.place(), format!("a change to the cluster of a {}", new.kind));
+        }
+        return in_cluster_update(old, cluster, spec, gaps);
+    }
+    let fixed_part = |manifest: &Manifest| {
+        let mut spec = manifest.document.near("spec").value();
+        json_patch::merge(
+            &mut spec,
+            &json!({"replicas": null, "parallelism": null, "suspend": null}),
+        );
+        spec
+    };
+    if new.workload.is_some() && fixed_part(old) != fixed_part(new) {
+        let what = format!(
+            "a change to a {} other than of its replicas, parallelism or suspension",
+            new.kind
+        );
+        gaps.add(new.document.near("spec").place(), what);
+    }
+}
+
+/// KubeRay leaves existing pods as they are after these changes, and sim does not model the result.
+fn in_cluster_update(old: &RayCluster, new: &RayCluster, spec: &Document, gaps: &mut Gaps) {
+    if old.autoscaling != new.autoscaling {
+        gaps.add(
+            spec.near("autoscalerOptions").place(),
+            "a change to a running cluster's autoscaler",
+        );
+    }
+    for group in &old.groups {
+        if new.group(&group.name).is_none_or(|new| new.hosts != group.hosts) {
+            let what =
+                format!("the removal of the group {}, or a change to its numOfHosts", group.name);
+            gaps.add(spec.near("workerGroupSpecs").place(), what);
+        }
+    }
+}

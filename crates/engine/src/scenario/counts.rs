@@ -1,0 +1,160 @@
+//! An `expect` or a `hold` can count pods, Ray allocations, nodes and chips.
+
+use chipless_core::{
+    catalogue::keys,
+    fleet::Node,
+    observation::{GroupId, World},
+    ray::AllocationState,
+    units::{Name, Resources},
+};
+use itertools::Itertools;
+
+use super::reader::AllocationKind;
+
+/// The numbers that a step expects, and the part of the cluster in which they are counted.
+#[derive(Clone, Debug)]
+pub struct ExpectedCounts {
+    pub(super) group: Option<GroupId>,
+    /// If this is set, only the nodes of this pool are counted.
+    pub(super) pool: Option<Name>,
+    /// If this is set, only the actors and bundles of this RayCluster are counted.
+    pub(super) cluster: Option<Name>,
+    /// If this is set, only these actors and bundles are counted.
+    pub(super) allocations: Option<Vec<Name>>,
+    pub(super) wanted: Vec<(Count, usize)>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Count {
+    Replicas,
+    Pods,
+    ReadyPods,
+    AliveActors,
+    PendingActors,
+    PlacedBundles,
+    PendingBundles,
+    Nodes,
+    ReadyNodes,
+    AllocatableChips,
+    ChipsInUse,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Placement {
+    Placed,
+    Pending,
+}
+
+impl Count {
+    /// Returns its name in a scenario.
+    pub fn field(self) -> &'static str {
+        match self {
+            Self::Replicas => "replicas",
+            Self::Pods => "pods",
+            Self::ReadyPods => "readyPods",
+            Self::AliveActors => "aliveActors",
+            Self::PendingActors => "pendingActors",
+            Self::PlacedBundles => "placedBundles",
+            Self::PendingBundles => "pendingBundles",
+            Self::Nodes => "nodes",
+            Self::ReadyNodes => "readyNodes",
+            Self::AllocatableChips => "allocatableChips",
+            Self::ChipsInUse => "chipsInUse",
+        }
+    }
+
+    pub fn needs_a_group(self) -> bool {
+        matches!(self, Self::Replicas | Self::Pods | Self::ReadyPods)
+    }
+
+    fn depends_on_the_fleet(self) -> bool {
+        matches!(self, Self::Nodes | Self::ReadyNodes | Self::AllocatableChips)
+    }
+}
+
+impl ExpectedCounts {
+    pub(super) fn hold_in(&self, world: &World) -> bool {
+        self.wanted.iter().all(|&(count, wanted)| self.measure(count, world) == wanted)
+    }
+
+    /// Returns whether the counts could differ on a fleet with more pools.
+    pub(super) fn depend_on_the_fleet(&self) -> bool {
+        self.pool.is_some() || self.wanted.iter().any(|(count, _)| count.depends_on_the_fleet())
+    }
+
+    pub(super) fn describe_expected(&self) -> String {
+        describe(self.wanted.iter().copied())
+    }
+
+    pub(super) fn describe_actual(&self, world: &World) -> String {
+        describe(self.wanted.iter().map(|&(count, _)| (count, self.measure(count, world))))
+    }
+
+    /// Returns the names of the worker group and its pods, for a report of a failure.
+    pub(super) fn objects_in(&self, world: &World) -> Vec<Name> {
+        let mut objects = Vec::new();
+        if let Some(id) = &self.group {
+            objects.push(id.to_string().into());
+            objects.extend(world.pods.in_group(id).map(|pod| pod.name.clone()));
+        }
+        objects
+    }
+
+    fn measure(&self, count: Count, world: &World) -> usize {
+        use AllocationKind::{Actor, Bundle};
+        let group = self.group.as_ref();
+        match count {
+            Count::Replicas => group
+                .and_then(|id| world.ray.group(id))
+                .map_or(0, |(_, group)| group.replicas as usize),
+            Count::Pods => group.map_or(0, |id| world.pods.in_group(id).len()),
+            Count::ReadyPods => group.map_or(0, |id| world.pods.count_ready(id)),
+            Count::AliveActors => self.count_allocations(Actor, Placement::Placed, world),
+            Count::PendingActors => self.count_allocations(Actor, Placement::Pending, world),
+            Count::PlacedBundles => self.count_allocations(Bundle, Placement::Placed, world),
+            Count::PendingBundles => self.count_allocations(Bundle, Placement::Pending, world),
+            Count::Nodes => self.nodes(world).count(),
+            Count::ReadyNodes => self.nodes(world).filter(|node| node.ready).count(),
+            Count::AllocatableChips => self.nodes(world).map(|node| chips(&node.allocatable)).sum(),
+            Count::ChipsInUse => {
+                self.nodes(world).map(|node| chips(world.pods.requests_on(&node.name))).sum()
+            }
+        }
+    }
+
+    fn count_allocations(
+        &self,
+        kind: AllocationKind,
+        placement: Placement,
+        world: &World,
+    ) -> usize {
+        let are_actors = kind == AllocationKind::Actor;
+        let are_placed = placement == Placement::Placed;
+        let Some(names) = &self.allocations else {
+            return world.ray.count_allocations(self.cluster.as_ref(), are_actors, are_placed);
+        };
+        let named = names.iter().filter_map(|name| world.ray.allocation(name));
+        let counted = named.filter(|allocation| {
+            allocation.is_actor() == are_actors
+                && allocation.state != AllocationState::Dead
+                && (allocation.state != AllocationState::Pending) == are_placed
+                && self.cluster.as_ref().is_none_or(|name| *name == allocation.cluster)
+        });
+        counted.count()
+    }
+
+    fn nodes<'a>(&self, world: &'a World) -> impl Iterator<Item = &'a Node> {
+        world.nodes.iter().map(|node| &**node).filter(|node| match &self.pool {
+            Some(name) => *name == node.host.pool.spec.name,
+            None => !node.host.pool.is_system(),
+        })
+    }
+}
+
+fn chips(resources: &Resources) -> usize {
+    (resources.get(keys::TPU).units() + resources.get(keys::GPU).units()) as usize
+}
+
+fn describe(numbers: impl Iterator<Item = (Count, usize)>) -> String {
+    numbers.map(|(count, number)| format!("{}: {number}", count.field())).join(", ")
+}

@@ -1,0 +1,160 @@
+//! This module reads a scenario file, with the manifests and the fleet that it names.
+
+use std::path::Path;
+
+use chipless_core::{
+    driver::BackendName,
+    fleet,
+    fleet::{API_VERSION, Fleet, FleetFile, MAX_HOSTS, Metadata, expect_kind},
+    input,
+    input::{Document, InputError, Place},
+    stack::{AddOn, Stack},
+};
+use itertools::Itertools;
+use schemars::JsonSchema;
+use serde::{Deserialize, de::IgnoredAny};
+
+use super::{
+    DeferredAction, KnownFailure, Scenario, Step, Verb, own_invariants,
+    own_invariants::OwnInvariant, reader::StepReader, steps, variables::Variables,
+};
+
+/// A scenario: what happens to a cluster, and what is expected of it.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[expect(dead_code, reason = "the ignored fields are read apart, so that errors can point at them")]
+pub(super) struct ScenarioFile {
+    #[schemars(with = "String")]
+    api_version: IgnoredAny,
+    #[schemars(with = "String", extend("const" = "Scenario"))]
+    kind: IgnoredAny,
+    /// A name for reports, and a description. The default name is the file's.
+    #[serde(default)]
+    metadata: Metadata,
+    /// The backends that the scenario is for. It is skipped on the others. The default is all.
+    #[schemars(length(min = 1))]
+    backends: Option<Vec<BackendName>>,
+    /// The software under test: the release of Ray, KubeRay's feature gates, and any add-ons.
+    #[serde(default)]
+    stack: Stack,
+    /// The pools, or the path of a fleet file. By default it is derived from the manifests.
+    #[schemars(with = "Option<FleetField>")]
+    fleet: Option<IgnoredAny>,
+    /// Values to put into the manifests.
+    #[schemars(with = "Option<Variables>")]
+    variables: Option<IgnoredAny>,
+    /// Invariants of your own, which are checked beside the built-in ones.
+    #[serde(default)]
+    #[schemars(with = "Vec<OwnInvariant>")]
+    invariants: Vec<IgnoredAny>,
+    /// The invariants that you expect to break.
+    #[serde(default)]
+    known_failures: Vec<KnownFailure>,
+    /// What happens, in order.
+    #[schemars(schema_with = "steps::schema")]
+    steps: Vec<IgnoredAny>,
+}
+
+#[derive(JsonSchema)]
+#[serde(untagged)]
+#[expect(dead_code, reason = "`read_fleet` tells the forms apart, to give exact errors")]
+enum FleetField {
+    Path(String),
+    Inline(FleetFile),
+}
+
+impl Scenario {
+    /// Reads a scenario file.
+    ///
+    /// # Errors
+    /// Fails if the file, or a file that it names, is unreadable or asks for something impossible.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, InputError> {
+        let path = path.as_ref();
+        Self::read(input::only(path, &input::read(path)?)?)
+    }
+
+    pub fn read(document: &Document) -> Result<Self, InputError> {
+        let file = ScenarioFile::read(document)?;
+        let written_fleet = document.get("fleet").map(read_fleet).transpose()?;
+        let mut reader = StepReader::new(document, written_fleet.as_ref())?;
+        let mut steps = reader.read_all(document.list("steps"))?;
+        let rules = own_invariants::read_all(document, &reader.objects)?;
+        own_invariants::check_names(document, &rules, &file.known_failures)?;
+        let (fleet, assumptions) = match &written_fleet {
+            Some(fleet) => (fleet.clone(), Vec::new()),
+            None => fleet::derive(reader.objects.history())?,
+        };
+        if reader.missed_the_fleet() {
+            steps = StepReader::new(document, Some(&fleet))?.read_all(document.list("steps"))?;
+        }
+        add_final_steps(&mut steps, document.near("steps").place());
+
+        let path = document.place().path();
+        let file_name = || path.file_stem().unwrap_or_default().to_string_lossy().into();
+        let mut scenario = Self {
+            name: file.metadata.name.unwrap_or_else(file_name),
+            path: path.into(),
+            backends: file.backends.unwrap_or(BackendName::ALL.into()),
+            stack: file.stack,
+            fleet,
+            known_failures: file.known_failures,
+            rules,
+            steps,
+            assumptions,
+            has_derived_fleet: written_fleet.is_none(),
+        };
+        if scenario.most_hosts() > MAX_HOSTS {
+            let message = format!("these steps take the fleet past the limit of {MAX_HOSTS} hosts");
+            return Err(document.near("steps").error(message));
+        }
+        let kinds = scenario.written_kinds().into_iter().chain(scenario.queried_kinds());
+        let add_ons = kinds.filter_map(|kind| AddOn::serving(kind.group())).collect_vec();
+        scenario.stack.add(add_ons);
+        Ok(scenario)
+    }
+}
+
+impl ScenarioFile {
+    fn read(document: &Document) -> Result<Self, InputError> {
+        if document.get("spec").is_some() && !Scenario::is_meant(document) {
+            return Err(document.near("kind").error(format!(
+                "this is a manifest. A scenario that plays it needs only three lines: \
+                 `apiVersion: {API_VERSION}`, `kind: Scenario` and `steps: [apply: PATH]`"
+            )));
+        }
+        expect_kind(document, "Scenario")?;
+        let file: Self = document.parse()?;
+        if file.steps.is_empty() {
+            return Err(document.near("steps").error("a scenario needs at least one step"));
+        }
+        if file.backends.as_ref().is_some_and(Vec::is_empty) {
+            let message = "list one backend at least, or leave this out";
+            return Err(document.near("backends").error(message));
+        }
+        Ok(file)
+    }
+}
+
+fn read_fleet(field: &Document) -> Result<Fleet, InputError> {
+    match field.as_path() {
+        Some(path) => Fleet::load(&path).map_err(|error| error.or_at(field.place())),
+        None => Fleet::read(field),
+    }
+}
+
+/// Adds the steps that every scenario ends with: it repairs any lasting faults, and then settles.
+fn add_final_steps(steps: &mut Vec<Step>, place: &Place) {
+    let final_step = |verb, text: &str| Step {
+        verb,
+        text: format!("{text}, as every scenario ends"),
+        place: place.clone(),
+        is_optional: false,
+    };
+    if steps.iter().filter_map(Step::fault).any(|fault| !fault.kind.is_transient()) {
+        let repair = Verb::Deferred(DeferredAction::Repair { kind: None, host: None });
+        steps.push(final_step(repair, "repair what is still broken"));
+    }
+    if !steps.last().is_some_and(|step| matches!(step.verb, Verb::Settle { .. })) {
+        steps.push(final_step(Verb::Settle { within: None }, "settle"));
+    }
+}

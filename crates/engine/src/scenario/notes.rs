@@ -1,0 +1,46 @@
+//! A scenario's notes tell the user what was assumed, and where a run differs from the files.
+
+use chipless_core::manifest::is_metered;
+use itertools::Itertools;
+
+use super::Scenario;
+
+impl Scenario {
+    /// Describes each worker group that GKE's Ray add-on would refuse. Such a group is still
+    /// played, to show what goes wrong.
+    pub fn refusals(&self) -> impl Iterator<Item = String> {
+        self.ray_clusters().flat_map(|cluster| {
+            cluster.groups.iter().filter_map(|group| {
+                let why = group.slice_mismatch()?;
+                Some(format!("GKE would refuse {}: {why}", cluster.id_of(group)))
+            })
+        })
+    }
+
+    pub fn notes(&self) -> Vec<String> {
+        let mut notes = self.assumptions.clone();
+        let tested = &self.stack.ray;
+        for cluster in self.ray_clusters() {
+            if let Some(written) = &cluster.ray_version
+                && **written != *tested.as_str()
+            {
+                let name = &cluster.name;
+                notes.push(format!(
+                    "RayCluster {name} says Ray {written}, and Ray {tested} is under test"
+                ));
+            }
+            for (resource, _) in cluster.templates().flat_map(|template| template.requests.iter()) {
+                if !is_metered(resource) {
+                    notes.push(format!("assumed that every node has enough {resource}"));
+                }
+            }
+        }
+        notes.extend(self.refusals());
+        for set in self.manifests().flat_map(|manifest| &manifest.pod_sets) {
+            if let Some(why) = &set.template.refusal {
+                notes.push(format!("GKE would refuse the pods of {} as they are: {why}", set.name));
+            }
+        }
+        notes.into_iter().unique().collect()
+    }
+}

@@ -1,0 +1,129 @@
+//! The step reader reads steps in order, so that each can be checked against those before it.
+
+mod allocations;
+mod objects;
+
+use allocations::CreatedAllocations;
+pub use allocations::{AllocationKind, NameOrNames};
+use chipless_core::{
+    action::Action,
+    fleet::Fleet,
+    input::{Document, InputError, unknown},
+};
+use itertools::Itertools;
+pub use objects::AppliedObjects;
+use serde_json::Value;
+
+use super::{
+    Step, Verb,
+    cloud::Complaint,
+    steps::{ReadError, STEP_TYPES, verbs},
+    variables::Variables,
+};
+
+/// Reads the steps of one scenario, and remembers what they have made so far.
+#[derive(Default)]
+pub struct StepReader<'a> {
+    pub variables: Variables,
+    pub objects: AppliedObjects,
+    pub allocations: CreatedAllocations,
+    /// A scenario without a `fleet` has none until one is derived from its steps.
+    fleet: Option<&'a Fleet>,
+    missed_the_fleet: bool,
+}
+
+impl<'a> StepReader<'a> {
+    pub fn new(scenario: &Document, fleet: Option<&'a Fleet>) -> Result<Self, InputError> {
+        let variables = Variables::default().overridden_by(scenario.get("variables"))?;
+        Ok(Self { fleet, variables, ..Self::default() })
+    }
+
+    /// Reads a list of steps. The result is incomplete if the reader has [missed the
+    /// fleet](Self::missed_the_fleet).
+    pub fn read_all(&mut self, documents: &[Document]) -> Result<Vec<Step>, InputError> {
+        let mut steps = Vec::new();
+        for document in documents {
+            match self.read(document) {
+                Ok(step) => steps.push(step),
+                Err(ReadError::NeedsFleet) => {}
+                Err(ReadError::Invalid(error)) => return Err(error),
+            }
+        }
+        Ok(steps)
+    }
+
+    fn read(&mut self, step: &Document) -> Result<Step, ReadError> {
+        let (name, body) = verb_and_body(step)?;
+        let Some(step_type) = STEP_TYPES.iter().find(|step_type| step_type.verb == name) else {
+            return Err(body.error(unknown("verb", name, verbs())).into());
+        };
+        let verb = (step_type.read)(self, body)?;
+        let may_find_nothing = matches!(verb, Verb::Deferred(_) | Verb::Act(Action::Script(..)));
+        Ok(Step {
+            text: format!("{name}: {}", summary(&verb, body)),
+            place: body.place().clone(),
+            is_optional: may_find_nothing && body.optional("optional")? == Some(true),
+            verb,
+        })
+    }
+
+    /// Returns whether a step asked for the fleet before there was one. If so, the steps must be
+    /// read again with the derived fleet.
+    pub fn missed_the_fleet(&self) -> bool {
+        self.missed_the_fleet
+    }
+
+    /// Returns the fleet, or records that it was missed.
+    pub fn fleet(&mut self) -> Option<&'a Fleet> {
+        self.missed_the_fleet |= self.fleet.is_none();
+        self.fleet
+    }
+
+    /// Runs a check that needs the fleet, and points its error at the right field of the `body`.
+    pub fn check_against_fleet<T>(
+        &mut self,
+        body: &Document,
+        check: impl FnOnce(&Fleet) -> Result<T, Complaint>,
+    ) -> Result<T, ReadError> {
+        let fleet = self.fleet().ok_or(ReadError::NeedsFleet)?;
+        check(fleet).map_err(|(field, message)| body.near(field).error(message).into())
+    }
+}
+
+fn verb_and_body(step: &Document) -> Result<(&str, &Document), InputError> {
+    match step.entries() {
+        [(verb, body)] => Ok((verb, body)),
+        [] => {
+            let verbs = verbs().join(", ");
+            Err(step.error(format!("a step is a verb and a colon. The verbs are {verbs}")))
+        }
+        [_, (_, second), ..] => {
+            Err(second.error("a step has one verb: indent this, or start a new step"))
+        }
+    }
+}
+
+/// Returns a step's body on one line. An inline object is too long, so it is only named.
+fn summary(verb: &Verb, body: &Document) -> String {
+    if let Verb::Act(Action::Apply(manifests)) = verb
+        && body.get("kind").is_some()
+    {
+        manifests.iter().map(|manifest| format!("{} {}", manifest.kind, manifest.name)).join(", ")
+    } else {
+        flow_style(&body.value())
+    }
+}
+
+/// Writes a value on one line, in YAML's flow style.
+fn flow_style(value: &Value) -> String {
+    match value {
+        Value::Null => "{}".into(),
+        Value::String(text) => text.split_whitespace().join(" "),
+        Value::Array(items) => format!("[{}]", items.iter().map(flow_style).format(", ")),
+        Value::Object(map) => {
+            let entries = map.iter().map(|(key, item)| format!("{key}: {}", flow_style(item)));
+            format!("{{{}}}", entries.format(", "))
+        }
+        Value::Bool(_) | Value::Number(_) => value.to_string(),
+    }
+}

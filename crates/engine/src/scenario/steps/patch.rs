@@ -1,0 +1,43 @@
+//! The `patch` step changes some fields of a Kubernetes object.
+
+use chipless_core::{action::Action, input::Document, units::Name};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use super::{ReadError, StepType};
+use crate::scenario::{Verb, reader::StepReader};
+
+pub(super) const PATCH: StepType = StepType { verb: "patch", schema: Patch::json_schema, read };
+
+/// Applies a JSON merge patch to any object.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct Patch {
+    /// The object's API version. A well-known kind, or one that was applied earlier, needs none.
+    api_version: Option<Name>,
+    /// The object's kind.
+    kind: Name,
+    /// The object's name.
+    name: Name,
+    /// The fields to change. A null removes a field.
+    #[schemars(required)]
+    merge: Option<Map<String, Value>>,
+}
+
+fn read(reader: &mut StepReader<'_>, body: &Document) -> Result<Verb, ReadError> {
+    let Patch { api_version, kind, name, merge } = body.parse()?;
+    if merge.is_none() {
+        return Err(body.error("give the fields to change, under `merge`").into());
+    }
+    let kind = reader.objects.resolve_kind(api_version, kind, body)?;
+    let patch = body.near("merge").value_with_nulls();
+    let mut outcome = None;
+    if let Some(applied) = reader.objects.get(&kind, &name) {
+        let patched =
+            applied.patched(&patch).map_err(|error| body.near("merge").error(error.message()))?;
+        reader.objects.update(patched.clone());
+        outcome = Some(Box::new(patched));
+    }
+    Ok(Verb::Act(Action::Patch { kind, name, patch, outcome }))
+}

@@ -1,0 +1,72 @@
+//! The `createPlacementGroup` and `removePlacementGroup` steps reserve and free Ray's resources.
+
+use chipless_core::{
+    action::Action,
+    input::Document,
+    ray::{AllocationSet, PlacementGroup, PlacementStrategy, RayAction},
+    units::{Name, Resources},
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{ReadError, StepType};
+use crate::scenario::{
+    Verb,
+    reader::{AllocationKind, NameOrNames, StepReader},
+};
+
+pub(super) const CREATE_PLACEMENT_GROUP: StepType = StepType {
+    verb: "createPlacementGroup",
+    schema: CreatePlacementGroup::json_schema,
+    read: read_create,
+};
+
+pub(super) const REMOVE_PLACEMENT_GROUP: StepType = StepType {
+    verb: "removePlacementGroup",
+    schema: RemovePlacementGroup::json_schema,
+    read: read_remove,
+};
+
+/// Creates a detached placement group.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct CreatePlacementGroup {
+    /// The name of the placement group.
+    name: Name,
+    /// The number of equal bundles. The default is 1.
+    count: Option<u32>,
+    /// What each bundle asks for, by Ray's names, such as {CPU: 1, TPU: 4}.
+    resources: Option<Resources>,
+    /// A list of bundles, in place of `count` and `resources`.
+    bundles: Option<Vec<Resources>>,
+    /// How Ray distributes the bundles over nodes.
+    #[serde(default)]
+    strategy: PlacementStrategy,
+    /// The RayCluster. You can leave it out if there is only one.
+    cluster: Option<Name>,
+}
+
+/// Removes placement groups.
+#[derive(JsonSchema)]
+#[expect(dead_code, reason = "the names are read one by one, so that errors can point at them")]
+struct RemovePlacementGroup(NameOrNames);
+
+fn read_create(reader: &mut StepReader<'_>, body: &Document) -> Result<Verb, ReadError> {
+    let CreatePlacementGroup { name, count, resources, bundles, strategy, cluster } =
+        body.parse()?;
+    let bundles = reader.allocations.read_requests(count, resources, bundles, body)?;
+    if bundles.is_empty() {
+        let message = "a placement group needs `resources`, or a list of `bundles`";
+        return Err(body.error(message).into());
+    }
+    let group = PlacementGroup { name: name.clone(), strategy };
+    let allocations =
+        reader.create_allocations(&name, Some(&group), bundles, cluster.as_ref(), body)?;
+    let set = AllocationSet { allocations, ..AllocationSet::default() };
+    Ok(Verb::Act(Action::Ray(RayAction::Create(set))))
+}
+
+fn read_remove(reader: &mut StepReader<'_>, body: &Document) -> Result<Verb, ReadError> {
+    let bundles = reader.allocations.end(AllocationKind::Bundle, body)?;
+    Ok(Verb::Act(Action::Ray(RayAction::End(bundles))))
+}

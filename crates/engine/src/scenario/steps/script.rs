@@ -1,0 +1,38 @@
+//! The `script` step says when and how fake containers exit.
+
+use chipless_core::{
+    action::Action, input::Document, manifest::ScriptedExit, units::HumanDuration,
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use wildmatch::WildMatch;
+
+use super::{ReadError, StepType};
+use crate::scenario::{Verb, reader::StepReader};
+
+pub(super) const SCRIPT: StepType = StepType { verb: "script", schema: Script::json_schema, read };
+
+/// Sets when and how the containers of some pods exit, from their next start on.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+struct Script {
+    /// The names of the pods. `*` matches anything.
+    pods: String,
+    /// How long the containers run. If you leave it out, they never exit.
+    run_for: Option<HumanDuration>,
+    /// The code that the containers exit with. The default is 0.
+    exit_code: Option<u8>,
+    /// If true, it is not a failure when no pod matches.
+    #[serde(rename = "optional")]
+    _optional: Option<bool>,
+}
+
+fn read(_: &mut StepReader<'_>, body: &Document) -> Result<Verb, ReadError> {
+    let Script { pods, run_for, exit_code, .. } = body.parse()?;
+    if exit_code.is_some() && run_for.is_none() {
+        return Err(body.near("exitCode").error("`exitCode` needs `runFor`").into());
+    }
+    let exit =
+        run_for.map(|HumanDuration(after)| ScriptedExit { after, code: exit_code.unwrap_or(0) });
+    Ok(Verb::Act(Action::Script(WildMatch::new(&pods), exit)))
+}
