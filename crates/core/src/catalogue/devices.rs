@@ -1,10 +1,12 @@
-//! What each provider's device plugin tells the kubelet, and gives to a container.
+//! The devices that each provider's device plugin advertises, and what it gives to a container.
 
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::{Accelerator, Generation, Hardware, Provider, Shape, keys, stable_hex};
+use super::{
+    Accelerator, Generation, Hardware, Provider, Shape, keys, stable_hex, tpu_env::tpu_env,
+};
 
 /// The devices that one host advertises under one resource name.
 #[derive(Clone, Debug)]
@@ -41,7 +43,7 @@ pub enum AllocateError {
     UnknownDevice(&'static str, String),
     #[error("device `{0}` was asked for twice")]
     Repeated(String),
-    // GKE's own words, since people and programs search for them.
+    // These are GKE's own words, because people and programs search for them.
     #[error("invalid TPU chip count request, you must request all {0} chips on this node together")]
     PartOfHost(usize),
     #[error("two chips of a tpu7x host must be on the same NUMA node")]
@@ -51,22 +53,23 @@ pub enum AllocateError {
 }
 
 impl Hardware {
-    /// The IDs depend only on the hardware and `hostname`.
+    /// Returns the devices of a host. Their IDs depend only on the hardware and `hostname`.
     pub fn devices(&self, hostname: &str) -> Vec<DeviceSet> {
         let machine = self.machine;
-        let accelerators = match (self.shape, machine.accelerator) {
-            (Some(shape), _) => Some((keys::TPU, DeviceKind::Tpu(shape), shape.host.chips)),
-            (_, Some(Accelerator::Gpu(_, count))) => {
-                Some((keys::GPU, DeviceKind::Gpu(machine.provider), count))
-            }
-            _ => None,
-        };
-        let efa = (machine.efa > 0).then_some((keys::EFA, DeviceKind::Efa, machine.efa));
-        let sets = accelerators.into_iter().chain(efa).map(|(resource, kind, count)| {
+        let device_set = |resource, kind: DeviceKind, count: u32| {
             let devices = (0..count).map(|index| kind.device(hostname, index)).collect();
             DeviceSet { resource, devices, kind }
-        });
-        sets.collect()
+        };
+        let mut sets = Vec::new();
+        if let Some(shape) = self.shape {
+            sets.push(device_set(keys::TPU, DeviceKind::Tpu(shape), shape.host.chips));
+        } else if let Some(Accelerator::Gpu(_, count)) = machine.accelerator {
+            sets.push(device_set(keys::GPU, DeviceKind::Gpu(machine.provider), count));
+        }
+        if machine.efa > 0 {
+            sets.push(device_set(keys::EFA, DeviceKind::Efa, machine.efa));
+        }
+        sets
     }
 }
 
@@ -110,28 +113,32 @@ impl DeviceKind {
 }
 
 impl DeviceSet {
-    /// How many devices are left, from the first on, if so many of a host's chips are `bad`.
+    /// Returns how many devices still work if `bad` of the host's chips do not. The working ones
+    /// come first.
     pub fn good(&self, bad: usize) -> usize {
         self.devices.len().saturating_sub(if self.resource == keys::EFA { 0 } else { bad })
     }
 
-    /// Picks `count` of the `available` devices: the `required` ones, then close neighbours.
+    /// Picks `count` of the `available` devices, as `GetPreferredAllocation` does: first the
+    /// `required` ones, and then others on the same NUMA node.
     pub fn prefer(&self, available: &[String], required: &[String], count: usize) -> Vec<String> {
         let free =
             self.devices.iter().filter(|device| available.contains(&device.id)).collect_vec();
-        let splits_the_share = |device: &Device| {
+        let needs_another_numa_node = |device: &Device| {
             let neighbours =
                 free.iter().filter(|other| other.numa_node == device.numa_node).collect_vec();
             let has_required =
                 required.iter().all(|id| neighbours.iter().any(|other| other.id == *id));
             neighbours.len() < count || !has_required
         };
-        let best =
-            free.iter().sorted_by_key(|device| splits_the_share(device)).map(|device| &device.id);
+        let best = free
+            .iter()
+            .sorted_by_key(|device| needs_another_numa_node(device))
+            .map(|device| &device.id);
         required.iter().chain(best).unique().take(count).cloned().collect()
     }
 
-    /// The devices with these IDs, if one container may have them.
+    /// Returns the devices with these IDs, if one container is allowed to have them together.
     pub fn share(&self, ids: &[String]) -> Result<Vec<&Device>, AllocateError> {
         if let Some(id) = ids.iter().duplicates().next() {
             return Err(AllocateError::Repeated(id.clone()));
@@ -152,11 +159,10 @@ impl DeviceSet {
         let devices = self.share(ids)?;
         let env = match self.kind {
             DeviceKind::Tpu(shape) => tpu_env(shape, devices.len() as u32),
-            DeviceKind::Gpu(Provider::Eks) => [(
-                "NVIDIA_VISIBLE_DEVICES".into(),
-                devices.iter().map(|device| &device.id).join(","),
-            )]
-            .into(),
+            DeviceKind::Gpu(Provider::Eks) => {
+                let visible = devices.iter().map(|device| &device.id).join(",");
+                BTreeMap::from([("NVIDIA_VISIBLE_DEVICES".into(), visible)])
+            }
             DeviceKind::Gpu(Provider::Gke) | DeviceKind::Efa => BTreeMap::new(),
         };
         let own_files = devices.iter().flat_map(|device| device.files.iter().cloned());
@@ -166,8 +172,11 @@ impl DeviceSet {
     }
 
     fn check_tpu_share(&self, shape: Shape, share: &[&Device]) -> Result<(), AllocateError> {
+        if share.len() == self.devices.len() {
+            return Ok(());
+        }
+        // Only tpu7x lets containers divide a host.
         match (shape.host.generation, share) {
-            _ if share.len() == self.devices.len() => Ok(()),
             (Generation::Tpu7x, [a, b]) if a.numa_node != b.numa_node => {
                 Err(AllocateError::AcrossNumaNodes)
             }
@@ -175,47 +184,6 @@ impl DeviceSet {
             _ => Err(AllocateError::PartOfHost(self.devices.len())),
         }
     }
-}
-
-fn tpu_env(shape: Shape, chips: u32) -> BTreeMap<String, String> {
-    let generation = shape.host.generation;
-    let axes = shape.topology.padded();
-    let is_torus = generation.is_3d() && axes.iter().all(|&length| length >= 4);
-    let ports = if generation == Generation::Tpu7x { 2 * chips } else { chips };
-    let mut env = vec![
-        ("TPU_ACCELERATOR_TYPE", shape.accelerator_type()),
-        ("TPU_TOPOLOGY", shape.topology.to_string()),
-        ("TPU_SKIP_MDS_QUERY", "true".into()),
-        ("TPU_RUNTIME_METRICS_PORTS", (8431..8431 + ports).join(",")),
-        ("VBAR_CONTROL_SERVICE_URL", "unix:///var/run/tpu-plugin/vbar.sock".into()),
-    ];
-    if shape.host.label != "tpu-v3-device" {
-        let chip_bounds = match chips {
-            1 => [1, 1, 1],
-            2 => [1, 2, 1],
-            4 => [2, 2, 1],
-            _ => [2, 4, 1],
-        };
-        let host_bounds =
-            axes.iter().zip(chip_bounds).map(|(length, bound)| length / bound).join(",");
-        let is_lite = matches!(generation, Generation::V5e | Generation::V6e);
-        let wrap = axes.iter().map(|&length| is_torus || (is_lite && length == 16)).join(",");
-        for (names, value) in [
-            (["TPU_CHIPS_PER_HOST_BOUNDS", "CHIPS_PER_HOST_BOUNDS"], chip_bounds.iter().join(",")),
-            (["TPU_HOST_BOUNDS", "HOST_BOUNDS"], host_bounds),
-            (["TPU_TOPOLOGY_WRAP", "WRAP"], wrap),
-            (["TPU_TOPOLOGY_ALT", "ALT"], "false".into()),
-        ] {
-            env.extend(names.map(|name| (name, value.clone())));
-        }
-    }
-    if is_torus {
-        env.push(("ENABLE_ICI_RESILIENCY", "true".into()));
-    }
-    if shape.hosts() == 1 && generation != Generation::Tpu7x {
-        env.extend([("TPU_WORKER_ID", "0".into()), ("TPU_WORKER_HOSTNAMES", "localhost".into())]);
-    }
-    env.into_iter().map(|(name, value)| (name.into(), value)).collect()
 }
 
 #[cfg(test)]
@@ -240,10 +208,13 @@ mod tests {
             (V6e, "8x16", "/dev/vfio/vfio", "4,8,1", "false,true,false"),
         ] {
             let set = tpus(generation, topology);
-            let grant = set.allocate(&ids(&set, &[3, 1, 0, 2])).unwrap();
-            assert_eq!(grant.files.last().unwrap(), last_file);
-            assert_eq!((&*grant.env["TPU_HOST_BOUNDS"], &*grant.env["WRAP"]), (bounds, wrap));
-            assert!(!grant.env.contains_key("TPU_WORKER_ID"));
+            let allocated = set.allocate(&ids(&set, &[3, 1, 0, 2])).unwrap();
+            assert_eq!(allocated.files.last().unwrap(), last_file);
+            assert_eq!(
+                (&*allocated.env["TPU_HOST_BOUNDS"], &*allocated.env["WRAP"]),
+                (bounds, wrap)
+            );
+            assert!(!allocated.env.contains_key("TPU_WORKER_ID"));
         }
     }
 

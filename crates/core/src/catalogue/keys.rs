@@ -1,4 +1,4 @@
-//! The names of resources and labels that more than one module needs.
+//! The names of the resources, labels and annotations that several modules use.
 
 pub const CPU: &str = "cpu";
 pub const MEMORY: &str = "memory";
@@ -10,23 +10,24 @@ pub const DEVICES: [&str; 3] = [TPU, GPU, EFA];
 
 pub const TPU_ACCELERATOR: &str = "cloud.google.com/gke-tpu-accelerator";
 pub const TPU_TOPOLOGY: &str = "cloud.google.com/gke-tpu-topology";
-/// An annotation, for a slice that is formed on demand.
+/// This annotation asks for a slice that is formed on demand.
 pub const TPU_SLICE_TOPOLOGY: &str = "cloud.google.com/gke-tpu-slice-topology";
 pub const COMPUTE_CLASS: &str = "cloud.google.com/compute-class";
-pub const ACCELERATOR_COUNT: &str = "cloud.google.com/gke-accelerator-count";
-pub const GPU_ACCELERATOR: &str = "cloud.google.com/gke-accelerator";
+pub(crate) const ACCELERATOR_COUNT: &str = "cloud.google.com/gke-accelerator-count";
+pub(crate) const GPU_ACCELERATOR: &str = "cloud.google.com/gke-accelerator";
 pub const NODE_POOL: &str = "cloud.google.com/gke-nodepool";
-pub const GKE_SPOT: &str = "cloud.google.com/gke-spot";
+pub(crate) const GKE_SPOT: &str = "cloud.google.com/gke-spot";
 pub const INSTANCE_TYPE: &str = "node.kubernetes.io/instance-type";
 pub const HOSTNAME: &str = "kubernetes.io/hostname";
 
-/// Opts a node in, and names the host of the fleet that it plays.
+/// This label opts a node in to chipless, and names the host of the fleet that the node stands for.
 pub const HOST: &str = "chipless.test/host";
 
-/// The host, and the pool, that every fleet has for heads and other CPU pods.
+/// The name of the pool, and of its one host, that every fleet has for Ray heads and other CPU
+/// pods.
 pub const SYSTEM: &str = "system";
 
-/// The annotation that holds what is wrong with a node.
+/// The annotation that holds a node's faults, and the reason why it is being drained.
 pub const DISRUPTIONS: &str = "chipless.test/plight";
 
 /// The label and the taint of a hollow node that has joined a cluster which chipless did not make.
@@ -38,7 +39,7 @@ pub const CLUSTER_FAULTS: &str = "chipless.test/faults";
 pub const JOB_NAME: &str = "batch.kubernetes.io/job-name";
 pub const JOB_INDEX: &str = "batch.kubernetes.io/job-completion-index";
 
-/// The place in its slice that admission gave a pod.
+/// Admission sets this to a pod's index in its TPU slice.
 pub const WORKER_ID: &str = "chipless.test/worker-id";
 
 /// The labels that a real kubelet sets for itself.
@@ -47,12 +48,12 @@ pub const SET_BY_KUBELET: [&str; 3] = [HOSTNAME, "kubernetes.io/arch", "kubernet
 const HARDWARE: [&str; 5] =
     [TPU_ACCELERATOR, TPU_TOPOLOGY, ACCELERATOR_COUNT, GPU_ACCELERATOR, INSTANCE_TYPE];
 
-/// The hardware label that `label` is a slip of the finger away from.
+/// Returns the hardware label that `label` is probably a misspelling of.
 pub fn misspelt_as(label: &str) -> Option<&'static str> {
     HARDWARE.into_iter().find(|known| matches!(strsim::damerau_levenshtein(label, known), 1 | 2))
 }
 
-/// Whether a label says what a machine is, and not where it is or what it is for.
+/// Returns whether a label says what a machine is, rather than where it is or what it is for.
 pub fn describes_hardware(label: &str) -> bool {
     HARDWARE.contains(&label)
         || ["/instance-type", "/machine-family", "/gke-gpu"].iter().any(|end| label.ends_with(end))

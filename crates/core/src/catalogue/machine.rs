@@ -1,8 +1,10 @@
+//! A machine type, and the resources that a node of that type offers.
+
 use std::sync::LazyLock;
 
 use itertools::Itertools;
 
-use super::{GpuModel, Provider, TpuHost, keys, offerings};
+use super::{GpuModel, TpuHost, keys, machine_types};
 use crate::{
     input::closest,
     units::{Quantity, Resources},
@@ -16,30 +18,59 @@ pub struct Machine {
     pub memory_mib: u32,
     pub max_pods: u32,
     pub accelerator: Option<Accelerator>,
+    /// The number of Elastic Fabric Adapters, which only AWS has.
     pub efa: u32,
+    pub architecture: Architecture,
+    /// Whether the provider labels the node with its place in the network. A host of a TPU slice
+    /// gets those labels whatever this says.
+    pub has_topology_labels: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Provider {
+    Gke,
+    Eks,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Architecture {
+    Amd64,
+    Arm64,
+}
+
+impl Architecture {
+    /// Returns the value of the `kubernetes.io/arch` label.
+    pub(super) fn label(self) -> &'static str {
+        match self {
+            Self::Amd64 => "amd64",
+            Self::Arm64 => "arm64",
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Accelerator {
     Tpu(TpuHost),
+    /// The model of GPU, and how many the machine has.
     Gpu(&'static GpuModel, u32),
 }
 
 #[derive(Debug, thiserror::Error)]
 pub enum UnknownMachine {
-    #[error("there is no machine type `{0}`: {1}")]
-    Name(String, String),
-    #[error("{0} does not come with {1} GPUs, only with {2}")]
-    Gpus(String, u32, String),
+    #[error("there is no machine type `{name}`: {hint}")]
+    Name { name: String, hint: String },
+    #[error("{name} does not come with {wanted} GPUs, only with {offered}")]
+    Gpus { name: String, wanted: u32, offered: String },
 }
 
 impl Machine {
     pub fn all() -> &'static [Self] {
-        static ALL: LazyLock<Vec<Machine>> = LazyLock::new(offerings::machines);
+        static ALL: LazyLock<Vec<Machine>> = LazyLock::new(machine_types::all);
         &ALL
     }
 
-    /// The one made-up machine, so large that there is always room for heads and other CPU pods.
+    /// Returns the only machine that is not real. It is so large that it always has room for Ray
+    /// heads and other CPU pods.
     pub fn system() -> &'static Self {
         static SYSTEM: LazyLock<Machine> = LazyLock::new(|| Machine {
             max_pods: 1_000_000,
@@ -48,8 +79,13 @@ impl Machine {
         &SYSTEM
     }
 
-    pub(super) fn new(provider: Provider, name: impl Into<String>, vcpus: u32, gib: f64) -> Self {
-        let memory_mib = (gib * 1024.0) as u32;
+    pub(super) fn new(
+        provider: Provider,
+        name: impl Into<String>,
+        vcpus: u32,
+        memory_gib: f64,
+    ) -> Self {
+        let memory_mib = (memory_gib * 1024.0) as u32;
         Self {
             name: name.into(),
             provider,
@@ -58,31 +94,32 @@ impl Machine {
             max_pods: 110,
             accelerator: None,
             efa: 0,
+            architecture: Architecture::Amd64,
+            has_topology_labels: false,
         }
     }
 
-    /// `gpus` tells apart the N1 machines, which share a name with or without T4s attached.
+    /// Finds a machine type by name. `gpus` chooses among the N1 machines, which keep their name
+    /// when T4s are attached.
     pub fn find(name: &str, gpus: Option<u32>) -> Result<&'static Self, UnknownMachine> {
         let named = Self::all().iter().filter(|machine| machine.name == name).collect_vec();
-        match (named.first(), gpus) {
-            (None, _) => {
-                let hint = match closest(name, Self::all().iter().map(|machine| &*machine.name)) {
-                    Some(meant) => format!("did you mean `{meant}`?"),
-                    None => "`chipless hardware` lists them".into(),
-                };
-                Err(UnknownMachine::Name(name.into(), hint))
-            }
-            (Some(plain), None) => Ok(plain),
-            (_, Some(gpus)) => {
-                named.iter().copied().find(|machine| machine.gpus() == gpus).ok_or_else(|| {
-                    UnknownMachine::Gpus(
-                        name.into(),
-                        gpus,
-                        named.iter().map(|machine| machine.gpus()).join(", "),
-                    )
-                })
-            }
-        }
+        let Some(&first) = named.first() else {
+            let hint = match closest(name, Self::all().iter().map(|machine| &*machine.name)) {
+                Some(meant) => format!("did you mean `{meant}`?"),
+                None => "`chipless hardware` lists them".into(),
+            };
+            return Err(UnknownMachine::Name { name: name.into(), hint });
+        };
+        let Some(wanted) = gpus else { return Ok(first) };
+        named.iter().copied().find(|machine| machine.gpus() == wanted).ok_or_else(|| {
+            let offered = named.iter().map(|machine| machine.gpus()).join(", ");
+            UnknownMachine::Gpus { name: name.into(), wanted, offered }
+        })
+    }
+
+    /// Returns the machine family, which on GKE is always the first word of the machine type.
+    pub(super) fn gke_family(&self) -> &str {
+        self.name.split_once('-').map_or(&self.name, |(family, _)| family)
     }
 
     pub fn gpus(&self) -> u32 {
@@ -92,7 +129,7 @@ impl Machine {
         }
     }
 
-    /// TPU chips or GPUs.
+    /// Returns the number of TPU chips or GPUs.
     pub fn accelerators(&self) -> u32 {
         match self.accelerator {
             Some(Accelerator::Tpu(host)) => host.chips,
@@ -100,7 +137,7 @@ impl Machine {
         }
     }
 
-    /// The resource under which the accelerators are advertised.
+    /// Returns the resource name under which the accelerators are advertised.
     pub fn accelerator_resource(&self) -> Option<&'static str> {
         self.accelerator.map(|accelerator| match accelerator {
             Accelerator::Tpu(_) => keys::TPU,
@@ -108,9 +145,13 @@ impl Machine {
         })
     }
 
-    /// What the kernel leaves of the nominal memory.
+    /// Returns the memory capacity, which is the nominal memory less what the kernel takes.
     pub fn memory(&self) -> Quantity {
-        Quantity::mebi(self.memory_capacity_mib())
+        let nominal = i64::from(self.memory_mib);
+        Quantity::mebi(match self.provider {
+            Provider::Gke => nominal - nominal / 64 - 128,
+            Provider::Eks => nominal - nominal * 2621 / 100_000,
+        })
     }
 
     pub fn capacity(&self) -> Resources {
@@ -126,16 +167,12 @@ impl Machine {
         always.into_iter().chain(accelerators).collect()
     }
 
-    /// What is left for pods once the provider has taken its share.
+    /// Returns what is left for pods after the provider's reservations.
     pub fn allocatable(&self) -> Resources {
         const EVICTION_MIB: i64 = 100;
-        let cpu = tiered(i64::from(self.vcpus) * 1000, &[(1000, 600), (2000, 100), (4000, 50)], 25);
+        let cpu = reserved_share(i64::from(self.vcpus) * 1000, RESERVED_MILLICORES);
         let memory = match self.provider {
-            Provider::Gke => tiered(
-                self.memory_mib.into(),
-                &[(4000, 2500), (8000, 2000), (16_000, 1000), (128_000, 600)],
-                200,
-            ),
+            Provider::Gke => reserved_share(self.memory_mib.into(), GKE_RESERVED_MIB),
             Provider::Eks => 255 + 11 * i64::from(self.max_pods),
         };
         let reserved = [
@@ -144,22 +181,35 @@ impl Machine {
         ];
         self.capacity().minus(&reserved.into_iter().collect())
     }
-
-    fn memory_capacity_mib(&self) -> i64 {
-        let nominal = i64::from(self.memory_mib);
-        match self.provider {
-            Provider::Gke => nominal - nominal / 64 - 128,
-            Provider::Eks => nominal - nominal * 2621 / 100_000,
-        }
-    }
 }
 
-/// A share of `amount` that falls by tier. Tiers are upper bounds with rates in basis points.
-fn tiered(amount: i64, tiers: &[(i64, i64)], beyond: i64) -> i64 {
-    let (mut floor, mut share) = (0, 0);
-    for &(ceiling, rate) in tiers.iter().chain(&[(i64::MAX, beyond)]) {
-        share += (amount.min(ceiling) - floor).max(0) * rate;
-        floor = ceiling;
+/// One step of a provider's reservation, whose rate falls as the machine grows.
+struct Tier {
+    up_to: i64,
+    basis_points: i64,
+}
+
+const RESERVED_MILLICORES: &[Tier] = &[
+    Tier { up_to: 1000, basis_points: 600 },
+    Tier { up_to: 2000, basis_points: 100 },
+    Tier { up_to: 4000, basis_points: 50 },
+    Tier { up_to: i64::MAX, basis_points: 25 },
+];
+
+const GKE_RESERVED_MIB: &[Tier] = &[
+    Tier { up_to: 4000, basis_points: 2500 },
+    Tier { up_to: 8000, basis_points: 2000 },
+    Tier { up_to: 16_000, basis_points: 1000 },
+    Tier { up_to: 128_000, basis_points: 600 },
+    Tier { up_to: i64::MAX, basis_points: 200 },
+];
+
+fn reserved_share(amount: i64, tiers: &[Tier]) -> i64 {
+    let mut start = 0;
+    let mut share = 0;
+    for tier in tiers {
+        share += (amount.min(tier.up_to) - start).max(0) * tier.basis_points;
+        start = tier.up_to;
     }
     share / 10_000
 }

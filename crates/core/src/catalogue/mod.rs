@@ -1,21 +1,25 @@
-//! What real machines are like: their sizes, labels, taints and devices. Facts only, no I/O.
+//! The catalogue describes real machines: their sizes, labels, taints and devices. It does no I/O.
+//!
+//! The tables of machines are in `machine_types`. Everything else here is computed from them.
 
 mod devices;
-mod gpu;
+
 pub mod keys;
 mod machine;
-mod offerings;
+mod machine_types;
+mod node_labels;
 #[cfg(test)]
 mod properties;
-mod provider;
 mod slice_selection;
 mod topology;
 mod tpu;
+mod tpu_env;
 
 pub use devices::{AllocateError, DeviceSet};
-pub use gpu::GpuModel;
-pub use machine::{Accelerator, Machine};
-pub use provider::{MachineLocation, Provider};
+
+pub use machine::{Accelerator, Architecture, Machine, Provider};
+pub use machine_types::GpuModel;
+pub(crate) use node_labels::MachineLocation;
 pub use slice_selection::{NoSuchSlice, SliceSelection};
 pub use topology::Topology;
 pub use tpu::{Generation, Shape, TpuHost};
@@ -34,7 +38,7 @@ impl Hardware {
         self.shape.map_or(1, |shape| shape.hosts())
     }
 
-    /// Orders hardware from the least to the most that one would pay for.
+    /// Returns a key that sorts hardware from the smallest to the largest.
     pub fn size(&self) -> (u32, u32, u32, Quantity) {
         let machine = self.machine;
         (machine.accelerators(), self.hosts_per_slice(), machine.vcpus, machine.memory())
@@ -60,7 +64,7 @@ impl std::fmt::Display for Hardware {
     }
 }
 
-/// Hex digits that look random and depend only on `seed`, so that IDs survive restarts.
+/// Returns hex digits that look random but depend only on `seed`, so that IDs survive restarts.
 pub fn stable_hex(seed: &str, digits: usize) -> String {
     use sha2::Digest;
     format!("{:x}", sha2::Sha256::digest(seed))[..digits].into()

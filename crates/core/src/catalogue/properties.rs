@@ -1,4 +1,4 @@
-//! What must hold for all the hardware in the catalogue, and for any order of allocations.
+//! Property tests that cover all the hardware in the catalogue, and any order of allocations.
 
 use itertools::Itertools;
 use proptest::{collection::vec, prelude::*, sample::select};
@@ -28,29 +28,37 @@ proptest! {
     }
 
     #[test]
-    fn a_host_lists_each_device_of_its_capacity_once(hardware in hardware(), name in "[a-z0-9-]{1,40}") {
+    fn a_host_lists_each_device_of_its_capacity_once(
+        hardware in hardware(),
+        name in "[a-z0-9-]{1,40}",
+    ) {
         let capacity = hardware.machine.capacity();
         prop_assert!(hardware.machine.allocatable().fits_in(&capacity));
         for set in hardware.devices(&name) {
             let ids = set.devices.iter().map(|device| &device.id).unique();
-            prop_assert_eq!(ids.filter(|id| id.len() <= 63).count() as i64, capacity.get(set.resource).units());
+            let valid_ids = ids.filter(|id| id.len() <= 63).count();
+            prop_assert_eq!(valid_ids as i64, capacity.get(set.resource).units());
         }
     }
 
     #[test]
-    fn no_device_file_goes_to_two_containers(hardware in hardware(), counts in vec(1..=8usize, 1..10)) {
+    fn no_device_file_goes_to_two_containers(
+        hardware in hardware(),
+        counts in vec(1..=8usize, 1..10),
+    ) {
         for set in hardware.devices("host") {
             let mut free = set.devices.iter().map(|device| device.id.clone()).collect_vec();
             let mut files = Vec::new();
             for &count in &counts {
                 let ids = set.prefer(&free, &[], count);
-                prop_assert!(ids.len() == count.min(free.len()) && ids.iter().all(|id| free.contains(id)));
-                match set.allocate(&ids) {
-                    Ok(grant) => {
-                        files.extend(grant.files.into_iter().filter(|file| file.ends_with(|c: char| c.is_ascii_digit())));
-                        free.retain(|id| !ids.contains(id));
-                    }
-                    Err(_) => prop_assert!(set.resource == keys::TPU && ids.len() < set.devices.len()),
+                prop_assert_eq!(ids.len(), count.min(free.len()));
+                prop_assert!(ids.iter().all(|id| free.contains(id)));
+                if let Ok(allocated) = set.allocate(&ids) {
+                    let is_numbered = |file: &String| file.ends_with(|c: char| c.is_ascii_digit());
+                    files.extend(allocated.files.into_iter().filter(is_numbered));
+                    free.retain(|id| !ids.contains(id));
+                } else {
+                    prop_assert!(set.resource == keys::TPU && ids.len() < set.devices.len());
                 }
             }
             prop_assert!(files.iter().all_unique(), "{files:?}");

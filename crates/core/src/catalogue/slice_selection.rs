@@ -14,7 +14,7 @@ pub enum NoSuchSlice {
 }
 
 impl SliceSelection {
-    /// Takes the values of `gke-tpu-accelerator` and `gke-tpu-topology`.
+    /// Finds the shapes for the values of the `gke-tpu-accelerator` and `gke-tpu-topology` labels.
     pub fn new(accelerator: &str, topology: &str) -> Result<Self, NoSuchSlice> {
         let Some(generation) = Generation::of_label(accelerator) else {
             return Err(NoSuchSlice::UnknownAccelerator);
@@ -38,7 +38,8 @@ impl SliceSelection {
         &self.0
     }
 
-    /// A pod must take every chip of its host. Returns the shape on which `chips` does so.
+    /// Returns the shape whose hosts have exactly `chips` chips, because a pod must take all the
+    /// chips of its host.
     pub fn for_pod_with(&self, chips: u32) -> Option<Shape> {
         self.0.iter().copied().find(|shape| shape.host.chips == chips)
     }

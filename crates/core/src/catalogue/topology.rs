@@ -1,10 +1,12 @@
+//! The topology of a TPU slice, such as `4x4` or `2x2x4`.
+
 use std::{borrow::Cow, fmt, str::FromStr};
 
 use itertools::Itertools;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-/// The chips of a slice along each axis: `4x4` or `2x2x4`.
+/// The number of chips along each axis of a slice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub enum Topology {
@@ -17,15 +19,15 @@ pub enum Topology {
 pub struct NotATopology(String);
 
 impl Topology {
-    pub fn axes(&self) -> &[u32] {
+    fn axes(&self) -> &[u32] {
         match self {
             Self::Flat(axes) => axes,
             Self::Cube(axes) => axes,
         }
     }
 
-    /// Always three axes; a flat slice is one chip deep.
-    pub fn padded(self) -> [u32; 3] {
+    /// Returns three axes. A flat slice is one chip deep.
+    pub(super) fn padded(self) -> [u32; 3] {
         match self {
             Self::Flat([x, y]) => [x, y, 1],
             Self::Cube(axes) => axes,
@@ -37,7 +39,7 @@ impl Topology {
     }
 
     /// Returns the three options that are most like this topology.
-    pub fn nearest(self, options: impl Iterator<Item = Self>) -> Vec<Self> {
+    pub(super) fn nearest(self, options: impl Iterator<Item = Self>) -> Vec<Self> {
         let by_distance = |a: &Self, b: &Self| self.distance(*a).total_cmp(&self.distance(*b));
         options.dedup().sorted_by(by_distance).take(3).collect()
     }

@@ -1,11 +1,14 @@
+//! The generations of TPU, and the slices that each of them comes in.
+
 use std::{fmt, sync::OnceLock};
 
-use itertools::{Itertools, iproduct};
+use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Accelerator, Machine, Topology};
 
+/// A generation of TPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Generation {
@@ -20,8 +23,9 @@ pub enum Generation {
 impl Generation {
     pub const ALL: [Self; 6] = [Self::V3, Self::V4, Self::V5e, Self::V5p, Self::V6e, Self::Tpu7x];
 
-    /// Where sources disagree this is the largest, so that no real slice is refused.
-    pub fn max_chips(self) -> u32 {
+    /// Returns the size of the largest slice. Where sources disagree this is the highest figure, so
+    /// that no real slice is refused.
+    pub(super) fn max_chips(self) -> u32 {
         match self {
             Self::V3 => 1024,
             Self::V4 => 4096,
@@ -32,11 +36,11 @@ impl Generation {
     }
 
     /// Finds the generation by the value of its `gke-tpu-accelerator` label.
-    pub fn of_label(accelerator: &str) -> Option<Self> {
+    pub(super) fn of_label(accelerator: &str) -> Option<Self> {
         tpu_hosts().find(|(_, host)| host.label == accelerator).map(|(_, host)| host.generation)
     }
 
-    pub fn is_3d(self) -> bool {
+    pub(super) fn is_3d(self) -> bool {
         matches!(self, Self::V4 | Self::V5p | Self::Tpu7x)
     }
 
@@ -63,18 +67,21 @@ impl Generation {
         all.into_iter().map(Topology::Cube).sorted_by_key(|topology| topology.chips()).collect()
     }
 
-    /// Every slice that exists, smallest first.
+    /// Returns every slice of this generation, smallest first.
     pub fn shapes(self) -> &'static [Shape] {
         static SHAPES: [OnceLock<Vec<Shape>>; Generation::ALL.len()] =
             [const { OnceLock::new() }; _];
         SHAPES[self as usize].get_or_init(|| {
-            iproduct!(
-                self.topologies(),
-                tpu_hosts().filter(|(_, host)| host.generation == self).collect_vec()
-            )
-            .filter(|(topology, (_, host))| host.can_form(*topology))
-            .map(|(topology, (machine, host))| Shape { machine, host, topology })
-            .collect()
+            let hosts = tpu_hosts().filter(|(_, host)| host.generation == self).collect_vec();
+            let mut shapes = Vec::new();
+            for topology in self.topologies() {
+                for &(machine, host) in &hosts {
+                    if host.can_form(topology) {
+                        shapes.push(Shape { machine, host, topology });
+                    }
+                }
+            }
+            shapes
         })
     }
 }
@@ -92,7 +99,7 @@ impl fmt::Display for Generation {
     }
 }
 
-/// The TPU side of a machine type.
+/// The TPUs of one machine type.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct TpuHost {
     pub generation: Generation,
@@ -102,16 +109,19 @@ pub struct TpuHost {
 }
 
 impl TpuHost {
-    /// Retired machines, which are used only when named.
+    /// Returns whether the machine type is retired. Such a machine is chosen only by name.
     pub fn is_legacy(self) -> bool {
         self.label == "tpu-v5-lite-device"
     }
 
+    /// Returns whether hosts of this type can make up a slice of that topology.
     fn can_form(self, topology: Topology) -> bool {
-        match topology.chips() {
-            chips if chips == self.chips => self.label != "tpu-v3-slice",
-            chips => chips > self.chips && self.chips == 4 && !self.label.ends_with("-device"),
+        if topology.chips() == self.chips {
+            // This one machine type comes only in multi-host slices.
+            return self.label != "tpu-v3-slice";
         }
+        // Multi-host slices are made of 4-chip hosts. A `-device` machine is always a single host.
+        topology.chips() > self.chips && self.chips == 4 && !self.label.ends_with("-device")
     }
 }
 
@@ -125,12 +135,12 @@ pub struct Shape {
 
 #[derive(Debug, thiserror::Error)]
 pub enum ShapeError {
-    #[error("there is no {0} slice of topology {1}: the nearest are {2}")]
-    NoSuchTopology(Generation, Topology, String),
-    #[error("{0} {1} comes as {2}: say which with `machineType`")]
-    ComesTwoWays(Generation, Topology, String),
-    #[error("{0} {1} does not come on {2}, only as {3}")]
-    WrongMachine(Generation, Topology, String, String),
+    #[error("there is no {generation} slice of topology {topology}: the nearest are {nearest}")]
+    NoSuchTopology { generation: Generation, topology: Topology, nearest: String },
+    #[error("{generation} {topology} comes as {layouts}: say which with `machineType`")]
+    AmbiguousMachine { generation: Generation, topology: Topology, layouts: String },
+    #[error("{generation} {topology} does not come on {machine}, only as {layouts}")]
+    WrongMachine { generation: Generation, topology: Topology, machine: String, layouts: String },
 }
 
 impl Shape {
@@ -139,29 +149,33 @@ impl Shape {
         Generation::ALL.into_iter().flat_map(Generation::shapes).copied()
     }
 
+    /// Finds a slice. `machine` is needed only if the topology comes on several machine types.
     pub fn find(
         generation: Generation,
         topology: Topology,
         machine: Option<&str>,
     ) -> Result<Self, ShapeError> {
         let all = generation.shapes();
-        let layouts = || all.iter().copied().filter(|shape| shape.topology == topology);
-        let current = layouts().filter(|shape| !shape.host.is_legacy()).collect_vec();
-        let ways = || {
-            let way = |shape: &Self| format!("{} x {}", shape.hosts(), shape.machine.name);
-            current.iter().map(way).join(" or ")
+        let matching = || all.iter().copied().filter(|shape| shape.topology == topology);
+        let current = matching().filter(|shape| !shape.host.is_legacy()).collect_vec();
+        if current.is_empty() {
+            let nearest =
+                topology.nearest(all.iter().map(|shape| shape.topology)).iter().join(", ");
+            return Err(ShapeError::NoSuchTopology { generation, topology, nearest });
+        }
+        let layouts = || {
+            let layout = |shape: &Self| format!("{} x {}", shape.hosts(), shape.machine.name);
+            current.iter().map(layout).join(" or ")
         };
-        match (current.as_slice(), machine) {
-            ([], _) => {
-                let nearest =
-                    topology.nearest(all.iter().map(|shape| shape.topology)).iter().join(", ");
-                Err(ShapeError::NoSuchTopology(generation, topology, nearest))
-            }
-            (_, Some(name)) => layouts()
-                .find(|shape| shape.machine.name == name)
-                .ok_or_else(|| ShapeError::WrongMachine(generation, topology, name.into(), ways())),
-            ([only], None) => Ok(*only),
-            (_, None) => Err(ShapeError::ComesTwoWays(generation, topology, ways())),
+        if let Some(name) = machine {
+            return matching().find(|shape| shape.machine.name == name).ok_or_else(|| {
+                let machine = name.into();
+                ShapeError::WrongMachine { generation, topology, machine, layouts: layouts() }
+            });
+        }
+        match current[..] {
+            [only] => Ok(only),
+            _ => Err(ShapeError::AmbiguousMachine { generation, topology, layouts: layouts() }),
         }
     }
 
@@ -169,7 +183,7 @@ impl Shape {
         self.topology.chips() / self.host.chips
     }
 
-    /// Google's name for the slice, such as `v5litepod-16`. The number counts cores.
+    /// Returns Google's name for the slice, such as `v5litepod-16`. The number counts cores.
     pub fn accelerator_type(self) -> String {
         let generation = self.host.generation;
         let cores = self.topology.chips() * generation.cores_per_chip();
@@ -235,7 +249,8 @@ mod tests {
     fn the_machine_type_settles_a_shape_that_comes_two_ways() {
         assert_eq!(
             find(V6e, "2x4", None).unwrap_err(),
-            "v6e 2x4 comes as 2 x ct6e-standard-4t or 1 x ct6e-standard-8t: say which with `machineType`"
+            "v6e 2x4 comes as 2 x ct6e-standard-4t or 1 x ct6e-standard-8t: \
+             say which with `machineType`"
         );
         assert_eq!(find(V6e, "2x4", Some("ct6e-standard-8t")).unwrap().hosts(), 1);
         assert!(
