@@ -1,4 +1,4 @@
-//! What can go wrong with a fleet.
+//! The faults that can be injected into a fleet, and the disruptions that a node has.
 
 use std::{collections::BTreeSet, fmt};
 
@@ -50,10 +50,10 @@ pub enum FaultKind {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Fault {
     pub kind: FaultKind,
-    /// Of a slow start.
+    /// The extra time that a `slow-start` adds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub by: Option<HumanDuration>,
-    /// Of a stock-out.
+    /// The pool that a `stock-out` affects.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pool: Option<Name>,
 }
@@ -66,7 +66,7 @@ pub type ClusterFaults = BTreeSet<Fault>;
 #[serde(default)]
 pub struct NodeDisruptions {
     pub faults: BTreeSet<Fault>,
-    /// Why it is cordoned, and its pods evicted.
+    /// The reason why the node is cordoned and its pods are evicted.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[serde(rename = "leaving")]
     pub drain_reason: Option<DrainReason>,
@@ -76,7 +76,7 @@ pub struct NodeDisruptions {
 #[serde(rename_all = "lowercase")]
 pub enum DrainReason {
     Resize,
-    /// An autoscaled pool has no more use for it.
+    /// An autoscaled pool no longer needs the node.
     Unneeded,
     Repair,
     Preemption,
@@ -94,11 +94,13 @@ impl FaultKind {
         )
     }
 
-    /// Whether the cloud mends it by replacing the host, with the rest of its slice.
+    /// Returns whether the cloud repairs the fault by replacing the host, with the rest of its
+    /// slice.
     pub fn needs_new_hardware(self) -> bool {
         matches!(self, Self::DeviceUnhealthy | Self::DeviceMissing | Self::NodeNotReady)
     }
 
+    /// Returns whether the fault ends by itself.
     pub fn is_transient(self) -> bool {
         matches!(
             self,
@@ -112,12 +114,12 @@ impl NodeDisruptions {
         self.faults.iter().any(|fault| fault.kind == kind)
     }
 
-    /// Whether it is about to change with no one's doing.
+    /// Returns whether the disruptions will change by themselves.
     pub fn is_transient(&self) -> bool {
         self.drain_reason.is_some() || self.faults.iter().any(|fault| fault.kind.is_transient())
     }
 
-    /// How many chips cannot be given out. They are the last of their host.
+    /// Returns how many chips cannot be allocated. They are always the last chips of the host.
     pub fn bad_chips(&self) -> usize {
         usize::from(self.has(FaultKind::DeviceUnhealthy)) + self.missing_chips()
     }
@@ -142,8 +144,13 @@ impl fmt::Display for FaultKind {
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.kind)?;
-        self.by.iter().try_for_each(|by| write!(f, " by {by}"))?;
-        self.pool.iter().try_for_each(|pool| write!(f, " of pool {pool}"))
+        if let Some(by) = self.by {
+            write!(f, " by {by}")?;
+        }
+        if let Some(pool) = &self.pool {
+            write!(f, " of pool {pool}")?;
+        }
+        Ok(())
     }
 }
 

@@ -1,3 +1,5 @@
+//! A host is one machine of a fleet. It knows its name, labels, taints and devices.
+
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -7,53 +9,56 @@ use smol_str::format_smolstr;
 use super::{Node, NodeDisruptions, Pool};
 use crate::{
     catalogue::{DeviceSet, MachineLocation, keys},
-    input,
-    input::InputError,
+    input::{self, InputError},
     manifest::{Taint, TaintEffect},
     units::{Labels, Name},
 };
 
 /// One machine of a fleet.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(into = "Stored", try_from = "Stored")]
+#[serde(into = "StoredHost", try_from = "StoredHost")]
 pub struct Host {
-    /// `POOL-N`, or `POOL-SLICE-N` in a multi-host slice.
+    /// The name is `POOL-N`, or `POOL-SLICE-N` in a multi-host slice.
     pub name: Name,
     pub pool: Arc<Pool>,
-    /// `POOL-N`: the slice that it is part of, or else itself. A unit comes and goes whole.
+    /// A unit is what a pool adds or removes as a whole: a TPU slice, or else a single host. Its
+    /// name is `POOL-N`.
     pub unit: Name,
-    /// That of its unit.
+    /// The index of the host's unit in the pool.
     pub number: u32,
+    /// The index of the host in its unit.
     position: u32,
 }
 
+/// The serialized form of a host, from which the other fields can be computed.
 #[derive(Serialize, Deserialize)]
-struct Stored {
+struct StoredHost {
     pool: Value,
     number: u32,
     position: u32,
 }
 
-impl From<Host> for Stored {
+impl From<Host> for StoredHost {
     fn from(Host { pool, number, position, .. }: Host) -> Self {
         Self { pool: json!(pool.spec), number, position }
     }
 }
 
-impl TryFrom<Stored> for Host {
+impl TryFrom<StoredHost> for Host {
     type Error = InputError;
 
-    fn try_from(Stored { pool, number, position }: Stored) -> Result<Self, InputError> {
-        let pool = match pool["name"] == keys::SYSTEM {
-            true => Pool::system(),
-            false => Pool::read(&input::from_value("a host's pool", &pool)?)?,
+    fn try_from(StoredHost { pool, number, position }: StoredHost) -> Result<Self, InputError> {
+        let pool = if pool["name"] == keys::SYSTEM {
+            Pool::system()
+        } else {
+            Pool::read(&input::from_value("a host's pool", &pool)?)?
         };
         Ok(Self::new(pool.into(), number, position))
     }
 }
 
 impl Host {
-    /// The hosts of one slice, or one node.
+    /// Returns the hosts of one unit of a pool.
     pub fn of_unit(pool: Arc<Pool>, number: u32) -> impl Iterator<Item = Self> {
         (0..pool.hardware.hosts_per_slice())
             .map(move |position| Self::new(pool.clone(), number, position))
@@ -61,70 +66,70 @@ impl Host {
 
     pub(super) fn new(pool: Arc<Pool>, number: u32, position: u32) -> Self {
         let unit = format_smolstr!("{}-{number}", pool.spec.name);
-        let name = match pool.hardware.hosts_per_slice() {
-            _ if pool.is_system() => pool.spec.name.clone(),
-            1 => unit.clone(),
-            _ => format_smolstr!("{unit}-{position}"),
+        let name = if pool.is_system() {
+            pool.spec.name.clone()
+        } else if pool.hardware.hosts_per_slice() == 1 {
+            unit.clone()
+        } else {
+            format_smolstr!("{unit}-{position}")
         };
         Self { name, pool, unit, number, position }
     }
 
-    /// The host of this name, at whatever size `pool` would have it.
+    /// Returns the host of this name, if `pool` has it at any size.
     pub(super) fn named(pool: Arc<Pool>, name: &str) -> Option<Self> {
-        let numbers = name.strip_prefix(&*pool.spec.name)?.split('-').skip(1);
-        let mut numbers = numbers.map(|number| number.parse().ok());
-        let (number, position) =
-            (numbers.next().unwrap_or(Some(0))?, numbers.next().unwrap_or(Some(0))?);
-        let is_in_slice = position < pool.hardware.hosts_per_slice();
-        Some(Self::new(pool, number, position)).filter(|host| is_in_slice && &*host.name == name)
+        let mut numbers = name.strip_prefix(&*pool.spec.name)?.split('-').skip(1);
+        let number = numbers.next().unwrap_or("0").parse().ok()?;
+        let position = numbers.next().unwrap_or("0").parse().ok()?;
+        if position >= pool.hardware.hosts_per_slice() {
+            return None;
+        }
+        let host = Self::new(pool, number, position);
+        (host.name == name).then_some(host)
     }
 
-    /// The TPU slice that it is part of, or is all of.
+    /// Returns the name of the host's TPU slice, which may be a single-host one.
     pub fn slice(&self) -> Option<&Name> {
         self.pool.hardware.shape.map(|_| &self.unit)
     }
 
+    /// Returns whether the host is part of a multi-host slice.
     pub fn has_siblings(&self) -> bool {
         self.pool.hardware.hosts_per_slice() > 1
     }
 
     pub fn labels(&self) -> Labels {
         // As on GKE, a multi-host slice is a node pool of its own.
-        let (node_pool, index) = match self.has_siblings() {
-            true => (&self.unit, self.position),
-            false => (&self.pool.spec.name, self.number),
+        let is_multi_host = self.has_siblings();
+        let location = MachineLocation {
+            hostname: &self.name,
+            node_pool: if is_multi_host { &self.unit } else { &self.pool.spec.name },
+            index: if is_multi_host { self.position } else { self.number },
+            spot: self.pool.spec.spot,
         };
-        let location =
-            MachineLocation { hostname: &self.name, node_pool, index, spot: self.pool.spec.spot };
         let mut labels = self.pool.hardware.labels(&location);
         labels.extend(self.pool.spec.labels.clone());
         labels.insert(keys::HOST.into(), self.name.clone());
         labels
     }
 
+    /// Returns the provider's taint, unless the pool replaces it, and then the pool's own.
     pub fn taints(&self) -> Vec<Taint> {
-        let taint = |key: &str| Taint {
-            key: key.into(),
-            value: "present".into(),
-            effect: TaintEffect::NoSchedule,
-        };
-        let own = &self.pool.spec.taints;
-        let provided = self.pool.hardware.taint().map(taint);
-        let is_replaced = |taint: &Taint| {
-            own.iter().any(|own| (&own.key, own.effect) == (&taint.key, taint.effect))
-        };
-        provided
-            .into_iter()
-            .filter(|taint| !is_replaced(taint))
-            .chain(own.iter().cloned())
-            .collect()
+        let mut taints = self.pool.spec.taints.clone();
+        let effect = TaintEffect::NoSchedule;
+        if let Some(key) = self.pool.hardware.taint()
+            && !taints.iter().any(|taint| taint.key == key && taint.effect == effect)
+        {
+            taints.insert(0, Taint { key: key.into(), value: "present".into(), effect });
+        }
+        taints
     }
 
     pub fn devices(&self) -> Vec<DeviceSet> {
         self.pool.hardware.devices(&self.name)
     }
 
-    /// The node that it is when all is well.
+    /// Returns the host's node when it is healthy.
     pub fn node(&self) -> Node {
         Node {
             name: self.name.clone(),
@@ -137,7 +142,7 @@ impl Host {
         }
     }
 
-    /// The same, as a Kubernetes object.
+    /// Returns the healthy node as a Kubernetes object.
     pub fn node_object(&self) -> Value {
         let machine = self.pool.hardware.machine;
         json!({

@@ -1,3 +1,5 @@
+//! A node, and the rules that decide whether a pod can be scheduled on it.
+
 use std::{cmp::Reverse, fmt};
 
 use serde::{Deserialize, Serialize};
@@ -33,24 +35,26 @@ pub enum UnschedulableReason<'a> {
 }
 
 impl Node {
-    /// The first thing that keeps a pod off this node, of which `used` is taken.
+    /// Returns the first reason why a pod cannot go on this node. `used` is the sum of the requests
+    /// of the pods that are there.
     pub fn unschedulable_reason<'a>(
         &'a self,
         requirements: &'a PodRequirements,
         used: &Resources,
     ) -> Option<UnschedulableReason<'a>> {
-        self.unmet_label(requirements)
-            .or_else(|| {
-                self.taints
-                    .iter()
-                    .find(|taint| !requirements.tolerates(taint))
-                    .map(UnschedulableReason::Taint)
-            })
-            .or_else(|| (!self.is_in_service()).then_some(UnschedulableReason::OutOfService))
-            .or_else(|| self.shortfall(requirements, used))
+        if let Some(reason) = self.unmet_label(requirements) {
+            return Some(reason);
+        }
+        if let Some(taint) = self.taints.iter().find(|taint| !requirements.tolerates(taint)) {
+            return Some(UnschedulableReason::Taint(taint));
+        }
+        if !self.is_in_service() {
+            return Some(UnschedulableReason::OutOfService);
+        }
+        self.shortfall(requirements, used)
     }
 
-    /// How many more such pods it could take.
+    /// Returns how many more such pods fit on the node.
     pub fn capacity_for(&self, requirements: &PodRequirements, used: &Resources) -> u64 {
         match self.unschedulable_reason(requirements, used) {
             Some(_) => 0,
@@ -58,11 +62,12 @@ impl Node {
         }
     }
 
+    /// Returns whether the node is Ready and is not being drained.
     pub fn is_in_service(&self) -> bool {
         self.ready && self.disruptions.drain_reason.is_none()
     }
 
-    /// Whether it is in service, and offers all that its machine should.
+    /// Returns whether the node is in service, and offers all the resources of its machine.
     pub fn is_fully_up(&self) -> bool {
         let offers = |(name, amount): (&Name, Quantity)| {
             &**name == keys::PODS || self.allocatable.get(name) == amount
@@ -81,36 +86,44 @@ impl Node {
                 requirements.iter().find(|requirement| !requirement.is_met_by(&self.labels))?;
             Some(UnschedulableReason::Label { by, wanted, has: self.labels.get(&wanted.key) })
         };
-        unmet("nodeSelector", &requirements.selector).or_else(|| {
-            let each_term: Option<Vec<_>> =
-                requirements.affinity.iter().map(|term| unmet("node affinity", term)).collect();
-            each_term?.into_iter().next()
-        })
+        if let Some(reason) = unmet("nodeSelector", &requirements.selector) {
+            return Some(reason);
+        }
+        // The node needs to meet only one term. If it meets none, the first gives the reason.
+        let mut reasons = requirements.affinity.iter().map(|term| unmet("node affinity", term));
+        let first = reasons.next()??;
+        reasons.all(|reason| reason.is_some()).then_some(first)
     }
 
-    /// Of several, the one most worth telling: a lasting one, and then one of devices.
+    /// Returns a resource that the node has too little of. If there are several, it prefers one
+    /// that can never be enough, and then a device.
     pub(super) fn shortfall<'a>(
         &self,
         requirements: &'a PodRequirements,
         used: &Resources,
     ) -> Option<UnschedulableReason<'a>> {
-        let all = requirements.requests.iter().filter_map(|(resource, asks)| {
+        let reasons = requirements.requests.iter().filter_map(|(resource, asks)| {
             let has = self.allocatable.get(resource);
             let free = Quantity::from_milli((has.milli() - used.get(resource).milli()).max(0));
-            let reason = if asks > has {
-                UnschedulableReason::TooSmall { resource, asks, has }
+            if asks <= free {
+                None
+            } else if asks > has {
+                Some(UnschedulableReason::TooSmall { resource, asks, has })
             } else {
-                UnschedulableReason::Full { resource, asks, free }
-            };
-            (asks > free).then(|| ((asks > has, resource.contains('/')), reason))
+                Some(UnschedulableReason::Full { resource, asks, free })
+            }
         });
-        all.min_by_key(|(weight, _)| Reverse(*weight)).map(|(_, reason)| reason)
+        reasons.min_by_key(|reason| {
+            let is_permanent = matches!(reason, UnschedulableReason::TooSmall { .. });
+            let is_a_device = reason.resource().is_some_and(|resource| resource.contains('/'));
+            Reverse((is_permanent, is_a_device))
+        })
     }
 }
 
 impl UnschedulableReason<'_> {
     /// Returns the resource that the node has too little of, if that is the reason.
-    pub fn resource(&self) -> Option<&Name> {
+    pub(super) fn resource(&self) -> Option<&Name> {
         match self {
             Self::TooSmall { resource, .. } | Self::Full { resource, .. } => Some(resource),
             Self::Label { .. } | Self::Taint(_) | Self::OutOfService => None,
