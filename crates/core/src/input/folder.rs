@@ -8,18 +8,19 @@ use std::{
 
 use super::{InputError, file::unreadable};
 
-/// The files with such extensions, in any case, in a folder and below it, in order. Links are
-/// followed, and no folder is read twice. Hidden files are left out.
+/// Returns the sorted paths of the files in and below a folder that have one of the extensions, in
+/// upper or lower case. Links are followed, no folder is read twice, and hidden files are left out.
 pub fn files_in(folder: &Path, extensions: &[&str]) -> Result<Vec<PathBuf>, InputError> {
-    let (mut files, mut visited) = (Vec::new(), BTreeSet::new());
+    let mut files = Vec::new();
+    let mut visited = BTreeSet::new();
     let mut folders = VecDeque::from([folder.to_owned()]);
     while let Some(folder) = folders.pop_front() {
-        let fault = |error| unreadable(&folder, &error);
-        if !visited.insert(folder.canonicalize().map_err(fault)?) {
+        let cannot_read = |error| unreadable(&folder, &error);
+        if !visited.insert(folder.canonicalize().map_err(cannot_read)?) {
             continue;
         }
-        let entries = fs::read_dir(&folder).map_err(fault)?.map(|entry| Ok(entry?.path()));
-        let mut paths = entries.collect::<Result<Vec<_>, _>>().map_err(fault)?;
+        let entries = fs::read_dir(&folder).map_err(cannot_read)?.map(|entry| Ok(entry?.path()));
+        let mut paths = entries.collect::<Result<Vec<_>, _>>().map_err(cannot_read)?;
         paths.retain(|path| {
             path.file_name().is_some_and(|name| !name.as_encoded_bytes().starts_with(b"."))
         });

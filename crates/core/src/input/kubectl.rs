@@ -1,5 +1,6 @@
-//! kubectl's reading of YAML, where it differs from the parser's: plain scalars follow Go's YAML 1.1,
-//! and the last value of a key counts.
+//! Reinterprets parsed YAML in the way that kubectl reads it.
+//!
+//! Plain scalars follow Go's YAML 1.1, and a key that is written twice keeps its last value.
 
 use std::ops::Range;
 
@@ -9,23 +10,24 @@ use serde_json::Value;
 
 use super::parsed::{Content, Parsed};
 
-/// Reads a document of `text`.
-pub struct Reader<'a> {
+/// Reinterprets one document that was parsed from `text`.
+pub struct KubectlReader<'a> {
     text: &'a str,
-    /// In chipless's own files, `<<` never overrides a key beside it, and `1.0` stays as it is.
+    /// This is false for chipless's own files. There, `<<` never overrides a key beside it, and
+    /// `1.0` stays a float.
     is_manifest: bool,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> KubectlReader<'a> {
     pub fn read(text: &'a str, document: Parsed) -> Result<Parsed, BadMerge> {
-        let is_ours = |(key, value): &(String, Parsed)| match &value.content {
+        let is_chipless_api = |(key, value): &(String, Parsed)| match &value.content {
             Content::Scalar(Value::String(api)) => {
                 key == "apiVersion" && api.starts_with("chipless")
             }
             _ => false,
         };
         let is_manifest =
-            !matches!(&document.content, Content::Map(all) if all.iter().any(is_ours));
+            !matches!(&document.content, Content::Map(all) if all.iter().any(is_chipless_api));
         Self { text, is_manifest }.value(document)
     }
 
@@ -45,11 +47,13 @@ impl<'a> Reader<'a> {
 
     fn map(&self, written: Vec<(String, Parsed)>) -> Result<Vec<(String, Parsed)>, BadMerge> {
         let mut entries: Vec<(String, Parsed)> = Vec::with_capacity(written.len());
-        // For each key, its index in `entries`, and whether this map spells it out.
+        // This holds the index of each key in `entries`, and whether the map itself has the key.
         let mut seen = HashMap::<String, (usize, bool)>::default();
         for (key, value) in written {
-            let (value, is_own) = (self.value(value)?, key != "<<");
-            for (key, mut value) in if is_own { vec![(key, value)] } else { merged(value)? } {
+            let value = self.value(value)?;
+            let is_own = key != "<<";
+            let new_entries = if is_own { vec![(key, value)] } else { merged(value)? };
+            for (key, mut value) in new_entries {
                 let (index, was_own) = seen.entry(key.clone()).or_insert((entries.len(), false));
                 value.is_repeated = is_own && *was_own;
                 match entries.get_mut(*index) {
@@ -63,9 +67,11 @@ impl<'a> Reader<'a> {
         Ok(entries)
     }
 
-    /// The spelling of a scalar, unless it is quoted, tagged, a block, or of several lines.
+    /// Returns the spelling of a scalar, unless it is quoted, tagged, a block, or several lines
+    /// long.
     fn plain(&self, value: &Value, bytes: &Range<usize>) -> Option<&'a str> {
-        let (before, spelling) = (self.text.get(..bytes.start)?, self.text.get(bytes.clone())?);
+        let before = self.text.get(..bytes.start)?;
+        let spelling = self.text.get(bytes.clone())?;
         if spelling.is_empty()
             || spelling.starts_with(['"', '\'', '|', '>'])
             || spelling.contains('\n')
@@ -75,11 +81,11 @@ impl<'a> Reader<'a> {
         // The text of a block begins its line, and a tag stands just before its scalar.
         let before = before.trim_end_matches(' ');
         let word = before.rsplit([' ', '\n', '[', ',']).next()?;
-        (!value.is_string() || !(before.ends_with('\n') || word.starts_with('!')))
-            .then_some(spelling)
+        let is_block_or_tagged = before.ends_with('\n') || word.starts_with('!');
+        if value.is_string() && is_block_or_tagged { None } else { Some(spelling) }
     }
 
-    /// What a plain scalar is, unless it is a string.
+    /// Returns the value of a plain scalar, unless it is a string.
     fn typed(&self, spelling: &str) -> Option<Value> {
         match spelling {
             "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => {
@@ -109,7 +115,8 @@ impl<'a> Reader<'a> {
 /// A `<<` whose value, at these bytes, is neither a map nor a list of maps.
 pub struct BadMerge(pub Range<usize>);
 
-/// The entries that a `<<` brings. Of a list of maps, the first counts most, and so comes last.
+/// Returns the entries that a `<<` adds. In a list of maps the first one wins, so its entries come
+/// last.
 fn merged(value: Parsed) -> Result<Vec<(String, Parsed)>, BadMerge> {
     match value.content {
         Content::Map(entries) => Ok(entries),
@@ -129,9 +136,10 @@ fn integer(digits: &str) -> Option<Value> {
         return None;
     }
     let size = if unsigned == "0" { 0 } else { u64::from_str_radix(rest, radix).ok()? };
-    match digits.starts_with('-') {
-        true => 0i64.checked_sub_unsigned(size).map(Value::from),
-        false => Some(size.into()),
+    if digits.starts_with('-') {
+        0i64.checked_sub_unsigned(size).map(Value::from)
+    } else {
+        Some(size.into())
     }
 }
 
@@ -169,9 +177,26 @@ mod tests {
                 assert_eq!(read(&format!("a: {spelling}\nb: 1"))["a"], value, "{spelling}");
             }
         }
-        let strings =
-            "yEs oN tRue nUll _1 ._5 1:30 2001-12-14 inf -inf NaN 1e999 12e03456 0x 1e 0.1.2 =";
-        for spelling in strings.split(' ') {
+        let strings = [
+            "yEs",
+            "oN",
+            "tRue",
+            "nUll",
+            "_1",
+            "._5",
+            "1:30",
+            "2001-12-14",
+            "inf",
+            "-inf",
+            "NaN",
+            "1e999",
+            "12e03456",
+            "0x",
+            "1e",
+            "0.1.2",
+            "=",
+        ];
+        for spelling in strings {
             assert_eq!(read(&format!("a: {spelling}"))["a"], spelling);
         }
     }

@@ -7,11 +7,15 @@ mod folder;
 mod kubectl;
 mod limits;
 mod parsed;
+mod place;
 pub mod placeholders;
+mod suggestions;
 mod yaml;
 
 pub use document::Document;
-pub use error::{InputError, Place, closest, unknown};
+pub use error::InputError;
 pub use file::{from_value, only, parse, parse_each, read, read_stdin, read_text};
 pub use folder::files_in;
+pub use place::Place;
+pub use suggestions::{closest, unknown};
 pub use yaml::to_yaml;

@@ -1,18 +1,15 @@
-//! A document straight from the YAML parser, which does not know its file yet.
+//! The output of the YAML parser, which has byte ranges but does not know its file yet.
 
 use std::{fmt, ops::Range};
 
-use serde::{
-    de,
-    de::{Deserialize, Deserializer, MapAccess, SeqAccess},
-};
+use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess};
 use serde_json::Value;
 use serde_saphyr::{Location, Spanned};
 
 pub struct Parsed {
-    /// Where it is used.
+    /// The place where the value is used.
     pub bytes: Range<usize>,
-    /// Where it is spelt out, which for an alias is at its anchor.
+    /// The place where the value is written. For an alias, that is at its anchor.
     pub spelling: Range<usize>,
     pub content: Content<Parsed>,
     pub is_repeated: bool,
@@ -30,7 +27,7 @@ impl From<&Value> for Parsed {
         let content = match value {
             Value::Array(items) => Content::List(items.iter().map(Self::from).collect()),
             Value::Object(map) => {
-                Content::Map(map.iter().map(|(key, it)| (key.clone(), it.into())).collect())
+                Content::Map(map.iter().map(|(key, child)| (key.clone(), child.into())).collect())
             }
             scalar => Content::Scalar(scalar.clone()),
         };
@@ -46,8 +43,12 @@ fn bytes_of(location: Location) -> Range<usize> {
 impl<'de> Deserialize<'de> for Parsed {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let Spanned { value, referenced, defined, .. } = Spanned::deserialize(deserializer)?;
-        let (bytes, spelling) = (bytes_of(referenced), bytes_of(defined));
-        Ok(Self { bytes, spelling, content: value, is_repeated: false })
+        Ok(Self {
+            bytes: bytes_of(referenced),
+            spelling: bytes_of(defined),
+            content: value,
+            is_repeated: false,
+        })
     }
 }
 
@@ -74,22 +75,26 @@ impl<'de> de::Visitor<'de> for ContentVisitor {
         f.write_str("a value that JSON can hold")
     }
 
-    visit_scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str);
+    visit_scalars! {
+        visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str
+    }
 
     fn visit_unit<E>(self) -> Result<Self::Value, E> {
         Ok(Content::Scalar(Value::Null))
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
-        std::iter::from_fn(|| list.next_element().transpose())
-            .collect::<Result<_, _>>()
-            .map(Content::List)
+        let mut items = Vec::new();
+        while let Some(item) = list.next_element()? {
+            items.push(item);
+        }
+        Ok(Content::List(items))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
         let mut entries = Vec::new();
         while let Some((key, mut child)) = map.next_entry::<Spanned<String>, Parsed>()? {
-            // An entry is pointed at by its key, and by its value too if that is short.
+            // An entry's place covers its key, and also its value if that is a scalar.
             let key_bytes = bytes_of(key.referenced);
             let is_scalar = matches!(child.content, Content::Scalar(_));
             let end = if is_scalar { child.bytes.end.max(key_bytes.end) } else { key_bytes.end };

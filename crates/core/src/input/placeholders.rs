@@ -37,10 +37,10 @@ fn read_one(text: &str) -> Option<(&str, &str)> {
     let (inside, closer) = forms
         .into_iter()
         .find_map(|(opener, closer)| Some((text.strip_prefix(opener)?, closer)))?;
-    let is_go = closer == "}}";
-    let inside = inside.trim_start_matches(|c| is_go && " .".contains(c));
-    let length = inside.find(|c| !(is_name_character(c) || (is_go && c == '.')));
+    let is_go_template = closer == "}}";
+    let inside = inside.trim_start_matches(|c| is_go_template && " .".contains(c));
+    let length = inside.find(|c| !(is_name_character(c) || (is_go_template && c == '.')));
     let (name, rest) = inside.split_at(length.unwrap_or(inside.len()));
-    let rest = rest.trim_start_matches(|c| is_go && c == ' ').strip_prefix(closer)?;
+    let rest = rest.trim_start_matches(|c| is_go_template && c == ' ').strip_prefix(closer)?;
     (!name.is_empty()).then_some((name, rest))
 }

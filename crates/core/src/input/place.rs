@@ -1,0 +1,51 @@
+//! Places in a source file, which errors and reports point at.
+
+use std::{
+    fmt,
+    ops::Range,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use super::InputError;
+
+#[derive(Debug)]
+pub(super) struct SourceFile {
+    pub path: PathBuf,
+    pub text: String,
+    newlines: Vec<usize>,
+}
+
+impl SourceFile {
+    pub fn new(path: impl Into<PathBuf>, text: String) -> Arc<Self> {
+        let newlines = text.match_indices('\n').map(|(at, _)| at).collect();
+        Arc::new(Self { path: path.into(), text, newlines })
+    }
+}
+
+/// A range of bytes in a file.
+#[derive(Clone, Debug)]
+pub struct Place {
+    pub(super) source: Arc<SourceFile>,
+    pub(super) bytes: Range<usize>,
+}
+
+impl Place {
+    pub fn path(&self) -> &Path {
+        &self.source.path
+    }
+
+    pub fn line(&self) -> usize {
+        self.source.newlines.partition_point(|&at| at < self.bytes.start) + 1
+    }
+
+    pub fn error(&self, message: impl fmt::Display) -> InputError {
+        InputError::new(message).or_at(self)
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.path().display(), self.line())
+    }
+}
