@@ -1,3 +1,5 @@
+//! The kind of a Kubernetes object, and the kinds that chipless knows by name alone.
+
 use std::fmt;
 
 use itertools::Itertools;
@@ -26,7 +28,8 @@ pub struct Kind {
 }
 
 impl Kind {
-    /// KubeRay serves the same objects under an older version too.
+    /// Makes a kind. `ray.io/v1alpha1` becomes `ray.io/v1`, because KubeRay serves the same objects
+    /// under both.
     pub fn new(api_version: Name, name: Name) -> Self {
         let is_older = &*api_version == "ray.io/v1alpha1";
         Self { api_version: if is_older { "ray.io/v1".into() } else { api_version }, name }
@@ -50,7 +53,7 @@ impl Kind {
         self.name == name && *self == Self::named(name)
     }
 
-    /// Empty for the core group.
+    /// Returns the API group, which is empty for the core group.
     pub fn group(&self) -> &str {
         self.api_version.split_once('/').map_or("", |(group, _)| group)
     }

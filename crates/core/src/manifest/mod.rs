@@ -1,32 +1,36 @@
 //! Reads users' Kubernetes objects, and keeps the parts that decide placement and scaling.
 
+mod behaviour;
+mod gke_admission;
 mod kind;
+mod label_requirement;
 mod names;
 mod pod_set;
 mod pod_spec;
 mod pod_templates;
 mod requirements;
 mod schema;
+mod taint;
 mod template;
 pub mod workload;
 pub mod workload_kinds;
 
 use std::sync::Arc;
 
+pub use behaviour::{ContainerBehaviour, RestartPolicy, ScriptedExit};
+pub use gke_admission::{SKIP_TPU_CHECK, gke_refusal};
 pub use kind::Kind;
-pub use names::{check_labels, check_name, is_dns_label, is_label_key, is_label_value};
+pub use label_requirement::{LabelRequirement, Operator};
+pub(crate) use names::{check_labels, is_label_key, is_label_value};
+pub use names::{check_name, is_dns_label};
 pub use pod_set::PodSet;
 pub use pod_spec::{Container, EnvVar, PodSpec, ResourceRequirements, containers_in};
 pub use pod_templates::{FoundTemplate, GangSize, pod_specs_in, pod_templates_in};
-pub use requirements::{
-    LabelRequirement, Operator, PodRequirements, Taint, TaintEffect, Toleration, is_metered,
-};
+pub use requirements::{PodRequirements, is_metered};
 pub use schema::{Schema, SchemaError, SchemaErrorKind};
 use serde_json::Value;
-pub use template::{
-    Annotations, ContainerBehaviour, RestartPolicy, SKIP_TPU_CHECK, ScriptedExit, Template,
-    gke_refusal,
-};
+pub use taint::{Taint, TaintEffect, Toleration};
+pub use template::{Annotations, Template};
 use workload::Workload;
 use workload_kinds::{Model, WorkloadKind};
 
@@ -42,11 +46,11 @@ pub struct Manifest {
     pub kind: Kind,
     pub name: Name,
     pub document: Document,
-    /// Itself, or the one inside it.
+    /// The RayCluster that the object is, or that it contains.
     pub ray_cluster: Option<Arc<RayCluster>>,
-    /// Its spec, if sim models its controller.
+    /// The object's spec, if sim models its controller.
     pub workload: Option<Workload>,
-    /// The pods that it runs, if the table of workload kinds counts them.
+    /// The pods that the object runs, if the table of workload kinds counts them.
     pub pod_sets: Vec<PodSet>,
 }
 
@@ -59,7 +63,7 @@ impl Manifest {
         };
         let kind = Kind::new(text("apiVersion")?, text("kind")?);
         let name = text("metadata.name")?;
-        // A field that is like no known one may be of a newer CRD, which is for each backend to say.
+        // A field that resembles no known one may belong to a newer CRD, so each backend decides.
         let is_certain = |schema_error: &SchemaError| {
             matches!(schema_error.kind, SchemaErrorKind::Misspelt | SchemaErrorKind::WrongType)
         };
@@ -68,20 +72,7 @@ impl Manifest {
         {
             return Err(schema_error.error);
         }
-        let ray_cluster = match ray_path(&kind) {
-            Some(_) if !kind.is(&kind.name) => {
-                let message =
-                    format!("KubeRay serves {kind}s of `ray.io/v1` and `ray.io/v1alpha1`");
-                return Err(document.near("apiVersion").error(message));
-            }
-            Some(path) => {
-                rules::check_owner(&kind, &document)?;
-                // A RayJob may pick a cluster that is there already.
-                let is_its_own = document.fields("spec.clusterSelector").is_empty();
-                is_its_own.then(|| RayCluster::read_at(&document, path)).transpose()?.map(Arc::new)
-            }
-            None => None,
-        };
+        let ray_cluster = read_ray_cluster(&kind, &document)?;
         let entry = WorkloadKind::of(&document);
         let workload = match entry.map(|entry| &entry.model) {
             Some(Model::Controller(read)) => Some(read(&document)?),
@@ -100,46 +91,63 @@ impl Manifest {
         Ok(Self { kind, name, document, ray_cluster, workload, pod_sets })
     }
 
-    /// The namespace that it names, or the one that kubectl takes by default.
+    /// Returns the object's namespace, or the one that kubectl uses by default.
     pub fn namespace(&self) -> &str {
         self.document.text("metadata.namespace").unwrap_or("default")
     }
 
-    /// Whether it is a RayJob or a RayService, with a cluster inside.
+    /// Returns whether the object is a RayJob or a RayService with its own cluster.
     pub fn wraps_a_cluster(&self) -> bool {
         self.ray_cluster.is_some() && !self.kind.is("RayCluster")
     }
 
-    /// What Ray's autoscaler would raise an exception on, as it reads this cluster.
+    /// Returns the reason why Ray's autoscaler would raise an exception on this cluster.
     pub fn autoscaler_refusal(&self) -> Option<InputError> {
         let (_, spec) = self.ray_spec().filter(|(cluster, _)| cluster.autoscaling.is_some())?;
-        rules::check_as_the_autoscaler(spec).err()
+        rules::check_autoscaler_can_read(spec).err()
     }
 
-    /// Why it would not run, where only a newer CRD or another Ray could make it.
+    /// Returns the reason why the object would not run on the pinned releases. A newer CRD or
+    /// another release of Ray might accept it.
     pub fn rejection_by_pinned_releases(&self) -> Option<InputError> {
         let schema_error = Schema::bundled().schema_errors(&self.document).into_iter().next();
         schema_error.map(|schema_error| schema_error.error).or_else(|| self.autoscaler_refusal())
     }
 
-    /// Its RayCluster, with the document of that one's spec.
+    /// Returns the object's RayCluster, with the document of that cluster's spec.
     pub fn ray_spec(&self) -> Option<(&Arc<RayCluster>, &Document)> {
-        Some((self.ray_cluster.as_ref()?, self.document.get(ray_path(&self.kind)?)?))
+        Some((self.ray_cluster.as_ref()?, self.document.get(ray_spec_path(&self.kind)?)?))
     }
 
-    /// Every pod template that chipless reads in it.
+    /// Returns every pod template that chipless reads in the object.
     pub fn templates(&self) -> Vec<Arc<Template>> {
         let of_ray = self.ray_cluster.iter().flat_map(|cluster| cluster.templates()).cloned();
         of_ray.chain(self.pod_sets.iter().map(|set| set.template.clone())).collect()
     }
 
-    /// This object after a JSON merge patch.
+    /// Returns the object after a JSON merge patch.
     pub fn patched(&self, patch: &Value) -> Result<Self, InputError> {
         Self::new(self.document.merged(patch))
     }
 }
 
-/// The templates of other kinds may leave these to their controllers.
+/// Reads the RayCluster that an object is or contains, if it has one.
+fn read_ray_cluster(kind: &Kind, object: &Document) -> Result<Option<Arc<RayCluster>>, InputError> {
+    let Some(path) = ray_spec_path(kind) else { return Ok(None) };
+    if !kind.is(&kind.name) {
+        let message = format!("KubeRay serves {kind}s of `ray.io/v1` and `ray.io/v1alpha1`");
+        return Err(object.near("apiVersion").error(message));
+    }
+    rules::check_owner(kind, object)?;
+    // A RayJob may select an existing cluster instead of having its own.
+    if !object.fields("spec.clusterSelector").is_empty() {
+        return Ok(None);
+    }
+    Ok(Some(Arc::new(RayCluster::read_at(object, path)?)))
+}
+
+/// Checks that each container has a name and an image. This is not done for other kinds, whose
+/// controllers may fill these in.
 fn check_containers(object: &Document) -> Result<(), InputError> {
     for spec in pod_specs_in(object) {
         for container in containers_in(spec) {
@@ -147,27 +155,28 @@ fn check_containers(object: &Document) -> Result<(), InputError> {
                 let message = "a container needs a `name` of lower-case letters, digits and dashes";
                 return Err(container.near("name").error(message));
             }
-            container
-                .get("image")
-                .ok_or_else(|| container.error("a container needs an `image`"))?;
+            if container.get("image").is_none() {
+                return Err(container.error("a container needs an `image`"));
+            }
         }
     }
     Ok(())
 }
 
-fn ray_path(kind: &Kind) -> Option<&'static str> {
+fn ray_spec_path(kind: &Kind) -> Option<&'static str> {
     match WorkloadKind::named(&kind.name)?.model {
         Model::RayCluster(path) => Some(path),
         Model::Controller(_) | Model::None => None,
     }
 }
 
-/// An annotation of an object or of a pod template.
+/// Returns an annotation of an object or of a pod template.
 pub fn annotation<'a>(object: &'a Document, key: &str) -> Option<&'a str> {
     object.get("metadata.annotations")?.child(key)?.as_str()
 }
 
-/// Whether an object is handed to Kueue.
+/// Returns whether an object names a Kueue queue.
 pub fn is_queued(object: &Document) -> bool {
-    object.get("metadata.labels").is_some_and(|it| it.child("kueue.x-k8s.io/queue-name").is_some())
+    let labels = object.get("metadata.labels");
+    labels.is_some_and(|labels| labels.child("kueue.x-k8s.io/queue-name").is_some())
 }

@@ -34,7 +34,9 @@ impl PodSet {
         }
         let mut sets = Vec::new();
         for found in pod_templates_in(object) {
-            sets.extend(Self::read(object, &found)?);
+            if let Some(set) = Self::read(object, &found)? {
+                sets.push(set);
+            }
         }
         Ok(sets)
     }

@@ -80,33 +80,36 @@ struct NodeSelectorTerm {
     match_expressions: Vec<LabelRequirement>,
 }
 
-/// The containers of a pod's spec, and then its init containers.
+/// Returns the containers of a pod's spec, and then its init containers.
 pub fn containers_in(spec: &Document) -> impl Iterator<Item = &Document> {
     spec.list("containers").iter().chain(spec.list("initContainers"))
 }
 
 impl PodSpec {
-    /// The most that the pod needs at any time. Init containers run in turn, and sidecars stay.
+    /// Returns the most that the pod needs at any time. Init containers run one after another, but
+    /// sidecars keep running.
     pub fn requests(&self) -> Resources {
-        let (mut running, mut peak) = (Resources::default(), Resources::default());
+        let mut running = Resources::default();
+        let mut peak = Resources::default();
         for container in &self.init_containers {
-            let mut meanwhile = container.resources.requests();
-            meanwhile += &running;
-            peak.raise_to(&meanwhile);
+            let mut with_sidecars = container.resources.requests();
+            with_sidecars += &running;
+            peak.raise_to(&with_sidecars);
             if container.restart_policy.as_deref() == Some("Always") {
-                running = meanwhile;
+                running = with_sidecars;
             }
         }
-        self.containers.iter().for_each(|container| running += &container.resources.requests());
+        for container in &self.containers {
+            running += &container.resources.requests();
+        }
         peak.raise_to(&running);
         peak
     }
 
-    /// Refuses what the API server would. `pod` is the pod or the template that it is the spec of.
+    /// Refuses what the API server would refuse. `pod` is the pod or the template that has this
+    /// spec.
     pub(crate) fn check(&self, pod: &Document) -> Result<(), InputError> {
-        if self.containers.is_empty() {
-            return Err(pod.near("spec.containers").error("a pod needs a container"));
-        }
+        self.first_container(pod)?;
         check_labels(pod.fields("metadata.labels"))?;
         check_labels(pod.fields("spec.nodeSelector"))?;
         let mut names = BTreeSet::new();
@@ -114,9 +117,7 @@ impl PodSpec {
         for (container, document) in
             self.containers.iter().chain(&self.init_containers).zip(written)
         {
-            if let Some(fault) = container.resources.fault() {
-                return Err(document.near("resources").error(fault));
-            }
+            container.resources.check().map_err(|why| document.near("resources").error(why))?;
             if !container.name.is_empty() && !names.insert(&container.name) {
                 return Err(document.near("name").error("another container has this name"));
             }
@@ -127,14 +128,24 @@ impl PodSpec {
         Ok(())
     }
 
-    /// How long after their start the containers are first probed for readiness.
-    pub fn first_probe(&self) -> Option<u32> {
-        let probes = self.containers.iter().flat_map(|it| [&it.startup_probe, &it.readiness_probe]);
+    /// Returns the first container, which every pod must have. `pod` is used for the error.
+    pub(super) fn first_container(&self, pod: &Document) -> Result<&Container, InputError> {
+        self.containers
+            .first()
+            .ok_or_else(|| pod.near("spec.containers").error("a pod needs a container"))
+    }
+
+    /// Returns the longest `initialDelaySeconds` of the startup and readiness probes.
+    pub(super) fn first_probe(&self) -> Option<u32> {
+        let probes = self
+            .containers
+            .iter()
+            .flat_map(|container| [&container.startup_probe, &container.readiness_probe]);
         probes.filter_map(|probe| probe.initial_delay_seconds).max()
     }
 
-    /// The alternatives of the required node affinity.
-    pub fn affinity_terms(&self) -> Vec<Vec<LabelRequirement>> {
+    /// Returns the terms of the required node affinity.
+    pub(super) fn affinity_terms(&self) -> Vec<Vec<LabelRequirement>> {
         let required =
             &self.affinity.node_affinity.required_during_scheduling_ignored_during_execution;
         required.node_selector_terms.iter().map(|term| term.match_expressions.clone()).collect()
@@ -142,7 +153,7 @@ impl PodSpec {
 }
 
 impl Container {
-    pub fn limited_to(limits: Resources) -> Self {
+    pub(crate) fn limited_to(limits: Resources) -> Self {
         Self { resources: ResourceRequirements { limits, ..Default::default() }, ..Self::default() }
     }
 
@@ -157,26 +168,32 @@ impl Container {
 }
 
 impl ResourceRequirements {
-    /// Why the API server would refuse these.
-    pub fn fault(&self) -> Option<String> {
-        self.requests().iter().find_map(|(name, request)| {
-            let (limit, is_extended) = (self.limits.get(name), name.contains('/'));
-            let fault = match () {
-                () if is_extended && request.milli() % 1000 != 0 => "must be a whole number",
-                () if is_extended && request != limit => {
-                    "needs a limit, and any request must equal it"
-                }
-                () if self.limits.has(name) && request > limit => "has a request above its limit",
-                () => return None,
+    /// Refuses what the API server would refuse.
+    fn check(&self) -> Result<(), String> {
+        for (name, request) in self.requests().iter() {
+            let limit = self.limits.get(name);
+            let is_extended = name.contains('/');
+            let problem = if is_extended && request.milli() % 1000 != 0 {
+                "must be a whole number"
+            } else if is_extended && request != limit {
+                "needs a limit, and any request must equal it"
+            } else if self.limits.has(name) && request > limit {
+                "has a request above its limit"
+            } else {
+                continue;
             };
-            Some(format!("Kubernetes would refuse this pod: {name} {fault}"))
-        })
+            return Err(format!("Kubernetes would refuse this pod: {name} {problem}"));
+        }
+        Ok(())
     }
 
-    /// A limit stands in for a request that is absent, though not for one that is zero.
+    /// Returns the effective requests. A missing request defaults to the limit, but a request of
+    /// zero stays zero.
     pub fn requests(&self) -> Resources {
         let mut requests = self.limits.clone();
-        self.requests.iter().for_each(|(name, amount)| requests.set(name.clone(), *amount));
+        for (name, amount) in &self.requests {
+            requests.set(name.clone(), *amount);
+        }
         requests
     }
 }
@@ -195,7 +212,10 @@ mod tests {
                 {"resources": {"requests": {"cpu": "8"}}},
             ],
             "containers": [
-                {"resources": {"limits": {"cpu": 4, "memory": "4Gi"}, "requests": {"memory": "2Gi"}}},
+                {"resources": {
+                    "limits": {"cpu": 4, "memory": "4Gi"},
+                    "requests": {"memory": "2Gi"},
+                }},
                 {"resources": {"limits": {"memory": "9Gi"}, "requests": {"memory": 0}}},
             ],
         }));

@@ -1,4 +1,4 @@
-//! Finds the pod templates in an object of any kind, and matches them to the table of workload kinds.
+//! Finds the pod templates in any object, and matches them to the table of workload kinds.
 
 use itertools::Itertools;
 
@@ -13,9 +13,9 @@ pub struct FoundTemplate<'a> {
     pub template: &'a Document,
     /// The keys and indices that lead from the object to the template.
     pub path: Vec<String>,
-    /// The name of the nearest thing around it that has one, such as a worker group.
+    /// The name of the nearest named thing that contains the template, such as a worker group.
     pub name: String,
-    /// The layout that it matches, and the map at that layout's `parent`.
+    /// The layout that the template matches, and the map at that layout's `parent`.
     pub layout: Option<(&'static PodLayout, &'a Document)>,
 }
 
@@ -42,65 +42,67 @@ pub fn pod_specs_in(object: &Document) -> Vec<&Document> {
 /// Returns everything in an object that has `spec.containers`.
 pub fn pod_templates_in(object: &Document) -> Vec<FoundTemplate<'_>> {
     let mut found = Vec::new();
-    visit_pod_specs(object, &mut Vec::new(), &mut |_, way| {
-        if let [way @ .., (template, Key::Field("spec"))] = way {
-            found.push(FoundTemplate::new(object, way, template));
+    visit_pod_specs(object, &mut Vec::new(), &mut |_, steps| {
+        if let [steps @ .., (template, PathKey::Field("spec"))] = steps {
+            found.push(FoundTemplate::new(object, steps, template));
         }
     });
     found
 }
 
 #[derive(Clone, Copy)]
-enum Key<'a> {
+enum PathKey<'a> {
     Field(&'a str),
     Index(usize),
 }
 
-/// One step of the way into an object: a map or a list, and the key that was taken in it.
-type Hop<'a> = (&'a Document, Key<'a>);
+/// One step of a path into an object: a map or a list, and the key that leads on from it.
+type PathStep<'a> = (&'a Document, PathKey<'a>);
 
 fn visit_pod_specs<'a>(
     node: &'a Document,
-    way: &mut Vec<Hop<'a>>,
-    visit: &mut impl FnMut(&'a Document, &[Hop<'a>]),
+    steps: &mut Vec<PathStep<'a>>,
+    visit: &mut impl FnMut(&'a Document, &[PathStep<'a>]),
 ) {
-    let is_a_spec = matches!(way.last(), Some((_, Key::Field("spec"))));
+    let is_a_spec = matches!(steps.last(), Some((_, PathKey::Field("spec"))));
     if node.get("containers").is_some_and(|list| is_a_spec || !list.items().is_empty()) {
-        return visit(node, way);
+        visit(node, steps);
+        return;
     }
     let fields = node.entries().iter().filter(|(key, _)| key != "status" && key != "metadata");
-    let fields = fields.map(|(key, child)| (Key::Field(key), child));
-    let items = node.items().iter().enumerate().map(|(index, item)| (Key::Index(index), item));
+    let fields = fields.map(|(key, child)| (PathKey::Field(key), child));
+    let items = node.items().iter().enumerate().map(|(index, item)| (PathKey::Index(index), item));
     for (key, child) in fields.chain(items) {
-        way.push((node, key));
-        visit_pod_specs(child, way, visit);
-        way.pop();
+        steps.push((node, key));
+        visit_pod_specs(child, steps, visit);
+        steps.pop();
     }
 }
 
 impl<'a> FoundTemplate<'a> {
-    fn new(object: &'a Document, way: &[Hop<'a>], template: &'a Document) -> Self {
+    fn new(object: &'a Document, steps: &[PathStep<'a>], template: &'a Document) -> Self {
         let mut name = object.text("metadata.name").unwrap_or("");
         let mut path: Vec<String> = Vec::new();
-        for (parent, key) in way {
+        for (parent, key) in steps {
             if let Some(own) = parent.text("groupName").or(parent.text("name")) {
                 name = own;
             }
-            if matches!(key, Key::Field("headGroupSpec")) {
+            if matches!(key, PathKey::Field("headGroupSpec")) {
                 name = "head";
             }
             path.push(match key {
-                Key::Field(field) => field.to_string(),
-                Key::Index(index) => index.to_string(),
+                PathKey::Field(field) => field.to_string(),
+                PathKey::Index(index) => index.to_string(),
             });
         }
         let layout = find_layout(object, &path).map(|layout| {
-            let parent = way.get(way.len() - keys(layout.template).count());
+            let parent = steps.get(steps.len() - keys(layout.template).count());
             (layout, parent.map_or(template, |(parent, _)| *parent))
         });
         Self { template, path, name: name.into(), layout }
     }
 
+    /// Returns the field that says how many of these pods work together, if the kind has one.
     pub fn gang(&self) -> Option<GangSize<'a>> {
         let (layout, parent) = self.layout?;
         let gang = layout.gang.as_ref()?;
@@ -115,7 +117,8 @@ impl<'a> FoundTemplate<'a> {
         self.template.get("spec").into_iter().flat_map(containers_in)
     }
 
-    /// Some kinds have a `spec.containers` of their own design, which is not a pod template.
+    /// Returns whether the key of the template ends in `template`. Some kinds have a
+    /// `spec.containers` of their own design, which is not a pod template.
     pub fn is_called_a_template(&self) -> bool {
         self.path.last().is_some_and(|key| key.to_lowercase().ends_with("template"))
     }
@@ -181,7 +184,10 @@ fn find_layout(object: &Document, path: &[String]) -> Option<&'static PodLayout>
     // Other kinds embed the spec of a listed one, as a TrainingRuntime does a JobSet's. The path
     // within that spec shows this, unless it is the `template` that nearly every kind has.
     let mut layouts = WORKLOAD_KINDS.iter().flat_map(|kind| kind.pods);
-    layouts.find(|layout| matches!(&*pattern(layout), ["spec", rest @ ..] if rest.len() > 1 && ends_with(rest)))
+    layouts.find(|layout| match &*pattern(layout) {
+        ["spec", rest @ ..] => rest.len() > 1 && ends_with(rest),
+        _ => false,
+    })
 }
 
 fn keys(path: &'static str) -> impl Iterator<Item = &'static str> {

@@ -10,7 +10,8 @@ use crate::{
     units::Name,
 };
 
-/// JobSet's request that each Job have one domain of this label to itself.
+/// This JobSet annotation names a node label. Each Job gets all the nodes with one value of that
+/// label to itself.
 pub const EXCLUSIVE_TOPOLOGY: &str = "alpha.jobset.sigs.k8s.io/exclusive-topology";
 
 #[derive(Clone, Debug)]
@@ -30,13 +31,13 @@ pub struct Deployment {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Job {
     pub parallelism: u32,
-    /// Without it, the Job is done once any pod succeeds.
+    /// Without `completions`, the Job is done once any pod succeeds.
     pub completions: Option<u32>,
     pub is_indexed: bool,
     pub backoff_limit: u32,
     pub deadline: Option<Duration>,
     pub suspended: bool,
-    /// The label of [`EXCLUSIVE_TOPOLOGY`].
+    /// The node label that [`EXCLUSIVE_TOPOLOGY`] names.
     pub exclusive: Option<Name>,
     pub template: Arc<Template>,
 }
@@ -55,9 +56,10 @@ pub struct ReplicatedJob {
     pub job: Job,
 }
 
+/// The simple fields of a Deployment's spec, a Job's spec or a JobSet's replicated job.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Counts {
+struct SpecFields {
     name: Name,
     replicas: Option<u32>,
     parallelism: Option<u32>,
@@ -92,29 +94,31 @@ pub(super) fn read_job_set(object: &Document) -> Result<Workload, InputError> {
 
 impl Deployment {
     fn read(object: &Document) -> Result<Self, InputError> {
-        let pod = field(object, "spec.template")?;
+        let pod = required(object, "spec.template")?;
         let template = Template::read(pod)?;
         if template.behaviour.restart != RestartPolicy::Always {
             let message = "a Deployment's pods have `restartPolicy: Always`";
             return Err(pod.near("spec.restartPolicy").error(message));
         }
         let label = |key: &str| pod.get("metadata.labels")?.child(key)?.as_str();
-        let mut selected = field(object, "spec.selector")?.fields("matchLabels").iter();
-        if let Some((_, at)) = selected.find(|(key, value)| label(key) != value.as_str()) {
-            return Err(at.error("the template's labels do not match this selector"));
+        for (key, value) in required(object, "spec.selector")?.fields("matchLabels") {
+            if label(key) != value.as_str() {
+                return Err(value.error("the template's labels do not match this selector"));
+            }
         }
-        let replicas = field(object, "spec")?.parse::<Counts>()?.replicas.unwrap_or(1);
+        let replicas = required(object, "spec")?.parse::<SpecFields>()?.replicas.unwrap_or(1);
         Ok(Self { replicas, template: template.into() })
     }
 }
 
 impl Job {
-    /// A JobSet gives its Jobs other defaults than Kubernetes does.
-    fn read(object: &Document, set: Option<&Document>) -> Result<Self, InputError> {
-        let counts: Counts = field(object, "spec")?.parse()?;
-        let pod = field(object, "spec.template")?;
+    /// Reads a Job, or a Job template of `job_set`. A JobSet gives its Jobs other defaults than
+    /// Kubernetes does.
+    fn read(object: &Document, job_set: Option<&Document>) -> Result<Self, InputError> {
+        let spec: SpecFields = required(object, "spec")?.parse()?;
+        let pod = required(object, "spec.template")?;
         let mut template = Template::read(pod)?;
-        if set.is_some() && pod.get("spec.restartPolicy").is_none() {
+        if job_set.is_some() && pod.get("spec.restartPolicy").is_none() {
             template.behaviour.restart = RestartPolicy::OnFailure;
         }
         if template.behaviour.restart == RestartPolicy::Always {
@@ -122,8 +126,11 @@ impl Job {
             return Err(pod.near("spec.restartPolicy").error(message));
         }
         let is_indexed =
-            counts.completion_mode.map_or(set.is_some(), |mode| mode == CompletionMode::Indexed);
-        let completions = counts.completions.or(counts.parallelism.is_none().then_some(1));
+            spec.completion_mode.map_or(job_set.is_some(), |mode| mode == CompletionMode::Indexed);
+        let completions = match (spec.completions, spec.parallelism) {
+            (None, None) => Some(1),
+            (completions, _) => completions,
+        };
         if is_indexed && completions.is_none() {
             return Err(object
                 .near("spec.parallelism")
@@ -131,18 +138,20 @@ impl Job {
         }
         let exclusive = |object| annotation(object, EXCLUSIVE_TOPOLOGY).map(Name::from);
         Ok(Self {
-            parallelism: counts.parallelism.unwrap_or(1),
+            parallelism: spec.parallelism.unwrap_or(1),
             completions,
             is_indexed,
-            backoff_limit: counts.backoff_limit.unwrap_or(6),
-            deadline: counts.active_deadline_seconds.map(|it| Duration::from_secs(it.into())),
-            suspended: counts.suspend,
-            exclusive: set.and_then(|set| exclusive(object).or_else(|| exclusive(set))),
+            backoff_limit: spec.backoff_limit.unwrap_or(6),
+            deadline: spec
+                .active_deadline_seconds
+                .map(|seconds| Duration::from_secs(seconds.into())),
+            suspended: spec.suspend,
+            exclusive: job_set.and_then(|job_set| exclusive(object).or_else(|| exclusive(job_set))),
             template: template.into(),
         })
     }
 
-    /// The most pods that it runs at a time.
+    /// Returns the most pods that the Job runs at the same time.
     pub fn at_once(&self) -> u32 {
         self.parallelism.min(self.completions.unwrap_or(u32::MAX))
     }
@@ -150,21 +159,21 @@ impl Job {
 
 impl JobSet {
     fn read(object: &Document) -> Result<Self, InputError> {
-        let member = |document: &Document| {
-            field(document, "name")?;
-            let Counts { name, replicas, .. } = document.parse()?;
-            let job = Job::read(field(document, "template")?, Some(object))?;
-            Ok(ReplicatedJob { name, replicas: replicas.unwrap_or(1), job })
-        };
-        let members = object.list("spec.replicatedJobs").iter().map(member);
+        let mut members = Vec::new();
+        for member in object.list("spec.replicatedJobs") {
+            required(member, "name")?;
+            let SpecFields { name, replicas, .. } = member.parse()?;
+            let job = Job::read(required(member, "template")?, Some(object))?;
+            members.push(ReplicatedJob { name, replicas: replicas.unwrap_or(1), job });
+        }
         Ok(Self {
-            members: members.collect::<Result<_, InputError>>()?,
+            members,
             max_restarts: object.optional("spec.failurePolicy.maxRestarts")?.unwrap_or(0),
             suspended: object.optional("spec.suspend")?.unwrap_or(false),
         })
     }
 }
 
-fn field<'a>(object: &'a Document, path: &str) -> Result<&'a Document, InputError> {
+fn required<'a>(object: &'a Document, path: &str) -> Result<&'a Document, InputError> {
     object.get(path).ok_or_else(|| object.near(path).error(format!("`{path}` is missing")))
 }

@@ -1,4 +1,4 @@
-//! What a [`World`](super::World) keeps up to date, so that no question costs a pass over it all.
+//! The indices that a [`World`](super::World) keeps, so that no query has to scan all of it.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -9,30 +9,56 @@ use itertools::Either;
 
 use crate::units::{Name, OrderedHashMap};
 
+/// Whether a thing enters or leaves the indices. A change removes its old state and adds the new.
+#[derive(Clone, Copy)]
+pub enum IndexUpdate {
+    Add,
+    Remove,
+}
+
 /// The names that go with each key.
 #[derive(Debug)]
-pub struct Index<K>(OrderedHashMap<K, Names>);
+pub struct NameIndex<K>(OrderedHashMap<K, Names>);
 
-/// Most keys have one name, and a tree has room for eleven at the least.
+/// Most keys have only one name, and even the smallest `BTreeSet` allocates room for eleven.
 #[derive(Debug)]
 enum Names {
     One(Name),
     Many(BTreeSet<Name>),
 }
 
-/// How many there are of each key.
+/// The number of things that have each key.
 #[derive(Debug)]
-pub struct Tally<K>(BTreeMap<K, usize>);
+pub struct Counter<K>(BTreeMap<K, usize>);
 
-impl<K: Ord + Hash + Clone> Index<K> {
-    pub fn set(&mut self, key: &K, name: &Name, present: bool) {
-        match (self.0.get_mut(key), present) {
-            (None, true) => _ = self.0.insert(key.clone(), Names::One(name.clone())),
-            (Some(Names::Many(names)), true) => _ = names.insert(name.clone()),
-            (Some(one), true) => *one = Names::Many(one.iter().chain([name]).cloned().collect()),
-            (Some(Names::Many(names)), false) if names.len() > 1 => _ = names.remove(name),
-            (Some(last), false) if last.iter().eq([name]) => _ = self.0.remove(key),
-            (_, false) => {}
+impl<K: Ord + Hash + Clone> NameIndex<K> {
+    pub fn update(&mut self, update: IndexUpdate, key: &K, name: &Name) {
+        match update {
+            IndexUpdate::Add => self.add(key, name),
+            IndexUpdate::Remove => self.remove(key, name),
+        }
+    }
+
+    fn add(&mut self, key: &K, name: &Name) {
+        match self.0.get_mut(key) {
+            None => {
+                self.0.insert(key.clone(), Names::One(name.clone()));
+            }
+            Some(Names::Many(names)) => {
+                names.insert(name.clone());
+            }
+            Some(one) => *one = Names::Many(one.iter().chain([name]).cloned().collect()),
+        }
+    }
+
+    fn remove(&mut self, key: &K, name: &Name) {
+        let Some(names) = self.0.get_mut(key) else { return };
+        if let Names::Many(many) = names
+            && many.len() > 1
+        {
+            many.remove(name);
+        } else if names.iter().eq([name]) {
+            self.0.remove(key);
         }
     }
 
@@ -58,10 +84,13 @@ impl Names {
     }
 }
 
-impl<K: Ord> Tally<K> {
-    pub fn count(&mut self, key: K, present: bool) {
+impl<K: Ord> Counter<K> {
+    pub fn update(&mut self, update: IndexUpdate, key: K) {
         let count = self.0.entry(key).or_default();
-        *count = if present { *count + 1 } else { *count - 1 };
+        match update {
+            IndexUpdate::Add => *count += 1,
+            IndexUpdate::Remove => *count -= 1,
+        }
     }
 
     pub fn get(&self, key: &K) -> usize {
@@ -73,13 +102,13 @@ impl<K: Ord> Tally<K> {
     }
 }
 
-impl<K> Default for Index<K> {
+impl<K> Default for NameIndex<K> {
     fn default() -> Self {
         Self(OrderedHashMap::default())
     }
 }
 
-impl<K> Default for Tally<K> {
+impl<K> Default for Counter<K> {
     fn default() -> Self {
         Self(BTreeMap::new())
     }
@@ -89,12 +118,19 @@ impl<K> Default for Tally<K> {
 proptest::proptest! {
     #[test]
     fn an_index_behaves_as_a_set_of_pairs_does(edits: Vec<(bool, u8, bool)>) {
-        let (mut index, mut pairs) = (Index::default(), BTreeSet::new());
-        for (key, name, present) in edits {
+        let mut index = NameIndex::default();
+        let mut pairs = BTreeSet::new();
+        for (key, name, is_added) in edits {
             let name = Name::from((name % 3).to_string());
-            index.set(&key, &name, present);
-            if present { pairs.insert((key, name)) } else { pairs.remove(&(key, name)) };
-            let listed = index.keys().flat_map(|&key| index.get(&key).map(move |it| (key, it.clone())));
+            if is_added {
+                index.add(&key, &name);
+                pairs.insert((key, name));
+            } else {
+                index.remove(&key, &name);
+                pairs.remove(&(key, name));
+            }
+            let listed =
+                index.keys().flat_map(|&key| index.get(&key).map(move |name| (key, name.clone())));
             assert!(listed.eq(pairs.clone()));
             assert!(index.keys().all(|key| index.get(key).len() > 0));
         }

@@ -31,8 +31,8 @@ pub struct Observation {
     pub change: Change,
 }
 
-/// Each carries the whole new state of one thing. Recordings store these, so fields are only
-/// ever added, with a default.
+/// Each change carries the whole new state of one thing. Recordings store changes, so a field may
+/// only be added, and must have a default.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Change {
@@ -51,7 +51,7 @@ pub enum Change {
     },
     Pod(Arc<Pod>),
     PodGone(Name),
-    /// The IDs that the kubelet gave to a pod.
+    /// The kubelet gave these device IDs to a pod.
     Devices {
         pod: Name,
         ids: Vec<Name>,
@@ -59,7 +59,7 @@ pub enum Change {
     RayNode(RayNode),
     #[serde(rename = "claim")]
     RayAllocation(RayAllocation),
-    /// What `request_resources` last asked of a cluster.
+    /// A program called `request_resources` on a cluster. This replaces any earlier request.
     #[serde(rename = "floor")]
     RequestedResources {
         cluster: Name,
@@ -68,7 +68,7 @@ pub enum Change {
     /// The cluster's autoscaler finished a round.
     #[serde(rename = "round")]
     AutoscalerRound(Name),
-    /// Of a kind that the scenario asks about.
+    /// An object has changed, of a kind that the scenario asks about.
     Object(Arc<Object>),
     ObjectGone(Kind, Name),
 }
@@ -77,18 +77,18 @@ pub enum Change {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Author {
-    /// Or anyone else but the autoscaler.
+    /// A step of the scenario, or anyone else who is not the autoscaler.
     Step,
     Autoscaler,
 }
 
-/// In slices for a TPU pool, and in nodes for any other.
+/// The state of a pool. Its sizes are in slices for a TPU pool, and in nodes for any other.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct PoolStatus {
     pub name: Name,
     pub size: usize,
-    /// How many of those have no nodes yet.
+    /// The part of `size` that has no nodes yet.
     pub coming: usize,
-    /// Why it gets no more.
+    /// The reason why the pool cannot grow.
     pub blocked: Option<Name>,
 }

@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{PoolStatus, index::Index};
+use super::{
+    PoolStatus,
+    index::{IndexUpdate, NameIndex},
+};
 use crate::{
     fleet::{Fault, Node},
     units::{Name, OrderedHashMap},
@@ -12,8 +15,8 @@ use crate::{
 pub struct Nodes {
     nodes: OrderedHashMap<Name, Arc<Node>>,
     pub(super) pools: BTreeMap<Name, PoolStatus>,
-    unit_nodes: Index<Name>,
-    faulty_nodes: Index<Fault>,
+    by_unit: NameIndex<Name>,
+    by_fault: NameIndex<Fault>,
 }
 
 impl Nodes {
@@ -25,17 +28,19 @@ impl Nodes {
         self.nodes.get(name)
     }
 
-    /// Each TPU slice, by its nodes.
+    /// Returns the nodes of each TPU slice.
     pub fn slices(&self) -> impl Iterator<Item = Vec<&Arc<Node>>> {
-        let units = self.unit_nodes.keys().map(|unit| self.of_unit(unit).collect::<Vec<_>>());
+        let units = self.by_unit.keys().map(|unit| self.of_unit(unit).collect::<Vec<_>>());
         units.filter(|nodes| nodes[0].host.slice().is_some())
     }
 
+    /// Returns the nodes of one unit, which is a TPU slice or else a single host.
     pub fn of_unit(&self, unit: &Name) -> impl Iterator<Item = &Arc<Node>> + use<'_> {
-        self.unit_nodes.get(unit).map(|name| &self.nodes[name])
+        self.by_unit.get(unit).map(|name| &self.nodes[name])
     }
 
-    /// Those whose size has changed, or has been asked to.
+    /// Returns the pools whose size has changed or has been asked to change. Other pools have no
+    /// status.
     pub fn pools(&self) -> impl Iterator<Item = &PoolStatus> {
         self.pools.values()
     }
@@ -46,8 +51,8 @@ impl Nodes {
 
     /// Returns each fault of a node, with that node's name.
     pub fn faults(&self) -> impl Iterator<Item = (&Fault, &Name)> {
-        let faults = self.faulty_nodes.keys();
-        faults.flat_map(|fault| self.faulty_nodes.get(fault).map(move |node| (fault, node)))
+        let faults = self.by_fault.keys();
+        faults.flat_map(|fault| self.by_fault.get(fault).map(move |node| (fault, node)))
     }
 
     /// Adds or updates a node, or removes it if `new` is `None`.
@@ -56,11 +61,11 @@ impl Nodes {
             Some(node) => self.nodes.insert(name.clone(), node.clone()),
             None => self.nodes.remove(name),
         };
-        for (node, present) in [(old.as_ref(), false), (new, true)] {
+        for (node, update) in [(old.as_ref(), IndexUpdate::Remove), (new, IndexUpdate::Add)] {
             let Some(node) = node else { continue };
-            self.unit_nodes.set(&node.host.unit, name, present);
+            self.by_unit.update(update, &node.host.unit, name);
             for fault in &node.disruptions.faults {
-                self.faulty_nodes.set(fault, name, present);
+                self.by_fault.update(update, fault, name);
             }
         }
     }

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{manifest::Kind, units::Name};
 
-/// Any Kubernetes object, whole.
+/// Any Kubernetes object, with all its fields.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Object {
     pub kind: Kind,
@@ -16,10 +16,11 @@ pub struct Object {
 }
 
 impl Object {
-    /// The types of its conditions that are true.
+    /// Returns the types of the conditions whose status is `True`.
     pub fn conditions(&self) -> impl Iterator<Item = &str> {
         let all = self.json["status"]["conditions"].as_array().into_iter().flatten();
-        all.filter(|it| it["status"] == "True").filter_map(|it| it["type"].as_str())
+        let true_ones = all.filter(|condition| condition["status"] == "True");
+        true_ones.filter_map(|condition| condition["type"].as_str())
     }
 }
 

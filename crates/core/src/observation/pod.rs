@@ -1,3 +1,5 @@
+//! An observed pod, and its role in its workload.
+
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -21,7 +23,7 @@ pub struct Pod {
     pub ready: bool,
     pub terminating: bool,
     pub restarts: u32,
-    /// Kubernetes' own words for why it does not start or has failed.
+    /// The message from Kubernetes about why the pod does not start or has failed.
     pub trouble: Option<Name>,
 }
 
@@ -34,11 +36,11 @@ pub enum Role {
     Worker(Worker),
     #[serde(rename = "task")]
     JobPod(JobPod),
-    /// Of a DaemonSet, so it belongs to its node.
+    /// The pod belongs to a DaemonSet, and so stays with its node.
     Daemon,
-    /// Another pod of the scenario.
+    /// The pod belongs to the scenario, but not to a RayCluster or a Job.
     Other,
-    /// Someone else's pod, which matters only for the room that it takes.
+    /// The pod belongs to someone else, and matters only for the resources that it uses.
     Foreign,
 }
 
@@ -46,10 +48,10 @@ pub enum Role {
 #[serde(rename_all = "camelCase")]
 pub struct Worker {
     pub group: GroupId,
-    /// Shared by the hosts of a replica. A host that belongs with no others has its pod's name.
+    /// The name that the hosts of one replica share. A single-host replica has the name of its pod.
     pub replica: Name,
     pub replica_index: Option<u32>,
-    /// Its place in its TPU slice.
+    /// The pod's index in its TPU slice.
     pub worker_id: Option<u32>,
 }
 
@@ -58,13 +60,14 @@ pub struct Worker {
 pub struct JobPod {
     pub job: Name,
     pub index: Option<u32>,
-    /// Its Job has a node pool to itself.
+    /// Whether the Job has a node pool to itself.
     pub exclusive: bool,
 }
 
 /// Pods that work together: a replica of a Ray group, or a Job.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PodGroup {
+    /// The scaling group of a replica. A Job has none.
     pub group: Option<GroupId>,
     pub name: Name,
 }
@@ -72,7 +75,7 @@ pub struct PodGroup {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Phase {
     Pending,
-    /// Pending, and the scheduler has found no node for it.
+    /// The pod is Pending, and the scheduler has found no node for it.
     Unschedulable,
     Running,
     Succeeded,
@@ -80,7 +83,7 @@ pub enum Phase {
 }
 
 impl Pod {
-    /// As it is when it has just been created.
+    /// Makes a pod that has just been created, and has no node yet.
     pub fn new(name: Name, role: Role, template: &Template) -> Self {
         Self {
             name,
@@ -103,7 +106,7 @@ impl Pod {
         }
     }
 
-    /// The RayCluster that it is part of.
+    /// Returns the RayCluster that the pod is part of.
     pub fn cluster(&self) -> Option<&Name> {
         match &self.role {
             Role::Head { cluster } => Some(cluster),
@@ -118,12 +121,12 @@ impl Pod {
         }
     }
 
-    /// Returns whether anything says which replica it belongs to.
+    /// Returns whether the pod is a worker whose replica has been given an index.
     pub fn has_a_replica_index(&self) -> bool {
         self.worker().is_some_and(|worker| worker.replica_index.is_some())
     }
 
-    /// Returns its index in its pod group.
+    /// Returns the pod's index in its pod group.
     pub fn rank(&self) -> Option<u32> {
         match &self.role {
             Role::JobPod(job_pod) => job_pod.index,
@@ -131,12 +134,12 @@ impl Pod {
         }
     }
 
-    /// The name of its group, as Ray knows it.
+    /// Returns the name of the pod's group, as Ray knows it.
     pub fn ray_group(&self) -> &str {
         self.worker().map_or("headgroup", |worker| &worker.group.group)
     }
 
-    /// Whether it is there to do some work, and not to serve its node.
+    /// Returns whether the pod is part of the workload under test.
     pub fn is_workload(&self) -> bool {
         !matches!(self.role, Role::Daemon | Role::Foreign)
     }
@@ -145,11 +148,12 @@ impl Pod {
         matches!(self.phase, Phase::Succeeded | Phase::Failed)
     }
 
+    /// Returns whether the pod is neither terminating nor finished. It may still be Pending.
     pub fn is_live(&self) -> bool {
         !self.terminating && !self.has_ended()
     }
 
-    /// The node whose resources it takes up. A terminating pod still does.
+    /// Returns the node whose resources the pod uses. A terminating pod still uses them.
     pub fn occupied_node(&self) -> Option<&Name> {
         self.node.as_ref().filter(|_| !self.has_ended())
     }

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::{
     GroupId, Phase, Pod, PodGroup, Role,
-    index::{Index, Tally},
+    index::{Counter, IndexUpdate, NameIndex},
 };
 use crate::units::{Name, OrderedHashMap, Resources};
 
@@ -17,13 +17,20 @@ pub struct Pods {
     pub(super) devices: OrderedHashMap<Name, Vec<Name>>,
     /// The sum of the requests on each node.
     used: HashMap<Name, Resources>,
-    node_pods: Index<Name>,
-    heads: Index<Name>,
-    group_pods: Index<GroupId>,
-    pod_group_pods: Index<PodGroup>,
-    ranked_pods: Index<(PodGroup, u32)>,
-    /// Workers are counted by group, by whether they are Running, and by whether they are Ready.
-    worker_pods: Tally<(GroupId, bool, bool)>,
+    by_node: NameIndex<Name>,
+    head_by_cluster: NameIndex<Name>,
+    by_scaling_group: NameIndex<GroupId>,
+    by_pod_group: NameIndex<PodGroup>,
+    by_rank: NameIndex<(PodGroup, u32)>,
+    worker_counts: Counter<WorkerKey>,
+}
+
+/// The properties by which workers are counted.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+struct WorkerKey {
+    group: GroupId,
+    is_running: bool,
+    is_ready: bool,
 }
 
 impl Pods {
@@ -35,11 +42,13 @@ impl Pods {
         self.pods.get(name)
     }
 
+    /// Returns the pods that use a node's resources. That includes terminating pods, but not
+    /// finished ones.
     pub fn on_node(&self, node: &Name) -> impl Iterator<Item = &Arc<Pod>> + use<'_> {
-        self.node_pods.get(node).map(|name| &self.pods[name])
+        self.by_node.get(node).map(|name| &self.pods[name])
     }
 
-    /// The requests of the pods on a node.
+    /// Returns the sum of the requests of the pods on a node.
     pub fn requests_on(&self, node: &str) -> &Resources {
         self.used.get(node).unwrap_or(Resources::NONE)
     }
@@ -49,99 +58,112 @@ impl Pods {
         pod.node.is_some() && self.get(&pod.name).is_none_or(|old| old.node.is_none())
     }
 
+    /// Returns the IDs of the devices that a pod holds.
     pub fn devices(&self, pod: &str) -> &[Name] {
         self.devices.get(pod).map_or(&[], Vec::as_slice)
     }
 
+    /// Returns the workers of a scaling group, in any phase.
     pub fn in_group(&self, group: &GroupId) -> impl ExactSizeIterator<Item = &Arc<Pod>> + use<'_> {
-        self.group_pods.get(group).map(|name| &self.pods[name])
+        self.by_scaling_group.get(group).map(|name| &self.pods[name])
     }
 
+    /// Counts the Ready workers of a scaling group.
     pub fn count_ready(&self, group: &GroupId) -> usize {
-        self.worker_pods.sum(|(id, _, is_ready)| id == group && *is_ready)
+        self.worker_counts.sum(|key| key.group == *group && key.is_ready)
     }
 
-    /// How many of a group's pods are Running, and Ready or else not.
+    /// Counts the Running workers of a scaling group whose readiness equals `are_ready`.
     pub fn count_running(&self, group: &GroupId, are_ready: bool) -> usize {
-        self.worker_pods.get(&(group.clone(), true, are_ready))
+        let key = WorkerKey { group: group.clone(), is_running: true, is_ready: are_ready };
+        self.worker_counts.get(&key)
     }
 
+    /// Returns the pods of one replica or one Job, in any phase.
     pub fn in_pod_group(
         &self,
         pod_group: &PodGroup,
     ) -> impl ExactSizeIterator<Item = &Arc<Pod>> + use<'_> {
-        self.pod_group_pods.get(pod_group).map(|name| &self.pods[name])
+        self.by_pod_group.get(pod_group).map(|name| &self.pods[name])
     }
 
+    /// Returns the pods that have this index in a pod group. There may be several, for example
+    /// while one replaces another.
     pub fn with_rank(
         &self,
         pod_group: &PodGroup,
         rank: u32,
     ) -> impl Iterator<Item = &Arc<Pod>> + use<'_> {
-        self.ranked_pods.get(&(pod_group.clone(), rank)).map(|name| &self.pods[name])
+        self.by_rank.get(&(pod_group.clone(), rank)).map(|name| &self.pods[name])
     }
 
-    /// Each replica of a group, or with none each Job, by name and with its pods.
+    /// Returns the name and the pods of each replica of a scaling group, or of each Job if `group`
+    /// is `None`.
     pub fn pod_groups(
         &self,
         group: Option<&GroupId>,
     ) -> impl Iterator<Item = (&Name, Vec<&Arc<Pod>>)> {
-        self.pod_group_pods
+        self.by_pod_group
             .keys_from(PodGroup { group: group.cloned(), name: Name::default() })
             .take_while(move |pod_group| pod_group.group.as_ref() == group)
             .map(|pod_group| (&pod_group.name, self.in_pod_group(pod_group).collect()))
     }
 
+    /// Returns the head pod of a RayCluster. If there are several, it returns the first by name.
     pub fn ray_head(&self, cluster: &Name) -> Option<&Arc<Pod>> {
-        self.heads.get(cluster).next().map(|name| &self.pods[name])
+        self.head_by_cluster.get(cluster).next().map(|name| &self.pods[name])
     }
 
+    /// Adds or updates a pod, or removes it if `new` is `None`.
     pub(super) fn replace(&mut self, name: &Name, new: Option<&Arc<Pod>>) {
         let old = match new {
             Some(pod) => self.pods.insert(name.clone(), pod.clone()),
             None => self.pods.remove(name),
         };
         let keeps_its_role = old.as_ref().zip(new).is_some_and(|(old, new)| old.role == new.role);
-        let keeps_its_room = old.as_ref().zip(new).is_some_and(|(old, new)| {
+        let keeps_its_resources = old.as_ref().zip(new).is_some_and(|(old, new)| {
             old.occupied_node() == new.occupied_node() && old.requirements == new.requirements
         });
-        for (pod, present) in [(old.as_ref(), false), (new, true)] {
+        for (pod, update) in [(old.as_ref(), IndexUpdate::Remove), (new, IndexUpdate::Add)] {
             let Some(pod) = pod else { continue };
             if !keeps_its_role {
-                self.index_role(pod, present);
+                self.index_role(pod, update);
             }
-            if !keeps_its_room {
-                self.index_node(pod, present);
+            if !keeps_its_resources {
+                self.index_node(pod, update);
             }
             if let Some(worker) = pod.worker() {
-                let kind = (worker.group.clone(), pod.phase == Phase::Running, pod.ready);
-                self.worker_pods.count(kind, present);
+                let key = WorkerKey {
+                    group: worker.group.clone(),
+                    is_running: pod.phase == Phase::Running,
+                    is_ready: pod.ready,
+                };
+                self.worker_counts.update(update, key);
             }
         }
     }
 
-    fn index_role(&mut self, pod: &Pod, present: bool) {
+    fn index_role(&mut self, pod: &Pod, update: IndexUpdate) {
         match &pod.role {
-            Role::Head { cluster } => self.heads.set(cluster, &pod.name, present),
-            Role::Worker(worker) => self.group_pods.set(&worker.group, &pod.name, present),
-            _ => {}
+            Role::Head { cluster } => self.head_by_cluster.update(update, cluster, &pod.name),
+            Role::Worker(worker) => self.by_scaling_group.update(update, &worker.group, &pod.name),
+            Role::JobPod(_) | Role::Daemon | Role::Other | Role::Foreign => {}
         }
         if let Some(pod_group) = pod.pod_group() {
-            self.pod_group_pods.set(&pod_group, &pod.name, present);
+            self.by_pod_group.update(update, &pod_group, &pod.name);
             if let Some(rank) = pod.rank() {
-                self.ranked_pods.set(&(pod_group, rank), &pod.name, present);
+                self.by_rank.update(update, &(pod_group, rank), &pod.name);
             }
         }
     }
 
-    fn index_node(&mut self, pod: &Pod, present: bool) {
+    fn index_node(&mut self, pod: &Pod, update: IndexUpdate) {
         if let Some(node) = pod.occupied_node() {
-            self.node_pods.set(node, &pod.name, present);
+            self.by_node.update(update, node, &pod.name);
             let used = self.used.entry(node.clone()).or_default();
-            if present {
-                *used += &pod.requirements.requests
-            } else {
-                *used -= &pod.requirements.requests
+            match update {
+                IndexUpdate::Add => *used += &pod.requirements.requests,
+                IndexUpdate::Remove => *used -= &pod.requirements.requests,
             }
         }
     }

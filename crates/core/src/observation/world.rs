@@ -9,7 +9,8 @@ use crate::{
     units::{Name, Resources},
 };
 
-/// Only [`World::apply`] changes it. Its own methods answer the questions that need several parts.
+/// Only [`World::apply`] changes a world. Each part answers its own queries, and the methods here
+/// answer those that need several parts.
 #[derive(Debug, Default)]
 pub struct World {
     pub nodes: Nodes,
@@ -124,6 +125,7 @@ impl World {
         self.nodes.get(pod.node.as_ref()?)
     }
 
+    /// Returns the TPU slice of the node that a pod is bound to.
     pub fn slice_of(&self, pod: &Pod) -> Option<&Name> {
         self.node_of(pod)?.host.slice()
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Bundles, RayAllocation};
 use crate::units::Name;
 
-/// Something that a driver of Ray does.
+/// Something that a Ray driver program does.
 #[derive(Clone, Debug)]
 pub enum RayAction {
     Create(AllocationSet),
@@ -21,14 +21,15 @@ pub enum RayAction {
 #[derive(Clone, Debug, Default)]
 pub struct AllocationSet {
     pub allocations: Vec<RayAllocation>,
-    /// As in Ray, -1 is without limit.
+    /// As in Ray, -1 means that there is no limit.
     pub max_restarts: i32,
     /// How long each actor runs before it ends by itself.
     pub lifetime: Option<Duration>,
 }
 
 impl RayAction {
-    /// The cluster that must be up for it. Claims are ended wherever they are.
+    /// Returns the cluster that must be up for the action. `End` has none, because it applies to
+    /// allocations in any cluster.
     pub fn cluster(&self) -> Option<&Name> {
         match self {
             Self::Create(set) => Some(&set.allocations.first()?.cluster),
@@ -37,6 +38,7 @@ impl RayAction {
         }
     }
 
+    /// Returns whether the action may affect this cluster.
     pub fn concerns(&self, cluster: &Name) -> bool {
         self.cluster().is_none_or(|own| own == cluster)
     }

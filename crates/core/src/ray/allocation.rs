@@ -1,4 +1,4 @@
-//! What holds or waits for the resources of Ray nodes.
+//! A Ray allocation is an actor or a bundle, which holds or waits for a Ray node's resources.
 
 use std::{fmt, sync::Arc};
 
@@ -21,20 +21,21 @@ pub struct RayAllocation {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum AllocationState {
-    /// Waiting for a host, at first or after losing one.
+    /// The allocation waits for a Ray node, for the first time or after losing one.
     Pending,
-    /// On this pod.
+    /// The allocation is placed on this pod.
     Alive(Name),
     Dead,
 }
 
-/// A placement group: its bundles get their hosts all at once, or not at all.
+/// A placement group, whose bundles are placed all at once or not at all.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct PlacementGroup {
     pub name: Name,
     pub strategy: PlacementStrategy,
 }
 
+/// The way in which Ray spreads the bundles of a placement group over nodes.
 #[derive(
     Clone,
     Copy,
@@ -58,11 +59,11 @@ pub enum PlacementStrategy {
     StrictSpread,
 }
 
-/// Of a placement group, or of a call to `request_resources`.
+/// The bundles of a placement group, or of a call to `request_resources`.
 pub type Bundles = Vec<Arc<Resources>>;
 
 impl RayAllocation {
-    /// Returns the pod that it runs on.
+    /// Returns the pod that the allocation is placed on.
     pub fn pod(&self) -> Option<&Name> {
         match &self.state {
             AllocationState::Alive(pod) => Some(pod),

@@ -4,13 +4,14 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{WorkerGroup, spec::Version};
+use super::{WorkerGroup, spec::AutoscalerVersion};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Autoscaling {
-    /// If the manifest chooses one.
-    pub version: Option<Version>,
+    /// The version that the manifest chooses, if it chooses one.
+    pub version: Option<AutoscalerVersion>,
+    /// Whether `upscalingMode` is `Conservative`.
     pub conservative: bool,
     pub env: Arc<BTreeMap<String, String>>,
 }
@@ -35,16 +36,18 @@ impl Autoscaling {
         }
     }
 
-    /// How many hosts a round may add to a group for each that runs, or to one that has none.
+    /// Returns how many hosts a round may add to a group for each running host, or to an empty
+    /// group.
     pub fn speed(&self) -> u32 {
         if self.conservative { 1 } else { 1000 }
     }
 
-    /// The most hosts that the autoscaler asks for at once.
+    /// Returns the most hosts that the autoscaler asks for at once.
     pub fn max_launches(&self) -> u32 {
         self.setting(Self::MAX_LAUNCHES).unwrap_or(10)
     }
 
+    /// Returns the number in one of the autoscaler's environment variables.
     pub fn setting(&self, variable: &str) -> Option<u32> {
         self.env.get(variable)?.parse().ok()
     }

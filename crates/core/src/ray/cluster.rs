@@ -1,18 +1,20 @@
+//! A RayCluster and its worker groups, as the rest of chipless sees them.
+
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
 use super::{
     Autoscaling,
-    declared::declared,
-    spec::{GroupSpec, Spec, UpscalingMode},
+    declared::declared_resources,
+    spec::{GroupSpec, RayClusterSpec, UpscalingMode},
 };
 use crate::{
     catalogue::keys,
     input::{Document, InputError},
-    manifest::{Container, Template},
+    manifest::Template,
     observation::{GroupId, ScalingGroup},
-    units::{Name, Quantity},
+    units::Name,
 };
 
 /// A RayCluster's spec, with its defaults filled in.
@@ -22,7 +24,7 @@ pub struct RayCluster {
     pub name: Name,
     pub ray_version: Option<Name>,
     pub suspended: bool,
-    /// A change to a template replaces every pod.
+    /// Whether a change to a template replaces every pod, as `upgradeStrategy.type: Recreate` asks.
     pub recreates_pods: bool,
     pub autoscaling: Option<Autoscaling>,
     pub head: Arc<Template>,
@@ -36,7 +38,7 @@ pub struct WorkerGroup {
     pub replicas: u32,
     pub min: u32,
     pub max: u32,
-    /// `numOfHosts`.
+    /// The group's `numOfHosts`.
     pub hosts: u32,
     pub suspended: bool,
     pub idle_timeout: Duration,
@@ -62,11 +64,13 @@ impl RayCluster {
         Self::read_at(object, "spec")
     }
 
-    /// The cluster whose spec is at `path` in `object`, and that takes its name from it.
+    /// Reads the cluster whose spec is at `path` in `object`. The cluster takes the object's name.
     pub(crate) fn read_at(object: &Document, path: &str) -> Result<Self, InputError> {
-        let (mut spec, document) = (Spec::read(object, path)?, object.near(path));
+        let mut spec = RayClusterSpec::read(object, path)?;
+        let document = object.near(path);
         spec.add_operator_containers();
         let options = &spec.autoscaler_options;
+        // A variable that is set by `valueFrom` has no value here.
         let env = options
             .env
             .iter()
@@ -107,7 +111,7 @@ impl RayCluster {
         self.groups.iter().find(|group| &*group.name == name)
     }
 
-    /// The head's, and then each group's.
+    /// Returns the head's template, and then each group's.
     pub fn templates(&self) -> impl Iterator<Item = &Arc<Template>> {
         std::iter::once(&self.head).chain(self.groups.iter().map(|group| &group.template))
     }
@@ -134,13 +138,14 @@ impl RayCluster {
         if self.suspended { 0 } else { group.pods_for(group.desired_replicas()) }
     }
 
-    /// The time between the autoscaler's rounds, or what it would be.
+    /// Returns the time between the autoscaler's rounds, or the default if there is no autoscaler.
     pub fn round_interval(&self) -> Duration {
         let seconds =
             self.autoscaling.as_ref().and_then(|options| options.setting(Autoscaling::INTERVAL));
         Duration::from_secs(seconds.unwrap_or(5).into())
     }
 
+    /// Returns a copy in which the counts of the named group are changed.
     pub fn scaled(&self, name: &str, scale: Scale) -> Self {
         let mut cluster = self.clone();
         for group in cluster.groups.iter_mut().filter(|group| &*group.name == name) {
@@ -151,12 +156,13 @@ impl RayCluster {
         cluster
     }
 
-    /// This spec as an update of `live`, with the fields that the autoscaler owns left alone.
+    /// Returns the result of applying this spec over `live`. The fields that the autoscaler owns
+    /// keep their live values.
     pub fn applied_over(&self, live: &Self) -> Self {
         if self.autoscaling.is_some() { self.with_counts_of(live) } else { self.clone() }
     }
 
-    /// This spec with the `replicas` and `workersToDelete` of another.
+    /// Returns this spec with the `replicas` and `workersToDelete` of `live`.
     pub fn with_counts_of(&self, live: &Self) -> Self {
         let mut cluster = self.clone();
         for group in &mut cluster.groups {
@@ -178,16 +184,19 @@ impl WorkerGroup {
         replicas as usize * self.hosts as usize
     }
 
-    /// How a replica differs from the slice that its pods select.
+    /// Describes the mismatch if `numOfHosts` is not the size of the slice that the pods select.
     pub fn slice_mismatch(&self) -> Option<String> {
-        let (requirements, hosts) =
-            (&self.template.requirements, self.template.requirements.slice_hosts()?);
-        let (topology, chips) = (requirements.selected(keys::TPU_TOPOLOGY)?, requirements.chips()?);
-        (hosts != self.hosts)
-            .then(|| format!("at {chips} chips a pod, a {topology} slice needs numOfHosts {hosts}"))
+        let requirements = &self.template.requirements;
+        let hosts = requirements.slice_hosts()?;
+        if hosts == self.hosts {
+            return None;
+        }
+        let topology = requirements.selected(keys::TPU_TOPOLOGY)?;
+        let chips = requirements.chips()?;
+        Some(format!("at {chips} chips a pod, a {topology} slice needs numOfHosts {hosts}"))
     }
 
-    /// Whether each replica must have a TPU slice to itself.
+    /// Returns whether each replica must have a TPU slice to itself.
     pub fn spans_a_slice(&self) -> bool {
         self.hosts > 1 && self.template.requirements.wants_tpus()
     }
@@ -196,44 +205,6 @@ impl WorkerGroup {
 impl GroupSpec {
     fn to_template(&self, document: &Document) -> Result<Arc<Template>, InputError> {
         let template = Template::of(&self.template.spec, document.near("template"))?;
-        Ok(Template { ray_resources: declared(self, document)?, ..template }.into())
+        Ok(Template { ray_resources: declared_resources(self, document)?, ..template }.into())
     }
-}
-
-impl Spec {
-    /// KubeRay gives workers an init container, and an autoscaled head its sidecar.
-    fn add_operator_containers(&mut self) {
-        let sized = |milli, mebibytes| {
-            let limits = [
-                (keys::CPU, Quantity::from_milli(milli)),
-                (keys::MEMORY, Quantity::mebi(mebibytes)),
-            ];
-            Container::limited_to(limits.into_iter().collect())
-        };
-        for group in &mut self.worker_group_specs {
-            group.template.spec.init_containers.push(sized(200, 256));
-        }
-        if self.enable_in_tree_autoscaling {
-            let asked = self.autoscaler_options.resources.as_ref();
-            let sidecar = asked
-                .map_or_else(|| sized(500, 512), |asked| Container::limited_to(asked.requests()));
-            self.head_group_spec.template.spec.containers.push(sidecar);
-        }
-    }
-}
-
-/// The counts in a RayCluster's status. Despite their names there, all of them count pods.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct WorkerCounts {
-    #[serde(rename = "desiredWorkerReplicas")]
-    pub desired: usize,
-    #[serde(rename = "minWorkerReplicas")]
-    pub min: usize,
-    #[serde(rename = "maxWorkerReplicas")]
-    pub max: usize,
-    #[serde(rename = "availableWorkerReplicas")]
-    pub available: usize,
-    #[serde(rename = "readyWorkerReplicas")]
-    pub ready: usize,
 }

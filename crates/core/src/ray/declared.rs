@@ -1,4 +1,4 @@
-//! The Ray resources that a group declares, through any of the four ways it can.
+//! Reads the Ray resources that a group declares, which it can do in four places.
 
 use std::collections::BTreeMap;
 
@@ -12,14 +12,18 @@ use crate::{
     units::{Name, Quantity},
 };
 
-/// Unlike in `Resources`, a zero is kept: a node detects only what it was not told.
-pub type Declared = BTreeMap<Name, Quantity>;
+/// Unlike `Resources`, this keeps an amount of zero, because Ray detects only the resources that
+/// are not declared.
+pub type DeclaredResources = BTreeMap<Name, Quantity>;
 
-/// The group's `resources` come first, then `rayStartParams`, then the container's limits, and
-/// last its requests.
-pub fn declared(group: &GroupSpec, document: &Document) -> Result<Declared, InputError> {
-    let mut declared = Declared::new();
-    for container in group.template.spec.containers.iter().take(1) {
+/// Reads a group's Ray resources. Its `resources` override its `rayStartParams`, which override its
+/// first container's limits, which override that container's requests.
+pub(super) fn declared_resources(
+    group: &GroupSpec,
+    document: &Document,
+) -> Result<DeclaredResources, InputError> {
+    let mut declared = DeclaredResources::new();
+    if let Some(container) = group.template.spec.containers.first() {
         for (name, amount) in
             container.resources.requests().iter().chain(container.resources.limits.iter())
         {
@@ -42,10 +46,9 @@ pub fn declared(group: &GroupSpec, document: &Document) -> Result<Declared, Inpu
             "num-gpus" => ray::GPU,
             "memory" => ray::MEMORY,
             "resources" => {
-                declared.extend(
-                    custom::<Quantity>(text)
-                        .ok_or_else(|| refuse(r#"quoted JSON, as in '"{\"Custom\": 1}"'"#))?,
-                );
+                let usage = r#"quoted JSON, as in '"{\"Custom\": 1}"'"#;
+                declared
+                    .extend(parse_custom_resources::<Quantity>(text).ok_or_else(|| refuse(usage))?);
                 continue;
             }
             _ => continue,
@@ -62,8 +65,8 @@ pub fn declared(group: &GroupSpec, document: &Document) -> Result<Declared, Inpu
     Ok(declared)
 }
 
-/// The flag is JSON inside the quotes that protect it from the shell.
-pub(super) fn custom<T: DeserializeOwned>(flag: &str) -> Option<BTreeMap<Name, T>> {
+/// Parses the `resources` flag of `ray start`, which is JSON inside quotes for the shell.
+pub(super) fn parse_custom_resources<T: DeserializeOwned>(flag: &str) -> Option<BTreeMap<Name, T>> {
     let json = flag.strip_prefix(['"', '\''])?.strip_suffix(['"', '\''])?;
     serde_json::from_str(&json.replace('\\', "")).ok()
 }

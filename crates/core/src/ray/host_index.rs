@@ -1,6 +1,8 @@
+//! The position of a worker in a multi-host worker group.
+
 use crate::observation::Worker;
 
-/// A pod's place in its group: which replica, and which host of it.
+/// The index of a pod's replica in its group, and of the pod in that replica.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ReplicaHostIndex {
     pub replica: u32,
@@ -12,7 +14,7 @@ impl ReplicaHostIndex {
         Some(Self { replica: worker.replica_index?, host: worker.worker_id? })
     }
 
-    /// The value of `TPU_NAME`.
+    /// Returns the value of `TPU_NAME`.
     pub fn tpu_name(self, group: &str) -> String {
         format!("{group}-{}", self.replica)
     }

@@ -17,8 +17,8 @@ pub struct RayNode {
 #[serde(rename_all = "lowercase")]
 pub enum RayNodeState {
     Alive,
-    /// It was asked to stop.
+    /// The node was asked to stop.
     Stopped,
-    /// It died unasked.
+    /// The node died without being asked to.
     Lost,
 }

@@ -1,4 +1,4 @@
-//! What a Ray node advertises.
+//! The resources that a Ray node advertises, which are both declared and detected.
 
 use super::ReplicaHostIndex;
 use crate::{
@@ -9,7 +9,7 @@ use crate::{
     units::{Name, Quantity, Resources},
 };
 
-/// The resources of the Ray node in a pod made from `template`, once it runs on `host`.
+/// Returns the resources of the Ray node in a pod that is made from `template` and runs on `host`.
 pub fn resources(
     template: &Template,
     host: &Host,
@@ -25,9 +25,9 @@ pub fn resources(
     let mut resources: Resources = detected.chain(template.ray_resources.clone()).collect();
 
     if let Some(shape) = hardware.shape.filter(|_| template.requirements.wants_tpus()) {
-        let (slice_type, one) = (slice_type(shape), Quantity::whole(1));
-        let generation = slice_type.split('-').next().unwrap_or_default().to_uppercase();
-        resources.set(format!("accelerator_type:TPU-{generation}"), one);
+        let one = Quantity::whole(1);
+        let generation: String = slice_type(shape).chars().take_while(|&c| c != '-').collect();
+        resources.set(format!("accelerator_type:TPU-{}", generation.to_uppercase()), one);
         resources.set(host_index.tpu_name(group), one);
         if host_index.host == 0 {
             resources.set(head_resource(shape), one);
@@ -36,15 +36,17 @@ pub fn resources(
     resources
 }
 
-/// The resource that marks the first host of a slice, such as `TPU-v6e-16-head`.
+/// Returns the resource that marks the first host of a slice, such as `TPU-v6e-16-head`.
 pub fn head_resource(shape: Shape) -> String {
     format!("TPU-{}-head", slice_type(shape))
 }
 
+/// Returns whether a request includes the [`head_resource`] of any slice.
 pub fn asks_for_a_head(request: &Resources) -> bool {
     request.iter().any(|(name, _)| name.starts_with("TPU-") && name.ends_with("-head"))
 }
 
+/// Returns Ray's name for a slice, which differs from Google's for two kinds of TPU.
 fn slice_type(shape: Shape) -> String {
     shape.accelerator_type().replace("tpu7x", "v7x").replace("v5lite-", "v5litepod-")
 }

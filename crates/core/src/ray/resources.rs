@@ -7,7 +7,7 @@ pub const GPU: &str = "GPU";
 pub const TPU: &str = "TPU";
 pub const MEMORY: &str = "memory";
 
-/// The one that KubeRay takes a name in a group's `resources` for.
+/// Returns the standard Ray resource that KubeRay maps a name in a group's `resources` to.
 pub fn standard(name: &str) -> Option<&'static str> {
     match name.to_lowercase().as_str() {
         "cpu" => Some(CPU),
@@ -17,7 +17,8 @@ pub fn standard(name: &str) -> Option<&'static str> {
     }
 }
 
-/// What a request uses up of a node. A share must fit on one GPU, so 0.6 takes a whole one.
+/// Returns what a request uses up of a node. A share of a GPU must fit on one GPU, so 0.6 uses up a
+/// whole one.
 pub fn footprint(request: &Resources) -> Resources {
     let mut footprint = request.clone();
     if let share @ 1..1000 = request.get(GPU).milli() {

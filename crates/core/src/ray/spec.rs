@@ -1,4 +1,4 @@
-//! A RayCluster as it is written.
+//! The spec of a RayCluster as it is written, before its defaults are filled in.
 
 use std::collections::BTreeMap;
 
@@ -6,16 +6,17 @@ use serde::{Deserialize, Serialize};
 
 use super::rules;
 use crate::{
+    catalogue::keys,
     input::{Document, InputError},
-    manifest::{EnvVar, PodSpec, ResourceRequirements},
+    manifest::{Container, EnvVar, PodSpec, ResourceRequirements},
     units::{Name, Quantity},
 };
 
-pub const V2_SWITCH: &str = "RAY_enable_autoscaler_v2";
+pub const V2_ENV_VAR: &str = "RAY_enable_autoscaler_v2";
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Spec {
+pub struct RayClusterSpec {
     pub ray_version: Option<Name>,
     pub suspend: bool,
     pub enable_in_tree_autoscaling: bool,
@@ -27,7 +28,7 @@ pub struct Spec {
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct AutoscalerOptions {
-    pub version: Option<Version>,
+    pub version: Option<AutoscalerVersion>,
     pub idle_timeout_seconds: Option<u32>,
     pub upscaling_mode: Option<UpscalingMode>,
     pub env: Vec<EnvVar>,
@@ -36,7 +37,7 @@ pub struct AutoscalerOptions {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Version {
+pub enum AutoscalerVersion {
     V1,
     V2,
 }
@@ -77,8 +78,9 @@ pub struct PodTemplate {
     pub spec: PodSpec,
 }
 
-impl Spec {
-    /// Refuses what KubeRay would only log an event about, and then never start.
+impl RayClusterSpec {
+    /// Reads the spec at `path`. It refuses a spec for which KubeRay would only log an event, and
+    /// never start any pod.
     pub fn read(cluster: &Document, path: &str) -> Result<Self, InputError> {
         rules::check_name(cluster, rules::LONGEST_CLUSTER_NAME)?;
         let document = cluster
@@ -89,16 +91,39 @@ impl Spec {
         Ok(spec)
     }
 
-    /// The version that was asked for, one way or the other.
-    pub fn autoscaler_version(&self) -> Option<Version> {
-        let switched = self.head_variable(V2_SWITCH).map(|switch| match switch.value.as_deref() {
-            Some("1" | "true" | "True") => Version::V2,
-            _ => Version::V1,
+    /// Returns the version that `autoscalerOptions` or the head's environment asks for.
+    pub fn autoscaler_version(&self) -> Option<AutoscalerVersion> {
+        let switched = self.head_env(V2_ENV_VAR).map(|switch| match switch.value.as_deref() {
+            Some("1" | "true" | "True") => AutoscalerVersion::V2,
+            _ => AutoscalerVersion::V1,
         });
         self.autoscaler_options.version.or(switched)
     }
 
-    pub fn head_variable(&self, name: &str) -> Option<&EnvVar> {
+    /// Returns an environment variable of the head's Ray container.
+    pub fn head_env(&self, name: &str) -> Option<&EnvVar> {
         self.head_group_spec.template.spec.containers.first()?.env(name)
+    }
+
+    /// Adds the containers that KubeRay adds: an init container for each worker, and the
+    /// autoscaler's sidecar for the head.
+    pub fn add_operator_containers(&mut self) {
+        let sized = |milli, mebibytes| {
+            let limits = [
+                (keys::CPU, Quantity::from_milli(milli)),
+                (keys::MEMORY, Quantity::mebi(mebibytes)),
+            ];
+            Container::limited_to(limits.into_iter().collect())
+        };
+        for group in &mut self.worker_group_specs {
+            group.template.spec.init_containers.push(sized(200, 256));
+        }
+        if self.enable_in_tree_autoscaling {
+            let sidecar = match &self.autoscaler_options.resources {
+                Some(resources) => Container::limited_to(resources.requests()),
+                None => sized(500, 512),
+            };
+            self.head_group_spec.template.spec.containers.push(sidecar);
+        }
     }
 }

@@ -14,12 +14,13 @@ use super::AutoscalerVersion;
 pub struct RayVersion(String);
 
 impl RayVersion {
-    /// From 2.48.0, autoscaler v2 is the default under KubeRay.
+    /// Returns whether a cluster runs autoscaler v2, which is the default under KubeRay from
+    /// 2.48.0.
     pub fn runs_v2(&self, chosen: Option<AutoscalerVersion>) -> bool {
         chosen.map_or(self.is_at_least([2, 48, 0]), |version| version == AutoscalerVersion::V2)
     }
 
-    /// From 2.51.0, autoscaler v2 divides hosts by `numOfHosts`.
+    /// Returns whether autoscaler v2 divides hosts by `numOfHosts`, as it does from 2.51.0.
     pub fn counts_replicas(&self) -> bool {
         self.is_at_least([2, 51, 0])
     }

@@ -1,4 +1,4 @@
-//! The fields that objects have, and their types, as an API server publishes them.
+//! Checks objects against the fields and types that an API server publishes.
 
 mod openapi;
 
@@ -10,7 +10,7 @@ use serde_json::{Map, Value};
 use super::Kind;
 use crate::input::{Document, InputError};
 
-/// The fields of each type of object, by its name. That of a kind is as in `batch/v1 Job`.
+/// The fields of each type of object, by the type's name, such as `batch/v1 Job` or `PodSpec`.
 ///
 /// The type of a field is such a name, `[]TYPE` for a list, `{}TYPE` for a map, `string`,
 /// `integer`, `number`, `boolean`, `intOrString`, `quantity` or `any`.
@@ -29,16 +29,16 @@ pub struct SchemaError {
 pub enum SchemaErrorKind {
     Misspelt,
     WrongType,
-    /// A field of the level above or below.
+    /// The field belongs one level up or down.
     Misplaced,
-    /// A field of a newer Kubernetes than the pinned one.
+    /// Only a newer Kubernetes than the pinned one has the field.
     Newer,
-    /// Like no field that is known.
+    /// The field resembles no known one.
     Unknown,
 }
 
 impl Schema {
-    /// That of the pinned releases. A test holds it to the real API server.
+    /// Returns the schema of the pinned releases. A test compares it with the real API server's.
     pub fn bundled() -> &'static Self {
         static BUNDLED: LazyLock<Schema> = LazyLock::new(|| {
             serde_json::from_str(include_str!("fields.json")).expect("the bundled schema is valid")
@@ -50,21 +50,24 @@ impl Schema {
         self.0.contains_key(&type_of(object))
     }
 
-    /// Of an object of a kind that is not known, only a wrong heading can be told.
+    /// Returns all the errors in an object. If its kind is not known, only its `apiVersion` and
+    /// `kind` can be checked.
     pub fn schema_errors(&self, object: &Document) -> Vec<SchemaError> {
-        let (name, mut schema_errors) = (type_of(object), Vec::new());
+        let name = type_of(object);
+        let mut schema_errors = Vec::new();
         if self.0.contains_key(&name) {
-            // No status is ever applied.
+            // The API server ignores the status of an object that is applied.
             let applied = object.map(|key, value| (key != "status").then(|| value.clone()));
             self.visit(&applied, &name, None, &mut schema_errors);
-        } else {
-            schema_errors.extend(self.error_in_type_meta(object));
+        } else if let Some(error) = self.error_in_type_meta(object) {
+            schema_errors.push(error);
         }
         schema_errors
     }
 
     fn error_in_type_meta(&self, object: &Document) -> Option<SchemaError> {
-        let (api_version, kind) = (object.text("apiVersion")?, object.text("kind")?);
+        let api_version = object.text("apiVersion")?;
+        let kind = object.text("kind")?;
         let known = || self.0.keys().filter_map(|name| name.split_once(' '));
         let of_its_api = known().filter(|(api, _)| *api == api_version).map(|(_, kind)| kind);
         if let Some(meant) = misspelling_of(kind, of_its_api) {
@@ -74,12 +77,13 @@ impl Schema {
         let (served, _) = known().find(|(_, known)| *known == kind)?;
         let error =
             object.near("apiVersion").error(format!("unknown apiVersion: a {kind} has `{served}`"));
-        // Only a group with a dot in it can be a CRD's, and a newer release of that may have other versions.
-        match api_version.split_once('/').filter(|(group, _)| group.contains('.')) {
-            None => Some(SchemaError { kind: SchemaErrorKind::Misspelt, error }),
-            Some((group, _)) => served
+        match api_version.split_once('/') {
+            // Only a group with a dot can belong to a CRD. A newer release of the same CRD may have
+            // other versions, and another group may have a kind of the same name.
+            Some((group, _)) if group.contains('.') => served
                 .starts_with(&format!("{group}/"))
                 .then_some(SchemaError { kind: SchemaErrorKind::Unknown, error }),
+            _ => Some(SchemaError { kind: SchemaErrorKind::Misspelt, error }),
         }
     }
 
@@ -89,8 +93,8 @@ impl Schema {
         schema_errors
     }
 
-    /// Follows a dotted path, with lists left out of it, to the first field that a kind lacks.
-    /// Returns that field, and the one that it may be meant as.
+    /// Follows a dotted path, without list indices, to the first field that a kind lacks. Returns
+    /// that field, and the one that was probably meant.
     pub fn missing_field<'a>(&self, kind: &Kind, path: &'a str) -> Option<(&'a str, Option<&str>)> {
         let mut fields = self.0.get(&format!("{} {}", kind.api_version, kind.name))?;
         for name in path.split('.') {
@@ -104,7 +108,7 @@ impl Schema {
         None
     }
 
-    /// Those of an object, or of the objects in a list.
+    /// Returns the fields of a type, or of its items if it is a list.
     fn fields_of(&self, name: &str) -> Option<&Fields> {
         self.0.get(name.trim_start_matches("[]"))
     }
@@ -120,39 +124,42 @@ impl Schema {
             return;
         }
         if let Err(error) = check_type(value, expected) {
-            return schema_errors.push(SchemaError { kind: SchemaErrorKind::WrongType, error });
+            schema_errors.push(SchemaError { kind: SchemaErrorKind::WrongType, error });
+            return;
         }
         if let Some(inner) = expected.strip_prefix("[]") {
-            value.items().iter().for_each(|item| self.visit(item, inner, parent, schema_errors));
+            for item in value.items() {
+                self.visit(item, inner, parent, schema_errors);
+            }
         } else if let Some(inner) = expected.strip_prefix("{}") {
-            value
-                .entries()
-                .iter()
-                .for_each(|(_, item)| self.visit(item, inner, None, schema_errors));
+            for (_, item) in value.entries() {
+                self.visit(item, inner, None, schema_errors);
+            }
         } else if let Some(fields) = self.0.get(expected) {
             for (name, child) in value.entries() {
-                match fields.get(name) {
-                    Some(inner) => self.visit(child, inner, Some(fields), schema_errors),
-                    None => {
-                        let (kind, advice) = self.explain(name, fields, parent);
-                        let error = child.error(format!("unknown field `{name}`{advice}"));
-                        // A null is dropped unread, but its key may be what fields were meant to go under.
-                        if !child.is_null() || kind == SchemaErrorKind::Misspelt {
-                            schema_errors.push(SchemaError { kind, error });
-                        }
-                    }
+                if let Some(inner) = fields.get(name) {
+                    self.visit(child, inner, Some(fields), schema_errors);
+                    continue;
+                }
+                let (kind, advice) = self.explain_unknown_field(name, fields, parent);
+                // The API server drops a null field unread. A misspelt one is still reported,
+                // because other fields may have been meant to go under it.
+                if !child.is_null() || kind == SchemaErrorKind::Misspelt {
+                    let error = child.error(format!("unknown field `{name}`{advice}"));
+                    schema_errors.push(SchemaError { kind, error });
                 }
             }
         }
     }
 
-    fn explain(
+    fn explain_unknown_field(
         &self,
         name: &str,
         fields: &Fields,
         parent: Option<&Fields>,
     ) -> (SchemaErrorKind, String) {
-        let has_it = |inner: &str| self.fields_of(inner).is_some_and(|it| it.contains_key(name));
+        let has_the_field =
+            |inner: &str| self.fields_of(inner).is_some_and(|fields| fields.contains_key(name));
         // KubeRay's CRDs hold the pod spec of a newer Kubernetes.
         let is_a_pod_spec = |fields: &Fields| fields.contains_key("containers");
         let is_newer = |other: &Fields| is_a_pod_spec(other) && other.contains_key(name);
@@ -162,7 +169,7 @@ impl Schema {
             (SchemaErrorKind::Misplaced, ": it belongs one level up".into())
         } else if let Some(meant) = misspelling_of(name, fields.keys().map(String::as_str)) {
             (SchemaErrorKind::Misspelt, format!(": did you mean `{meant}`?"))
-        } else if let Some((owner, _)) = fields.iter().find(|(_, inner)| has_it(inner)) {
+        } else if let Some((owner, _)) = fields.iter().find(|(_, inner)| has_the_field(inner)) {
             (SchemaErrorKind::Misplaced, format!(": it belongs under `{owner}`"))
         } else {
             (SchemaErrorKind::Unknown, String::new())
@@ -174,7 +181,7 @@ fn type_of(object: &Document) -> String {
     ["apiVersion", "kind"].map(|field| object.text(field).unwrap_or_default()).join(" ")
 }
 
-/// Parsing is what words the error.
+/// Checks a value's type. A wrong value is parsed only to get the parser's error message.
 fn check_type(value: &Document, expected: &str) -> Result<(), InputError> {
     match expected {
         "any" => Ok(()),
@@ -192,11 +199,11 @@ fn check_type(value: &Document, expected: &str) -> Result<(), InputError> {
     }
 }
 
-/// The option that is a slip of the finger away from `word`, or two if the word is long.
+/// Returns the option that is one edit away from `word`, or two if the option is long.
 fn misspelling_of<'a>(word: &str, options: impl Iterator<Item = &'a str>) -> Option<&'a str> {
-    let slips =
+    let edits =
         |option: &str| strsim::damerau_levenshtein(&word.to_lowercase(), &option.to_lowercase());
     let near = options.filter(|option| option.len().abs_diff(word.len()) <= 2);
-    near.filter(|option| slips(option) <= 1 + usize::from(option.len() > 8))
-        .min_by_key(|it| slips(it))
+    near.filter(|option| edits(option) <= 1 + usize::from(option.len() > 8))
+        .min_by_key(|option| edits(option))
 }

@@ -1,4 +1,4 @@
-//! From an API server's OpenAPI v3 documents to a [`Schema`].
+//! Builds a [`Schema`] from an API server's OpenAPI v3 documents.
 
 use serde_json::{Map, Value};
 
@@ -6,37 +6,37 @@ use super::{Fields, Schema};
 use crate::manifest::Kind;
 
 impl Schema {
-    /// Adds a kind, if `document`, which is that of its API group, describes all its fields.
+    /// Adds a kind, if the OpenAPI `document` of its API group describes all its fields.
     pub fn learn(&mut self, kind: &Kind, document: &Value) {
         let Some(definitions) = document["components"]["schemas"].as_object() else { return };
-        let version = kind.api_version.rsplit('/').next().unwrap_or_default();
-        let is_meant = |it: &Value| {
-            it["group"] == kind.group() && it["version"] == version && it["kind"] == *kind.name
+        let version = last_segment(&kind.api_version);
+        let is_meant = |gvk: &Value| {
+            gvk["group"] == kind.group() && gvk["version"] == version && gvk["kind"] == *kind.name
         };
         let root = definitions.values().find(|definition| {
             definition["x-kubernetes-group-version-kind"]
                 .as_array()
                 .is_some_and(|all| all.iter().any(is_meant))
         });
-        let mut reader = Reader { schema: self, definitions, open: Vec::new() };
+        let mut reader = OpenApiReader { schema: self, definitions, open: Vec::new() };
         if let Some(fields) = root.and_then(|root| reader.fields(root, &kind.name)) {
             self.0.insert(format!("{} {}", kind.api_version, kind.name), fields);
         }
     }
 }
 
-struct Reader<'a> {
+struct OpenApiReader<'a> {
     schema: &'a mut Schema,
     definitions: &'a Map<String, Value>,
     /// The definitions that are being read, outermost first.
     open: Vec<&'a str>,
 }
 
-impl<'a> Reader<'a> {
-    /// `name` is for an object that is like none so far.
+impl<'a> OpenApiReader<'a> {
+    /// Returns the name of a node's type. `name` is used if the type is a new one.
     fn type_of(&mut self, node: &'a Value, name: &str) -> String {
         if let Some(reference) = node["$ref"].as_str().or(node["allOf"][0]["$ref"].as_str()) {
-            return self.definition(reference.rsplit('/').next().unwrap_or_default());
+            return self.definition(last_segment(reference));
         }
         if node["x-kubernetes-int-or-string"] == true || node["format"] == "int-or-string" {
             return "intOrString".into();
@@ -47,7 +47,7 @@ impl<'a> Reader<'a> {
             _ if node["additionalProperties"].is_object() => {
                 format!("{{}}{}", self.type_of(&node["additionalProperties"], name))
             }
-            _ => self.fields(node, name).map_or("any".into(), |fields| self.keep(fields, name)),
+            _ => self.fields(node, name).map_or("any".into(), |fields| self.register(fields, name)),
         }
     }
 
@@ -64,7 +64,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// `None` for an object that may have any fields.
+    /// Returns the fields of an object, or `None` if it may have any fields.
     fn fields(&mut self, node: &'a Value, name: &str) -> Option<Fields> {
         let is_closed = node["x-kubernetes-preserve-unknown-fields"] != true;
         let properties = node["properties"].as_object().filter(|_| is_closed)?;
@@ -75,8 +75,9 @@ impl<'a> Reader<'a> {
         Some(typed.collect())
     }
 
-    /// A CRD spells out each type wherever it is used, so objects that are alike share a name.
-    fn keep(&mut self, fields: Fields, name: &str) -> String {
+    /// Adds a type and returns its name. A CRD repeats each type wherever it is used, so types with
+    /// the same fields share one name.
+    fn register(&mut self, fields: Fields, name: &str) -> String {
         let types = &mut self.schema.0;
         if let Some((known, _)) = types.iter().find(|(_, known)| **known == fields) {
             return known.clone();
@@ -88,4 +89,8 @@ impl<'a> Reader<'a> {
         types.insert(name.clone(), fields);
         name
     }
+}
+
+fn last_segment(path: &str) -> &str {
+    path.rsplit_once('/').map_or(path, |(_, last)| last)
 }
