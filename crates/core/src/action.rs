@@ -18,7 +18,8 @@ use crate::{
 #[derive(Clone, Debug)]
 pub enum Action {
     Apply(Vec<Manifest>),
-    /// A JSON merge patch. The `outcome` is known only for an object that the scenario applied.
+    /// Applies a JSON merge patch. `outcome` is the patched object, which is known only if the
+    /// scenario applied that object.
     Patch {
         kind: Kind,
         name: Name,
@@ -30,13 +31,13 @@ pub enum Action {
         name: Name,
     },
     Scale(GroupId, Scale),
-    /// How the containers of pods with such names end, from their next start on.
+    /// Sets how the containers of the matching pods exit, from their next start on.
     Script(WildMatch, Option<ScriptedExit>),
     Ray(RayAction),
     Intervene(Intervention),
 }
 
-/// Something that the cloud, or a person beside the workload, does.
+/// Something that the cloud or an administrator does to the cluster, from outside the workload.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Intervention {
     DeletePods {
@@ -60,7 +61,7 @@ pub enum Intervention {
 }
 
 impl Action {
-    /// The objects that it writes, as they will then be.
+    /// Returns the objects that the action writes, as they will be afterwards.
     pub fn manifests(&self) -> &[Manifest] {
         match self {
             Self::Apply(manifests) => manifests,

@@ -1,15 +1,12 @@
-//! Files that chipless writes for others to read.
+//! Writes the files that hold chipless's results, and chooses their paths.
 
 use std::{
-    fs,
-    fs::File,
-    io,
-    io::Write,
-    path,
-    path::{Path, PathBuf},
+    fs::{self, File},
+    io::{self, Write},
+    path::{self, Path, PathBuf},
 };
 
-/// Writes a file whole or not at all.
+/// Writes a file atomically, so that a reader never sees a part of it.
 pub fn write_whole(path: &Path, text: &str) -> io::Result<()> {
     if is_a_stream(path) {
         return File::options().append(true).open(path)?.write_all(text.as_bytes());
@@ -17,20 +14,23 @@ pub fn write_whole(path: &Path, text: &str) -> io::Result<()> {
     let path = resolved(path)?;
     let folder = path.parent().unwrap_or(&path);
     fs::create_dir_all(folder)?;
-    let mut draft = tempfile::Builder::new().make_in(folder, |draft| File::create_new(draft))?;
-    draft.write_all(text.as_bytes())?;
-    draft.persist(&path)?;
+    let mut temporary = tempfile::Builder::new().make_in(folder, |name| File::create_new(name))?;
+    temporary.write_all(text.as_bytes())?;
+    temporary.persist(&path)?;
     Ok(())
 }
 
-/// Whether a path is a pipe, a device or an open descriptor, which is written to and not replaced.
+/// Returns whether a path is a pipe, a device or an open descriptor. These are appended to, and
+/// never replaced.
 pub fn is_a_stream(path: &Path) -> bool {
-    let is_a_descriptor =
-        ["/dev/fd", "/dev/stdout", "/dev/stderr", "/proc"].iter().any(|it| path.starts_with(it));
-    is_a_descriptor || path.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir())
+    let is_a_descriptor = ["/dev/fd", "/dev/stdout", "/dev/stderr", "/proc"]
+        .iter()
+        .any(|prefix| path.starts_with(prefix));
+    is_a_descriptor
+        || path.metadata().is_ok_and(|metadata| !metadata.is_file() && !metadata.is_dir())
 }
 
-/// The one spelling of a path, with its links followed, whether or not it exists yet.
+/// Returns the absolute form of a path with its links followed. The path need not exist yet.
 pub fn resolved(path: &Path) -> io::Result<PathBuf> {
     let mut resolved = PathBuf::new();
     for part in path::absolute(path)?.components() {
@@ -44,15 +44,17 @@ pub fn resolved(path: &Path) -> io::Result<PathBuf> {
     Ok(resolved)
 }
 
-/// The way from a folder of results to the file that they are of. It stays the same if both move.
+/// Returns the path of `file` relative to a folder of results, which stays valid if both are moved
+/// together.
 pub fn origin(folder: &Path, file: &Path) -> io::Result<String> {
-    // A link to a scenario is another scenario, since its paths start from where the link is.
+    // A link to a scenario is not followed, because the scenario's paths start from the link.
     let file = path::absolute(file)?;
     let file = resolved(file.parent().unwrap_or(&file))?.join(file.file_name().unwrap_or_default());
     Ok(pathdiff::diff_paths(&file, resolved(folder)?).unwrap_or(file).display().to_string())
 }
 
-/// `STEM`, `STEM.2`, `STEM.3` and so on in a folder, each with `suffix`, for results whose names clash.
+/// Returns the paths `STEM`, `STEM.2`, `STEM.3` and so on, each with `suffix`, for results that
+/// have the same name.
 pub fn numbered(folder: &Path, stem: &str, suffix: &str) -> impl Iterator<Item = PathBuf> {
     (1..).map(move |number| match number {
         1 => folder.join(format!("{stem}{suffix}")),

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use super::BackendName;
 use crate::input::InputError;
 
-type Source = Box<dyn StdError + Send + Sync>;
+type BoxedError = Box<dyn StdError + Send + Sync>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -33,7 +33,7 @@ pub enum Error {
 
     /// A call to the tools, the machine or the cluster failed.
     #[error("could not {action}: {source}")]
-    Failed { action: String, source: Source },
+    Failed { action: String, source: BoxedError },
 
     #[error("interrupted")]
     Interrupted,
@@ -45,13 +45,14 @@ pub trait Attempt<T> {
     fn trying_to(self, action: impl Display) -> Result<T, Error>;
 }
 
-impl<T, E: Into<Source>> Attempt<T> for Result<T, E> {
+impl<T, E: Into<BoxedError>> Attempt<T> for Result<T, E> {
     fn trying_to(self, action: impl Display) -> Result<T, Error> {
         self.map_err(|source| Error::Failed { action: action.to_string(), source: source.into() })
     }
 }
 
-/// Prints an error with all its causes. Many errors quote their cause, which is then not repeated.
+/// Returns the text of an error with all its causes. A cause that the error already quotes is not
+/// repeated.
 pub fn explain(error: &dyn StdError) -> String {
     let mut text = error.to_string();
     for cause in std::iter::successors(error.source(), |&cause| cause.source()) {

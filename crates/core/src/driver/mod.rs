@@ -18,7 +18,7 @@ pub trait Driver {
     /// Returns the time since the scenario began.
     fn now(&self) -> Time;
 
-    /// Carries out an action. Its own effect is then among the observations that are due.
+    /// Carries out an action. Later calls to [`Driver::observe`] report its effects.
     fn act(&mut self, action: &Action) -> Result<(), Error>;
 
     /// Returns the next observation, or `None` if there is none before `deadline`.
@@ -45,26 +45,27 @@ pub enum WaitFor {
     Condition,
 }
 
+/// What a driver gathers to help someone debug a failed run.
 #[derive(Default)]
 pub struct Evidence {
-    /// Logs and objects, by the name of a file for each.
+    /// The name and the content of each log or object to save.
     pub files: Vec<(String, String)>,
-    /// The cluster's own words for what keeps pods from starting.
+    /// The cluster's own messages about why pods do not start.
     pub blockers: Vec<String>,
 }
 
 impl Evidence {
-    /// The most that is kept of any log.
+    /// The most lines that are kept of any log.
     pub const LINES: usize = 2000;
 }
 
 /// What the engine and the reports must know of a driver.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct DriverInfo {
-    /// The deadline of a wait that gives none.
+    /// The timeout of a step that does not give one.
     #[serde(rename = "patience")]
     pub default_timeout: Duration,
-    /// How late a change may be observed.
+    /// The longest time between a change and its observation.
     pub lag: Duration,
     pub parts: Parts,
     pub notes: Vec<String>,

@@ -26,12 +26,13 @@ impl BackendName {
         Self::from_str(name, false).ok()
     }
 
+    /// Returns the size of the largest fleet that the backend can run.
     pub fn max_hosts(self) -> u64 {
         match self {
             Self::Sim => MAX_HOSTS,
-            // Each is a Node and a Lease to write.
+            // Each host is a Node and a Lease to write.
             Self::Hollow => 5000,
-            // Each is a container with a kubelet of its own.
+            // Each host is a container with a kubelet of its own.
             Self::Kind => 32,
         }
     }

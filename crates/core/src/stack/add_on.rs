@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::controllers::{ADD_ONS, Controller};
 use crate::input::unknown;
 
-/// Holds the position in the table, so add-ons sort in the order in which they must start.
+/// An add-on is stored as its position in the table, so add-ons sort in the order in which they
+/// must start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "&'static str")]
 pub struct AddOn(usize);
@@ -23,6 +24,7 @@ impl AddOn {
         Self::all().find(|add_on| add_on.name() == name)
     }
 
+    /// Returns the add-on whose CRDs are in this API group.
     pub fn serving(api_group: &str) -> Option<Self> {
         Self::all().find(|add_on| add_on.controller().serves(api_group))
     }

@@ -153,7 +153,7 @@ impl Controller {
         [&KUBERAY].into_iter().chain(ADD_ONS)
     }
 
-    pub fn serves(&self, api_group: &str) -> bool {
+    pub(super) fn serves(&self, api_group: &str) -> bool {
         self.api_version.split('/').next() == Some(api_group)
     }
 }

@@ -19,19 +19,21 @@ use crate::ray::RayVersion;
 /// The namespace in which chipless runs its own pods and the controllers.
 pub const NAMESPACE: &str = "chipless-system";
 
+/// The software under test.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Stack {
     pub ray: RayVersion,
-    /// KubeRay's.
+    /// The feature gates of the KubeRay operator.
     pub feature_gates: BTreeMap<FeatureGate, bool>,
+    /// The controllers to run beside KubeRay.
     pub add_ons: BTreeSet<AddOn>,
 }
 
 impl Stack {
     pub const MULTI_HOST_INDEXING: &str = "RayMultiHostIndexing";
 
-    /// Adds these, and what all of its add-ons need.
+    /// Adds these add-ons, and any others that the stack's add-ons require.
     pub fn add(&mut self, add_ons: impl IntoIterator<Item = AddOn>) {
         self.add_ons.extend(add_ons);
         // An add-on needs only those before it in the table, so one pass backwards finds them all.
@@ -42,7 +44,7 @@ impl Stack {
         }
     }
 
-    /// Whether a cluster with this stack can play what needs the `other`.
+    /// Returns whether a cluster with this stack can run a scenario that needs `other`.
     pub fn covers(&self, other: &Self) -> bool {
         self.ray == other.ray
             && self.gates() == other.gates()
@@ -53,12 +55,13 @@ impl Stack {
         self.gates()[Self::MULTI_HOST_INDEXING]
     }
 
+    /// Returns the chosen feature gates, with the default for multi-host indexing.
     pub fn gates(&self) -> BTreeMap<&str, bool> {
         let chosen = self.feature_gates.iter().map(|(gate, on)| (gate.0.as_str(), *on));
         std::iter::once((Self::MULTI_HOST_INDEXING, true)).chain(chosen).collect()
     }
 
-    /// As the operator's `--feature-gates` takes them.
+    /// Returns the value for the operator's `--feature-gates` flag.
     pub fn gates_flag(&self) -> String {
         self.gates().iter().map(|(gate, on)| format!("{gate}={on}")).join(",")
     }
@@ -73,7 +76,10 @@ impl PartialEq for Stack {
 impl fmt::Display for Stack {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Ray {} with {}", self.ray, self.gates_flag())?;
-        self.add_ons.iter().try_for_each(|add_on| write!(f, ", {add_on}"))
+        for add_on in &self.add_ons {
+            write!(f, ", {add_on}")?;
+        }
+        Ok(())
     }
 }
 

@@ -1,3 +1,5 @@
+//! Reads and prints durations in the form that people write them.
+
 use std::{borrow::Cow, fmt, str::FromStr, time::Duration};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -16,9 +18,11 @@ impl FromStr for HumanDuration {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
+        // The parser would take `5M` for five months.
+        if text.contains('M') {
+            return Err(format!("`{text}` is ambiguous: write minutes as `m`"));
+        }
         let why = match humantime::parse_duration(text) {
-            // The parser would take `5M` for five months.
-            _ if text.contains('M') => "is ambiguous: write minutes as `m`",
             Ok(duration) if duration <= LONGEST => return Ok(Self(duration)),
             Ok(_) => "is longer than the limit of one year",
             Err(_) => "is not a duration: write a number and a unit, as in 90s or 5m",
@@ -37,7 +41,7 @@ impl<'de> Deserialize<'de> for HumanDuration {
     }
 }
 
-/// Exactly, unlike its display.
+/// Serialization keeps the exact value, while `Display` rounds it.
 impl Serialize for HumanDuration {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self.0.subsec_nanos() {
@@ -57,9 +61,10 @@ impl fmt::Display for HumanDuration {
     }
 }
 
-/// A moment as a stopwatch shows it: `5:07.3`.
+/// Formats a moment as minutes and seconds, such as `5:07.3`.
 pub fn clock(time: Time) -> String {
-    let (seconds, tenths) = (time.as_secs(), time.subsec_millis() / 100);
+    let seconds = time.as_secs();
+    let tenths = time.subsec_millis() / 100;
     format!("{}:{:02}.{tenths}", seconds / 60, seconds % 60)
 }
 

@@ -1,4 +1,4 @@
-//! The small values that every other module speaks in.
+//! Small value types that all the other modules use: names, quantities, resources and times.
 
 mod duration;
 mod ordered_hash_map;
@@ -14,7 +14,8 @@ pub use quantity::Quantity;
 pub use resources::Resources;
 pub use words::{counted, indented, one_line, shell_word, short_list};
 
-/// The name of anything. Names are copied far more often than they are made, and most are short.
+/// The name of anything. It is cheap to clone, because names are copied far more often than they
+/// are made.
 pub type Name = smol_str::SmolStr;
 
 /// Kubernetes labels.
@@ -26,5 +27,12 @@ pub type Time = std::time::Duration;
 /// Returns the lowest number that is not taken.
 pub fn lowest_free(taken: impl IntoIterator<Item = u32>) -> u32 {
     let taken: BTreeSet<u32> = taken.into_iter().collect();
-    (0..).zip(&taken).find(|(n, taken)| n != *taken).map_or(taken.len() as u32, |(n, _)| n)
+    let mut free = 0;
+    for number in taken {
+        if number != free {
+            break;
+        }
+        free += 1;
+    }
+    free
 }

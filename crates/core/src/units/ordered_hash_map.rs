@@ -1,13 +1,16 @@
+//! A hash map that iterates in the order of its keys.
+
 use std::{borrow::Borrow, collections::BTreeSet, hash::Hash, ops::Index, sync::OnceLock};
 
 use foldhash::HashMap;
 
-/// A map that is listed in order, so that runs repeat, and searched by hash. Names in a large
-/// cluster begin alike, which makes a search of a tree of them slow.
+/// Iteration is in key order, so that runs are repeatable. Lookups use a hash, because the names in
+/// a large cluster share long prefixes, which makes a tree slow to search.
 #[derive(Debug)]
 pub struct OrderedHashMap<K, V> {
     values: HashMap<K, V>,
-    /// Kept only from the first listing on, since many tables never have one.
+    /// The sorted keys. They are built on the first iteration, because many maps are never
+    /// iterated.
     order: OnceLock<BTreeSet<K>>,
 }
 
@@ -29,14 +32,20 @@ impl<K: Ord + Hash + Clone, V> OrderedHashMap<K, V> {
 
     pub fn insert(&mut self, key: K, value: V) -> Option<V> {
         let old = self.values.insert(key.clone(), value);
-        if let (None, Some(order)) = (&old, self.order.get_mut()) {
+        if old.is_none()
+            && let Some(order) = self.order.get_mut()
+        {
             order.insert(key);
         }
         old
     }
 
     pub fn remove(&mut self, key: &K) -> Option<V> {
-        self.values.remove(key).inspect(|_| _ = self.order.get_mut().map(|it| it.remove(key)))
+        let old = self.values.remove(key)?;
+        if let Some(order) = self.order.get_mut() {
+            order.remove(key);
+        }
+        Some(old)
     }
 
     pub fn len(&self) -> usize {
@@ -59,7 +68,8 @@ impl<K: Ord + Hash + Clone, V> OrderedHashMap<K, V> {
         self.order().iter().map(|key| (key, &self[key]))
     }
 
-    pub fn keys_from(&self, first: K) -> impl Iterator<Item = &K> {
+    /// Returns the keys from `first` on, in order.
+    pub(crate) fn keys_from(&self, first: K) -> impl Iterator<Item = &K> {
         self.order().range(first..)
     }
 
@@ -86,11 +96,13 @@ impl<K, V> Default for OrderedHashMap<K, V> {
 proptest::proptest! {
     #[test]
     fn it_behaves_as_a_tree_does(edits: Vec<(u8, Option<u8>, bool)>) {
-        let (mut table, mut tree) = (OrderedHashMap::default(), std::collections::BTreeMap::new());
+        let mut table = OrderedHashMap::default();
+        let mut tree = std::collections::BTreeMap::new();
         for (key, value, is_listed) in edits {
+            let key = key % 8;
             match value {
-                Some(value) => assert_eq!(table.insert(key % 8, value), tree.insert(key % 8, value)),
-                None => assert_eq!(table.remove(&(key % 8)), tree.remove(&(key % 8))),
+                Some(value) => assert_eq!(table.insert(key, value), tree.insert(key, value)),
+                None => assert_eq!(table.remove(&key), tree.remove(&key)),
             }
             if is_listed {
                 assert!(table.iter().eq(&tree));

@@ -1,3 +1,5 @@
+//! Kubernetes quantities, such as `500m` and `16Gi`.
+
 use std::{borrow::Cow, fmt, str::FromStr};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -50,7 +52,7 @@ impl Quantity {
         self.0
     }
 
-    /// Whole units, rounded up.
+    /// Returns the number of whole units, rounded up.
     pub const fn units(self) -> i64 {
         self.0.saturating_add(999) / 1000
     }
@@ -71,29 +73,35 @@ impl FromStr for Quantity {
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
         let digits: i128 = format!("{whole}{fraction}").parse().map_err(|_| malformed())?;
 
-        let (factor, exponent) = match (suffix, SUFFIXES.iter().find(|(name, _)| *name == suffix)) {
-            (_, Some(&(_, factor))) => (factor, 0),
-            ("", _) => (1, 0),
-            ("m", _) => (1, -3),
-            ("u", _) => (1, -6),
-            ("n", _) => (1, -9),
-            _ => {
-                let exponent = suffix.strip_prefix(['e', 'E']).and_then(|e| e.parse::<i8>().ok());
-                (1, exponent.ok_or_else(malformed)?.into())
-            }
-        };
+        let (factor, exponent) = scale_of(suffix).ok_or_else(malformed)?;
         let shift: i64 = exponent + 3 - fraction.len() as i64;
         let scale = 10i128.saturating_pow(shift.unsigned_abs().min(99) as u32);
         let amount = digits.saturating_mul(factor);
-        let milli = match shift {
-            0.. => amount.saturating_mul(scale),
-            _ => amount / scale + i128::from(amount % scale != 0),
+        let milli = if shift >= 0 {
+            amount.saturating_mul(scale)
+        } else {
+            amount / scale + i128::from(amount % scale != 0)
         };
         if amount == i128::MAX || milli > 1000 << 53 {
             return Err(QuantityError::TooLarge(text.into()));
         }
         Ok(Self(milli as i64))
     }
+}
+
+/// Returns the factor and the power of ten that a suffix multiplies by.
+fn scale_of(suffix: &str) -> Option<(i128, i64)> {
+    if let Some(&(_, factor)) = SUFFIXES.iter().find(|(name, _)| *name == suffix) {
+        return Some((factor, 0));
+    }
+    let exponent: i8 = match suffix {
+        "" => 0,
+        "m" => -3,
+        "u" => -6,
+        "n" => -9,
+        _ => suffix.strip_prefix(['e', 'E'])?.parse().ok()?,
+    };
+    Some((1, exponent.into()))
 }
 
 impl fmt::Display for Quantity {
@@ -174,7 +182,9 @@ mod tests {
         }
 
         #[test]
-        fn any_text_is_refused_or_read_within_range(text in "[0-9.]{0,45}[eEKMGimn+-]{0,2}[0-9]{0,4}") {
+        fn any_text_is_refused_or_read_within_range(
+            text in "[0-9.]{0,45}[eEKMGimn+-]{0,2}[0-9]{0,4}",
+        ) {
             prop_assert!(text.parse::<Quantity>().map_or(true, |quantity| quantity.milli() >= 0));
         }
     }

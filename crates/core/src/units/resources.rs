@@ -1,3 +1,5 @@
+//! Sets of resource amounts, such as the requests of a pod or the capacity of a node.
+
 use std::{
     collections::BTreeMap,
     fmt,
@@ -11,13 +13,15 @@ use serde::{Deserialize, Serialize};
 
 use super::{Name, Quantity};
 
-/// Amounts by name, in Kubernetes' names or in Ray's. What is not listed is zero.
+/// The amount of each resource, by its name in Kubernetes or in Ray. A resource that is not listed
+/// is zero.
 #[derive(
     Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
 )]
 #[serde(from = "BTreeMap<Name, Quantity>", into = "BTreeMap<Name, Quantity>")]
 pub struct Resources(
-    /// In order of name. There are few, and they are copied often.
+    // A vector in order of name is faster than a map, because there are few amounts and they are
+    // copied often.
     Vec<(Name, Quantity)>,
 );
 
@@ -32,13 +36,17 @@ impl Resources {
         self.get(name) > Quantity::ZERO
     }
 
+    /// Sets one amount. An amount of zero or less removes the resource.
     pub fn set(&mut self, name: impl Into<Name>, amount: Quantity) {
         let name = name.into();
-        match (self.0.binary_search_by(|(own, _)| own.cmp(&name)), amount > Quantity::ZERO) {
-            (Ok(at), true) => self.0[at].1 = amount,
-            (Ok(at), false) => _ = self.0.remove(at),
-            (Err(at), true) => self.0.insert(at, (name, amount)),
-            (Err(_), false) => {}
+        let is_positive = amount > Quantity::ZERO;
+        match self.0.binary_search_by(|(own, _)| own.cmp(&name)) {
+            Ok(index) if is_positive => self.0[index].1 = amount,
+            Ok(index) => {
+                self.0.remove(index);
+            }
+            Err(index) if is_positive => self.0.insert(index, (name, amount)),
+            Err(_) => {}
         }
     }
 
@@ -50,13 +58,13 @@ impl Resources {
         self.0.iter().map(|(name, amount)| (name, *amount))
     }
 
-    pub fn fits_in(&self, room: &Self) -> bool {
-        self.iter().all(|(name, amount)| amount <= room.get(name))
+    pub fn fits_in(&self, capacity: &Self) -> bool {
+        self.iter().all(|(name, amount)| amount <= capacity.get(name))
     }
 
-    /// How many times this fits in `room`.
-    pub fn times_in(&self, room: &Self) -> u64 {
-        let times = self.iter().map(|(name, amount)| room.get(name).milli() / amount.milli());
+    /// Returns how many times these amounts fit in `capacity`.
+    pub fn times_in(&self, capacity: &Self) -> u64 {
+        let times = self.iter().map(|(name, amount)| capacity.get(name).milli() / amount.milli());
         times.min().map_or(u64::MAX, i64::unsigned_abs)
     }
 
@@ -66,14 +74,14 @@ impl Resources {
         rest
     }
 
-    /// Orders requests as Ray does, from the easiest to place to the hardest.
+    /// Returns a key that sorts requests as Ray does, from the easiest to place to the hardest.
     pub fn weight(&self) -> impl Ord + '_ {
         let sum = self.iter().map(|(_, amount)| i128::from(amount.milli())).sum::<i128>();
         (self.0.len(), sum, self)
     }
 
     /// Raises each amount to at least the other's.
-    pub fn raise_to(&mut self, other: &Self) {
+    pub(crate) fn raise_to(&mut self, other: &Self) {
         self.combine(other, i64::max);
     }
 
@@ -91,7 +99,7 @@ impl AddAssign<&Self> for Resources {
     }
 }
 
-/// Stops at zero.
+/// An amount never falls below zero.
 impl SubAssign<&Self> for Resources {
     fn sub_assign(&mut self, other: &Self) {
         self.combine(other, i64::saturating_sub);
@@ -101,7 +109,9 @@ impl SubAssign<&Self> for Resources {
 impl<'a> Sum<&'a Self> for Resources {
     fn sum<I: Iterator<Item = &'a Self>>(parts: I) -> Self {
         let mut total = Self::default();
-        parts.for_each(|part| total += part);
+        for part in parts {
+            total += part;
+        }
         total
     }
 }
@@ -109,7 +119,9 @@ impl<'a> Sum<&'a Self> for Resources {
 impl<N: Into<Name>> FromIterator<(N, Quantity)> for Resources {
     fn from_iter<I: IntoIterator<Item = (N, Quantity)>>(amounts: I) -> Self {
         let mut resources = Self::default();
-        amounts.into_iter().for_each(|(name, amount)| resources.set(name, amount));
+        for (name, amount) in amounts {
+            resources.set(name, amount);
+        }
         resources
     }
 }

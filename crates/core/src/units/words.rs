@@ -1,6 +1,6 @@
-//! Numbers and lists as they go in a sentence.
+//! Formats numbers, lists and untrusted text for messages.
 
-/// "1 host", "4 hosts".
+/// Returns a count with its noun, such as "1 host" or "4 hosts".
 pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
     match count.try_into().unwrap_or(u64::MAX) {
         1 => format!("1 {noun}"),
@@ -8,7 +8,7 @@ pub fn counted(count: impl TryInto<u64>, noun: &str) -> String {
     }
 }
 
-/// A list that stays short: "a, b, c, d and 60 more".
+/// Joins the first few items, as in "a, b, c, d and 60 more".
 pub fn short_list(items: impl IntoIterator<Item = impl std::fmt::Display>) -> String {
     let mut items = items.into_iter();
     let first = itertools::join(items.by_ref().take(4), ", ");
@@ -18,12 +18,13 @@ pub fn short_list(items: impl IntoIterator<Item = impl std::fmt::Display>) -> St
     }
 }
 
-/// Text as one word of a command that someone may paste into a shell.
+/// Quotes text as one word of a command that someone may paste into a shell.
 pub fn shell_word(text: &str) -> String {
     shlex::try_quote(text).map_or_else(|_| text.escape_default().to_string(), Into::into)
 }
 
-/// Text for one line of a terminal, with whatever would steer that terminal spelt out.
+/// Escapes line breaks and control characters, so that text cannot control the terminal that shows
+/// it.
 pub fn one_line(text: &str) -> String {
     let mut line = String::with_capacity(text.len());
     for c in text.chars() {
@@ -39,9 +40,13 @@ pub fn one_line(text: &str) -> String {
     line
 }
 
-/// The same for several lines. Those after the first are indented, so that none can pass for a verdict.
+/// Escapes each line as [`one_line`] does. Every line after the first is indented, so that none can
+/// be mistaken for a verdict.
 pub fn indented(text: &str, indent: usize) -> String {
     let mut lines = text.lines().map(one_line);
-    let first = lines.next().unwrap_or_default();
-    lines.fold(first, |all, line| all + format!("\n{:indent$}{line}", "").trim_end_matches(' '))
+    let mut result = lines.next().unwrap_or_default();
+    for line in lines {
+        result += format!("\n{:indent$}{line}", "").trim_end_matches(' ');
+    }
+    result
 }
