@@ -1,12 +1,13 @@
-//! Whether an object of any kind asks for accelerators, of any maker.
+//! Decides whether an object of any kind asks for accelerators, from any vendor.
 
 use chipless_core::input::Document;
 
-/// Any other extended resource is taken for an accelerator, since new ones keep coming.
+/// These words mark devices that are not accelerators. Any other extended resource counts as an
+/// accelerator, because new ones keep coming.
 const OTHER_DEVICES: [&str; 9] =
     ["efa", "rdma", "sriov", "network", "pod-eni", "kvm", "tun", "fuse", "kubevirt.io"];
 
-/// Fields that count accelerators, in Ray's objects and in those of Spark and the like.
+/// These fields count accelerators, in the objects of Ray, Spark and the like.
 const COUNTS: [&str; 6] = ["entrypointNumGpus", "num-gpus", "gpu", "gpus", "GPU", "TPU"];
 
 pub fn are_wanted_by(node: &Document) -> bool {
@@ -14,21 +15,24 @@ pub fn are_wanted_by(node: &Document) -> bool {
         "status" | "metadata" | "openAPIV3Schema" => false,
         "resourceClaims" => !value.items().is_empty() && node.get("containers").is_some(),
         "gpus" if !value.items().is_empty() => true,
-        "limits" | "requests" => {
-            value.entries().iter().any(|(name, amount)| is_one(name) && is_some(amount))
+        "limits" | "requests" => value
+            .entries()
+            .iter()
+            .any(|(name, amount)| is_an_accelerator(name) && is_positive(amount)),
+        key => {
+            (COUNTS.contains(&key) && is_positive(value.near("quantity"))) || are_wanted_by(value)
         }
-        key => (COUNTS.contains(&key) && is_some(value.near("quantity"))) || are_wanted_by(value),
     };
     node.entries().iter().any(asks) || node.items().iter().any(are_wanted_by)
 }
 
-fn is_one(resource: &str) -> bool {
+fn is_an_accelerator(resource: &str) -> bool {
     let is_other = || OTHER_DEVICES.iter().any(|word| resource.contains(word));
     COUNTS.contains(&resource) || (resource.contains('/') && !is_other())
 }
 
-/// A number above zero, or a placeholder for one.
-fn is_some(amount: &Document) -> bool {
+/// Returns whether `amount` is a number above zero, or a placeholder for one.
+fn is_positive(amount: &Document) -> bool {
     match amount.as_str() {
         Some(text) => text.contains('$') || text.parse::<f64>().is_ok_and(|number| number > 0.0),
         None => !amount.is_map() && amount.value().as_f64().is_some_and(|number| number > 0.0),

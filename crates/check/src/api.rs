@@ -1,38 +1,41 @@
-//! What the API server would refuse, wherever its schema is known.
+//! Finds what the API server would refuse, wherever the schema of an object is known.
 
 use chipless_core::{
     input::{Document, InputError},
     manifest::{FoundTemplate, Schema, SchemaError, SchemaErrorKind, pod_templates_in},
 };
 
-use crate::{Finding, Review};
+use crate::{Problem, Review};
 
-/// An error is a slip of the pen, after which nothing else can be trusted.
+/// Returns an error for a typo, because nothing else in the object can be trusted after one.
 pub fn check(object: &Document, review: &mut Review) -> Result<(), InputError> {
     let kind = object.near("kind");
-    if kind.as_str().is_some_and(|it| it.contains(|c: char| !c.is_ascii_alphanumeric())) {
+    if kind.as_str().is_some_and(|kind| kind.contains(|c: char| !c.is_ascii_alphanumeric())) {
         return Err(kind.error("a kind is ASCII letters and digits"));
     }
     for SchemaError { kind, error } in schema_errors(object) {
         match kind {
             SchemaErrorKind::Misspelt => return Err(error),
-            SchemaErrorKind::WrongType | SchemaErrorKind::Misplaced => review.refused(&error),
-            SchemaErrorKind::Newer => review.assume(format!("a recent cluster, for the {}", error.message())),
-            SchemaErrorKind::Unknown => review.add(Finding::warning_of(
-                &error,
-                object,
-                match object.text("apiVersion") {
-                    Some("ray.io/v1alpha1") => "write ray.io/v1: kubectl refuses a field that this version lacks",
-                    _ => "correct it, unless your cluster is newer than those that chipless knows: kubectl refuses it",
-                },
-            )),
+            SchemaErrorKind::WrongType | SchemaErrorKind::Misplaced => review.add_refusal(&error),
+            SchemaErrorKind::Newer => {
+                review.add_assumption(format!("a recent cluster, for the {}", error.message()))
+            }
+            SchemaErrorKind::Unknown => {
+                let fix = if object.text("apiVersion") == Some("ray.io/v1alpha1") {
+                    "write ray.io/v1: kubectl refuses a field that this version lacks"
+                } else {
+                    "correct it, unless your cluster is newer than those that chipless knows: \
+                     kubectl refuses it"
+                };
+                review.add_problem(Problem::warning_from(&error, object, fix));
+            }
         }
     }
     Ok(())
 }
 
-/// Of an object of any other kind, only the pod templates are known. Their controller may add
-/// fields of its own to those.
+/// Returns the object's schema errors. For a kind with no known schema, only the pod templates are
+/// checked, and extra fields are allowed there because its controller may define them.
 pub fn schema_errors(object: &Document) -> Vec<SchemaError> {
     let schema = Schema::bundled();
     let mut schema_errors = schema.schema_errors(object);

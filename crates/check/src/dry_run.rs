@@ -1,4 +1,5 @@
-//! Plays a workload on sim: a fixed one at its size, and an autoscaled one up and down.
+//! Plays a workload on sim. A fixed workload is started at its size, and an autoscaled one is
+//! scaled up and down.
 
 use std::{sync::Arc, time::Duration};
 
@@ -22,9 +23,9 @@ use chipless_engine::{
 };
 use chipless_sim::{backend::Sim, model::Policy};
 use itertools::Itertools;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::{Finding, Review, given_fleet};
+use crate::{Problem, Review, given_fleet};
 
 /// A server may load its model for a long time before it is first probed.
 const LONGEST_START: Duration = Duration::from_hours(2);
@@ -34,7 +35,7 @@ pub fn play(object: Document, fleet: Option<&Fleet>, review: &mut Review) {
     if let Err(error) =
         Manifest::new(object).and_then(|manifest| try_to_play(&manifest, fleet, review))
     {
-        review.unchecked(format!("it could not be played: {}", error.message()));
+        review.mark_unchecked(format!("it could not be played: {}", error.message()));
     }
 }
 
@@ -47,11 +48,14 @@ fn try_to_play(
         Some(fleet) => fleet.clone(),
         None => fleet::derive(&[at_its_largest(manifest)])?.0,
     };
-    for pool in fleet.pools.iter().filter(|_| given.is_none()) {
-        review.tell("needs", format!("{}: {pool}", pool.spec.name));
+    if given.is_none() {
+        for pool in &fleet.pools {
+            review.add_needed_hardware(format!("{}: {pool}", pool.spec.name));
+        }
     }
 
-    let (scenario, sim) = (scenario(manifest, &fleet)?, Sim::new(Policy::Ray));
+    let scenario = scenario(manifest, &fleet)?;
+    let sim = Sim::new(Policy::Ray);
     let driver = sim.driver_despite_gaps(&scenario, 0).map_err(InputError::new)?;
     let mut play = Play::new(&scenario, driver, Outcome::new(&scenario, sim.name(), 0));
     let mut pods_at_first = None;
@@ -59,59 +63,64 @@ fn try_to_play(
         if !matches!(step.verb, Verb::Settle { .. }) {
             continue;
         }
-        if let Some(cause) = stuck(play.world()) {
-            review.add(Finding::error(manifest.document.near("spec"), cause, given_fleet::FIX));
+        if let Some(cause) = why_stuck(play.world()) {
+            review.add_problem(Problem::error(
+                manifest.document.near("spec"),
+                cause,
+                given_fleet::FIX_THE_FLEET,
+            ));
             return Ok(());
         }
         pods_at_first.get_or_insert(play.world().pods.iter().count());
     }
     let outcome = play.finish_unjudged();
     if !matches!(outcome.verdict, Verdict::Passed | Verdict::Known) {
-        return Err(InputError::new(
-            outcome.failure.map(|it| it.seen).or(outcome.reason).unwrap_or_default(),
-        ));
+        let why = outcome.failure.map(|failure| failure.seen).or(outcome.reason);
+        return Err(InputError::new(why.unwrap_or_else(|| outcome.verdict.to_string())));
     }
     match pods_at_first.unwrap_or(0) {
-        0 => review.tell("plays", "it starts no pod"),
-        1 => review.tell("plays", "1 pod is placed and ready"),
-        pods => review.tell("plays", format!("{pods} pods are placed and ready")),
+        0 => review.add_dry_run_result("it starts no pod"),
+        1 => review.add_dry_run_result("1 pod is placed and ready"),
+        pods => review.add_dry_run_result(format!("{pods} pods are placed and ready")),
     }
-    for (group, end) in manifest.ray_cluster.iter().flat_map(|it| growing(it)).filter_map(|group| {
-        Some((group, outcome.groups.iter().find(|it| it.group == *group.name)?))
-    }) {
-        let down = match end.replicas {
-            left if left == group.min => {
-                format!("and back after {} of idleness", HumanDuration(group.idle_timeout))
-            }
-            left => format!("and stays at {left}"),
-        };
-        let cap = if top(group) < group.max { ", where the check stops," } else { "," };
-        review.tell(
-            "plays",
-            format!(
-                "{} grows from {} to {}{cap} {down}",
-                group.name,
-                group.min,
-                counted(top(group), "replica")
-            ),
-        );
+    for group in manifest.ray_cluster.iter().flat_map(|cluster| growable_groups(cluster)) {
+        if let Some(at_the_end) = outcome.groups.iter().find(|counts| counts.group == *group.name) {
+            review.add_dry_run_result(describe_scaling(group, at_the_end.replicas));
+        }
     }
     Ok(())
+}
+
+fn describe_scaling(group: &WorkerGroup, replicas_at_the_end: u32) -> String {
+    let largest = largest_played_size(group);
+    let cap = if largest < group.max { ", where the check stops," } else { "," };
+    let down = if replicas_at_the_end == group.min {
+        format!("and back after {} of idleness", HumanDuration(group.idle_timeout))
+    } else {
+        format!("and stays at {replicas_at_the_end}")
+    };
+    format!(
+        "{} grows from {} to {}{cap} {down}",
+        group.name,
+        group.min,
+        counted(largest, "replica")
+    )
 }
 
 /// Without an autoscaler, `maxReplicas` says nothing of the hardware that a cluster needs.
 fn at_its_largest(manifest: &Manifest) -> Manifest {
     let mut manifest = manifest.clone();
-    if let Some(cluster) = manifest.ray_cluster.as_mut().filter(|it| it.autoscaling.is_none()) {
-        Arc::make_mut(cluster)
-            .groups
-            .iter_mut()
-            .for_each(|group| group.max = group.desired_replicas());
+    if let Some(cluster) = manifest.ray_cluster.as_mut()
+        && cluster.autoscaling.is_none()
+    {
+        for group in &mut Arc::make_mut(cluster).groups {
+            group.max = group.desired_replicas();
+        }
     }
     manifest
 }
 
-fn stuck(world: &World) -> Option<String> {
+fn why_stuck(world: &World) -> Option<String> {
     let is_stuck =
         world.pods.iter().any(|pod| pod.phase == Phase::Unschedulable || pod.trouble.is_some())
             || world
@@ -123,15 +132,15 @@ fn stuck(world: &World) -> Option<String> {
     })
 }
 
-/// Those that Ray can grow. `exposure` tells of the rest.
-fn growing(cluster: &RayCluster) -> impl Iterator<Item = &WorkerGroup> {
+/// Returns the groups that Ray can grow. `known_defects` reports those that it cannot.
+fn growable_groups(cluster: &RayCluster) -> impl Iterator<Item = &WorkerGroup> {
     cluster.groups.iter().filter(|group| {
         let is_able = |options: &Autoscaling| options.launch_limit(group).is_none();
-        cluster.autoscaling.as_ref().is_some_and(is_able) && top(group) > group.min
+        cluster.autoscaling.as_ref().is_some_and(is_able) && largest_played_size(group) > group.min
     })
 }
 
-fn top(group: &WorkerGroup) -> u32 {
+fn largest_played_size(group: &WorkerGroup) -> u32 {
     // A node pool is one slice, so a group that names its pool stops there.
     let is_pinned =
         group.spans_a_slice() && group.template.requirements.wanted(keys::NODE_POOL).is_some();
@@ -139,47 +148,63 @@ fn top(group: &WorkerGroup) -> u32 {
     group.max.min(cap.max(group.desired_replicas()))
 }
 
+/// Makes a scenario that applies the manifest, demands one replica after another of each group
+/// that can grow, and then lets all of them go idle.
 fn scenario(manifest: &Manifest, fleet: &Fleet) -> Result<Scenario, InputError> {
     let settle = || json!({"settle": {"within": HumanDuration(LONGEST_START)}});
     let mut steps = vec![json!({"apply": manifest.document.value()}), settle()];
-    let groups = manifest.ray_cluster.iter().flat_map(|it| growing(it)).collect_vec();
-    let mut sets = Vec::new();
-    for (group, replica) in
-        groups.iter().flat_map(|&group| (0..top(group)).map(move |it| (group, it)))
-    {
-        sets.push(format!("{}-replica{replica}", group.name));
-        steps.push(json!({"createActors": {"name": sets.last(), "count": group.hosts, "resources": {marker_resource(group): 1}}}));
-        steps.extend((replica + 1 >= group.min).then(settle));
+    let groups =
+        manifest.ray_cluster.iter().flat_map(|cluster| growable_groups(cluster)).collect_vec();
+    let mut actor_sets = Vec::new();
+    for group in &groups {
+        for replica in 0..largest_played_size(group) {
+            let name = format!("{}-replica{replica}", group.name);
+            let resources = json!({marker_resource(group): 1});
+            let actors = json!({"name": name, "count": group.hosts, "resources": resources});
+            steps.push(json!({"createActors": actors}));
+            actor_sets.push(name);
+            if replica + 1 >= group.min {
+                steps.push(settle());
+            }
+        }
     }
     if let Some(longest) = groups.iter().map(|group| group.idle_timeout).max() {
         steps.extend([
-            json!({"killActors": sets}),
+            json!({"killActors": actor_sets}),
             json!({"wait": HumanDuration(longest.min(LONGEST_WAIT) + Duration::from_mins(1))}),
         ]);
     }
-    // `exposure` warns of what breaks them, and says more.
+    // No invariant fails a dry run, because `known_defects` gives better warnings of the causes.
     let known = Invariant::built_in()
-        .map(|it| json!({"invariant": it, "reason": "", "sideEffect": true}))
+        .map(|invariant| json!({"invariant": invariant, "reason": "", "sideEffect": true}))
         .collect_vec();
-    let file: Value = json!({"apiVersion": API_VERSION, "kind": "Scenario", "fleet": fleet.to_inline_value(), "knownFailures": known, "steps": steps});
-    let mut scenario = Scenario::read(&Document::unplaced("a rehearsal", &file))?;
-    let ray_cluster = manifest.ray_cluster.as_deref().map(|it| with_marker_resources(it).into());
+    let file = json!({
+        "apiVersion": API_VERSION,
+        "kind": "Scenario",
+        "fleet": fleet.to_inline_value(),
+        "knownFailures": known,
+        "steps": steps,
+    });
+    let mut scenario = Scenario::read(&Document::unplaced("a dry run", &file))?;
+    let ray_cluster =
+        manifest.ray_cluster.as_deref().map(|cluster| with_marker_resources(cluster).into());
     scenario.steps[0].verb =
         Verb::Act(Action::Apply(vec![Manifest { ray_cluster, ..manifest.clone() }]));
     Ok(scenario)
 }
 
-/// A resource that each host of one group has once, so that demand can be aimed at it.
+/// Names a resource that each host of the group has once, so that actors can ask for that group.
 fn marker_resource(group: &WorkerGroup) -> String {
     format!("a-host-of-{}", group.name)
 }
 
-/// Each group that will be grown begins at its minimum.
+/// Gives each group that can grow its marker resource, and starts it at its minimum.
 fn with_marker_resources(cluster: &RayCluster) -> RayCluster {
     let mut marked = cluster.clone();
-    for group in
-        marked.groups.iter_mut().filter(|group| growing(cluster).any(|it| it.name == group.name))
-    {
+    for group in &mut marked.groups {
+        if !growable_groups(cluster).any(|growable| growable.name == group.name) {
+            continue;
+        }
         let name = marker_resource(group);
         let template: &mut Template = Arc::make_mut(&mut group.template);
         template.ray_resources.insert(name.into(), Quantity::whole(1));

@@ -1,4 +1,5 @@
-//! Whether one pod of a template fits on some machine: of the given fleet, or else of the catalogue.
+//! Checks that one pod of a template fits on some machine of the given fleet, or else of the
+//! catalogue.
 
 use chipless_core::{
     catalogue::keys,
@@ -12,26 +13,27 @@ use chipless_engine::coverage;
 use itertools::Itertools;
 use serde_json::json;
 
-use crate::{Finding, Review, Severity, given_fleet, slices, unknowns};
+use crate::{Problem, Review, given_fleet, slices, unknown_hardware};
 
-/// The largest machine of any cloud, for pods that the catalogue's are too small for.
-const LARGEST: [(&str, Quantity); 3] = [
+/// No machine of any cloud has more than this, including those that the catalogue lacks.
+const LARGEST_MACHINE: [(&str, Quantity); 3] = [
     (keys::CPU, Quantity::whole(1920)),
     (keys::MEMORY, Quantity::mebi(32 << 20)),
     ("ephemeral-storage", coverage::LARGEST_DISK),
 ];
 
-/// Returns the template as sim can play it: with what the cluster would add, and less what only it knows.
+/// Checks one pod template of `object`, and returns it in a form that sim can play: with what the
+/// cluster would add, and without hardware that the catalogue lacks.
 pub fn check(
     pods: &FoundTemplate<'_>,
-    is_queued: bool,
+    object: &Document,
     fleet: Option<&Fleet>,
     review: &mut Review,
 ) -> Result<Document, InputError> {
-    note_what_lives_elsewhere(pods, review);
+    assume_referenced_objects_exist(pods, review);
     let mut template = pods.template.clone();
     if let Some(topology) = pods.annotation(keys::TPU_SLICE_TOPOLOGY) {
-        review.assume(format!(
+        review.add_assumption(format!(
             "the slice of {} is formed as its annotation says, {topology}",
             pods.name
         ));
@@ -43,28 +45,29 @@ pub fn check(
         .node_requirements()
         .find_map(|wanted| Some((&wanted.key, keys::misspelt_as(&wanted.key)?)));
     if let Some((typo, meant)) = typo {
-        review.add(Finding::error(
+        review.add_problem(Problem::error(
             template.near("spec.nodeSelector"),
             format!("no node has the label {typo}"),
             format!("write {meant}"),
         ));
-    } else if requirements.wants_tpus() {
-        slices::check(pods, is_queued, &template, &requirements, review)
-            .unwrap_or_else(|finding| review.add(finding));
+    } else if requirements.wants_tpus()
+        && let Err(problem) = slices::check(pods, object, &template, &requirements, review)
+    {
+        review.add_problem(problem);
     }
     if let Some(how) = coverage::gpu_sharing(&template) {
-        review.unchecked(format!("the pods of {} share GPUs, by {how}", pods.name));
+        review.mark_unchecked(format!("the pods of {} share GPUs, by {how}", pods.name));
     }
     if !template.list("spec.resourceClaims").is_empty() {
-        review.unchecked(format!("the DRA claims of {} are not read", pods.name));
+        review.mark_unchecked(format!("the DRA claims of {} are not read", pods.name));
     }
-    check_amounts(pods, &requests, fleet.is_some(), review);
+    check_amounts(pods, &requests, fleet, review);
 
-    if !review.has(Severity::Error) {
+    if !review.has_errors() {
         match fleet {
             Some(fleet) => given_fleet::check_one_pod(pods, &requirements, fleet, review),
             None => {
-                template = unknowns::set_aside(pods, &template, &requirements, review);
+                template = unknown_hardware::set_aside(pods, &template, &requirements, review);
                 check_size(pods, &template, review)?;
             }
         }
@@ -72,34 +75,36 @@ pub fn check(
     Ok(template.merged(&json!({"metadata": {"annotations": {SKIP_TPU_CHECK: "true"}}})))
 }
 
-/// For pods that are not played: says what one of them needs.
-pub fn tell_needs(pods: &FoundTemplate<'_>, review: &mut Review) {
+/// Says what hardware one pod needs. This is for workloads that get no dry run.
+pub fn add_needed_hardware(pods: &FoundTemplate<'_>, review: &mut Review) {
     let Ok(pod) = one_pod(pods, pods.template) else { return };
     let Ok(fleet) = fleet::derive_for(pod) else { return };
     for pool in &fleet.pools {
-        review.tell("needs", format!("{}: {}", pods.name, pool.hardware));
+        review.add_needed_hardware(format!("{}: {}", pods.name, pool.hardware));
     }
 }
 
 fn check_amounts(
     pods: &FoundTemplate<'_>,
     requests: &Resources,
-    has_a_fleet: bool,
+    fleet: Option<&Fleet>,
     review: &mut Review,
 ) {
-    if let Some((name, _)) = LARGEST.into_iter().find(|&(name, most)| requests.get(name) > most) {
+    if let Some((name, _)) =
+        LARGEST_MACHINE.into_iter().find(|&(name, most)| requests.get(name) > most)
+    {
         let cause = format!("no machine has {} {name}", requests.get(name));
-        return review.add(Finding::error(pods.request_for(name), cause, "ask for less"));
+        return review.add_problem(Problem::error(pods.request_for(name), cause, "ask for less"));
     }
     let large = coverage::beyond_a_default_node(requests);
     for (name, amount) in requests.iter().filter(|(name, _)| !is_metered(name)) {
-        let claim = format!("the nodes of {} have {amount} of {name}", pods.name);
+        let assumption = format!("the nodes of {} have {amount} of {name}", pods.name);
         match large {
-            None => review.note(claim),
-            Some(_) if has_a_fleet => {
-                review.doubt(format!("the fleet does not say whether {claim}"))
-            }
-            Some(_) => review.assume(claim),
+            None => review.add_minor_assumption(assumption),
+            Some(_) if fleet.is_some() => review.mark_unchecked_if_accelerated(format!(
+                "the fleet does not say whether {assumption}"
+            )),
+            Some(_) => review.add_assumption(assumption),
         }
     }
 }
@@ -113,7 +118,7 @@ fn check_size(
     if let Err(DeriveError { error, short_of }) = fleet::derive_for(pod) {
         let at = short_of.map_or(pods.template, |resource| pods.request_for(&resource));
         let fix = "ask for less, or select a larger machine: `chipless hardware` lists them";
-        review.add(Finding::error(at, error.message(), fix));
+        review.add_problem(Problem::error(at, error.message(), fix));
     }
     Ok(())
 }
@@ -130,26 +135,40 @@ fn one_pod(pods: &FoundTemplate<'_>, template: &Document) -> Result<PodSet, Inpu
     })
 }
 
-fn note_what_lives_elsewhere(pods: &FoundTemplate<'_>, review: &mut Review) {
+fn assume_referenced_objects_exist(pods: &FoundTemplate<'_>, review: &mut Review) {
     let spec = pods.template.near("spec");
     let mut named = Vec::new();
-    let mut note = |what: &str, at: &Document, paths: &str| {
-        named.extend(
-            paths.split(' ').filter_map(|path| Some(format!("{what} {}", at.get(path)?.as_str()?))),
-        );
+    let mut collect = |what: &str, at: &Document, paths: &[&str]| {
+        for name in paths.iter().filter_map(|path| at.get(path)?.as_str()) {
+            named.push(format!("{what} {name}"));
+        }
     };
-    note("service account", spec, "serviceAccountName");
-    note("runtime class", spec, "runtimeClassName");
-    spec.list("imagePullSecrets").iter().for_each(|it| note("Secret", it, "name"));
-    let variables =
-        pods.containers().flat_map(|it| it.list("env").iter().chain(it.list("envFrom")));
-    for it in spec.list("volumes").iter().chain(variables) {
-        note("Secret", it, "secret.secretName secretRef.name valueFrom.secretKeyRef.name");
-        note("ConfigMap", it, "configMap.name configMapRef.name valueFrom.configMapKeyRef.name");
-        note("claim", it, "persistentVolumeClaim.claimName");
-        note("CSI driver", it, "csi.driver");
+    collect("service account", spec, &["serviceAccountName"]);
+    collect("runtime class", spec, &["runtimeClassName"]);
+    for secret in spec.list("imagePullSecrets") {
+        collect("Secret", secret, &["name"]);
+    }
+    let variables = pods
+        .containers()
+        .flat_map(|container| container.list("env").iter().chain(container.list("envFrom")));
+    for source in spec.list("volumes").iter().chain(variables) {
+        collect(
+            "Secret",
+            source,
+            &["secret.secretName", "secretRef.name", "valueFrom.secretKeyRef.name"],
+        );
+        collect(
+            "ConfigMap",
+            source,
+            &["configMap.name", "configMapRef.name", "valueFrom.configMapKeyRef.name"],
+        );
+        collect("claim", source, &["persistentVolumeClaim.claimName"]);
+        collect("CSI driver", source, &["csi.driver"]);
     }
     if !named.is_empty() {
-        review.note(format!("the cluster has the {}", named.iter().unique().format(", the ")));
+        review.add_minor_assumption(format!(
+            "the cluster has the {}",
+            named.iter().unique().format(", the ")
+        ));
     }
 }

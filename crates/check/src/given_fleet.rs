@@ -1,5 +1,5 @@
-//! What can be said of a workload on the fleet of `--fleet` without playing it. That fleet is all
-//! the hardware there is.
+//! Checks a workload against the fleet that `--fleet` gives, without playing it. No other hardware
+//! exists then.
 
 use std::sync::Arc;
 
@@ -11,9 +11,9 @@ use chipless_core::{
 };
 use itertools::Itertools;
 
-use crate::{Finding, Review};
+use crate::{Problem, Review};
 
-pub const FIX: &str = "give the fleet such a pool, or make the one it has larger";
+pub const FIX_THE_FLEET: &str = "give the fleet such a pool, or make the one it has larger";
 
 pub fn check_one_pod(
     pods: &FoundTemplate<'_>,
@@ -21,7 +21,7 @@ pub fn check_one_pod(
     fleet: &Fleet,
     review: &mut Review,
 ) {
-    if rooms(requirements, fleet).any(|room| room > 0) {
+    if capacity_per_host(requirements, fleet).any(|room| room > 0) {
         return;
     }
     // The system pool is the least likely to be meant, so it comes last.
@@ -30,29 +30,33 @@ pub fn check_one_pod(
         let node = host.node();
         let reason = node
             .unschedulable_reason(requirements, Resources::NONE)
-            .map_or("it has no nodes".into(), |it| it.to_string());
+            .map_or("it has no nodes".into(), |reason| reason.to_string());
         format!("\n  pool {}: {reason}", node.host.pool.spec.name)
     });
     let cause =
         format!("no pool of the fleet can hold the pods of {}{}", pods.name, reasons.format(""));
-    review.add(Finding::error(
+    review.add_problem(Problem::error(
         pods.template,
         cause,
         "give the fleet such a pool, or change what they ask for",
     ));
 }
 
-/// Sets each set of pods against the room that it would have with the fleet to itself.
+/// Compares the size of each set of pods with the room that it would have on an empty fleet.
 pub fn check_counts(manifest: &Manifest, fleet: &Fleet, review: &mut Review) {
     let shortage = |name: &str, requirements: &PodRequirements, pods: u64| {
-        let room = rooms(requirements, fleet).fold(0, u64::saturating_add);
+        let room = capacity_per_host(requirements, fleet).fold(0, u64::saturating_add);
         (pods > room).then(|| {
             format!("{name} runs {}, and the fleet has room for {room}", counted(pods, "pod"))
         })
     };
     for set in &manifest.pod_sets {
         if let Some(cause) = shortage(&set.name, &set.template.requirements, set.pods()) {
-            review.add(Finding::error(manifest.document.near("spec"), cause, FIX));
+            review.add_problem(Problem::error(
+                manifest.document.near("spec"),
+                cause,
+                FIX_THE_FLEET,
+            ));
         }
     }
     let Some((cluster, spec)) = manifest.ray_spec() else { return };
@@ -61,13 +65,13 @@ pub fn check_counts(manifest: &Manifest, fleet: &Fleet, review: &mut Review) {
             shortage(&group.name, &group.template.requirements, group.pods_for(replicas) as u64)
         };
         if let Some(cause) = at_size(group.desired_replicas()) {
-            review.add(Finding::error(at.near("replicas"), cause, FIX));
+            review.add_problem(Problem::error(at.near("replicas"), cause, FIX_THE_FLEET));
         } else if cluster.autoscaling.is_some()
             && has_a_maximum_that_is_not_played(group)
             && let Some(cause) = at_size(group.max)
         {
             let cause = format!("at its maximum, {cause}");
-            review.add(Finding::warning(
+            review.add_problem(Problem::warning(
                 at.near("maxReplicas"),
                 cause,
                 "lower maxReplicas, or make the pool larger",
@@ -80,8 +84,9 @@ fn has_a_maximum_that_is_not_played(group: &WorkerGroup) -> bool {
     (REPLICA_CAP + 1..i32::MAX as u32).contains(&group.max)
 }
 
-/// How many such pods each host could take. They may select single hosts or slices of a pool.
-fn rooms(requirements: &PodRequirements, fleet: &Fleet) -> impl Iterator<Item = u64> {
+/// Returns how many such pods each host could take. Every host is asked, because a pod may select
+/// single hosts or slices of a pool.
+fn capacity_per_host(requirements: &PodRequirements, fleet: &Fleet) -> impl Iterator<Item = u64> {
     let hosts = fleet.all_pools().flat_map(|pool| {
         (0..pool.largest_count()).flat_map(move |unit| Host::of_unit(pool.clone(), unit))
     });

@@ -1,4 +1,5 @@
-//! The known defects that a workload would meet. `docs/reference/defects.md` tells of each.
+//! Warns of the known defects that a workload would meet. `docs/reference/defects.md` describes
+//! each of them.
 
 use chipless_core::{
     catalogue::keys,
@@ -11,68 +12,85 @@ use chipless_core::{
     units::counted,
 };
 
-use crate::{Finding, Review};
+use crate::{Problem, Review};
 
 pub fn check(manifest: &Manifest, review: &mut Review) {
-    if let Some((cluster, spec)) = manifest.ray_spec() {
-        for (group, document) in cluster.groups.iter().zip(spec.list("workerGroupSpecs")) {
-            let options =
-                cluster.autoscaling.as_ref().filter(|_| group.hosts > 1 && group.max > group.min);
-            options
-                .into_iter()
-                .flat_map(|it| of_group(cluster, it, group, document.near("numOfHosts")))
-                .for_each(|it| review.add(it));
+    check_ray_cluster(manifest, review);
+    check_job_set(manifest, review);
+}
+
+fn check_ray_cluster(manifest: &Manifest, review: &mut Review) {
+    let Some((cluster, spec)) = manifest.ray_spec() else { return };
+    let Some(autoscaling) = &cluster.autoscaling else { return };
+    for (group, at) in cluster.groups.iter().zip(spec.list("workerGroupSpecs")) {
+        if group.hosts > 1 && group.max > group.min {
+            for problem in problems_of_group(cluster, autoscaling, group, at.near("numOfHosts")) {
+                review.add_problem(problem);
+            }
         }
     }
+}
+
+fn check_job_set(manifest: &Manifest, review: &mut Review) {
     let Some(Workload::JobSet(set)) = &manifest.workload else { return };
     let members = set.members.iter().zip(manifest.document.list("spec.replicatedJobs"));
-    let on_slices = members.filter(|(it, _)| {
-        it.job.template.requirements.slice_hosts().is_some_and(|hosts| hosts > 1)
+    let on_slices = members.filter(|(member, _)| {
+        member.job.template.requirements.slice_hosts().is_some_and(|hosts| hosts > 1)
     });
-    let slices: u64 = on_slices.clone().map(|(it, _)| u64::from(it.replicas)).sum();
-    let is_placed = |at: &Document| {
-        at.has_key("kueue.x-k8s.io/podset-required-topology")
-            || at.has_key(keys::TPU_SLICE_TOPOLOGY)
-    };
-    for (member, at) in
-        on_slices.filter(|(it, at)| slices > 1 && it.job.exclusive.is_none() && !is_placed(at))
-    {
-        review.add(Finding::warning(
+    let slices: u64 = on_slices.clone().map(|(member, _)| u64::from(member.replicas)).sum();
+    if slices <= 1 {
+        return;
+    }
+    for (member, at) in on_slices {
+        let is_kept_to_a_slice = member.job.exclusive.is_some()
+            || at.has_key("kueue.x-k8s.io/podset-required-topology")
+            || at.has_key(keys::TPU_SLICE_TOPOLOGY);
+        if is_kept_to_a_slice {
+            continue;
+        }
+        review.add_problem(Problem::warning(
             at.near("replicas"),
-            format!("nothing keeps each Job of {} to one of the {slices} slices, so its pods may be scattered", member.name),
+            format!(
+                "nothing keeps each Job of {} to one of the {slices} slices, \
+                 so its pods may be scattered",
+                member.name
+            ),
             format!("annotate the JobSet with {EXCLUSIVE_TOPOLOGY}: {}", keys::NODE_POOL),
         ));
     }
 }
 
-fn of_group(
+/// Returns the problems of a multi-host group that the autoscaler may resize.
+fn problems_of_group(
     cluster: &RayCluster,
-    options: &Autoscaling,
+    autoscaling: &Autoscaling,
     group: &WorkerGroup,
     at: &Document,
-) -> Vec<Finding> {
+) -> Vec<Problem> {
     let ray: RayVersion =
-        cluster.ray_version.as_ref().and_then(|it| it.parse().ok()).unwrap_or_default();
-    let (name, hosts) = (&group.name, counted(group.hosts, "host"));
-    let shown = |scenario: &str| format!("(scenarios/{scenario}.yaml shows it)");
-    let is_v2 = ray.runs_v2(options.version);
+        cluster.ray_version.as_ref().and_then(|version| version.parse().ok()).unwrap_or_default();
+    let name = &group.name;
+    let hosts = counted(group.hosts, "host");
+    let shown_by = |scenario: &str| format!("(scenarios/{scenario}.yaml shows it)");
+    let is_v2 = ray.runs_v2(autoscaling.version);
     if !is_v2 || !ray.counts_replicas() {
-        let scenario = shown(if is_v2 {
+        let scenario = shown_by(if is_v2 {
             "regressions/hosts-written-as-replicas"
         } else {
             "defects/v1-doubles-the-slices"
         });
         let cause = format!(
-            "this autoscaler writes a number of hosts as the replicas of {name}, and starts too many {scenario}"
+            "this autoscaler writes a number of hosts as the replicas of {name}, \
+             and starts too many {scenario}"
         );
-        return vec![Finding::warning(at, cause, "use autoscaler v2, on Ray 2.51 or newer")];
+        return vec![Problem::warning(at, cause, "use autoscaler v2, on Ray 2.51 or newer")];
     }
-    let stuck = match options.launch_limit(group) {
+    let cannot_grow = match autoscaling.launch_limit(group) {
         Some(LaunchLimit::ConcurrentLaunches(limit)) => Some((
             format!(
                 "Ray asks for {} at a time {}",
                 counted(limit, "host"),
-                shown("defects/sixteen-hosts-never-start")
+                shown_by("defects/sixteen-hosts-never-start")
             ),
             format!(
                 "set {} to {} or more in autoscalerOptions.env",
@@ -90,31 +108,31 @@ fn of_group(
         )),
         None => None,
     };
-    let growth = match stuck {
-        Some((why, fix)) if group.desired_replicas() < group.max => Finding::error(
+    let growth = match cannot_grow {
+        Some((why, fix)) if group.desired_replicas() < group.max => Problem::error(
             at,
             format!("{name} can never grow on demand: a replica has {hosts}, and {why}"),
             fix,
         ),
-        Some((why, fix)) => Finding::warning(
+        Some((why, fix)) => Problem::warning(
             at,
             format!("once it has gone idle, {name} can never grow again: {why}"),
             fix,
         ),
-        None => Finding::warning(
+        None => Problem::warning(
             at,
             format!(
                 "demand for fewer than {hosts} at once starts no replica of {name} {}",
-                shown("defects/one-actor-starts-nothing")
+                shown_by("defects/one-actor-starts-nothing")
             ),
             "ask for a whole slice with a placement group, or hold it with minReplicas",
         ),
     };
-    let idleness = Finding::warning(
+    let idleness = Problem::warning(
         at,
         format!(
             "one idle host takes its whole replica of {name}, busy hosts included {}",
-            shown("defects/partly-idle-slice")
+            shown_by("defects/partly-idle-slice")
         ),
         "keep a bundle of a placement group on every host, or hold the slice with minReplicas",
     );

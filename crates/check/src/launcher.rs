@@ -1,4 +1,4 @@
-//! The files of Ray's cluster launcher, for TPU VMs on GCP.
+//! Checks the files of Ray's cluster launcher, which start TPU VMs on GCP without Kubernetes.
 
 use chipless_core::{
     catalogue::{Generation, Shape, Topology},
@@ -7,11 +7,11 @@ use chipless_core::{
 };
 use itertools::Itertools;
 
-use crate::{Finding, Review};
+use crate::{Problem, Review};
 
-/// The catalogue is of GKE, which never had v2, and has no v3 above 1,024 chips.
+/// These are the sizes of TPU v2. The catalogue lacks them, because GKE never had v2.
 const V2_CORES: [u32; 5] = [8, 32, 128, 256, 512];
-/// As in Ray's defaults for GCP.
+/// This is Ray's default for GCP.
 const DEFAULT_MAX_WORKERS: u32 = 2;
 const CONFIG_TYPES: [(&str, Generation); 4] = [
     ("V4", Generation::V4),
@@ -20,7 +20,7 @@ const CONFIG_TYPES: [(&str, Generation); 4] = [
     ("V6E", Generation::V6e),
 ];
 
-pub fn is_one(document: &Document) -> bool {
+pub fn is_launcher_file(document: &Document) -> bool {
     document.get("kind").is_none() && document.get("provider.type").is_some()
 }
 
@@ -37,19 +37,19 @@ pub fn check(file: &Document, review: &mut Review) -> Result<(), InputError> {
         .is_some_and(|head| !types.is_empty() && types.iter().all(|(name, _)| name != head))
     {
         let names = types.iter().map(|(name, _)| name).join(", ");
-        review.add(Finding::error(
+        review.add_problem(Problem::error(
             head,
             "there is no such node type",
             format!("name one of {names}"),
         ));
     }
-    let mut least = 0u64;
+    let mut min_total = 0u64;
     for (name, node) in types {
         let min = node.optional::<u32>("min_workers")?.unwrap_or(0);
-        least += u64::from(min);
+        min_total += u64::from(min);
         if let Some(max) = node.optional::<u32>("max_workers")?.filter(|&max| max < min) {
             let cause = format!("{name} has a min_workers of {min}, and a max_workers of {max}");
-            review.add(Finding::error(
+            review.add_problem(Problem::error(
                 node.near("max_workers"),
                 cause,
                 format!("raise its max_workers to {min}"),
@@ -57,32 +57,34 @@ pub fn check(file: &Document, review: &mut Review) -> Result<(), InputError> {
         }
         match slice(node.near("node_config")) {
             Ok(None) => {}
-            Ok(Some(slice)) if head.as_str() == Some(name) => review.add(Finding::warning(
+            Ok(Some(slice)) if head.as_str() == Some(name) => review.add_problem(Problem::warning(
                 head,
                 format!("the head is a TPU, {slice}, which older releases of Ray refuse"),
                 "give the head a node type with a machineType",
             )),
-            Ok(Some(slice)) => review.tell("needs", format!("{name}: each worker is a {slice}")),
-            Err(finding) => review.add(finding),
+            Ok(Some(slice)) => {
+                review.add_needed_hardware(format!("{name}: each worker is a {slice}"))
+            }
+            Err(problem) => review.add_problem(problem),
         }
     }
-    let most = file.optional("max_workers")?.unwrap_or(DEFAULT_MAX_WORKERS);
-    if least > most.into() {
+    let max_total = file.optional("max_workers")?.unwrap_or(DEFAULT_MAX_WORKERS);
+    if min_total > max_total.into() {
         let cause = format!(
-            "the node types need {} at least, and max_workers is {most}",
-            counted(least, "worker")
+            "the node types need {} at least, and max_workers is {max_total}",
+            counted(min_total, "worker")
         );
-        review.add(Finding::error(
+        review.add_problem(Problem::error(
             file.near("max_workers"),
             cause,
-            format!("raise max_workers to {least}"),
+            format!("raise max_workers to {min_total}"),
         ));
     }
     Ok(())
 }
 
-/// The TPU that a node type asks for, if it does.
-fn slice(config: &Document) -> Result<Option<String>, Finding> {
+/// Returns the name of the TPU slice that a node type asks for, if it asks for one.
+fn slice(config: &Document) -> Result<Option<String>, Problem> {
     match (
         config.get("machineType"),
         config.get("acceleratorType"),
@@ -90,14 +92,14 @@ fn slice(config: &Document) -> Result<Option<String>, Finding> {
     ) {
         (Some(_), None, None) => Ok(None),
         (None, None, None) if config.get("sourceInstanceTemplate").is_some() => Ok(None),
-        (None, None, None) => Err(Finding::error(
+        (None, None, None) => Err(Problem::error(
             config,
             "this names no hardware",
             "give a machineType, an acceleratorType or an acceleratorConfig",
         )),
-        (None, Some(name), None) => by_type(name).map(Some),
-        (None, None, Some(config)) => by_config(config).map(Some),
-        _ => Err(Finding::error(
+        (None, Some(name), None) => slice_of_type(name).map(Some),
+        (None, None, Some(config)) => slice_of_config(config).map(Some),
+        _ => Err(Problem::error(
             config,
             "this names its hardware twice",
             "keep one of machineType, acceleratorType and acceleratorConfig",
@@ -105,7 +107,7 @@ fn slice(config: &Document) -> Result<Option<String>, Finding> {
     }
 }
 
-fn by_type(at: &Document) -> Result<String, Finding> {
+fn slice_of_type(at: &Document) -> Result<String, Problem> {
     let shapes = Shape::all().filter(|shape| !shape.host.is_legacy());
     let names = shapes.map(|shape| shape.accelerator_type().replace("tpu7x", "v7x"));
     let names = names.chain(V2_CORES.map(|cores| format!("v2-{cores}"))).unique().collect_vec();
@@ -115,7 +117,7 @@ fn by_type(at: &Document) -> Result<String, Finding> {
         names.iter().map(String::as_str),
     ) {
         Some(found) if found == name => Ok(name.into()),
-        nearest => Err(Finding::error(
+        nearest => Err(Problem::error(
             at,
             "Ray knows no such acceleratorType",
             format!("use one that exists, such as {}", nearest.unwrap_or("v4-8")),
@@ -123,7 +125,7 @@ fn by_type(at: &Document) -> Result<String, Finding> {
     }
 }
 
-fn by_config(config: &Document) -> Result<String, Finding> {
+fn slice_of_config(config: &Document) -> Result<String, Problem> {
     let Some((_, generation)) =
         CONFIG_TYPES.into_iter().find(|(name, _)| config.near("type").as_str() == Some(name))
     else {
@@ -131,10 +133,10 @@ fn by_config(config: &Document) -> Result<String, Finding> {
             "give a type of {}. For v2 and v3, use acceleratorType",
             CONFIG_TYPES.map(|(name, _)| name).join(", ")
         );
-        return Err(Finding::error(config.near("type"), "Ray refuses this acceleratorConfig", fix));
+        return Err(Problem::error(config.near("type"), "Ray refuses this acceleratorConfig", fix));
     };
     let refuse = |cause: String| {
-        Finding::error(
+        Problem::error(
             config.near("topology"),
             cause,
             format!("give a topology that `chipless hardware {generation}` lists"),
@@ -146,9 +148,9 @@ fn by_config(config: &Document) -> Result<String, Finding> {
         .unwrap_or_default()
         .parse()
         .map_err(|why| refuse(format!("{why}")))?;
-    let found = generation.shapes().iter().find(|shape| shape.topology == topology).copied();
-    let shape = found
-        .map_or_else(|| Shape::find(generation, topology, None), Ok)
-        .map_err(|why| refuse(why.to_string()))?;
+    let shape = match generation.shapes().iter().find(|shape| shape.topology == topology) {
+        Some(shape) => *shape,
+        None => Shape::find(generation, topology, None).map_err(|why| refuse(why.to_string()))?,
+    };
     Ok(format!("{generation} {}", shape.topology))
 }

@@ -1,4 +1,4 @@
-//! `${NAME}`, `$NAME` and `{{NAME}}`, in files that have not been through their template yet.
+//! Handles `${NAME}`, `$NAME` and `{{NAME}}` in manifests that have not been rendered yet.
 
 use std::collections::BTreeMap;
 
@@ -9,24 +9,44 @@ use chipless_core::{
 };
 use itertools::Itertools;
 
-/// All that is under these bears on placement.
-const DECISIVE: &str = "nodeSelector nodeAffinity tolerations limits requests replicas minReplicas maxReplicas \
-    numOfHosts parallelism completions size num-cpus num-gpus kind apiVersion enableInTreeAutoscaling \
-    min_workers max_workers acceleratorType acceleratorConfig";
+/// Everything under these fields affects where pods are placed.
+const PLACEMENT_FIELDS: &[&str] = &[
+    "nodeSelector",
+    "nodeAffinity",
+    "tolerations",
+    "limits",
+    "requests",
+    "replicas",
+    "minReplicas",
+    "maxReplicas",
+    "numOfHosts",
+    "parallelism",
+    "completions",
+    "size",
+    "num-cpus",
+    "num-gpus",
+    "kind",
+    "apiVersion",
+    "enableInTreeAutoscaling",
+    "min_workers",
+    "max_workers",
+    "acceleratorType",
+    "acceleratorConfig",
+];
 
-/// Those that have no value become `$NAME`, which is plain text anywhere in YAML.
+/// Fills in `values`. A placeholder with no value becomes `$NAME`, which is plain text in YAML.
 pub fn fill(text: &str, values: &BTreeMap<String, String>) -> String {
     placeholders::fill(text, |name| {
         Some(values.get(name).cloned().unwrap_or_else(|| format!("${name}")))
     })
 }
 
-/// The document with something harmless for each one that is left, unless any of them matters.
+/// Replaces or drops the placeholders that are left. It fails if one of them affects placement.
 pub fn blank_out(document: &Document) -> Result<Document, InputError> {
-    let mut decisive = Vec::new();
-    let blanked = visit(document, "", false, &mut decisive);
-    let names = decisive.iter().map(|(name, _)| name).unique().collect_vec();
-    match decisive.first() {
+    let mut unfilled = Vec::new();
+    let blanked = visit(document, "", Position::Elsewhere, &mut unfilled);
+    let names = unfilled.iter().map(|(name, _)| name).unique().collect_vec();
+    match unfilled.first() {
         None => Ok(blanked.unwrap_or_else(|| document.clone())),
         Some((_, first)) => Err(first.error(format!(
             "placement depends on {}: give {}",
@@ -36,15 +56,25 @@ pub fn blank_out(document: &Document) -> Result<Document, InputError> {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Position {
+    InAPlacementField,
+    Elsewhere,
+}
+
+/// Returns `node` with its placeholders replaced, or `None` to drop it. Placeholders that affect
+/// placement are added to `found`.
 fn visit(
     node: &Document,
     key: &str,
-    is_decisive: bool,
+    parent: Position,
     found: &mut Vec<(String, Document)>,
 ) -> Option<Document> {
-    let is_decisive = is_decisive
+    let affects_placement = parent == Position::InAPlacementField
         || key == keys::TPU_SLICE_TOPOLOGY
-        || DECISIVE.split_whitespace().contains(&key);
+        || PLACEMENT_FIELDS.contains(&key);
+    let position =
+        if affects_placement { Position::InAPlacementField } else { Position::Elsewhere };
     let names = || {
         [key, node.as_str().unwrap_or_default()]
             .into_iter()
@@ -52,16 +82,16 @@ fn visit(
             .map(|(_, name)| name)
     };
     let is_a_name = ["name", "generateName", "groupName", "image"].contains(&key);
-    if is_decisive {
+    if affects_placement {
         found.extend(names().map(|name| (name.to_owned(), node.clone())));
     }
     match node.as_str() {
-        // A template's expression says too little to keep.
-        Some(text) if text.contains("{{") && !is_decisive => {
+        // A template expression could stand for anything, so none of the text is kept.
+        Some(text) if text.contains("{{") && !affects_placement => {
             is_a_name.then(|| node.replaced(&format!("templated-{}", node.place().line()).into()))
         }
         _ if names().next().is_none() => {
-            Some(node.map(|key, child| visit(child, key, is_decisive, found)))
+            Some(node.map(|key, child| visit(child, key, position, found)))
         }
         Some(text) if is_a_name => Some(
             node.replaced(&text.replace('$', "").replace(['_', '.'], "-").to_lowercase().into()),

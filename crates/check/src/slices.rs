@@ -1,44 +1,44 @@
-//! Whether pods that ask for TPUs select a slice that exists, and fill it.
+//! Checks that pods which ask for TPUs select a slice that exists, and fill it.
 
 use chipless_core::{
     catalogue::{NoSuchSlice, Shape, SliceSelection, keys},
     input::{Document, closest},
-    manifest::{FoundTemplate, PodRequirements, SKIP_TPU_CHECK, workload_kinds::GangRule},
+    manifest::{
+        FoundTemplate, PodRequirements, SKIP_TPU_CHECK, is_queued, workload_kinds::GangRule,
+    },
     units::counted,
 };
 use itertools::Itertools;
 
-use crate::{Finding, Review};
+use crate::{Problem, Review};
 
 pub fn check(
     pods: &FoundTemplate<'_>,
-    is_queued: bool,
+    object: &Document,
     template: &Document,
     requirements: &PodRequirements,
     review: &mut Review,
-) -> Result<(), Finding> {
+) -> Result<(), Problem> {
     let at = template.near("spec.nodeSelector");
     let labels = [keys::TPU_ACCELERATOR, keys::TPU_TOPOLOGY];
     let has = |label: &str| requirements.node_requirements().any(|wanted| &*wanted.key == label);
     if let Some(missing) = labels.into_iter().find(|label| !has(label)) {
-        let by = match () {
-            () if has(keys::COMPUTE_CLASS) => "its compute class",
-            () if is_queued => "its queue",
-            () if pods.annotation(SKIP_TPU_CHECK) == Some("true") => "something else",
-            () => {
-                let cause = format!("GKE refuses a TPU pod that does not select {missing}");
-                return Err(Finding::error(
-                    at,
-                    cause,
-                    format!("add {missing} to the nodeSelector of {}", pods.name),
-                ));
-            }
+        let chooser = if has(keys::COMPUTE_CLASS) {
+            "its compute class"
+        } else if is_queued(object) {
+            "its queue"
+        } else if pods.annotation(SKIP_TPU_CHECK) == Some("true") {
+            "something else"
+        } else {
+            let cause = format!("GKE refuses a TPU pod that does not select {missing}");
+            let fix = format!("add {missing} to the nodeSelector of {}", pods.name);
+            return Err(Problem::error(at, cause, fix));
         };
-        review.unchecked(format!("{by} chooses the slice of {}", pods.name));
+        review.mark_unchecked(format!("{chooser} chooses the slice of {}", pods.name));
         return Ok(());
     }
     let [Some(accelerator), Some(topology)] = labels.map(|label| requirements.wanted(label)) else {
-        review.unchecked(format!("the pods of {} select no one slice", pods.name));
+        review.mark_unchecked(format!("the pods of {} select no one slice", pods.name));
         return Ok(());
     };
     let selection = SliceSelection::new(accelerator, topology)
@@ -47,9 +47,10 @@ pub fn check(
     let Some(shape) = selection.for_pod_with(chips) else {
         let sizes = selection.chips_per_host().join(" or ");
         let cause = format!(
-            "a pod must take a whole host: one of a {topology} slice has {sizes} chips, and this asks for {chips}"
+            "a pod must take a whole host: one of a {topology} slice has {sizes} chips, \
+             and this asks for {chips}"
         );
-        return Err(Finding::error(
+        return Err(Problem::error(
             pods.request_for(keys::TPU),
             cause,
             format!("ask for {sizes} {}", keys::TPU),
@@ -66,7 +67,7 @@ pub fn check(
         counted(gang.pods(), "pod")
     );
     let more = if gang.rule == GangRule::Job { " and completions" } else { "" };
-    Err(Finding::error(
+    Err(Problem::error(
         gang.owner.near(gang.field),
         cause,
         format!("set {}{more} to {hosts}", gang.field),
@@ -78,14 +79,14 @@ fn no_such_slice(
     accelerator: &str,
     topology: &str,
     selector: &Document,
-) -> Finding {
+) -> Problem {
     match why {
-        NoSuchSlice::UnknownAccelerator => Finding::error(
+        NoSuchSlice::UnknownAccelerator => Problem::error(
             selector.entry(keys::TPU_ACCELERATOR),
             format!("there is no TPU named {accelerator}"),
             suggest_accelerator(accelerator),
         ),
-        NoSuchSlice::UnknownTopology { nearest, .. } => Finding::error(
+        NoSuchSlice::UnknownTopology { nearest, .. } => Problem::error(
             selector.entry(keys::TPU_TOPOLOGY),
             format!("there is no {accelerator} of topology {topology}"),
             format!("use one that exists, such as {}", nearest.iter().join(", ")),

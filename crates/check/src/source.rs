@@ -1,4 +1,5 @@
-//! Where manifests come from, and how a file is cut into documents that fail one by one.
+//! A source is a file of manifests, or standard input. It is cut into documents, so that one bad
+//! document does not hide the others.
 
 use std::{
     collections::BTreeMap,
@@ -18,16 +19,19 @@ pub struct Source {
 }
 
 impl Source {
-    /// A file, the manifests in a folder and below it, or standard input for `-`.
+    /// Returns the file at `path`, the manifests in and below that folder, or standard input for
+    /// `-`.
     pub fn all_at(path: &Path) -> Vec<Self> {
         let file = |path: PathBuf| Self { text: input::read_text(&path), path };
-        match path.is_dir().then(|| input::files_in(path, &["yaml", "yml", "json"])) {
-            None if path == Path::new("-") => {
-                vec![Self { path: "stdin".into(), text: input::read_stdin() }]
+        if path.is_dir() {
+            match input::files_in(path, &["yaml", "yml", "json"]) {
+                Ok(files) => files.into_iter().map(file).collect(),
+                Err(error) => vec![Self { path: path.into(), text: Err(error) }],
             }
-            None => vec![file(path.into())],
-            Some(Ok(files)) => files.into_iter().map(file).collect(),
-            Some(Err(error)) => vec![Self { path: path.into(), text: Err(error) }],
+        } else if path == Path::new("-") {
+            vec![Self { path: "stdin".into(), text: input::read_stdin() }]
+        } else {
+            vec![file(path.into())]
         }
     }
 
@@ -51,23 +55,23 @@ impl Source {
 
     pub(super) fn is_named_as_a_patch(&self) -> bool {
         let is_this = |path: &Path| {
-            path.canonicalize().is_ok_and(|it| self.path.canonicalize().ok() == Some(it))
+            path.canonicalize().is_ok_and(|path| self.path.canonicalize().ok() == Some(path))
         };
         self.kustomizations().any(|kustomization| {
             let lists = ["patches", "patchesStrategicMerge", "patchesJson6902"]
-                .map(|it| kustomization.list(it));
+                .map(|field| kustomization.list(field));
             lists
                 .into_iter()
                 .flatten()
-                .any(|patch| patch.near("path").as_path().is_some_and(|it| is_this(&it)))
+                .any(|patch| patch.near("path").as_path().is_some_and(|path| is_this(&path)))
         })
     }
 
-    /// Those in its folder, and in the one above.
+    /// Returns the kustomizations in the file's folder and in the one above.
     fn kustomizations(&self) -> impl Iterator<Item = Document> {
         let folders = self.path.ancestors().skip(1).take(2);
         let files = folders.flat_map(|folder| {
-            ["yaml", "yml"].map(|it| folder.join(format!("kustomization.{it}")))
+            ["yaml", "yml"].map(|extension| folder.join(format!("kustomization.{extension}")))
         });
         files.flat_map(|file| input::read(&file)).flatten()
     }
