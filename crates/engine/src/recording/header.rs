@@ -1,18 +1,8 @@
-//! The first line of a recording, which says what it is a recording of.
+//! The header is the first line of a recording. It says which scenario and backend were recorded.
 
-use std::{
-    collections::BTreeSet,
-    fs::File,
-    io,
-    io::{BufRead, BufReader},
-    path::{Path, PathBuf},
-};
+use std::{collections::BTreeSet, io, path::Path};
 
-use chipless_core::{
-    driver::DriverInfo,
-    manifest::Kind,
-    output::{numbered, origin},
-};
+use chipless_core::{driver::DriverInfo, manifest::Kind, output::origin};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -20,7 +10,16 @@ use sha2::{Digest, Sha256};
 use crate::scenario::Scenario;
 
 const VERSION: u32 = 1;
-pub const MANIFESTS: &str = "manifests have";
+
+/// A part of a scenario that a recording depends on.
+#[derive(Clone, Copy)]
+pub enum ScenarioInput {
+    Steps,
+    Manifests,
+    Fleet,
+    Stack,
+    Invariants,
+}
 
 #[derive(Serialize, Deserialize)]
 pub struct Header {
@@ -30,16 +29,15 @@ pub struct Header {
     steps: Vec<String>,
     /// The path of the scenario from the recording's folder. The first release wrote neither this
     /// nor `inputs`.
-    scenario: Option<String>,
+    pub scenario: Option<String>,
     inputs: Option<Inputs>,
     #[serde(rename = "traits")]
     pub info: DriverInfo,
 }
 
-/// What decides a run, beside its steps.
+/// The inputs that decide a run, other than its steps. `manifests` and `fleet` are digests.
 #[derive(Serialize, Deserialize)]
 struct Inputs {
-    /// These two are digests.
     manifests: String,
     fleet: String,
     stack: String,
@@ -70,59 +68,45 @@ impl Header {
         Self::deserialize(header).map_err(|error| error.to_string())
     }
 
-    /// The first of its name that is free, or is an earlier recording of the same scenario.
-    pub fn file_to_write(&self, scenario: &Scenario, folder: &Path) -> PathBuf {
-        let is_of_the_same = |old: Self| match old.scenario {
-            Some(_) => old.scenario == self.scenario,
-            None => old.steps == self.steps,
-        };
-        let stem = scenario.file_stem();
-        let mut files = numbered(folder, &stem, ".jsonl");
-        let file =
-            files.find(|file| !file.exists() || Self::of_file(file).is_some_and(is_of_the_same));
-        file.expect("there is no last number")
-    }
-
-    /// Of those of its name, one that is up to date, or else the one that was made from its file.
-    pub fn file_to_read(scenario: &Scenario, folder: &Path) -> Option<PathBuf> {
-        let (stem, path) = (scenario.file_stem(), origin(folder, &scenario.path).ok());
-        let mut files = numbered(folder, &stem, ".jsonl");
-        let first = files.next().filter(|file| file.exists());
-        let likeness = |file: &PathBuf| {
-            Self::of_file(file).map(|it| (it.change_to(scenario).is_none(), it.scenario == path))
-        };
-        first.into_iter().chain(files.take_while(|file| file.exists())).max_by_key(likeness)
-    }
-
     pub fn names_its_inputs(&self) -> bool {
         self.inputs.is_some()
     }
 
-    /// The input that differs from what it names, if one does.
-    pub fn change_to(&self, scenario: &Scenario) -> Option<&'static str> {
-        if self.steps != steps_of(scenario) {
-            return Some("steps have");
+    pub fn has_same_scenario_as(&self, newer: &Self) -> bool {
+        if self.scenario.is_some() {
+            self.scenario == newer.scenario
+        } else {
+            self.steps == newer.steps
         }
-        let (then, now) = (self.inputs.as_ref()?, Inputs::of(scenario));
-        let changes = [
-            (then.manifests != now.manifests, MANIFESTS),
-            (then.fleet != now.fleet, "fleet has"),
-            (then.stack != now.stack, "stack has"),
-            (!then.kinds.is_superset(&now.kinds), "invariants have"),
-        ];
-        changes.into_iter().find_map(|(has_changed, what)| has_changed.then_some(what))
     }
 
-    fn of_file(file: &Path) -> Option<Self> {
-        let mut lines = BufReader::new(File::open(file).ok()?).lines().map_while(Result::ok);
-        Self::parse(&lines.find(|line| !is_blank(line))?).ok()
+    /// Returns the first input of `scenario` that differs from the recorded one.
+    pub fn changed_input(&self, scenario: &Scenario) -> Option<ScenarioInput> {
+        if self.steps != steps_of(scenario) {
+            return Some(ScenarioInput::Steps);
+        }
+        let recorded = self.inputs.as_ref()?;
+        let current = Inputs::of(scenario);
+        if recorded.manifests != current.manifests {
+            Some(ScenarioInput::Manifests)
+        } else if recorded.fleet != current.fleet {
+            Some(ScenarioInput::Fleet)
+        } else if recorded.stack != current.stack {
+            Some(ScenarioInput::Stack)
+        } else if !recorded.kinds.is_superset(&current.kinds) {
+            Some(ScenarioInput::Invariants)
+        } else {
+            None
+        }
     }
 }
 
 impl Inputs {
     fn of(scenario: &Scenario) -> Self {
         Self {
-            manifests: digest(scenario.manifests().map(|it| it.document.value()).collect()),
+            manifests: digest(
+                scenario.manifests().map(|manifest| manifest.document.value()).collect(),
+            ),
             fleet: digest(scenario.fleet.to_inline_value()),
             stack: scenario.stack.to_string(),
             kinds: scenario.queried_kinds(),
@@ -134,7 +118,7 @@ pub fn is_blank(line: &str) -> bool {
     line.trim_start_matches('\u{feff}').trim().is_empty()
 }
 
-/// Neither comments, layout nor the order of keys count.
+/// Returns a hash that ignores comments, layout and the order of keys.
 fn digest(mut value: Value) -> String {
     value.sort_all_objects();
     format!("{:x}", Sha256::digest(value.to_string()))

@@ -2,16 +2,19 @@
 
 use std::{collections::VecDeque, sync::Arc};
 
-use chipless_core::{fleet::ClusterFaults, observation::Change, units::Time};
+use chipless_core::{
+    fleet::ClusterFaults,
+    observation::{Change, Observation},
+};
 
-type Events = VecDeque<(Time, Option<Change>)>;
+use super::format::RecordedEvent;
 
 /// Moves those faults into changes of their own. A newer recording is returned as it is.
-pub fn migrate(events: Events) -> Events {
-    let mut migrated = Events::new();
+pub fn migrate(events: VecDeque<RecordedEvent>) -> VecDeque<RecordedEvent> {
+    let mut migrated = VecDeque::new();
     let mut known = ClusterFaults::new();
-    for (at, mut change) in events {
-        if let Some(Change::Node(node)) = &mut change
+    for mut event in events {
+        if let RecordedEvent::Observed(Observation { at, change: Change::Node(node) }) = &mut event
             && node.host.pool.is_system()
         {
             let faults = &mut Arc::make_mut(node).disruptions.faults;
@@ -19,10 +22,11 @@ pub fn migrate(events: Events) -> Events {
                 faults.extract_if(.., |fault| fault.kind.is_cluster_wide()).collect();
             if known != cluster_wide {
                 known = cluster_wide;
-                migrated.push_back((at, Some(Change::ClusterFaults(known.clone()))));
+                let change = Change::ClusterFaults(known.clone());
+                migrated.push_back(RecordedEvent::Observed(Observation { at: *at, change }));
             }
         }
-        migrated.push_back((at, change));
+        migrated.push_back(event);
     }
     migrated
 }

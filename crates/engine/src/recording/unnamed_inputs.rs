@@ -1,4 +1,5 @@
-//! The recordings of the first release do not name their inputs, so those are told from what was seen.
+//! The recordings of the first release do not name their inputs. This module compares what such a
+//! recording observed with the scenario, to find out whether it is out of date.
 
 use std::collections::BTreeSet;
 
@@ -12,35 +13,45 @@ use chipless_core::{
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::header::MANIFESTS;
+use super::header::ScenarioInput;
 use crate::scenario::{Scenario, Verb};
 
-pub const NOTE: &str = "the recording does not name its inputs, so only the RayClusters, pods and nodes \
-    in it were compared with them";
+pub const NOTE: &str = "the recording does not name its inputs, so only the RayClusters, \
+    pods and nodes in it were compared with them";
 
-/// The input that the recorded changes cannot have come from, if there is one.
-pub fn change_to(scenario: &Scenario, parts: &Parts, changes: &[&Change]) -> Option<&'static str> {
+/// Returns the input that the recorded changes cannot have come from, if there is one.
+pub fn changed_input(
+    scenario: &Scenario,
+    parts: &Parts,
+    changes: &[&Change],
+) -> Option<ScenarioInput> {
     if has_other_workloads(scenario, changes) {
-        Some(MANIFESTS)
+        Some(ScenarioInput::Manifests)
     } else if !has_the_nodes(scenario, changes) {
-        Some("fleet has")
+        Some(ScenarioInput::Fleet)
     } else if !has_the_stack(scenario, parts, changes) {
-        Some("stack has")
+        Some(ScenarioInput::Stack)
     } else {
         None
     }
 }
 
-/// Among the steps that write manifests, the index of the first whose work was not seen. The
-/// recorded run may have failed before that step, so this counts only if the replay gets there.
+/// Returns the index, among the steps that write manifests, of the first whose effect was not
+/// recorded. The recorded run may have failed before that step, so this counts only if the replay
+/// gets there.
 pub fn first_unseen_write(scenario: &Scenario, changes: &[&Change]) -> Option<usize> {
-    let (seen, mut names) = (applied_clusters(changes).collect_vec(), BTreeSet::new());
+    let seen = applied_clusters(changes).collect_vec();
+    let mut names = BTreeSet::new();
     let mut was_seen = |cluster: &RayCluster| {
         let mut states = seen.iter().filter(|state| state.name == cluster.name);
         if names.insert(cluster.name.clone()) {
-            states.next().is_some_and(|first| as_then(first) == as_then(cluster))
+            states
+                .next()
+                .is_some_and(|first| as_first_released(first) == as_first_released(cluster))
         } else {
-            states.any(|state| as_then(state) == as_then(&cluster.applied_over(state)))
+            states.any(|state| {
+                as_first_released(state) == as_first_released(&cluster.applied_over(state))
+            })
         }
     };
     let pods = plain_pods(scenario, changes);
@@ -80,7 +91,8 @@ fn workload_pods<'a>(changes: &[&'a Change]) -> impl Iterator<Item = &'a Pod> {
     })
 }
 
-/// A pod that a query asks about is followed by its whole object.
+/// Returns whether the last change creates a pod. If a query asks about pods, the pod's whole
+/// object comes after that change.
 fn ends_on_a_new_pod(changes: &[&Change]) -> bool {
     let ([earlier @ .., Change::Pod(last)] | [earlier @ .., Change::Pod(last), Change::Object(_)]) =
         changes
@@ -90,17 +102,23 @@ fn ends_on_a_new_pod(changes: &[&Change]) -> bool {
     workload_pods(earlier).all(|pod| pod.name != last.name)
 }
 
-/// Without the fields that the first release did not read.
-fn as_then(cluster: &RayCluster) -> Value {
+/// Returns the cluster without the fields that the first release did not read.
+fn as_first_released(cluster: &RayCluster) -> Value {
     fn strip(value: &mut Value) {
         match value {
             Value::Object(fields) => {
                 fields.retain(|name, _| {
                     !["tolerationSeconds", "grace_period", "first_probe"].contains(&&**name)
                 });
-                fields.values_mut().for_each(strip);
+                for field in fields.values_mut() {
+                    strip(field);
+                }
             }
-            Value::Array(items) => items.iter_mut().for_each(strip),
+            Value::Array(items) => {
+                for item in items {
+                    strip(item);
+                }
+            }
             _ => {}
         }
     }
@@ -109,12 +127,13 @@ fn as_then(cluster: &RayCluster) -> Value {
     value
 }
 
-/// The pods that are not Ray's, or none if some of them may have a maker that chipless does not read.
+/// Returns the pods that are not Ray's. The list is empty if some of them may come from an object
+/// or an add-on that chipless does not read.
 fn plain_pods<'a>(scenario: &Scenario, changes: &[&'a Change]) -> Vec<&'a Pod> {
     let is_known = |manifest: &Manifest| {
         !manifest.templates().is_empty() || pod_specs_in(&manifest.document).is_empty()
     };
-    if scenario.manifests().any(|it| !is_known(it) || it.wraps_a_cluster())
+    if scenario.manifests().any(|manifest| !is_known(manifest) || manifest.wraps_a_cluster())
         || scenario.stack.add_ons.iter().any(|add_on| add_on.name() != "jobset")
     {
         return Vec::new();
@@ -125,11 +144,11 @@ fn plain_pods<'a>(scenario: &Scenario, changes: &[&'a Change]) -> Vec<&'a Pod> {
         .collect()
 }
 
-/// Admission and controllers add to a pod's selector.
+/// Returns whether `pod` can come from `set`. Admission and controllers may add to its selector.
 fn is_from(pod: &Pod, set: &PodSet) -> bool {
     let requirements = &set.template.requirements;
     pod.requirements.requests == requirements.requests
-        && requirements.selector.iter().all(|it| pod.requirements.selector.contains(it))
+        && requirements.selector.iter().all(|label| pod.requirements.selector.contains(label))
 }
 
 fn has_the_nodes(scenario: &Scenario, changes: &[&Change]) -> bool {
@@ -153,12 +172,13 @@ fn has_the_stack(scenario: &Scenario, parts: &Parts, changes: &[&Change]) -> boo
     let words =
         parts.real.iter().chain(&parts.fake).flat_map(|part| part.split(' ').tuple_windows());
     let mut releases =
-        words.filter(|(name, _)| *name == "Ray").filter_map(|(_, it)| it.parse().ok());
-    // Only with the gate on does KubeRay name the replicas of multi-host groups, with five letters.
-    let mut replicas =
-        workload_pods(changes).filter_map(|pod| pod.worker().filter(|it| it.replica != pod.name));
+        words.filter(|(name, _)| *name == "Ray").filter_map(|(_, release)| release.parse().ok());
+    // KubeRay gives a multi-host replica a five-letter suffix only if the feature gate is on.
+    let mut replicas = workload_pods(changes)
+        .filter_map(|pod| pod.worker().filter(|worker| worker.replica != pod.name));
     let is_named_by_kuberay =
-        |replica: &str| replica.rsplit('-').next().is_some_and(|it| it.len() == 5);
+        |replica: &str| replica.rsplit('-').next().is_some_and(|suffix| suffix.len() == 5);
     releases.all(|release: RayVersion| release == stack.ray)
-        && replicas.all(|it| is_named_by_kuberay(&it.replica) == stack.multi_host_indexing())
+        && replicas
+            .all(|worker| is_named_by_kuberay(&worker.replica) == stack.multi_host_indexing())
 }
