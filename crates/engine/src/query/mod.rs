@@ -1,6 +1,8 @@
-//! Questions about Kubernetes objects of any kind.
+//! A query asks a question about the Kubernetes objects of one kind. Steps such as `expect`, and
+//! the invariants that users write, are queries.
 
 mod expression;
+mod field_tracer;
 
 use std::fmt;
 
@@ -15,7 +17,7 @@ use expression::to_cel;
 use itertools::Itertools;
 use wildmatch::WildMatch;
 
-/// Selects objects by kind, name and filter, and asks all the rest of them.
+/// Selects objects by `kind`, `name` and `filter`. The other fields test the selected objects.
 #[derive(Clone, Debug)]
 pub struct Query {
     pub kind: Kind,
@@ -30,9 +32,9 @@ pub struct Query {
 
 pub enum Answer {
     Holds,
-    /// It is true, as `count: 0` is, and looked at no object.
+    /// The query is true without looking at any object, as `count: 0` can be.
     HoldsOfNothing,
-    /// It asks something of each object, and there are none.
+    /// The query tests each object, and there are none.
     Vacuous,
     Fails {
         seen: String,
@@ -45,38 +47,38 @@ impl Query {
         let named = world.objects.of_kind(&self.kind).map(|object| &**object);
         let named =
             named.filter(|object| self.name.as_ref().is_none_or(|name| name.matches(&object.name)));
-        let mut named = named.peekable();
-        let (has_candidates, mut selected) = (named.peek().is_some(), Vec::new());
+        let mut has_candidates = false;
+        let mut selected = Vec::new();
         for object in named {
-            match self
-                .filter
-                .as_ref()
-                .map_or(Ok(true), |filter| filter.is_true_of(to_cel(&object.json)))
-            {
-                Ok(is_selected) => selected.extend(is_selected.then_some(object)),
+            has_candidates = true;
+            match self.passes_filter(object) {
+                Ok(true) => selected.push(object),
+                Ok(false) => {}
                 Err(why) => return self.fails(format!("for {}, {why}", object.name), &[object]),
             }
         }
         if self.count.is_some_and(|count| count != selected.len()) {
             return self.fails(counted(selected.len(), &self.kind.name), &selected);
         }
-        if let Some((object, why)) =
-            selected.iter().find_map(|&it| Some((it, self.schema_error(it)?)))
-        {
-            return self.fails(format!("for {}, {why}", object.name), &[object]);
-        }
-        let all = || selected.iter().map(|object| to_cel(&object.json)).collect_vec().into();
-        match self.that.as_ref().and_then(|that| falsehood(that, all())) {
-            Some(why) => self.fails(
-                format!("of {}, {why}", counted(selected.len(), &self.kind.name)),
-                &selected,
-            ),
-            // With `count: 0`, it is the filter that tests each object.
-            None if !selected.is_empty() || (has_candidates && self.count.is_some()) => {
-                Answer::Holds
+        for &object in &selected {
+            if let Some(why) = self.why_object_fails(object) {
+                return self.fails(format!("for {}, {why}", object.name), &[object]);
             }
-            None if self.count.is_none() && self.asks_of_each() => Answer::Vacuous,
-            None => Answer::HoldsOfNothing,
+        }
+        if let Some(that) = &self.that {
+            let objects = selected.iter().map(|object| to_cel(&object.json)).collect_vec();
+            if let Some(why) = why_not_true(that, objects.into()) {
+                let seen = format!("of {}, {why}", counted(selected.len(), &self.kind.name));
+                return self.fails(seen, &selected);
+            }
+        }
+        // With `count: 0`, it is the filter that tests each object.
+        if !selected.is_empty() || (has_candidates && self.count.is_some()) {
+            Answer::Holds
+        } else if self.count.is_none() && self.asks_of_each() {
+            Answer::Vacuous
+        } else {
+            Answer::HoldsOfNothing
         }
     }
 
@@ -84,7 +86,7 @@ impl Query {
         [&self.filter, &self.each, &self.that].into_iter().flatten()
     }
 
-    /// The first field that it reads, and that its kind does not have.
+    /// Returns an error for the first field that the query reads and its kind does not have.
     pub fn schema_error_under(&self, schema: &Schema) -> Option<SchemaError> {
         let mut paths = self.expressions().flat_map(|expression| expression.traced_fields());
         let (path, (field, meant)) =
@@ -103,17 +105,24 @@ impl Query {
         })
     }
 
+    fn passes_filter(&self, object: &Object) -> Result<bool, String> {
+        match &self.filter {
+            Some(filter) => filter.is_true_of(to_cel(&object.json)),
+            None => Ok(true),
+        }
+    }
+
     fn asks_of_each(&self) -> bool {
         self.each.is_some()
             || self.condition.is_some()
             || self.that.iter().all(Expression::is_about_each)
     }
 
-    fn schema_error(&self, object: &Object) -> Option<String> {
+    fn why_object_fails(&self, object: &Object) -> Option<String> {
         if self.condition.as_ref().is_some_and(|wanted| !object.conditions().contains(&**wanted)) {
             return Some(format!("the true conditions are [{}]", short_list(object.conditions())));
         }
-        falsehood(self.each.as_ref()?, to_cel(&object.json))
+        why_not_true(self.each.as_ref()?, to_cel(&object.json))
     }
 
     fn fails(&self, seen: String, objects: &[&Object]) -> Answer {
@@ -122,13 +131,15 @@ impl Query {
     }
 }
 
-fn falsehood(expression: &Expression, subject: cel::Value) -> Option<String> {
-    expression
-        .is_true_of(subject)
-        .map_or_else(Some, |is_true| (!is_true).then(|| format!("`{expression}` is false")))
+fn why_not_true(expression: &Expression, subject: cel::Value) -> Option<String> {
+    match expression.is_true_of(subject) {
+        Ok(true) => None,
+        Ok(false) => Some(format!("`{expression}` is false")),
+        Err(why) => Some(why),
+    }
 }
 
-/// What it expects.
+/// Describes what the query expects.
 impl fmt::Display for Query {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let subject = [
