@@ -8,32 +8,34 @@ use crate::{coverage, scenario::Scenario};
 pub trait Backend {
     fn name(&self) -> &'static str;
 
-    /// Readies a cluster for one scenario. Dropping the driver cleans up after it.
+    /// Prepares a cluster for one scenario. Dropping the driver cleans up after it.
     fn start(&mut self, scenario: &Scenario, seed: u64) -> Result<Box<dyn Driver + '_>, Error>;
 }
 
+/// Checks that the scenario's `backends` include this one.
 pub fn check_listed(backend: BackendName, scenario: &Scenario) -> Result<(), Error> {
-    match scenario.backends.contains(&backend) {
-        true => Ok(()),
-        false => Err(Error::NotListed(scenario.backends.clone())),
+    if !scenario.backends.contains(&backend) {
+        return Err(Error::NotListed(scenario.backends.clone()));
     }
+    Ok(())
 }
 
-/// Whether a scenario is meant for a backend, and that one can be trusted with it.
+/// Checks that the scenario is meant for this backend, and needs nothing that it does not model.
 pub fn check_playable(backend: BackendName, scenario: &Scenario) -> Result<(), Error> {
     check_listed(backend, scenario)?;
     let gaps = coverage::gaps(backend, scenario);
-    match gaps.iter().map(|gap| format!("{backend} does not model {gap}")).join("\n") {
-        reasons if reasons.is_empty() => Ok(()),
-        reasons => Err(Error::Unsupported(reasons)),
+    if gaps.is_empty() {
+        return Ok(());
     }
+    let mut reasons = gaps.iter().map(|gap| format!("{backend} does not model {gap}"));
+    Err(Error::Unsupported(reasons.join("\n")))
 }
 
 pub fn check_size(backend: BackendName, hosts: u64) -> Result<(), Error> {
-    match backend.max_hosts() {
-        limit if hosts > limit => Err(Error::Unsupported(format!(
-            "{backend} runs {limit} hosts at most, and this takes {hosts}"
-        ))),
-        _ => Ok(()),
+    let limit = backend.max_hosts();
+    if hosts > limit {
+        let why = format!("{backend} runs {limit} hosts at most, and this takes {hosts}");
+        return Err(Error::Unsupported(why));
     }
+    Ok(())
 }

@@ -1,5 +1,5 @@
-//! Each small parser that chipless has of its own, on text that is almost what it wants.
-//! `tests/mangled.rs` does the same to whole files.
+//! Tests each of chipless's own small parsers on text that is almost valid. `tests/mangled.rs` does
+//! the same with whole files.
 
 use chipless_core::{
     catalogue::Topology,
@@ -16,10 +16,16 @@ use serde_json::json;
 use crate::query::Expression;
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(0),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
 
     #[test]
-    fn a_quantity_is_refused_or_prints_as_itself(text in r"[+-]?[0-9.]{0,45}([eE][+-]?[0-9]{0,4}|[KMGTPEkmuné]i?)?") {
+    fn a_quantity_is_refused_or_prints_as_itself(
+        text in r"[+-]?[0-9.]{0,45}([eE][+-]?[0-9]{0,4}|[KMGTPEkmuné]i?)?"
+    ) {
         if let Ok(quantity) = text.parse::<Quantity>() {
             prop_assert!(quantity >= Quantity::ZERO);
             prop_assert_eq!(quantity.to_string().parse::<Quantity>()?, quantity);
@@ -27,7 +33,9 @@ proptest! {
     }
 
     #[test]
-    fn a_duration_is_refused_or_is_stored_exactly(text in r"(-?[0-9.]{0,21} ?(ns|µs|ms|s|m|h|d|w|M|y)?){1,3}") {
+    fn a_duration_is_refused_or_is_stored_exactly(
+        text in r"(-?[0-9.]{0,21} ?(ns|µs|ms|s|m|h|d|w|M|y)?){1,3}"
+    ) {
         if let Ok(span) = text.parse::<HumanDuration>() {
             prop_assert_eq!(HumanDuration::deserialize(json!(span))?, span);
         }
@@ -36,12 +44,15 @@ proptest! {
     #[test]
     fn a_topology_is_refused_or_prints_as_itself(text in r"[+0-9]{0,11}([xX×][0-9]{0,11}){0,4}") {
         if let Ok(topology) = text.parse::<Topology>() {
-            prop_assert!(topology.to_string().parse::<Topology>().is_ok_and(|it| it == topology));
+            let printed = topology.to_string();
+            prop_assert!(printed.parse::<Topology>().is_ok_and(|parsed| parsed == topology));
         }
     }
 
     #[test]
-    fn a_version_of_ray_is_refused_or_is_safe_in_a_path(text in r"[0-9]{0,11}(\.[0-9]{0,11}){0,3}[a-z/. é-]{0,3}") {
+    fn a_version_of_ray_is_refused_or_is_safe_in_a_path(
+        text in r"[0-9]{0,11}(\.[0-9]{0,11}){0,3}[a-z/. é-]{0,3}"
+    ) {
         if let Ok(version) = text.parse::<RayVersion>() {
             prop_assert!(!version.as_str().contains(['/', ' ']));
             prop_assert!(version.counts_replicas() <= version.runs_v2(None));
@@ -66,13 +77,16 @@ proptest! {
 
     #[test]
     fn an_error_in_yaml_can_be_shown(text in r#"([-:\[\]{}&*!|>'"%#,?aé\t\r\n ]|---|<<){0,24}"#) {
-        for error in input::parse_each("odd.yaml".as_ref(), text).into_iter().filter_map(Result::err) {
+        let documents = input::parse_each("odd.yaml".as_ref(), text);
+        for error in documents.into_iter().filter_map(Result::err) {
             prop_assert!(error.to_string().contains("odd.yaml"));
         }
     }
 
     #[test]
-    fn an_expression_is_refused_with_a_reason_or_is_read(text in r#"(self|has|all|[.(),\[\]{}?:'"!=<&|é1 -]){0,16}"#) {
+    fn an_expression_is_refused_with_a_reason_or_is_read(
+        text in r#"(self|has|all|[.(),\[\]{}?:'"!=<&|é1 -]){0,16}"#
+    ) {
         if let Err(why) = Expression::compile(&text, "self") {
             prop_assert!(!why.is_empty());
         }

@@ -14,75 +14,82 @@ use super::{Breach, BuiltIn, Check, Context, Findings};
 pub const INVARIANT: BuiltIn =
     BuiltIn { name: "bounded-churn", new: || Box::new(BoundedChurn::default()) };
 
+/// This many replacements in a row break the invariant.
 const REPLACEMENTS: usize = 3;
-/// To give up on a pod that has found no node for this long, and try again, is no churn.
+/// It is not churn to replace a pod that has found no node for this long.
 const LONG_WAIT: Duration = Duration::from_mins(5);
 
-/// A pod that is created after one of its group has left is taken for that one's replacement.
+/// A pod that is created after another pod of its group has left counts as its replacement.
 #[derive(Default)]
 struct BoundedChurn {
-    /// For each replacement, the pods before it, oldest first.
+    /// Each replacement maps to the chain of pods before it, oldest first.
     predecessors: HashMap<Name, Vec<Name>>,
-    /// For each group, the lines of pods that have ended and not been continued.
+    /// Each group maps to the chains whose last pod has left and has not been replaced yet.
     vacancies: HashMap<String, Vec<Vec<Name>>>,
-    /// When each pod that has no node was created.
+    /// Each pod that has no node maps to the time of its creation.
     waiting: HashMap<Name, Time>,
 }
 
 impl Check for BoundedChurn {
     fn observe(&mut self, context: &Context<'_>, change: &Change, findings: &mut Findings) {
         let before = context.world;
-        let has_waited_long = self.note_waiting(change, context.now);
+        let gave_up_waiting = self.note_waiting(change, context.now);
+        if gave_up_waiting || before.nodes.faults().next().is_some() {
+            self.reset();
+            return;
+        }
         match change {
-            _ if has_waited_long => self.forget(),
-            _ if before.nodes.faults().next().is_some() => self.forget(),
             Change::RayCluster(_, Author::Step)
             | Change::RayClusterGone(_)
             | Change::RequestedResources { .. }
             | Change::Node(_)
             | Change::NodeGone(_)
-            | Change::ClusterFaults(_) => self.forget(),
+            | Change::ClusterFaults(_) => self.reset(),
             // An actor that restarts is the same demand as before.
             Change::RayAllocation(allocation) => {
                 let was_wanted = before
                     .ray
                     .allocation(&allocation.name)
                     .is_some_and(|old| old.state != AllocationState::Dead);
-                if was_wanted == (allocation.state == AllocationState::Dead) {
-                    self.forget();
+                let is_wanted = allocation.state != AllocationState::Dead;
+                if was_wanted != is_wanted {
+                    self.reset();
                 }
             }
             Change::Pod(pod) => match before.pods.get(&pod.name) {
-                None => self.arrive(pod, findings),
-                Some(old) if old.is_live() && !pod.is_live() => self.leave(pod),
+                None => self.judge_arrival(pod, findings),
+                Some(old) if old.is_live() && !pod.is_live() => self.note_departure(pod),
                 Some(_) => {}
             },
-            Change::PodGone(name) => before
-                .pods
-                .get(name)
-                .filter(|pod| pod.is_live())
-                .into_iter()
-                .for_each(|pod| self.leave(pod)),
+            Change::PodGone(name) => {
+                if let Some(pod) = before.pods.get(name).filter(|pod| pod.is_live()) {
+                    self.note_departure(pod);
+                }
+            }
             _ => {}
         }
     }
 
     fn pods_deleted_on_purpose(&mut self) {
-        self.forget();
+        self.reset();
     }
 }
 
 impl BoundedChurn {
-    fn forget(&mut self) {
+    fn reset(&mut self) {
         self.predecessors.clear();
         self.vacancies.clear();
     }
 
-    /// Returns whether a pod is given up after a long wait.
+    /// Tracks the pods that have no node, and returns whether one is deleted after a long wait.
     fn note_waiting(&mut self, change: &Change, now: Time) -> bool {
         match change {
-            Change::Pod(pod) if pod.node.is_some() => _ = self.waiting.remove(&pod.name),
-            Change::Pod(pod) => _ = self.waiting.entry(pod.name.clone()).or_insert(now),
+            Change::Pod(pod) if pod.node.is_some() => {
+                self.waiting.remove(&pod.name);
+            }
+            Change::Pod(pod) => {
+                self.waiting.entry(pod.name.clone()).or_insert(now);
+            }
             Change::PodGone(name) => {
                 return self.waiting.remove(name).is_some_and(|since| since + LONG_WAIT <= now);
             }
@@ -91,29 +98,29 @@ impl BoundedChurn {
         false
     }
 
-    fn leave(&mut self, pod: &Pod) {
+    fn note_departure(&mut self, pod: &Pod) {
         let Some(group) = group_of(pod) else { return };
-        let mut line = self.predecessors.remove(&pod.name).unwrap_or_default();
-        line.push(pod.name.clone());
-        self.vacancies.entry(group).or_default().push(line);
+        let mut chain = self.predecessors.remove(&pod.name).unwrap_or_default();
+        chain.push(pod.name.clone());
+        self.vacancies.entry(group).or_default().push(chain);
     }
 
-    fn arrive(&mut self, pod: &Pod, findings: &mut Findings) {
+    fn judge_arrival(&mut self, pod: &Pod, findings: &mut Findings) {
         let Some(group) = group_of(pod) else { return };
-        let line = self.vacancies.get_mut(&group).and_then(Vec::pop).unwrap_or_default();
-        let breach = (line.len() >= REPLACEMENTS).then(|| Breach {
-            objects: line.iter().cloned().chain([pod.name.clone()]).collect(),
+        let chain = self.vacancies.get_mut(&group).and_then(Vec::pop).unwrap_or_default();
+        let breach = (chain.len() >= REPLACEMENTS).then(|| Breach {
+            objects: chain.iter().cloned().chain([pod.name.clone()]).collect(),
             expected: format!(
                 "no pod of {group} to be replaced {REPLACEMENTS} times while nothing else changes"
             ),
-            seen: format!("{} follows {}", pod.name, short_list(&line)),
+            seen: format!("{} follows {}", pod.name, short_list(&chain)),
         });
         let has_held = breach.is_none();
         findings.judge(breach);
         if has_held {
-            self.predecessors.insert(pod.name.clone(), line);
+            self.predecessors.insert(pod.name.clone(), chain);
         } else {
-            self.forget();
+            self.reset();
         }
     }
 }

@@ -10,12 +10,8 @@ pub const INVARIANT: BuiltIn = BuiltIn { name: "busy-nodes-kept", new: || Box::n
 struct BusyNodesKept;
 
 impl Check for BusyNodesKept {
-    fn observe(
-        &mut self,
-        Context { world, .. }: &Context<'_>,
-        change: &Change,
-        findings: &mut Findings,
-    ) {
+    fn observe(&mut self, context: &Context<'_>, change: &Change, findings: &mut Findings) {
+        let world = context.world;
         let Change::Node(node) = change else { return };
         let was_staying =
             world.nodes.get(&node.name).is_some_and(|old| old.disruptions.drain_reason.is_none());

@@ -20,27 +20,29 @@ pub fn node_for<'a>(
     let ignored =
         ignored.iter().filter_map(|pod| Some((pod.occupied_node()?, pod))).into_group_map();
     let ignored_on = |node: &Node| ignored.get(&node.name).map_or(&[][..], Vec::as_slice);
-    let room = |node: &Node| {
-        let used = ignored_on(node)
-            .iter()
-            .fold(world.pods.requests_on(&node.name).clone(), |used, pod| {
-                used.minus(&pod.requirements.requests)
-            });
+    let capacity_of = |node: &Node| {
+        let mut used = world.pods.requests_on(&node.name).clone();
+        for pod in ignored_on(node) {
+            used = used.minus(&pod.requirements.requests);
+        }
         node.capacity_for(requirements, &used)
     };
-    let holds_it = |nodes: Vec<&'a Arc<Node>>| {
+    let node_that_completes = |nodes: Vec<&'a Arc<Node>>| {
         let mut total = 0u64;
-        nodes.into_iter().find(|node| {
-            total = total.saturating_add(room(node));
-            total >= size.into()
-        })
+        for node in nodes {
+            total = total.saturating_add(capacity_of(node));
+            if total >= size.into() {
+                return Some(node);
+            }
+        }
+        None
     };
     if size == 1 || !requirements.wants_tpus() {
-        return holds_it(world.nodes.iter().collect());
+        return node_that_completes(world.nodes.iter().collect());
     }
     let is_taken = |node: &&Arc<Node>| {
         world.pods.on_node(&node.name).filter(|pod| pod.requirements.wants_tpus()).count()
             > ignored_on(node).len()
     };
-    world.nodes.slices().filter(|nodes| !nodes.iter().any(is_taken)).find_map(holds_it)
+    world.nodes.slices().filter(|nodes| !nodes.iter().any(is_taken)).find_map(node_that_completes)
 }

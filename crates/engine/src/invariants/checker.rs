@@ -49,8 +49,8 @@ impl InvariantChecker {
     }
 
     /// Notes that these pods are deleted on purpose, and not by the software under test.
-    pub fn excuse(&mut self, pods: &[Name]) {
-        self.ray.removals.excuse(pods);
+    pub fn note_deleted_on_purpose(&mut self, pods: &[Name]) {
+        self.ray.removals.note_deleted_on_purpose(pods);
         for (_, check) in &mut self.checks {
             check.pods_deleted_on_purpose();
         }
@@ -62,13 +62,13 @@ impl InvariantChecker {
         if self.is_only_watching
             && let Some(pod) = ray::deleted_by_others(world, change)
         {
-            self.excuse(std::slice::from_ref(pod));
+            self.note_deleted_on_purpose(std::slice::from_ref(pod));
         }
         self.ray.observe(world, observation);
         self.findings.begin_change(now);
         let context = Context { world, now, lag: self.lag, ray: &self.ray };
         for (invariant, check) in &mut self.checks {
-            check.observe(&context, change, self.findings.about(invariant));
+            check.observe(&context, change, self.findings.for_invariant(invariant));
         }
         self.ray.update_idleness(world, observation);
         world.apply(change);
@@ -99,23 +99,21 @@ impl InvariantChecker {
     /// Stops waiting for evidence that could shift the blame for a violation.
     pub fn conclude(&mut self) {
         for (invariant, check) in &mut self.checks {
-            check.conclude(self.findings.about(invariant));
+            check.conclude(self.findings.for_invariant(invariant));
         }
     }
 
     fn find_when_settled(&self, world: &World, now: Time) -> Findings {
         let mut findings = Findings::default();
-        // The software must recover once the faults stop, and need not before.
-        if world
-            .faults()
-            .any(|fault| !matches!(fault.kind, FaultKind::SlowStart | FaultKind::StockOut))
-        {
+        // The software has to recover only after the faults have stopped.
+        let mut faults = world.faults();
+        if faults.any(|fault| !matches!(fault.kind, FaultKind::SlowStart | FaultKind::StockOut)) {
             return findings;
         }
         findings.begin_change(now);
         let context = Context { world, now, lag: self.lag, ray: &self.ray };
         for (invariant, check) in &self.checks {
-            check.settled(&context, findings.about(invariant));
+            check.settled(&context, findings.for_invariant(invariant));
         }
         for rule in &self.rules {
             rule.judge(world, &mut findings);

@@ -14,19 +14,15 @@ pub const INVARIANT: BuiltIn =
 struct DevicesExclusive;
 
 impl Check for DevicesExclusive {
-    fn observe(
-        &mut self,
-        Context { world, .. }: &Context<'_>,
-        change: &Change,
-        findings: &mut Findings,
-    ) {
+    fn observe(&mut self, context: &Context<'_>, change: &Change, findings: &mut Findings) {
+        let world = context.world;
         match change {
             Change::Devices { pod, ids } if !ids.is_empty() => {
                 findings.judge(shared_device(world, pod, ids))
             }
             // Counts that add up are not enough to call the invariant held. That takes device IDs.
             Change::Pod(pod) if pod.is_live() && world.pods.is_newly_bound(pod) => {
-                if let Some(breach) = overdrawn(world, pod) {
+                if let Some(breach) = overcommitted(world, pod) {
                     findings.judge(Some(breach));
                 }
             }
@@ -48,29 +44,25 @@ fn shared_device(world: &World, pod: &Name, ids: &[Name]) -> Option<Breach> {
     })
 }
 
-fn overdrawn(world: &World, pod: &Pod) -> Option<Breach> {
+fn overcommitted(world: &World, pod: &Pod) -> Option<Breach> {
     let node = world.nodes.get(pod.node.as_ref()?)?;
     let capacity = node.host.pool.hardware.machine.capacity();
-    keys::DEVICES.into_iter().filter(|resource| pod.requirements.requests.has(resource)).find_map(
-        |resource| {
-            let holders = world
-                .pods
-                .on_node(&node.name)
-                .map(|holder| &**holder)
-                .filter(|holder| holder.is_live())
-                .chain([pod]);
-            let given = Quantity::from_milli(
-                holders.map(|holder| holder.requirements.requests.get(resource).milli()).sum(),
-            );
-            (given > capacity.get(resource)).then(|| Breach {
+    for resource in keys::DEVICES {
+        if !pod.requirements.requests.has(resource) {
+            continue;
+        }
+        let others = world.pods.on_node(&node.name).filter(|other| other.is_live());
+        let holders = others.map(|other| &**other).chain([pod]);
+        let requests = holders.map(|holder| holder.requirements.requests.get(resource).milli());
+        let given = Quantity::from_milli(requests.sum());
+        let limit = capacity.get(resource);
+        if given > limit {
+            return Some(Breach {
                 objects: vec![node.name.clone(), pod.name.clone()],
-                expected: format!(
-                    "node {} to give out {} {resource} at most",
-                    node.name,
-                    capacity.get(resource)
-                ),
+                expected: format!("node {} to give out {limit} {resource} at most", node.name),
                 seen: format!("with {}, its pods hold {given}", pod.name),
-            })
-        },
-    )
+            });
+        }
+    }
+    None
 }

@@ -9,7 +9,7 @@ use chipless_core::{
 
 use super::Invariant;
 
-/// How an invariant is broken, as a report shows it.
+/// Describes how an invariant is broken, in the words of a report.
 #[derive(Clone, Debug)]
 pub struct Breach {
     /// The names of the nodes, pods and other things that are involved.
@@ -19,6 +19,7 @@ pub struct Breach {
     pub seen: String,
 }
 
+/// A breach, with the invariant that it breaks and its time.
 #[derive(Clone, Debug)]
 pub struct Violation {
     pub invariant: Invariant,
@@ -44,7 +45,7 @@ impl Findings {
         self.judge_at(self.now, breach);
     }
 
-    /// Does the same for something that happened earlier.
+    /// Records a judgement of something that happened at an earlier time.
     pub(super) fn judge_at(&mut self, at: Time, breach: Option<Breach>) {
         let invariant = self.current.clone().expect("the checker names the invariant first");
         if let Some(breach) = breach {
@@ -54,7 +55,7 @@ impl Findings {
         self.judged.insert(invariant);
     }
 
-    /// Does the same for a scaling group. Later invariants leave a group alone once it is blamed.
+    /// Records a judgement of a scaling group. Later invariants skip a group once it is blamed.
     pub(super) fn judge_group(&mut self, group: &GroupId, breach: Option<Breach>) {
         if breach.is_some() {
             self.blamed_groups.insert(group.clone());
@@ -76,7 +77,7 @@ impl Findings {
         self.is_this_change_blamed = false;
     }
 
-    pub(super) fn about(&mut self, invariant: &Invariant) -> &mut Self {
+    pub(super) fn for_invariant(&mut self, invariant: &Invariant) -> &mut Self {
         self.current = Some(invariant.clone());
         self
     }

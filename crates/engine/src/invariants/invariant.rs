@@ -1,4 +1,4 @@
-//! The name of an invariant, as scenarios and reports use it.
+//! Identifies an invariant by the name that scenarios and reports use.
 
 use std::{borrow::Cow, fmt};
 
@@ -23,7 +23,7 @@ impl Invariant {
         (0..BUILT_IN.len()).map(Self::BuiltIn)
     }
 
-    /// Any name that is not built in is taken for a scenario's own.
+    /// Returns the built-in invariant with this name, or else a scenario's own.
     pub fn named(name: &str) -> Self {
         Self::built_in()
             .find(|invariant| invariant.name() == name)

@@ -11,7 +11,7 @@ mod findings;
 mod invariant;
 mod one_replica_one_slice;
 mod pods_match_replicas;
-pub mod ray;
+pub(crate) mod ray;
 mod rule;
 #[cfg(test)]
 mod tests;
@@ -19,16 +19,16 @@ mod whole_replicas;
 
 use std::time::Duration;
 
-pub use checker::InvariantChecker;
+pub(crate) use checker::InvariantChecker;
 use chipless_core::{
     observation::{Change, World},
     units::Time,
 };
-pub use findings::{Breach, Findings, Violation, group_and_pods};
+pub(crate) use findings::{Breach, Findings, Violation, group_and_pods};
 pub use invariant::Invariant;
 pub use rule::Rule;
 
-/// The order is the order of blame: what breaks several invariants is blamed on the first.
+/// The order matters: a change that breaks several invariants is blamed on the first of them.
 const BUILT_IN: &[BuiltIn] = &[
     devices_exclusive::INVARIANT,
     one_replica_one_slice::INVARIANT,
@@ -44,8 +44,9 @@ const BUILT_IN: &[BuiltIn] = &[
     ray::status_matches::INVARIANT,
 ];
 
-pub struct BuiltIn {
-    /// Its name in scenarios and reports.
+/// An entry in the list of built-in invariants.
+pub(crate) struct BuiltIn {
+    /// Scenarios and reports use this name.
     name: &'static str,
     /// Makes the check for one run.
     new: fn() -> Box<dyn Check>,
@@ -66,11 +67,11 @@ trait Check {
     fn pods_deleted_on_purpose(&mut self) {}
 }
 
-/// What a check may look at.
+/// Everything that a check may look at.
 struct Context<'a> {
     world: &'a World,
     now: Time,
-    /// How late the backend may report a change.
+    /// The backend may report a change this much later than it happened.
     lag: Duration,
     ray: &'a ray::RayHistory,
 }

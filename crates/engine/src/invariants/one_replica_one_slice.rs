@@ -13,12 +13,8 @@ pub const INVARIANT: BuiltIn =
 struct OneReplicaOneSlice;
 
 impl Check for OneReplicaOneSlice {
-    fn observe(
-        &mut self,
-        Context { world, .. }: &Context<'_>,
-        change: &Change,
-        findings: &mut Findings,
-    ) {
+    fn observe(&mut self, context: &Context<'_>, change: &Change, findings: &mut Findings) {
+        let world = context.world;
         let Change::Pod(pod) = change else { return };
         // A pod on an overbooked node is blamed on `devices-exclusive` alone.
         if !pod.is_live() || findings.is_this_change_blamed() {
@@ -32,15 +28,15 @@ impl Check for OneReplicaOneSlice {
             Some(_) => world.pods.get(&pod.name).is_none(),
             None => is_newly_bound,
         };
-        if is_first_chance && let Some(breach) = misnumbered(world, pod, &pod_group, hosts) {
+        if is_first_chance && let Some(breach) = bad_worker_id(world, pod, &pod_group, hosts) {
             findings.judge(Some(breach));
         } else if is_newly_bound {
-            findings.judge(misplaced(world, pod, &pod_group));
+            findings.judge(bad_placement(world, pod, &pod_group));
         }
     }
 }
 
-/// For a pod that is one of several hosts of a TPU slice.
+/// Returns the number of hosts in the pod's TPU slice, if it has more than one.
 fn hosts_of_its_slice(world: &World, pod: &Pod) -> Option<u32> {
     let hosts = match pod.worker() {
         Some(worker) => world.scaling_group(&worker.group)?.hosts,
@@ -49,16 +45,17 @@ fn hosts_of_its_slice(world: &World, pod: &Pod) -> Option<u32> {
     (hosts > 1 && pod.requirements.wants_tpus()).then_some(hosts)
 }
 
-fn misnumbered(world: &World, pod: &Pod, pod_group: &PodGroup, hosts: u32) -> Option<Breach> {
+fn bad_worker_id(world: &World, pod: &Pod, pod_group: &PodGroup, hosts: u32) -> Option<Breach> {
     let seen = match pod.rank() {
         // A Job need not be Indexed.
-        None => pod_group.group.as_ref().map(|_| format!("{} has none", pod.name))?,
+        None if pod_group.group.is_none() => return None,
+        None => format!("{} has none", pod.name),
         Some(id) if id >= hosts => format!("{} has the id {id}", pod.name),
         Some(id) => {
-            let is_twin = |other: &&Arc<Pod>| other.name != pod.name && other.is_live();
+            let is_another_live_pod = |other: &&Arc<Pod>| other.name != pod.name && other.is_live();
             format!(
                 "{} and {} both have the id {id}",
-                world.pods.with_rank(pod_group, id).find(is_twin)?.name,
+                world.pods.with_rank(pod_group, id).find(is_another_live_pod)?.name,
                 pod.name
             )
         }
@@ -68,8 +65,9 @@ fn misnumbered(world: &World, pod: &Pod, pod_group: &PodGroup, hosts: u32) -> Op
     Some(Breach { objects: vec![pod_group.name.clone(), pod.name.clone()], expected, seen })
 }
 
-/// Every earlier binding was judged too, so one sibling and one neighbour speak for the rest.
-fn misplaced(world: &World, pod: &Pod, pod_group: &PodGroup) -> Option<Breach> {
+/// Compares the pod with one pod of its group and one pod on its slice. That is enough, because
+/// every earlier binding was judged too.
+fn bad_placement(world: &World, pod: &Pod, pod_group: &PodGroup) -> Option<Breach> {
     let slice = world.slice_of(pod)?;
     let sibling = world
         .pods
@@ -78,10 +76,8 @@ fn misplaced(world: &World, pod: &Pod, pod_group: &PodGroup) -> Option<Breach> {
         .find_map(|other| Some((other, world.slice_of(other)?)));
     let mut on_slice = world.nodes.of_unit(slice).flat_map(|node| world.pods.on_node(&node.name));
     let neighbour = on_slice.find_map(|other| {
-        Some((
-            other,
-            other.pod_group().filter(|_| other.is_live() && other.requirements.wants_tpus())?,
-        ))
+        let holds_tpus = other.is_live() && other.requirements.wants_tpus();
+        Some((other, other.pod_group().filter(|_| holds_tpus)?))
     });
     let (other, seen) = match (sibling, neighbour) {
         (Some((other, elsewhere)), _) if elsewhere != slice => (

@@ -1,4 +1,4 @@
-//! The invariants that users write.
+//! A rule is an invariant that a scenario defines with a query.
 
 use chipless_core::observation::World;
 
@@ -8,7 +8,7 @@ use crate::query::{Answer, Query};
 #[derive(Clone, Debug)]
 pub struct Rule {
     pub invariant: Invariant,
-    /// Or else only when settled.
+    /// If this is false, the rule is judged only when the cluster has settled.
     pub is_always: bool,
     pub query: Query,
 }
@@ -22,6 +22,6 @@ impl Rule {
                 Some(Breach { objects, expected: self.query.to_string(), seen })
             }
         };
-        findings.about(&self.invariant).judge(breach);
+        findings.for_invariant(&self.invariant).judge(breach);
     }
 }

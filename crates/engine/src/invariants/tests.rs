@@ -12,7 +12,8 @@ use chipless_core::{
 
 use super::*;
 
-/// Two slices of two hosts, and a group of up to two replicas with a time-out of 30 s.
+/// A history starts with two slices of two hosts, and one group of up to two replicas with an idle
+/// time-out of 30 s.
 struct History {
     world: World,
     checker: InvariantChecker,
@@ -32,12 +33,15 @@ impl History {
             checker: InvariantChecker::new(Duration::ZERO, Vec::new()),
             now: Time::ZERO,
         };
-        fleet.hosts().for_each(|host| _ = history.see(Change::Node(host.node().into())));
+        for host in fleet.hosts() {
+            history.see(Change::Node(host.node().into()));
+        }
         history.see(Change::RayCluster(cluster.into(), Author::Step));
         history
     }
 
-    /// Replica `a` on the first slice, with the actors `x` and `y` on its hosts `a0` and `a1`.
+    /// Starts with replica `a` on the first slice, and actors `x` and `y` on its hosts `a0` and
+    /// `a1`.
     fn busy() -> Self {
         let mut history = Self::new();
         history
@@ -92,7 +96,9 @@ impl History {
 
     fn host(&mut self, name: &str, node: &str) -> &mut Self {
         let start = |pod: &mut Pod| {
-            (pod.node, pod.phase, pod.ready) = (Some(node.into()), Phase::Running, true)
+            pod.node = Some(node.into());
+            pod.phase = Phase::Running;
+            pod.ready = true;
         };
         self.create(name).edit(name, start).ray(name, RayNodeState::Alive)
     }
@@ -195,7 +201,16 @@ fn a_clean_trip_up_and_down_judges_every_invariant_and_breaks_none() {
         .drain("a1")
         .replicas(0, Author::Autoscaler);
     history.delete("a0").delete("a1").cordon("v4-0-0", DrainReason::Resize);
-    assert_eq!(history.settle().breaks_nothing().judged, Invariant::built_in().collect());
+    let judged = &history.settle().breaks_nothing().judged;
+    for invariant in Invariant::built_in() {
+        assert!(
+            judged.contains(&invariant),
+            "`{invariant}` was never judged in this test's history, so nothing shows that it can \
+             hold. If you have just added it, make its check call `findings.judge(None)` when it \
+             applies and holds. If it applies to nothing in this history, add changes above that \
+             it does apply to. Then add a test to this file with a history that breaks it."
+        );
+    }
 }
 
 #[test]
@@ -216,8 +231,9 @@ fn a_device_held_twice_is_caught() {
     let holds = |pod: &str| Change::Devices { pod: pod.into(), ids: vec!["accel2".into()] };
     let mut history = History::busy();
     history.create("b0").edit("b0", |pod| {
-        (pod.node, pod.requirements, pod.role) =
-            (Some("v4-0-0".into()), Arc::default(), Role::Other)
+        pod.node = Some("v4-0-0".into());
+        pod.requirements = Arc::default();
+        pod.role = Role::Other;
     });
     history
         .see(holds("a0"))
@@ -420,7 +436,8 @@ fn what_the_fleet_cannot_hold_is_not_demanded() {
 
 #[test]
 fn demand_that_one_more_replica_or_a_free_host_would_serve_is_caught() {
-    let seen = "z still pending for {TPU: 4}, though demo/tpu is at 1 of 2 replicas, and the fleet has room for another";
+    let seen = "z still pending for {TPU: 4}, though demo/tpu is at 1 of 2 replicas, \
+        and the fleet has room for another";
     History::busy().actor("z", AllocationState::Pending).settle().breaks("demand-served", seen);
     let seen = "z still pending for {TPU: 4}, though its hosts have room";
     History::busy()
@@ -445,9 +462,9 @@ fn a_replica_that_stays_idle_is_caught_unless_the_minimum_holds_it() {
         .settle()
         .breaks("idle-released", "a has been idle for 1m");
     History::busy().kill("x").wait(60).settle().breaks_nothing();
-    let requested_resources = Scale { min_replicas: Some(1), ..Scale::default() };
+    let minimum_of_one = Scale { min_replicas: Some(1), ..Scale::default() };
     History::busy()
-        .scale(requested_resources, Author::Step)
+        .scale(minimum_of_one, Author::Step)
         .kill("x")
         .kill("y")
         .wait(60)
@@ -475,7 +492,7 @@ fn a_resize_may_not_take_a_busy_node_but_a_repair_may() {
 }
 
 #[test]
-fn a_bystander_blames_ray_only_for_the_deletions_that_it_asked_for() {
+fn a_watch_blames_ray_only_for_the_deletions_that_it_asked_for() {
     let watched = || {
         let history = History::busy();
         History { checker: InvariantChecker::watching(Duration::ZERO, &history.world), ..history }

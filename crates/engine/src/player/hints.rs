@@ -1,4 +1,4 @@
-//! Why pods and actors are not running, which is so often the cause of a failure.
+//! Hints explain why pods and actors are not running, which is often the cause of a failure.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +13,7 @@ use itertools::Itertools;
 
 use crate::invariants::ray::{demand, demand::PendingDemand};
 
-const MOST_HINTS: usize = 4;
+const MAX_HINTS: usize = 4;
 
 pub fn all(world: &World) -> Vec<String> {
     let demands = world.ray.clusters().flat_map(|cluster| {
@@ -36,10 +36,11 @@ pub fn all(world: &World) -> Vec<String> {
     let blocked = world.nodes.pools().filter_map(|pool| {
         Some(format!("pool {} cannot grow: {}", pool.name, pool.blocked.as_ref()?))
     });
-    itertools::chain!(refused, stuck_pods(world), blocked, demands.take(MOST_HINTS)).collect()
+    itertools::chain!(refused, stuck_pods(world), blocked, demands.take(MAX_HINTS)).collect()
 }
 
-/// Only lasting causes. That a group is at its maximum is no news to whoever set it.
+/// Returns a lasting reason why no host serves `request`. A group at its maximum is not reported,
+/// because the user chose that limit.
 fn why_waiting(world: &World, cluster: &RayCluster, request: &Resources) -> Option<String> {
     let offers = |name: &str, template: &Template| {
         let mut nodes = world.nodes.iter().filter(|node| {
@@ -54,27 +55,26 @@ fn why_waiting(world: &World, cluster: &RayCluster, request: &Resources) -> Opti
     else {
         return (!offers("", &cluster.head)).then(|| "no group's hosts offer that".into());
     };
-    match &cluster.autoscaling {
-        None => Some(format!("{} has no autoscaler to add hosts", cluster.name)),
-        Some(options) => match options.launch_limit(group)? {
-            LaunchLimit::ConcurrentLaunches(limit) => {
-                let variable = Autoscaling::MAX_LAUNCHES;
-                Some(format!(
-                    "Ray asks for {limit} hosts at a time, less than a replica: raise {variable} in autoscalerOptions.env"
-                ))
-            }
-            // These two end once the group has a host.
-            LaunchLimit::Conservative | LaunchLimit::Speed(_) => None,
-        },
+    let Some(autoscaling) = &cluster.autoscaling else {
+        return Some(format!("{} has no autoscaler to add hosts", cluster.name));
+    };
+    match autoscaling.launch_limit(group)? {
+        LaunchLimit::ConcurrentLaunches(limit) => Some(format!(
+            "Ray asks for {limit} hosts at a time, less than a replica: \
+             raise {} in autoscalerOptions.env",
+            Autoscaling::MAX_LAUNCHES
+        )),
+        // These two limits end once the group has a host.
+        LaunchLimit::Conservative | LaunchLimit::Speed(_) => None,
     }
 }
 
-/// One hint for each run of pods that are stuck in the same way.
+/// Returns one hint for each series of pods that are stuck in the same way.
 fn stuck_pods(world: &World) -> Vec<String> {
-    let ours = world.pods.iter().filter(|pod| pod.is_workload() && !pod.terminating);
-    let stuck = ours.filter(|pod| pod.phase == Phase::Unschedulable || pod.trouble.is_some());
+    let workloads = world.pods.iter().filter(|pod| pod.is_workload() && !pod.terminating);
+    let stuck = workloads.filter(|pod| pod.phase == Phase::Unschedulable || pod.trouble.is_some());
     let alike = stuck.chunk_by(|pod| (&pod.requirements, &pod.trouble));
-    let hints = alike.into_iter().take(MOST_HINTS).map(|((_, trouble), pods)| {
+    let hints = alike.into_iter().take(MAX_HINTS).map(|((_, trouble), pods)| {
         let pods = pods.collect_vec();
         let names = short_list(pods.iter().map(|pod| &pod.name));
         match trouble {
@@ -85,8 +85,8 @@ fn stuck_pods(world: &World) -> Vec<String> {
     hints.collect()
 }
 
-/// For each pool, what keeps the pod off the node that comes closest to taking it.
-pub fn why_pending(world: &World, pod: &Pod) -> String {
+/// Says, for each pool, what keeps the pod off the node that comes closest to taking it.
+pub(super) fn why_pending(world: &World, pod: &Pod) -> String {
     let closeness = |reason: &Option<UnschedulableReason<'_>>| match reason {
         Some(
             UnschedulableReason::Label { .. }
@@ -103,18 +103,15 @@ pub fn why_pending(world: &World, pod: &Pod) -> String {
             .or_default()
             .push(node.unschedulable_reason(&pod.requirements, world.pods.requests_on(&node.name)));
     }
-    let reasons = pools.into_iter().map(|(pool, reasons)| {
-        match reasons.into_iter().max_by_key(closeness).flatten() {
-            Some(reason) => format!("pool {pool}: {reason}"),
+    let mut lines = pools.into_iter().map(|(pool, reasons)| {
+        let why = match reasons.into_iter().max_by_key(closeness).flatten() {
+            Some(reason) => reason.to_string(),
             None if world.exclusive_pod_group(pod).is_some() => {
-                format!(
-                    "pool {pool}: a node is free, but its replica or Job must keep to a node pool of its own"
-                )
+                "a node is free, but its replica or Job must keep to a node pool of its own".into()
             }
-            None => format!(
-                "pool {pool}: a node is free, and no selector, taint or resource rules it out"
-            ),
-        }
+            None => "a node is free, and no selector, taint or resource rules it out".into(),
+        };
+        format!("  pool {pool}: {why}")
     });
-    reasons.map(|reason| format!("  {reason}")).join("\n")
+    lines.join("\n")
 }

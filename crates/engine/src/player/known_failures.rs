@@ -1,45 +1,38 @@
-//! Which invariants broke, set against those that the scenario says will.
+//! Compares the invariants that broke with those that the scenario lists as known failures.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     invariants::{Invariant, InvariantChecker},
-    report::{Failure, InvariantStatus, Known},
+    report::{Failure, InvariantStatus, SeenKnownFailure},
     scenario::KnownFailure,
 };
 
 pub struct KnownFailures<'a> {
+    /// These invariants have broken, whether they are listed or not.
+    pub broken: BTreeSet<Invariant>,
     listed: &'a [KnownFailure],
-    broken: BTreeSet<Invariant>,
-    known: Vec<Known>,
+    seen: Vec<SeenKnownFailure>,
 }
 
 impl<'a> KnownFailures<'a> {
     pub fn new(listed: &'a [KnownFailure]) -> Self {
-        Self { listed, broken: BTreeSet::new(), known: Vec::new() }
+        Self { listed, broken: BTreeSet::new(), seen: Vec::new() }
     }
 
-    /// Notes that an invariant broke. Only its first breach is worth a report.
-    pub fn is_first_breach_of(&mut self, invariant: &Invariant) -> bool {
-        self.broken.insert(invariant.clone())
+    pub fn entry_for(&self, invariant: &Invariant) -> Option<&'a KnownFailure> {
+        self.listed.iter().find(|entry| entry.invariant == *invariant)
     }
 
-    /// Keeps a failure that is listed, and hands back one that is not.
-    pub fn file(&mut self, failure: Failure) -> Option<Failure> {
-        let Some(entry) =
-            self.listed.iter().find(|entry| Some(&entry.invariant) == failure.invariant.as_ref())
-        else {
-            return Some(failure);
-        };
-        self.known.push(Known { reason: entry.reason.clone(), failure });
-        None
+    pub fn add_seen(&mut self, entry: &KnownFailure, failure: Failure) {
+        self.seen.push(SeenKnownFailure { reason: entry.reason.clone(), failure });
     }
 
     pub fn has_seen_any(&self) -> bool {
-        !self.known.is_empty()
+        !self.seen.is_empty()
     }
 
-    /// An invariant that should have broken and has not.
+    /// Returns an invariant that should have broken and has not.
     pub fn first_missing(&self) -> Option<Invariant> {
         let required = self.listed.iter().filter(|entry| !entry.side_effect);
         required
@@ -47,16 +40,20 @@ impl<'a> KnownFailures<'a> {
             .find(|invariant| !self.broken.contains(invariant))
     }
 
-    pub fn standings(&self, checker: &InvariantChecker) -> BTreeMap<Invariant, InvariantStatus> {
-        let standing = |invariant: &Invariant| match () {
-            () if self.broken.contains(invariant) => InvariantStatus::Broken,
-            () if checker.findings.judged.contains(invariant) => InvariantStatus::Held,
-            () => InvariantStatus::NotJudged,
+    pub fn statuses(&self, checker: &InvariantChecker) -> BTreeMap<Invariant, InvariantStatus> {
+        let status = |invariant: &Invariant| {
+            if self.broken.contains(invariant) {
+                InvariantStatus::Broken
+            } else if checker.findings.judged.contains(invariant) {
+                InvariantStatus::Held
+            } else {
+                InvariantStatus::NotJudged
+            }
         };
-        checker.invariants().map(|invariant| (invariant.clone(), standing(&invariant))).collect()
+        checker.invariants().map(|invariant| (invariant.clone(), status(&invariant))).collect()
     }
 
-    pub fn into_known(self) -> Vec<Known> {
-        self.known
+    pub fn into_seen(self) -> Vec<SeenKnownFailure> {
+        self.seen
     }
 }

@@ -1,4 +1,7 @@
-//! Judges all that a driver observes: while it plays a scenario's steps, or while others drive.
+//! The player judges everything that a driver observes.
+//!
+//! A [`Play`] takes the steps of a scenario. A [`Watch`] takes none, because something else drives
+//! the cluster. Both leave the observations to a `Monitor`.
 
 pub mod hints;
 mod known_failures;
@@ -6,6 +9,7 @@ mod monitor;
 mod play;
 mod scripts;
 mod settle_tracker;
+mod steps;
 mod watch;
 
 pub use play::{Play, play};

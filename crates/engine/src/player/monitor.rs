@@ -1,4 +1,5 @@
-//! Takes in what a driver observes, has it judged, and keeps the record.
+//! The monitor reads observations from a driver, passes them to the invariants, and keeps the
+//! timeline. Scenarios and watches both run on top of it.
 
 use std::time::Duration;
 
@@ -19,8 +20,8 @@ use crate::{
 };
 
 const EVENTS_IN_A_FAILURE: usize = 16;
-/// How many lags of quiet it takes to be sure that a controller is wrong, and not just slow.
-const LAGS_OF_DOUBT: u32 = 10;
+/// A controller is wrong, and not just slow, once nothing has changed for this many lags.
+const LAGS_TO_CONFIRM: u32 = 10;
 
 pub struct Monitor<'a> {
     pub driver: Box<dyn Driver + 'a>,
@@ -28,18 +29,18 @@ pub struct Monitor<'a> {
     pub checker: InvariantChecker,
     pub settle_tracker: SettleTracker,
     pub unused_scripts: UnusedScripts,
-    /// Whether an `expect` or a `hold` has been judged.
+    /// This is true once an `expect` or a `hold` has been judged.
     pub has_checked: bool,
-    /// What the present step waits for.
+    /// This tells the driver what the current step waits for.
     pub wait_for: WaitFor,
     known_failures: KnownFailures<'a>,
-    /// Each step so far, and when it began.
+    /// These are the steps so far, each with the time when it began.
     steps: Vec<(Time, StepRef)>,
     timeline: Vec<TimelineEntry>,
     history: Vec<Observation>,
 }
 
-/// Why a run ends early.
+/// The reason why a run ends early.
 pub enum Stop {
     Failed(Box<Failure>),
     Backend(Error),
@@ -58,96 +59,110 @@ impl<'a> Monitor<'a> {
         checker: InvariantChecker,
         known: &'a [KnownFailure],
     ) -> Self {
-        let (settle_tracker, known_failures) =
-            (SettleTracker::default(), KnownFailures::new(known));
         Self {
             driver,
             world,
             checker,
-            settle_tracker,
+            settle_tracker: SettleTracker::default(),
             unused_scripts: UnusedScripts::default(),
             has_checked: false,
             wait_for: WaitFor::Time,
-            known_failures,
+            known_failures: KnownFailures::new(known),
             steps: Vec::new(),
             timeline: Vec::new(),
             history: Vec::new(),
         }
     }
 
-    pub fn begin(&mut self, step: StepRef) {
+    pub fn begin_step(&mut self, step: StepRef) {
         let now = self.driver.now();
         self.log(now, Event::StepBegan(step.clone()));
         self.steps.push((now, step));
     }
 
-    pub fn pass(&mut self, duration: Duration) -> Result<(), Stop> {
-        self.watch(duration, |_| false).map(drop)
+    /// Reads the observations that are already due, and lets no time pass.
+    pub fn catch_up(&mut self) -> Result<(), Stop> {
+        self.observe_for(Duration::ZERO)
     }
 
-    /// Observes until `is_done`, which it returns, or until `limit` has passed.
-    pub fn watch(
+    pub fn observe_for(&mut self, duration: Duration) -> Result<(), Stop> {
+        self.observe_until(duration, |_| false)?;
+        Ok(())
+    }
+
+    /// Observes until `is_done` is true or `limit` has passed, and returns whether it is done.
+    pub fn observe_until(
         &mut self,
         limit: Duration,
         mut is_done: impl FnMut(&Self) -> bool,
     ) -> Result<bool, Stop> {
         let deadline = self.driver.now() + limit;
         while !is_done(self) {
-            if self.next(deadline)?.is_none() {
+            if self.observe_next(deadline)?.is_none() {
                 return Ok(false);
             }
         }
         Ok(true)
     }
 
-    /// Takes in one change, if there is one before `deadline`.
-    pub fn next(&mut self, deadline: Time) -> Result<Option<Change>, Stop> {
+    /// Judges and returns the next change, if there is one before `deadline`.
+    pub fn observe_next(&mut self, deadline: Time) -> Result<Option<Change>, Stop> {
         let Some(observation) = self.driver.observe(deadline, self.wait_for)? else {
             return Ok(None);
         };
         if self.world.is_news(&observation.change) {
             let event = Event::of(&self.world, &observation.change);
-            self.settle_tracker.observe(&observation, event.is_some());
+            self.settle_tracker.observe(&observation, event.as_ref());
             if let Some(event) = event {
                 self.log(observation.at, event);
             }
             self.unused_scripts.observe(&self.world, &observation.change);
             self.checker.observe(&mut self.world, &observation);
             self.history.push(observation.clone());
-            self.file_violations()?;
+            self.take_violations()?;
         }
         Ok(Some(observation.change))
     }
 
-    /// From when a cluster that is at rest, and looks wrong, is taken to be so.
-    pub fn sure_from(&self) -> Time {
-        self.settle_tracker.since() + LAGS_OF_DOUBT * self.driver.info().lag
+    /// Returns the time from which a settled cluster that looks wrong counts as wrong.
+    pub fn confirmation_time(&self) -> Time {
+        self.settle_tracker.last_change() + LAGS_TO_CONFIRM * self.driver.info().lag
+    }
+
+    /// Returns whether a cluster that has settled can be judged now. One that looks wrong gets more
+    /// time, because its controllers may only be slow.
+    pub fn can_judge(&self, now: Time, at_the_latest: Time) -> bool {
+        now >= at_the_latest || self.checker.would_pass(&self.world, now)
     }
 
     pub fn judge_settled(&mut self) -> Result<(), Stop> {
         self.checker.settled(&self.world, self.driver.now());
-        self.file_violations()
+        self.take_violations()
     }
 
-    /// Something expected did not happen. If an invariant is broken too, that is the better explanation.
+    /// Fails the step. If an invariant is broken too, that is reported instead, as the likely
+    /// cause.
     pub fn fail(&mut self, expected: String, seen: String, objects: Vec<Name>) -> Stop {
         match self.settle_tracker.not_settled(&self.world, self.driver.now()) {
             None => self.checker.settled(&self.world, self.driver.now()),
             Some(_) => self.checker.conclude(),
         }
-        let own = Stop::Failed(self.failure(self.driver.now(), expected, seen, objects).into());
-        self.file_violations().err().unwrap_or(own)
+        let step_failure =
+            Stop::Failed(self.failure(self.driver.now(), expected, seen, objects).into());
+        self.take_violations().err().unwrap_or(step_failure)
     }
 
-    /// Takes in the violations that were held back, which must not count as held.
-    pub fn conclude(&mut self, ending: Result<(), Stop>) -> Result<(), Stop> {
+    /// Collects the violations that checks held back, and checks that each known failure appeared.
+    pub fn conclude(&mut self, result: Result<(), Stop>) -> Result<(), Stop> {
         self.checker.conclude();
-        let held_back = self.file_violations();
-        ending.and(held_back).and_then(|()| self.check_known_failures_appeared())
+        let held_back = self.take_violations();
+        result?;
+        held_back?;
+        self.check_known_failures_appeared()
     }
 
-    /// A run that found nothing wrong has passed only if it looked at something.
-    pub fn check_it_was_a_test(&self) -> Result<(), Stop> {
+    /// Fails a run that judged nothing, or in which a `script` step had no effect.
+    pub fn check_something_was_judged(&self) -> Result<(), Stop> {
         if let Some((step, pods)) = self.unused_scripts.first() {
             let expected =
                 format!("a pod named {pods} to start after this step, and under no later script");
@@ -155,7 +170,8 @@ impl<'a> Monitor<'a> {
                 self.world.pods.iter().filter(|pod| pod.is_workload()).map(|pod| &pod.name),
             );
             let seen = format!(
-                "none did, so the script did nothing. The pods at the end are [{names}]. If that may be so, add `optional: true`"
+                "none did, so the script did nothing. The pods at the end are [{names}]. \
+                 If that may be so, add `optional: true`"
             );
             let failure = self.failure(self.driver.now(), expected, seen, Vec::new());
             return Err(Stop::Failed(Failure { step: Some(step.clone()), ..failure }.into()));
@@ -163,19 +179,18 @@ impl<'a> Monitor<'a> {
         if self.has_checked || !self.checker.findings.judged.is_empty() {
             return Ok(());
         }
-        let (expected, seen) = match self.steps.is_empty() {
-            true => {
-                ("an invariant to be judged", "none applied to what happened, so this is no pass")
-            }
-            false => (
+        let (expected, seen) = if self.steps.is_empty() {
+            ("an invariant to be judged", "none applied to what happened, so this is no pass")
+        } else {
+            (
                 "an `expect`, a `hold` or an invariant to judge something",
                 "nothing was judged, so this is no pass: add an `expect`",
-            ),
+            )
         };
-        Err(self.fail_at_the_end(expected.into(), seen.into()))
+        Err(self.fail_now(expected.into(), seen.into()))
     }
 
-    pub fn fail_at_the_end(&self, expected: String, seen: String) -> Stop {
+    pub fn fail_now(&self, expected: String, seen: String) -> Stop {
         Stop::Failed(self.failure(self.driver.now(), expected, seen, Vec::new()).into())
     }
 
@@ -183,9 +198,9 @@ impl<'a> Monitor<'a> {
         self.known_failures.has_seen_any()
     }
 
-    /// Writes down how it all ended, once that is concluded.
-    pub fn report(mut self, ending: Result<(), Stop>, outcome: &mut Outcome) {
-        match ending {
+    /// Fills in `outcome` and ends the driver. Call [`Self::conclude`] first.
+    pub fn write_outcome(mut self, result: Result<(), Stop>, outcome: &mut Outcome) {
+        match result {
             Ok(()) => {
                 outcome.verdict =
                     if self.has_known_failures() { Verdict::Known } else { Verdict::Passed };
@@ -194,10 +209,11 @@ impl<'a> Monitor<'a> {
                 );
             }
             Err(Stop::Failed(failure)) => {
-                (outcome.verdict, outcome.failure) = (Verdict::Failed, Some(*failure))
+                outcome.verdict = Verdict::Failed;
+                outcome.failure = Some(*failure);
             }
             Err(Stop::Backend(error)) => {
-                // What was not seen to the end is not passed.
+                // No invariant counts as held in a run that was cut short.
                 self.checker.findings.judged.clear();
                 outcome.end_with(&error);
             }
@@ -206,14 +222,17 @@ impl<'a> Monitor<'a> {
         outcome.parts = info.parts.clone();
         outcome.notes.extend(info.notes.iter().cloned());
         outcome.elapsed = self.driver.now();
-        outcome.invariants = self.known_failures.standings(&self.checker);
+        outcome.invariants = self.known_failures.statuses(&self.checker);
         outcome.groups = count_groups(&self.world);
-        outcome.known_failures = self.known_failures.into_known();
-        (outcome.timeline, outcome.history) = (self.timeline, self.history);
+        outcome.known_failures = self.known_failures.into_seen();
+        outcome.timeline = self.timeline;
+        outcome.history = self.history;
         if matches!(outcome.verdict, Verdict::Failed | Verdict::Error) {
             let Evidence { files, blockers } = self.driver.evidence();
             outcome.evidence = files;
-            outcome.failure.iter_mut().for_each(|failure| failure.hints.extend(blockers.clone()));
+            if let Some(failure) = &mut outcome.failure {
+                failure.hints.extend(blockers);
+            }
         }
         if let Err(error) = self.driver.finish() {
             outcome.end_with(&error);
@@ -226,21 +245,30 @@ impl<'a> Monitor<'a> {
         self.timeline.push(entry);
     }
 
-    /// Goes on past known failures, and stops at any other.
-    fn file_violations(&mut self) -> Result<(), Stop> {
-        let mut unknown = None;
-        for Violation { invariant, at, breach: Breach { objects, expected, seen } } in
+    /// Takes the new violations from the checker, and stops the run at one that is not listed as a
+    /// known failure.
+    fn take_violations(&mut self) -> Result<(), Stop> {
+        let mut first_unlisted = None;
+        for Violation { invariant, at, breach } in
             std::mem::take(&mut self.checker.findings.violations)
         {
-            if self.known_failures.is_first_breach_of(&invariant) {
-                let failure = Failure {
-                    invariant: Some(invariant),
-                    ..self.failure(at, expected, seen, objects)
-                };
-                unknown = unknown.or(self.known_failures.file(failure));
+            // Only the first breach of each invariant is reported.
+            if !self.known_failures.broken.insert(invariant.clone()) {
+                continue;
+            }
+            let listed = self.known_failures.entry_for(&invariant);
+            let Breach { objects, expected, seen } = breach;
+            let failure =
+                Failure { invariant: Some(invariant), ..self.failure(at, expected, seen, objects) };
+            match listed {
+                Some(entry) => self.known_failures.add_seen(entry, failure),
+                None => first_unlisted = first_unlisted.or(Some(failure)),
             }
         }
-        unknown.map_or(Ok(()), |failure| Err(Stop::Failed(failure.into())))
+        match first_unlisted {
+            Some(failure) => Err(Stop::Failed(failure.into())),
+            None => Ok(()),
+        }
     }
 
     fn check_known_failures_appeared(&mut self) -> Result<(), Stop> {

@@ -1,4 +1,5 @@
-//! Whether a cluster has settled.
+//! Decides whether a cluster has settled: nothing is starting or stopping, and every autoscaler has
+//! had time to react to the last change.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -9,20 +10,21 @@ use chipless_core::{
     units::{Name, Time},
 };
 
-use crate::invariants::ray::demand;
+use crate::{invariants::ray::demand, timeline::Event};
 
+/// An autoscaler has reacted to a change after this many rounds.
 const ROUNDS: u32 = 3;
-/// What three rounds take by default.
-const WITHOUT_ROUNDS: Duration = Duration::from_secs(15);
+/// This is as long as three rounds take by default.
+const QUIET_TIME_WITHOUT_AUTOSCALER: Duration = Duration::from_secs(15);
 
 #[derive(Default)]
 pub struct SettleTracker {
     last_change: Time,
-    /// For each autoscaler that has run at all, its rounds since the last change.
+    /// This counts the rounds since the last change, for each autoscaler that has run at all.
     rounds: BTreeMap<Name, u32>,
 }
 
-/// What stands between a cluster and rest.
+/// The reason why a cluster has not settled.
 #[derive(Debug, thiserror::Error)]
 pub enum NotSettled {
     #[error("pod {0} is still starting")]
@@ -37,7 +39,7 @@ pub enum NotSettled {
     AllocationStarting(Name),
     #[error("the autoscaler of {0} has finished {1} of {ROUNDS} rounds since the last change")]
     TooFewRounds(Name, u32),
-    /// With no autoscaler to count rounds by, it takes until this time.
+    /// There is no autoscaler whose rounds could be counted, so the wait lasts until this time.
     #[error("it is still changing")]
     TooSoon(Time),
 }
@@ -57,33 +59,31 @@ impl NotSettled {
 }
 
 impl SettleTracker {
-    /// Only a change that is an [`Event`](crate::timeline::Event) restarts the wait.
-    pub fn observe(&mut self, observation: &Observation, is_an_event: bool) {
+    /// Restarts the wait if the observation amounts to an `event`.
+    pub fn observe(&mut self, observation: &Observation, event: Option<&Event>) {
         if let Change::RayClusterGone(cluster) = &observation.change {
             self.rounds.remove(cluster);
         }
-        match &observation.change {
-            Change::AutoscalerRound(cluster) => {
-                *self.rounds.entry(cluster.clone()).or_default() += 1
+        if let Change::AutoscalerRound(cluster) = &observation.change {
+            *self.rounds.entry(cluster.clone()).or_default() += 1;
+        } else if event.is_some() {
+            self.last_change = self.last_change.max(observation.at);
+            for rounds in self.rounds.values_mut() {
+                *rounds = 0;
             }
-            _ if is_an_event => {
-                self.last_change = self.last_change.max(observation.at);
-                self.rounds.values_mut().for_each(|rounds| *rounds = 0);
-            }
-            _ => {}
         }
     }
 
-    /// An action's effects may take a while to show, even if nothing watched changed at once.
+    /// Restarts the wait, because the effects of an action may take a while to show.
     pub fn acted_at(&mut self, now: Time) {
         self.last_change = now;
     }
 
-    pub fn since(&self) -> Time {
+    pub fn last_change(&self) -> Time {
         self.last_change
     }
 
-    /// Whether a cluster can take actors.
+    /// Returns whether a Ray cluster can take actors.
     pub fn is_up(&self, world: &World, name: &Name) -> bool {
         let has_autoscaler =
             world.ray.cluster(name).is_some_and(|cluster| cluster.autoscaling.is_some());
@@ -95,49 +95,46 @@ impl SettleTracker {
     }
 
     pub fn not_settled(&self, world: &World, now: Time) -> Option<NotSettled> {
-        let too_recent = || {
-            let scaled = world
-                .ray
-                .clusters()
-                .filter(|cluster| cluster.autoscaling.is_some() && !cluster.suspended)
-                // While the operator is paused, a head that is missing stays so.
-                .filter(|cluster| {
-                    !world.has_fault(FaultKind::OperatorPaused) || self.is_up(world, &cluster.name)
-                });
-            let rounds = scaled.map(|cluster| {
-                (self.rounds.get(&cluster.name).copied().unwrap_or(0), &cluster.name)
-            });
-            let until = self.last_change + WITHOUT_ROUNDS;
-            match rounds.min() {
-                Some((rounds, cluster)) => {
-                    (rounds < ROUNDS).then(|| NotSettled::TooFewRounds(cluster.clone(), rounds))
-                }
-                None => (now < until).then_some(NotSettled::TooSoon(until)),
-            }
-        };
-        let allocation_starting = || {
-            let demand =
-                world.ray.clusters().find_map(|cluster| demand::placeable(world, &cluster.name))?;
-            Some(NotSettled::AllocationStarting(demand.allocations().first()?.name.clone()))
-        };
-        // Ray takes a while to miss a node that was killed outright.
-        let unmissed = || {
-            world.ray.allocations().find_map(|allocation| match &allocation.state {
-                AllocationState::Alive(pod) if world.pods.get(pod).is_none() => {
-                    Some(NotSettled::PodTerminating(pod.clone()))
-                }
-                _ => None,
-            })
-        };
-        world
-            .pods
-            .iter()
-            .find_map(|pod| unsettled_pod(world, pod))
-            .or_else(too_recent)
+        let pod = world.pods.iter().find_map(|pod| unsettled_pod(world, pod));
+        pod.or_else(|| self.recent_change(world, now))
             .or_else(|| unsettled_fleet(world))
-            .or_else(allocation_starting)
-            .or_else(unmissed)
+            .or_else(|| starting_allocation(world))
+            .or_else(|| allocation_on_a_lost_pod(world))
     }
+
+    fn recent_change(&self, world: &World, now: Time) -> Option<NotSettled> {
+        let autoscaled = world
+            .ray
+            .clusters()
+            .filter(|cluster| cluster.autoscaling.is_some() && !cluster.suspended)
+            // While the operator is paused, a missing head stays missing.
+            .filter(|cluster| {
+                !world.has_fault(FaultKind::OperatorPaused) || self.is_up(world, &cluster.name)
+            });
+        let rounds = autoscaled
+            .map(|cluster| (self.rounds.get(&cluster.name).copied().unwrap_or(0), &cluster.name));
+        if let Some((fewest, cluster)) = rounds.min() {
+            return (fewest < ROUNDS).then(|| NotSettled::TooFewRounds(cluster.clone(), fewest));
+        }
+        let until = self.last_change + QUIET_TIME_WITHOUT_AUTOSCALER;
+        (now < until).then_some(NotSettled::TooSoon(until))
+    }
+}
+
+fn starting_allocation(world: &World) -> Option<NotSettled> {
+    let demand =
+        world.ray.clusters().find_map(|cluster| demand::placeable(world, &cluster.name))?;
+    Some(NotSettled::AllocationStarting(demand.allocations().first()?.name.clone()))
+}
+
+/// Ray takes a while to notice that a pod was killed without warning.
+fn allocation_on_a_lost_pod(world: &World) -> Option<NotSettled> {
+    world.ray.allocations().find_map(|allocation| match &allocation.state {
+        AllocationState::Alive(pod) if world.pods.get(pod).is_none() => {
+            Some(NotSettled::PodTerminating(pod.clone()))
+        }
+        _ => None,
+    })
 }
 
 fn unsettled_pod(world: &World, pod: &Pod) -> Option<NotSettled> {
@@ -148,13 +145,14 @@ fn unsettled_pod(world: &World, pod: &Pod) -> Option<NotSettled> {
         Some(state) => state == RayNodeState::Stopped,
         None => pod.ready && !matches!(pod.role, Role::Head { .. }),
     };
-    match pod.phase {
-        _ if !pod.is_workload() || world.node_of(pod).is_some_and(|node| !node.ready) => None,
-        _ if pod.terminating => Some(NotSettled::PodTerminating(pod.name.clone())),
-        Phase::Pending | Phase::Running if !is_up => {
-            Some(NotSettled::PodStarting(pod.name.clone()))
-        }
-        _ => None,
+    if !pod.is_workload() || world.node_of(pod).is_some_and(|node| !node.ready) {
+        None
+    } else if pod.terminating {
+        Some(NotSettled::PodTerminating(pod.name.clone()))
+    } else if matches!(pod.phase, Phase::Pending | Phase::Running) && !is_up {
+        Some(NotSettled::PodStarting(pod.name.clone()))
+    } else {
+        None
     }
 }
 
@@ -163,9 +161,9 @@ fn unsettled_fleet(world: &World) -> Option<NotSettled> {
         node.disruptions.is_transient()
             || (node.disruptions.faults.is_empty() && !node.is_fully_up())
     };
-    let growing = world.nodes.pools().find(|pool| pool.coming > 0 && pool.blocked.is_none());
-    let changing = || world.nodes.iter().find(|node| is_changing(node));
-    growing
-        .map(|pool| NotSettled::PoolGrowing(pool.name.clone()))
-        .or_else(|| Some(NotSettled::NodeChanging(changing()?.name.clone())))
+    if let Some(pool) = world.nodes.pools().find(|pool| pool.coming > 0 && pool.blocked.is_none()) {
+        return Some(NotSettled::PoolGrowing(pool.name.clone()));
+    }
+    let node = world.nodes.iter().find(|node| is_changing(node))?;
+    Some(NotSettled::NodeChanging(node.name.clone()))
 }

@@ -1,4 +1,4 @@
-//! The invariants alone, on a cluster that something else drives.
+//! A watch judges the invariants on a cluster that something else drives, such as a test suite.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -14,20 +14,21 @@ use super::{
 };
 use crate::{invariants::InvariantChecker, report::Outcome, scenario::KnownFailure};
 
-/// How often it asks whether to go on.
+/// One call of [`Watch::tick`] observes for this long.
 const TICK: Duration = Duration::from_millis(200);
 
 pub struct Watch<'a> {
     monitor: Monitor<'a>,
-    /// The first failure, or what ended the observations.
-    ending: Result<(), Stop>,
-    /// Each pod that has found no node, and why.
+    /// This holds the first failure, or the error that ended the observations.
+    result: Result<(), Stop>,
+    /// These pods have found no node, each for the given reason.
     unscheduled: BTreeMap<Name, String>,
 }
 
-/// The cluster as a driver finds it.
+/// Returns the current state of the cluster.
 pub fn present(driver: &mut dyn Driver) -> Result<World, Error> {
-    let (mut world, now) = (World::default(), driver.now());
+    let mut world = World::default();
+    let now = driver.now();
     while let Some(observation) = driver.observe(now, WaitFor::Time)? {
         world.apply(&observation.change);
     }
@@ -40,16 +41,16 @@ impl<'a> Watch<'a> {
         let checker = InvariantChecker::watching(driver.info().lag, &world);
         Ok(Self {
             monitor: Monitor::new(driver, world, checker, known),
-            ending: Ok(()),
+            result: Ok(()),
             unscheduled: BTreeMap::new(),
         })
     }
 
-    /// Observes for a moment, and goes on past failures. After an error, nothing more can be seen.
+    /// Observes for a moment. A failure is kept for later, and an error ends the watch.
     pub fn tick(&mut self) -> Result<(), Error> {
         let deadline = self.monitor.driver.now() + TICK;
         loop {
-            let judged = match self.monitor.next(deadline) {
+            let judged = match self.monitor.observe_next(deadline) {
                 Ok(Some(change)) => {
                     self.note_scheduling(&change);
                     continue;
@@ -58,8 +59,8 @@ impl<'a> Watch<'a> {
                 Err(Stop::Backend(error)) => return Err(error),
                 Err(failed) => Err(failed),
             };
-            if self.ending.is_ok() {
-                self.ending = judged;
+            if self.result.is_ok() {
+                self.result = judged;
             }
             return Ok(());
         }
@@ -70,29 +71,37 @@ impl<'a> Watch<'a> {
     }
 
     pub fn has_failed(&self) -> bool {
-        self.ending.is_err()
+        self.result.is_err()
     }
 
-    /// For each reason, the pods that never got a node.
+    /// Returns the pods that never got a node, grouped by the reason.
     pub fn never_scheduled(&self) -> BTreeMap<&str, Vec<&Name>> {
         let mut pods = BTreeMap::<_, Vec<_>>::new();
-        self.unscheduled
-            .iter()
-            .for_each(|(pod, why)| pods.entry(why.as_str()).or_default().push(pod));
+        for (pod, why) in &self.unscheduled {
+            pods.entry(why.as_str()).or_default().push(pod);
+        }
         pods
     }
 
-    /// `gap` is what cut the observations short, if anything did.
-    pub fn finish(mut self, gap: Option<Error>, outcome: &mut Outcome) {
-        let ending = self.ending.and(gap.map_or(Ok(()), |error| Err(error.into())));
-        let ending =
-            self.monitor.conclude(ending).and_then(|()| self.monitor.check_it_was_a_test());
-        self.monitor.report(ending, outcome);
+    /// Fills in `outcome`. `interruption` is the error that cut the observations short, if any did.
+    pub fn finish(mut self, interruption: Option<Error>, outcome: &mut Outcome) {
+        if self.result.is_ok()
+            && let Some(error) = interruption
+        {
+            self.result = Err(error.into());
+        }
+        let result = self
+            .monitor
+            .conclude(self.result)
+            .and_then(|()| self.monitor.check_something_was_judged());
+        self.monitor.write_outcome(result, outcome);
     }
 
     fn note_scheduling(&mut self, change: &Change) {
         match change {
-            Change::Pod(pod) if pod.node.is_some() => _ = self.unscheduled.remove(&pod.name),
+            Change::Pod(pod) if pod.node.is_some() => {
+                self.unscheduled.remove(&pod.name);
+            }
             Change::Pod(pod) if pod.phase == Phase::Unschedulable && pod.is_workload() => {
                 self.unscheduled
                     .insert(pod.name.clone(), hints::why_pending(&self.monitor.world, pod));
@@ -102,13 +111,12 @@ impl<'a> Watch<'a> {
     }
 
     fn judge_if_settled(&mut self) -> Result<(), Stop> {
-        let Monitor { driver, world, checker, settle_tracker, .. } = &self.monitor;
-        let now = driver.now();
-        match settle_tracker.not_settled(world, now) {
-            None if now >= self.monitor.sure_from() || checker.would_pass(world, now) => {
-                self.monitor.judge_settled()
-            }
-            _ => Ok(()),
+        let monitor = &mut self.monitor;
+        let now = monitor.driver.now();
+        let is_settled = monitor.settle_tracker.not_settled(&monitor.world, now).is_none();
+        if is_settled && monitor.can_judge(now, monitor.confirmation_time()) {
+            monitor.judge_settled()?;
         }
+        Ok(())
     }
 }

@@ -1,10 +1,12 @@
+//! Writes a report as JUnit XML, which CI systems can show.
+
 use itertools::Itertools;
 use quick_junit::{NonSuccessKind, SerializeError, TestCase, TestCaseStatus, TestSuite};
 
 use super::{Outcome, Report, Verdict};
 
 impl Report {
-    /// One test case for each scenario.
+    /// Returns the XML, with one test case for each scenario.
     pub fn junit(&self) -> Result<String, SerializeError> {
         let mut suite = TestSuite::new("chipless");
         suite.add_test_cases(self.outcomes.iter().map(test_case));

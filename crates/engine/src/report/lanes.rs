@@ -1,4 +1,5 @@
-//! A run as stretches of time on each host.
+//! Turns the observations of a run into the lanes of a chart. A lane is usually a host, and is
+//! filled with stretches of time in which a node or a pod looks the same.
 
 use std::collections::BTreeMap;
 
@@ -9,32 +10,57 @@ use chipless_core::{
 };
 use itertools::Itertools;
 
-/// In the order in which they are drawn.
+/// Lanes sort in the order in which they are drawn.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Lane {
+pub enum ChartLane {
     /// This shows the cluster-wide faults.
     Cluster,
-    /// For the pods that have no node.
+    /// This shows the pods that have no node.
     Waiting,
     Host {
-        is_of_a_pool: bool,
+        is_in_the_fleet: bool,
         unit: Name,
         name: Name,
     },
 }
 
 pub struct Stretch {
-    /// Absent for the host itself.
+    /// This is absent for a stretch of the host itself.
     pub pod: Option<Name>,
-    pub look: Look,
+    pub appearance: Appearance,
     pub from: Time,
     pub to: Time,
 }
 
 #[derive(Clone, PartialEq)]
-pub struct Look {
-    pub state: &'static str,
+pub struct Appearance {
+    pub state: DrawnState,
     pub caption: String,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum DrawnState {
+    Node,
+    Fault,
+    Starting,
+    Up,
+    Busy,
+    Ending,
+    Failed,
+}
+
+impl DrawnState {
+    pub fn css_class(self) -> &'static str {
+        match self {
+            Self::Node => "node",
+            Self::Fault => "fault",
+            Self::Starting => "starting",
+            Self::Up => "up",
+            Self::Busy => "busy",
+            Self::Ending => "ending",
+            Self::Failed => "failed",
+        }
+    }
 }
 
 /// Something that is drawn in a lane.
@@ -45,26 +71,26 @@ enum Subject {
     Pod(Name),
 }
 
-/// Replays a run's observations, and starts a new stretch whenever a subject's lane or look changes.
-pub fn of(history: &[Observation], end: Time) -> BTreeMap<Lane, Vec<Stretch>> {
+/// Replays the observations. A new stretch starts whenever a subject's lane or appearance changes.
+pub fn of(history: &[Observation], end: Time) -> BTreeMap<ChartLane, Vec<Stretch>> {
     let mut world = World::default();
-    let mut lanes = BTreeMap::<Lane, Vec<Stretch>>::new();
-    let mut open = BTreeMap::<Subject, ((Lane, Look), Time)>::new();
-    let mut close = |subject, (lane, look), from, to: Time| {
+    let mut lanes = BTreeMap::<ChartLane, Vec<Stretch>>::new();
+    let mut open = BTreeMap::<Subject, ((ChartLane, Appearance), Time)>::new();
+    let mut close = |subject, (lane, appearance), from, to: Time| {
         let pod = match subject {
             Subject::Pod(name) => Some(name),
             Subject::Cluster | Subject::Node(_) => None,
         };
         // Every pod waits for a moment, which is not worth showing.
-        if lane != Lane::Waiting || to.saturating_sub(from) >= Time::from_secs(1) {
-            lanes.entry(lane).or_default().push(Stretch { pod, look, from, to });
+        if lane != ChartLane::Waiting || to.saturating_sub(from) >= Time::from_secs(1) {
+            lanes.entry(lane).or_default().push(Stretch { pod, appearance, from, to });
         }
     };
     for Observation { at, change } in history {
         let subjects = touched_by(&world, change);
         world.apply(change);
         for subject in subjects {
-            let now = appearance(&world, &subject);
+            let now = lane_and_appearance(&world, &subject);
             if open.get(&subject).map(|(before, _)| before) == now.as_ref() {
                 continue;
             }
@@ -101,58 +127,68 @@ fn touched_by(before: &World, change: &Change) -> Vec<Subject> {
     }
 }
 
-fn appearance(world: &World, subject: &Subject) -> Option<(Lane, Look)> {
+fn lane_and_appearance(world: &World, subject: &Subject) -> Option<(ChartLane, Appearance)> {
     match subject {
         Subject::Cluster if world.cluster_faults.is_empty() => None,
         Subject::Cluster => Some((
-            Lane::Cluster,
-            Look { state: "fault", caption: world.cluster_faults.iter().join(", ") },
+            ChartLane::Cluster,
+            Appearance {
+                state: DrawnState::Fault,
+                caption: world.cluster_faults.iter().join(", "),
+            },
         )),
-        Subject::Node(name) => Some(of_node(world.nodes.get(name)?)),
+        Subject::Node(name) => Some(node_appearance(world.nodes.get(name)?)),
         Subject::Pod(name) => {
-            Some(of_pod(world, world.pods.get(name).filter(|pod| pod.is_workload())?))
+            Some(pod_appearance(world, world.pods.get(name).filter(|pod| pod.is_workload())?))
         }
     }
 }
 
-fn lane_of(node: &Node) -> Lane {
+fn lane_of(node: &Node) -> ChartLane {
     let host = &node.host;
-    Lane::Host {
-        is_of_a_pool: !host.pool.is_system(),
+    ChartLane::Host {
+        is_in_the_fleet: !host.pool.is_system(),
         unit: host.unit.clone(),
         name: host.name.clone(),
     }
 }
 
-fn of_node(node: &Node) -> (Lane, Look) {
+fn node_appearance(node: &Node) -> (ChartLane, Appearance) {
     let troubles = node
         .disruptions
         .faults
         .iter()
         .map(ToString::to_string)
         .chain(node.disruptions.drain_reason.map(|why| format!("drained for {why}")));
-    let look = match troubles.collect_vec().as_slice() {
-        [] => Look { state: "node", caption: node.host.pool.hardware.to_string() },
-        troubles => Look { state: "fault", caption: troubles.join(", ") },
+    let appearance = match troubles.collect_vec().as_slice() {
+        [] => Appearance { state: DrawnState::Node, caption: node.host.pool.hardware.to_string() },
+        troubles => Appearance { state: DrawnState::Fault, caption: troubles.join(", ") },
     };
-    (lane_of(node), look)
+    (lane_of(node), appearance)
 }
 
-fn of_pod(world: &World, pod: &Pod) -> (Lane, Look) {
+fn pod_appearance(world: &World, pod: &Pod) -> (ChartLane, Appearance) {
     let allocations =
         short_list(world.ray.allocations_on(&pod.name).map(|allocation| &allocation.name));
     let has_left_ray = world.ray.node(&pod.name).is_some() && !world.ray.is_alive_on(&pod.name);
-    let state = match () {
-        () if pod.phase == Phase::Failed => "failed",
-        () if !allocations.is_empty() => "busy",
-        () if !pod.is_live() || has_left_ray => "ending",
-        () if pod.ready || world.ray.is_alive_on(&pod.name) => "up",
-        () => "starting",
+    let state = if pod.phase == Phase::Failed {
+        DrawnState::Failed
+    } else if !allocations.is_empty() {
+        DrawnState::Busy
+    } else if !pod.is_live() || has_left_ray {
+        DrawnState::Ending
+    } else if pod.ready || world.ray.is_alive_on(&pod.name) {
+        DrawnState::Up
+    } else {
+        DrawnState::Starting
     };
     let caption = if allocations.is_empty() {
         pod.name.to_string()
     } else {
         format!("{allocations} on {}", pod.name)
     };
-    (world.node_of(pod).map_or(Lane::Waiting, |node| lane_of(node)), Look { state, caption })
+    (
+        world.node_of(pod).map_or(ChartLane::Waiting, |node| lane_of(node)),
+        Appearance { state, caption },
+    )
 }

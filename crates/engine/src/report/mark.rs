@@ -1,8 +1,10 @@
+//! A mark is the word, such as PASS or FAIL, that begins a result in the terminal.
+
 use std::fmt;
 
 use clap::builder::styling::{AnsiColor, Style};
 
-/// The word that begins a result. It is coloured in the alternate form, `{:#}`.
+/// A mark is coloured in the alternate form, `{:#}`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mark {
     Pass,

@@ -1,5 +1,7 @@
-//! What came of a run, for people and for programs.
+//! Reports show the outcomes of a run: as text and HTML for people, and as JSON and JUnit XML for
+//! programs.
 
+mod chart;
 mod html;
 mod junit;
 mod lanes;
@@ -9,7 +11,8 @@ mod text;
 
 pub use mark::Mark;
 pub use outcome::{
-    Failure, GroupCounts, InvariantStatus, Known, Outcome, StepRef, Verdict, count_groups,
+    Failure, GroupCounts, InvariantStatus, Outcome, SeenKnownFailure, StepRef, Verdict,
+    count_groups,
 };
 use serde_json::json;
 
@@ -24,7 +27,7 @@ impl Report {
         self.outcomes.iter().filter(|outcome| outcome.verdict == verdict).count()
     }
 
-    /// The highest of any scenario's.
+    /// Returns the highest exit status of any scenario.
     pub fn exit_status(&self) -> u8 {
         self.outcomes.iter().map(Outcome::exit_status).max().unwrap_or(1)
     }
@@ -32,9 +35,12 @@ impl Report {
     pub fn json(&self) -> String {
         let counts = Verdict::ALL.map(|verdict| (verdict.to_string(), json!(self.count(verdict))));
         let summary = serde_json::Map::from_iter(counts);
-        format!(
-            "{:#}\n",
-            json!({"version": 1, "exitStatus": self.exit_status(), "summary": summary, "scenarios": self.outcomes})
-        )
+        let report = json!({
+            "version": 1,
+            "exitStatus": self.exit_status(),
+            "summary": summary,
+            "scenarios": self.outcomes,
+        });
+        format!("{report:#}\n")
     }
 }

@@ -1,3 +1,5 @@
+//! An outcome holds everything that is known about one run. Its serialized form is the JSON report.
+
 use std::{collections::BTreeMap, fmt, path::Path};
 
 use chipless_core::{
@@ -9,8 +11,8 @@ use serde::{Serialize, Serializer};
 
 use crate::{invariants::Invariant, scenario::Scenario, timeline::TimelineEntry};
 
-/// What came of one scenario. It prints as `chipless run` prints it, and serializes as in the
-/// JSON report.
+/// The result of one scenario. It prints as `chipless run` prints it, and serializes as in the JSON
+/// report.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Outcome {
@@ -19,13 +21,13 @@ pub struct Outcome {
     pub backend: &'static str,
     pub seed: u64,
     pub verdict: Verdict,
-    /// Why the scenario was not played to a verdict of its own.
+    /// This says why the scenario was skipped, invalid or stopped by an error.
     pub reason: Option<String>,
     /// The scenario's own `backends` say that it is skipped here.
     #[serde(rename = "declaredSkip")]
     pub is_a_declared_skip: bool,
     pub failure: Option<Failure>,
-    pub known_failures: Vec<Known>,
+    pub known_failures: Vec<SeenKnownFailure>,
     pub invariants: BTreeMap<Invariant, InvariantStatus>,
     pub groups: Vec<GroupCounts>,
     #[serde(flatten)]
@@ -37,10 +39,10 @@ pub struct Outcome {
     pub timeline: Vec<TimelineEntry>,
     #[serde(skip)]
     pub history: Vec<Observation>,
-    /// Files that help to debug a failure on a real cluster, by name.
+    /// These files help to debug a failure on a real cluster. Each is a name and its contents.
     #[serde(skip)]
     pub evidence: Vec<(String, String)>,
-    /// By number.
+    /// These are the numbers of the steps that were taken.
     #[serde(skip)]
     pub steps_taken: Vec<usize>,
 }
@@ -52,7 +54,7 @@ pub struct Outcome {
 pub enum Verdict {
     /// Every step and every invariant held.
     Passed,
-    /// It passed, but for the failures that it lists as known.
+    /// The scenario passed, except for the failures that it lists as known.
     Known,
     /// A step failed, an invariant broke, a known failure did not appear, or nothing was judged.
     Failed,
@@ -74,9 +76,9 @@ pub enum InvariantStatus {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Failure {
-    /// Absent when it is the step itself that failed.
+    /// This is absent when the step itself failed.
     pub invariant: Option<Invariant>,
-    /// Absent in a watch.
+    /// This is absent in a watch, which has no steps.
     pub step: Option<StepRef>,
     #[serde(serialize_with = "seconds")]
     pub at: Time,
@@ -87,6 +89,7 @@ pub struct Failure {
     pub events: Vec<TimelineEntry>,
 }
 
+/// Identifies a step in a report.
 #[derive(Clone, Debug, Serialize)]
 pub struct StepRef {
     pub number: usize,
@@ -94,8 +97,9 @@ pub struct StepRef {
     pub text: String,
 }
 
+/// A failure that the scenario lists as known, and that did appear.
 #[derive(Clone, Debug, Serialize)]
-pub struct Known {
+pub struct SeenKnownFailure {
     pub reason: String,
     #[serde(flatten)]
     pub failure: Failure,
@@ -110,15 +114,15 @@ pub struct GroupCounts {
     pub cluster: String,
     /// Its `groupName`.
     pub group: String,
-    /// As in its spec.
+    /// The `replicas` in its spec.
     pub replicas: u32,
-    /// As in its spec.
+    /// The `numOfHosts` in its spec.
     pub num_of_hosts: u32,
-    /// Terminating ones included.
+    /// The number of its pods, including those that are terminating.
     pub pods: usize,
-    /// Those of them that are Ready.
+    /// The number of its pods that are Ready.
     pub ready_pods: usize,
-    /// The actors that run on them.
+    /// The number of actors that run on its pods.
     pub alive_actors: usize,
 }
 
@@ -131,7 +135,7 @@ impl Outcome {
         }
     }
 
-    /// For a cluster that others drive.
+    /// Makes the outcome for a cluster that something else drives.
     pub fn of_watch(cluster: &str, backend: &'static str) -> Self {
         Self {
             name: cluster.into(),
@@ -140,7 +144,7 @@ impl Outcome {
         }
     }
 
-    /// For a file that is no valid scenario.
+    /// Makes the outcome for a file that is not a valid scenario.
     pub fn invalid(path: &Path, backend: &'static str, seed: u64, reason: String) -> Self {
         Self {
             verdict: Verdict::Invalid,
@@ -154,7 +158,7 @@ impl Outcome {
         self
     }
 
-    pub fn end_with(&mut self, error: &Error) {
+    pub(crate) fn end_with(&mut self, error: &Error) {
         self.reason = Some(explain(error));
         self.is_a_declared_skip = matches!(error, Error::NotListed(_));
         self.verdict = match error {
@@ -164,7 +168,7 @@ impl Outcome {
         };
     }
 
-    pub fn is_an_undeclared_skip(&self) -> bool {
+    pub(crate) fn is_an_undeclared_skip(&self) -> bool {
         self.verdict == Verdict::Skipped && !self.is_a_declared_skip
     }
 
@@ -176,6 +180,11 @@ impl Outcome {
             Verdict::Invalid => 2,
             Verdict::Error => 3,
         }
+    }
+
+    /// Returns the failure that ended the run, if any, and then the known failures.
+    pub(super) fn failures(&self) -> impl Iterator<Item = &Failure> {
+        self.failure.iter().chain(self.known_failures.iter().map(|known| &known.failure))
     }
 
     fn unplayed(path: &Path, backend: &'static str, seed: u64) -> Self {

@@ -1,6 +1,7 @@
-//! Outcomes as a terminal shows them.
+//! Prints outcomes and their summary for the terminal.
 
 use std::{
+    collections::BTreeSet,
     fmt,
     fmt::{Display, Formatter},
 };
@@ -25,11 +26,8 @@ impl Display for Outcome {
         if !self.was_observed() {
             writeln!(f)?;
         } else {
-            let held = self
-                .invariants
-                .values()
-                .filter(|standing| **standing == InvariantStatus::Held)
-                .count();
+            let held =
+                self.invariants.values().filter(|status| **status == InvariantStatus::Held).count();
             writeln!(
                 f,
                 "  ({} on {}, {} held)",
@@ -38,10 +36,11 @@ impl Display for Outcome {
                 counted(held, "invariant")
             )?;
         }
-        match self.details().as_str() {
-            "" => Ok(()),
-            details => writeln!(f, "      {}", indented(details, 6)),
+        let details = self.details();
+        if !details.is_empty() {
+            writeln!(f, "      {}", indented(&details, 6))?;
         }
+        Ok(())
     }
 }
 
@@ -50,7 +49,7 @@ impl Outcome {
         !self.parts.real.is_empty()
     }
 
-    /// All that follows the first line.
+    /// Returns the text that follows the first line.
     pub(super) fn details(&self) -> String {
         let mut lines = self.notes.iter().map(|note| format!("note: {note}")).collect_vec();
         lines.extend(self.reason.clone());
@@ -64,20 +63,19 @@ impl Outcome {
         }
         if let Some(failure) = &self.failure {
             lines.push(failure.title());
-            lines.extend(
-                failure.step.iter().map(|step| {
-                    field("step", &format!("{}:{}, {}", self.file, step.line, step.text))
-                }),
-            );
+            if let Some(step) = &failure.step {
+                lines.push(field("step", &format!("{}:{}, {}", self.file, step.line, step.text)));
+            }
             lines.push(field("expected", &failure.expected));
             lines.push(field("seen", &failure.seen));
-            lines.extend(
-                (!failure.objects.is_empty())
-                    .then(|| field("objects", &short_list(&failure.objects))),
-            );
+            if !failure.objects.is_empty() {
+                lines.push(field("objects", &short_list(&failure.objects)));
+            }
             lines.extend(failure.hints.iter().map(|hint| field("why", hint)));
             lines.push(field("events", &failure.events.iter().join("\n")));
-            lines.extend(failure.step.iter().map(|_| field("replay", &self.replay)));
+            if failure.step.is_some() {
+                lines.push(field("replay", &self.replay));
+            }
         }
         lines.join("\n")
     }
@@ -85,7 +83,8 @@ impl Outcome {
 
 impl Failure {
     pub(super) fn title(&self) -> String {
-        let (at, number) = (clock(self.at), self.step.as_ref().map(|step| step.number));
+        let at = clock(self.at);
+        let number = self.step.as_ref().map(|step| step.number);
         match (&self.invariant, number) {
             (Some(invariant), Some(number)) => {
                 format!("{invariant} broke at {at}, in step {number}")
@@ -102,43 +101,41 @@ fn field(label: &str, text: &str) -> String {
 }
 
 impl Report {
-    /// How each invariant fared, and what was real.
+    /// Lists which invariants held or broke, and which parts of the cluster were real.
     pub fn standings(&self) -> impl Display {
         fmt::from_fn(|f| self.write_standings(f))
     }
 
     fn write_standings(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let played = self.outcomes.iter().filter(|outcome| outcome.was_observed()).collect_vec();
-        for (standing, label) in [
+        // An invariant is listed once, under the first of these that it has in any scenario.
+        let mut listed = BTreeSet::new();
+        for (status, label) in [
             (InvariantStatus::Broken, "broken"),
             (InvariantStatus::Held, "held"),
             (InvariantStatus::NotJudged, "not judged"),
         ] {
-            // Over several scenarios, an invariant stands where it fared worst when judged.
-            let all = played.iter().flat_map(|outcome| outcome.invariants.keys()).sorted().dedup();
-            let overall = all.filter(|invariant| {
-                let has = |wanted| {
-                    played.iter().any(|outcome| outcome.invariants.get(*invariant) == Some(&wanted))
-                };
-                [InvariantStatus::Broken, InvariantStatus::Held, InvariantStatus::NotJudged]
-                    .into_iter()
-                    .find(|&wanted| has(wanted))
-                    == Some(standing)
-            });
-            let names = overall.map(|invariant| invariant.to_string()).join(", ");
+            let invariants = played.iter().flat_map(|outcome| &outcome.invariants);
+            let mut names = Vec::new();
+            for (invariant, _) in invariants.filter(|(_, its_status)| **its_status == status) {
+                if listed.insert(invariant) {
+                    names.push(invariant);
+                }
+            }
+            names.sort();
             if !names.is_empty() {
-                writeln!(f, "{label}: {names}")?;
+                writeln!(f, "{label}: {}", names.iter().format(", "))?;
             }
         }
         for parts in played.iter().map(|outcome| &outcome.parts).dedup() {
-            let [real, fake] = [&parts.real, &parts.fake].map(|it| one_line(&it.join(", ")));
+            let [real, fake] = [&parts.real, &parts.fake].map(|names| one_line(&names.join(", ")));
             writeln!(f, "real: {real}\nfake: {fake}")?;
         }
         Ok(())
     }
 }
 
-/// The summary that follows the outcomes.
+/// Prints the summary that follows the outcomes.
 impl Display for Report {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         self.write_standings(f)?;
@@ -152,14 +149,12 @@ impl Display for Report {
             _ => format!("{count} {verdict}"),
         });
         write!(f, "{}: {}", counted(self.outcomes.len(), "scenario"), counts.format(", "))?;
-        match self.outcomes.iter().filter(|outcome| outcome.is_an_undeclared_skip()).count() {
-            0 if self.count(Verdict::Skipped) == self.outcomes.len() => write!(f, ". Nothing ran")?,
-            0 => {}
-            skips => write!(
-                f,
-                ". The run fails, for {} that `backends` does not declare",
-                counted(skips, "skip")
-            )?,
+        let skips = self.outcomes.iter().filter(|outcome| outcome.is_an_undeclared_skip()).count();
+        if skips > 0 {
+            let skips = counted(skips, "skip");
+            write!(f, ". The run fails, for {skips} that `backends` does not declare")?;
+        } else if self.count(Verdict::Skipped) == self.outcomes.len() {
+            write!(f, ". Nothing ran")?;
         }
         writeln!(f)
     }

@@ -1,4 +1,5 @@
-//! The events of a run that matter to a person, such as a pod that starts or a node that fails.
+//! The timeline lists the events that matter to a person, such as a pod that starts or a node that
+//! fails.
 //!
 //! A cluster has settled only once there are no more such events. `text.rs` puts them in words.
 
@@ -132,7 +133,7 @@ impl Event {
     }
 }
 
-/// Pods, nodes and RayClusters have changes of their own, and Kubernetes' Events only comment.
+/// Pods, nodes and RayClusters have changes of their own, and a Kubernetes Event changes nothing.
 fn has_events(kind: &Kind) -> bool {
     !["Pod", "Node", "RayCluster", "Event"].contains(&kind.name.as_str())
 }

@@ -1,4 +1,4 @@
-//! The demand that a Ray cluster has not served yet, and whether its hosts could serve it.
+//! Finds the demand that a Ray cluster has not served yet, and whether its hosts could serve it.
 
 use std::{fmt, sync::Arc};
 
@@ -100,7 +100,7 @@ impl PendingDemand<'_> {
         }
     }
 
-    /// What it asks of single hosts.
+    /// Returns the distinct sets of resources that the demand asks of single hosts.
     pub fn shapes(&self) -> Vec<&Resources> {
         let shapes = match self {
             Self::Actors(actors) => vec![&actors[0].resources],

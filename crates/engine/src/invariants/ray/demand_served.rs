@@ -29,7 +29,11 @@ impl Check for DemandServed {
 
 fn judge_cluster(world: &World, cluster: &RayCluster, findings: &mut Findings) {
     if let Some(demand) = demand::placeable(world, &cluster.name) {
-        return findings.judge(Some(starved(&demand, cluster.name.clone(), "its hosts have room")));
+        return findings.judge(Some(unserved(
+            &demand,
+            cluster.name.clone(),
+            "its hosts have room",
+        )));
     }
     findings.judge(None);
     for group in &cluster.groups {
@@ -70,15 +74,15 @@ fn failure_to_grow(world: &World, cluster: &RayCluster, group: &WorkerGroup) -> 
         group.desired_replicas(),
         group.max
     );
-    Some(starved(demand, id.to_string().into(), &room))
+    Some(unserved(demand, id.to_string().into(), &room))
 }
 
-fn starved(demand: &PendingDemand<'_>, remedy: Name, though: &str) -> Breach {
+fn unserved(demand: &PendingDemand<'_>, owner: Name, room_for_it: &str) -> Breach {
     let names = demand.allocations().iter().map(|allocation| allocation.name.clone());
     Breach {
         expected: "no request to stay pending that a free host or one more replica would serve"
             .into(),
-        seen: format!("{demand}, though {though}"),
-        objects: std::iter::once(remedy).chain(names).collect(),
+        seen: format!("{demand}, though {room_for_it}"),
+        objects: std::iter::once(owner).chain(names).collect(),
     }
 }

@@ -14,7 +14,7 @@ use crate::invariants::{Breach, BuiltIn, Check, Context, Findings, group_and_pod
 
 pub const INVARIANT: BuiltIn = BuiltIn { name: "idle-released", new: || Box::new(IdleReleased) };
 
-/// Ray gets one round to drain, one to delete, and as many again to spare.
+/// Ray gets one round to drain a host, one to delete it, and two to spare.
 const GRACE_ROUNDS: u32 = 4;
 
 /// Shorter rounds than the default do not make the rest of the cluster any faster.
@@ -22,8 +22,7 @@ const SHORTEST_ROUND: Duration = Duration::from_secs(5);
 
 struct IdleReleased;
 
-/// The pods of one replica.
-type Replica<'a> = Vec<&'a Arc<Pod>>;
+type ReplicaPods<'a> = Vec<&'a Arc<Pod>>;
 
 impl Check for IdleReleased {
     fn settled(&self, context: &Context<'_>, findings: &mut Findings) {
@@ -55,7 +54,7 @@ fn judge_group(
             || pending.iter().any(|request| request.fits_in(offer));
         (!is_wanted).then(|| context.ray.idleness.at_least(&pod.name, context.now))
     };
-    let idle_for = |pods: &Replica<'_>| {
+    let idle_for = |pods: &ReplicaPods<'_>| {
         pods.iter().map(host_idle_for).min().flatten().unwrap_or(Duration::ZERO)
     };
     let limit = group.idle_timeout + GRACE_ROUNDS * cluster.round_interval().max(SHORTEST_ROUND);
@@ -92,8 +91,12 @@ fn judge_group(
     findings.judge_group(&id, breach);
 }
 
-/// Where nothing says which hosts belong together, any `hosts` of them count as a replica.
-fn in_replicas<'a>(pod_groups: impl Iterator<Item = Replica<'a>>, hosts: u32) -> Vec<Replica<'a>> {
+/// Groups pods into replicas. Where no replica index says which pods belong together, any `hosts`
+/// of them count as one.
+fn in_replicas<'a>(
+    pod_groups: impl Iterator<Item = ReplicaPods<'a>>,
+    hosts: u32,
+) -> Vec<ReplicaPods<'a>> {
     let (mut replicas, loose): (Vec<_>, Vec<_>) =
         pod_groups.partition(|pods| pods.iter().any(|pod| pod.has_a_replica_index()));
     replicas.extend(loose.concat().chunks_exact(hosts as usize).map(Vec::from));
@@ -104,14 +107,14 @@ fn in_replicas<'a>(pod_groups: impl Iterator<Item = Replica<'a>>, hosts: u32) ->
 fn is_held_by_a_request(
     world: &World,
     cluster: &Name,
-    replica: &Replica<'_>,
-    idle: &[Replica<'_>],
+    replica: &ReplicaPods<'_>,
+    idle: &[ReplicaPods<'_>],
 ) -> bool {
     let bundles = world.ray.requested_resources(cluster);
     if bundles.is_empty() {
         return false;
     }
-    let left_over_on = |replicas: Vec<&Replica<'_>>| {
+    let left_over_on = |replicas: Vec<&ReplicaPods<'_>>| {
         let nodes = replicas.into_iter().flatten().filter_map(|pod| world.ray.node(&pod.name));
         packing::left_over(bundles, nodes.map(|node| Resources::clone(&node.resources)).collect())
     };

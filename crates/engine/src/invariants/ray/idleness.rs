@@ -1,4 +1,4 @@
-//! How long each host has held no claim.
+//! Tracks how long each host has been without an actor or a bundle.
 
 use std::time::Duration;
 
@@ -12,31 +12,33 @@ use foldhash::HashMap;
 /// Ray starts a new host's idle clock at a moment that cannot be observed, between the start of
 /// its container and its joining. Each invariant takes the bound that raises no false alarm.
 #[derive(Default)]
-pub struct Idleness(HashMap<Name, Since>);
+pub struct Idleness(HashMap<Name, IdleSince>);
 
 #[derive(Clone, Copy)]
-struct Since {
+struct IdleSince {
     earliest: Option<Time>,
     latest: Time,
 }
 
 impl Idleness {
     pub fn observe(&mut self, before: &World, &Observation { at, ref change }: &Observation) {
-        let just_now = Since { earliest: Some(at), latest: at };
+        let just_now = IdleSince { earliest: Some(at), latest: at };
         match change {
             Change::Pod(pod)
                 if pod.phase == Phase::Running
                     && before.pods.get(&pod.name).is_none_or(|old| old.phase != Phase::Running) =>
             {
-                _ = self.0.entry(pod.name.clone()).or_insert(just_now)
+                self.0.entry(pod.name.clone()).or_insert(just_now);
             }
-            Change::PodGone(pod) => _ = self.0.remove(pod),
+            Change::PodGone(pod) => {
+                self.0.remove(pod);
+            }
             Change::RayNode(node) if !before.ray.is_alive_on(&node.pod) => {
                 let Some(pod) = before.pods.get(&node.pod) else { return };
-                // One that is running and unknown has been so since before the watch began.
+                // A running pod that has no entry here started before the watch began.
                 let earliest = (pod.phase != Phase::Running).then_some(at);
-                self.0.entry(node.pod.clone()).or_insert(Since { earliest, latest: at }).latest =
-                    at;
+                let since = IdleSince { earliest, latest: at };
+                self.0.entry(node.pod.clone()).or_insert(since).latest = at;
             }
             Change::RayAllocation(allocation) => {
                 if let Some(AllocationState::Alive(pod)) =

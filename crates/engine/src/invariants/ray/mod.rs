@@ -1,4 +1,4 @@
-//! The invariants of Ray's autoscaler and of KubeRay, and the history that they share.
+//! These invariants judge Ray's autoscaler and KubeRay. They share one [`RayHistory`].
 
 use chipless_core::observation::{Observation, World};
 
@@ -17,7 +17,7 @@ mod surplus;
 pub(super) use removals::deleted_by_others;
 pub(super) use surplus::Surplus;
 
-/// What several invariants need to remember of Ray's past.
+/// Remembers the parts of Ray's past that several invariants need.
 #[derive(Default)]
 pub struct RayHistory {
     pub(super) idleness: idleness::Idleness,
@@ -33,7 +33,7 @@ impl RayHistory {
         self.surplus.observe(before, &observation.change);
     }
 
-    /// This comes after the checks, which need the idle time of a pod that is going.
+    /// Call this after the checks, because they need the idle time of a pod that is being removed.
     pub(super) fn update_idleness(&mut self, before: &World, observation: &Observation) {
         self.idleness.observe(before, observation);
     }

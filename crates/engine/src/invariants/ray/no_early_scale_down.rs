@@ -15,7 +15,13 @@ pub const INVARIANT: BuiltIn =
 struct NoEarlyScaleDown {
     /// Early removals are held back for a while. If the same replica then loses a busy host, only
     /// `busy-hosts-kept` is blamed.
-    held_back: Vec<(PodGroup, Time, Breach)>,
+    held_back: Vec<EarlyRemoval>,
+}
+
+struct EarlyRemoval {
+    replica: PodGroup,
+    at: Time,
+    breach: Breach,
 }
 
 impl Check for NoEarlyScaleDown {
@@ -24,7 +30,7 @@ impl Check for NoEarlyScaleDown {
         let Some(removal) = &context.ray.idle_removal else { return };
         findings.judge(None);
         if removal.took_a_busy_host {
-            self.held_back.retain(|(replica, ..)| *replica != removal.replica);
+            self.held_back.retain(|early| early.replica != removal.replica);
         } else if context.world.ray.node(&removal.pod).is_some()
             && let Some(idle) = context.ray.idleness.at_most(&removal.pod, context.now)
             && idle + context.lag < removal.idle_timeout
@@ -42,7 +48,8 @@ impl Check for NoEarlyScaleDown {
                     removal.how()
                 ),
             };
-            self.held_back.push((removal.replica.clone(), context.now, breach));
+            let replica = removal.replica.clone();
+            self.held_back.push(EarlyRemoval { replica, at: context.now, breach });
         }
     }
 
@@ -53,10 +60,9 @@ impl Check for NoEarlyScaleDown {
 
 impl NoEarlyScaleDown {
     fn report_due(&mut self, now: Time, findings: &mut Findings) {
-        for (_, at, breach) in
-            self.held_back.extract_if(.., |(_, at, _)| *at + SIBLINGS_FOLLOW_WITHIN <= now)
+        for early in self.held_back.extract_if(.., |early| early.at + SIBLINGS_FOLLOW_WITHIN <= now)
         {
-            findings.judge_at(at, Some(breach));
+            findings.judge_at(early.at, Some(early.breach));
         }
     }
 }

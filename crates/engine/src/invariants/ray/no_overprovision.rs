@@ -15,37 +15,44 @@ use crate::invariants::{Breach, BuiltIn, Check, Context, Findings};
 pub const INVARIANT: BuiltIn =
     BuiltIn { name: "no-overprovision", new: || Box::new(NoOverprovision::default()) };
 
-/// From the autoscaler's reading the pods to its patch.
-const DECIDING: Duration = Duration::from_secs(1);
+/// The autoscaler may take this long between reading the pods and sending its patch.
+const DECISION_TIME: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 struct NoOverprovision {
-    /// When each cluster's requests stopped being pending. The autoscaler may not know yet.
+    /// Each of these requests stopped being pending at its time. The autoscaler may not know yet.
     withdrawn: BTreeMap<Name, Vec<(Time, Arc<Resources>)>>,
+    /// Each pod maps to the time when it was first seen.
     created: HashMap<Name, Time>,
-    /// When a step last edited each cluster.
+    /// Each cluster maps to the time when a step last edited it.
     last_edit: BTreeMap<Name, Time>,
-    /// Held back for one lag, since the demand behind a raise may be reported after it.
-    raises: Vec<Raise>,
+    /// A scale-up is held back for one lag, because the demand behind it may be reported later.
+    scale_ups: Vec<ScaleUp>,
 }
 
-struct Raise {
+/// An edit in which the autoscaler raises one group's `replicas`.
+struct ScaleUp {
     at: Time,
     id: GroupId,
     group: WorkerGroup,
-    /// The hosts that the group had or was about to get, and those of them not yet in Ray.
-    had: usize,
-    on_their_way: usize,
+    /// The group had, or was about to get, this many hosts.
+    hosts_before: usize,
+    /// This many of them had not joined Ray yet.
+    hosts_starting: usize,
     requests: Bundles,
 }
 
 impl Check for NoOverprovision {
     fn observe(&mut self, context: &Context<'_>, change: &Change, findings: &mut Findings) {
         let &Context { world: before, now: at, lag, .. } = context;
-        self.judge_raises(at, lag, findings);
+        self.judge_scale_ups(at, lag, findings);
         match change {
-            Change::Pod(pod) => _ = self.created.entry(pod.name.clone()).or_insert(at),
-            Change::PodGone(name) => _ = self.created.remove(name),
+            Change::Pod(pod) => {
+                self.created.entry(pod.name.clone()).or_insert(at);
+            }
+            Change::PodGone(name) => {
+                self.created.remove(name);
+            }
             Change::RayAllocation(allocation) if allocation.state == AllocationState::Pending => {
                 self.note_late_requests(
                     &allocation.cluster,
@@ -69,36 +76,39 @@ impl Check for NoOverprovision {
                     .push((at, allocation.resources.clone()));
             }
             Change::RayCluster(cluster, Author::Step) => {
-                _ = self.last_edit.insert(cluster.name.clone(), at)
+                self.last_edit.insert(cluster.name.clone(), at);
             }
             Change::RayCluster(cluster, Author::Autoscaler) => {
                 for group in &cluster.groups {
-                    self.note_raise(context, cluster, group);
+                    self.note_scale_up(context, cluster, group);
                 }
-                self.judge_raises(at, lag, findings);
+                self.judge_scale_ups(at, lag, findings);
             }
             _ => {}
         }
     }
 
     fn conclude(&mut self, findings: &mut Findings) {
-        self.judge_raises(Time::MAX, Duration::ZERO, findings);
+        self.judge_scale_ups(Time::MAX, Duration::ZERO, findings);
     }
 }
 
 impl NoOverprovision {
-    fn judge_raises(&mut self, now: Time, lag: Duration, findings: &mut Findings) {
-        for raise in self.raises.extract_if(.., |raise| raise.at + lag <= now) {
-            findings.judge_at(raise.at, raise.excess());
+    fn judge_scale_ups(&mut self, now: Time, lag: Duration, findings: &mut Findings) {
+        for scale_up in self.scale_ups.extract_if(.., |scale_up| scale_up.at + lag <= now) {
+            findings.judge_at(scale_up.at, scale_up.excess());
         }
     }
 
     fn note_late_requests(&mut self, cluster: &Name, requests: &[Arc<Resources>]) {
-        let raises = self.raises.iter_mut().filter(|raise| raise.id.cluster == *cluster);
-        raises.for_each(|raise| raise.requests.extend_from_slice(requests));
+        for scale_up in &mut self.scale_ups {
+            if scale_up.id.cluster == *cluster {
+                scale_up.requests.extend_from_slice(requests);
+            }
+        }
     }
 
-    fn note_raise(&mut self, context: &Context<'_>, cluster: &RayCluster, group: &WorkerGroup) {
+    fn note_scale_up(&mut self, context: &Context<'_>, cluster: &RayCluster, group: &WorkerGroup) {
         let &Context { world: before, now: at, lag, .. } = context;
         let id = cluster.id_of(group);
         let Some((_, old)) = before.ray.group(&id).filter(|(_, old)| group.replicas > old.replicas)
@@ -106,16 +116,17 @@ impl NoOverprovision {
             return;
         };
 
-        // A surplus that the operator kept is not new. The newest pods may be this raise's own.
+        // Pods that the operator kept as a surplus are not new. The newest pods may come from this
+        // scale-up itself.
         let live = || before.pods.in_group(&id).filter(|pod| pod.is_live());
         let is_known = |pod: &Name| {
-            self.created.get(pod).is_some_and(|&created| created + lag + DECIDING <= at)
+            self.created.get(pod).is_some_and(|&created| created + lag + DECISION_TIME <= at)
         };
         let kept = live().filter(|pod| {
             self.created.get(&pod.name) <= self.last_edit.get(&cluster.name) || is_known(&pod.name)
         });
-        let had = old.pods_for(old.desired_replicas()).max(kept.count());
-        let on_their_way = live()
+        let hosts_before = old.pods_for(old.desired_replicas()).max(kept.count());
+        let hosts_starting = live()
             .filter(|pod| is_known(&pod.name) && before.ray.node(&pod.name).is_none())
             .count();
 
@@ -130,11 +141,18 @@ impl NoOverprovision {
             withdrawn.iter().map(|(_, request)| request.clone()),
         )
         .collect();
-        self.raises.push(Raise { at, id, group: group.clone(), had, on_their_way, requests });
+        self.scale_ups.push(ScaleUp {
+            at,
+            id,
+            group: group.clone(),
+            hosts_before,
+            hosts_starting,
+            requests,
+        });
     }
 }
 
-/// As many bundles of the floor as a cluster is short of.
+/// Returns as many bundles of `request_resources` as the cluster is too small for.
 fn unmet_bundles(world: &World, cluster: &Name) -> impl Iterator<Item = Arc<Resources>> {
     world
         .ray
@@ -144,28 +162,28 @@ fn unmet_bundles(world: &World, cluster: &Name) -> impl Iterator<Item = Arc<Reso
         .cloned()
 }
 
-impl Raise {
+impl ScaleUp {
     fn excess(&self) -> Option<Breach> {
-        let Self { group, had, on_their_way, requests, .. } = self;
+        let Self { group, hosts_before, hosts_starting, requests, .. } = self;
         // A slice has its head resource once, so each request for that may take a whole replica.
         let hosts =
             |request: &Resources| if raylet::asks_for_a_head(request) { group.hosts } else { 1 };
         let wanted: usize = requests.iter().map(|request| hosts(request) as usize).sum();
-        let needed = had + wanted.saturating_sub(*on_their_way);
+        let needed = hosts_before + wanted.saturating_sub(*hosts_starting);
         let allowed = needed.next_multiple_of(group.hosts as usize).max(group.pods_for(group.min));
-        let now = group.pods_for(group.replicas);
-        (now > allowed).then(|| Breach {
+        let hosts_after = group.pods_for(group.replicas);
+        (hosts_after > allowed).then(|| Breach {
             objects: vec![self.id.to_string().into()],
             expected: format!(
                 "{} at most to be added for {}, with {} on the way",
-                counted(allowed - had, "host"),
+                counted(allowed - hosts_before, "host"),
                 counted(requests.len(), "pending request"),
-                counted(*on_their_way, "host"),
+                counted(*hosts_starting, "host"),
             ),
             seen: format!(
                 "the autoscaler set replicas to {}, which adds {}",
                 group.replicas,
-                counted(now - had, "host")
+                counted(hosts_after - hosts_before, "host")
             ),
         })
     }

@@ -1,8 +1,8 @@
-//! The invariants' own answer to whether bundles fit on hosts.
+//! Decides, for the invariants, whether bundles fit on hosts.
 //!
 //! The fake GCS and the model of the autoscaler pack bundles too. This shares no code with them, so
-//! that one mistake cannot fool both the software and its judge. It only counts: for each size of
-//! bundle, from the largest down, it divides what each host has free by that size.
+//! that one mistake cannot hide in both the model and the invariants. It only counts: for each size
+//! of bundle, from the largest down, it divides what each host has free by that size.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use chipless_core::{
 };
 use itertools::Itertools;
 
-/// Returns whether a placement group fits on hosts that have so much free.
+/// Returns whether a placement group fits. `hosts` holds the free resources of each host.
 pub fn fits(
     strategy: PlacementStrategy,
     bundles: &[Arc<Resources>],
@@ -23,7 +23,7 @@ pub fn fits(
         return hosts.iter().any(|free| total.fits_in(free));
     }
     let mut has_a_bundle = vec![false; hosts.len()];
-    sizes(bundles).all(|(mut count, size)| {
+    for (mut count, size) in sizes(bundles) {
         if strategy != PlacementStrategy::Pack {
             for (free, has_a_bundle) in hosts.iter_mut().zip(&mut has_a_bundle) {
                 if !*has_a_bundle && count > 0 && take(free, size, 1) == 1 {
@@ -37,8 +37,11 @@ pub fn fits(
                 count -= take(free, size, count);
             }
         }
-        count == 0
-    })
+        if count > 0 {
+            return false;
+        }
+    }
+    true
 }
 
 /// Returns how many bundles find no host, if they may go anywhere.
@@ -119,10 +122,13 @@ mod tests {
             bundles in vec(resources().prop_map(Arc::new), 1..5),
             hosts in vec(resources(), 0..5),
         ) {
-            prop_assert!(!fits(strategy, &bundles, hosts.clone()) || can_be_placed(strategy, &bundles, &hosts));
+            if fits(strategy, &bundles, hosts.clone()) {
+                prop_assert!(can_be_placed(strategy, &bundles, &hosts));
+            }
             let equal = vec![bundles[0].clone(); bundles.len()];
-            prop_assert_eq!(fits(strategy, &equal, hosts.clone()), can_be_placed(strategy, &equal, &hosts));
-            prop_assert_eq!(left_over(&equal, hosts.clone()) == 0, can_be_placed(Pack, &equal, &hosts));
+            let has_room = |strategy| can_be_placed(strategy, &equal, &hosts);
+            prop_assert_eq!(fits(strategy, &equal, hosts.clone()), has_room(strategy));
+            prop_assert_eq!(left_over(&equal, hosts.clone()) == 0, has_room(Pack));
         }
     }
 }

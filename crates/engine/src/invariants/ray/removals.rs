@@ -9,27 +9,29 @@ use chipless_core::{
 };
 use foldhash::{HashMap, HashSet};
 
-/// How long after one host its siblings may still go, and shift the blame.
+/// The other hosts of a replica may follow the first within this time, and so shift the blame.
 pub const SIBLINGS_FOLLOW_WITHIN: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub struct Removals {
-    /// Pods that still exist, but whose removal has begun.
+    /// These pods still exist, but their removal has begun.
     leaving: HashMap<GroupId, HashSet<Name>>,
-    episodes: HashMap<PodGroup, Episode>,
-
+    replica_removals: HashMap<PodGroup, ReplicaRemoval>,
+    /// These groups have lost a host for idleness.
     released: HashSet<GroupId>,
-    /// Pods that a step deletes.
-    excused: HashSet<Name>,
-    /// Pods that were named for deletion while their group was over its maximum, which may have been raised since.
-    evicted: HashSet<Name>,
-    /// The pods that were there when a step edited a cluster that recreates its pods, and when.
+    /// A step, or someone else, deletes these pods.
+    deleted_on_purpose: HashSet<Name>,
+    /// These pods were named for deletion while their group was over its maximum. The maximum may
+    /// have been raised since.
+    over_maximum: HashSet<Name>,
+    /// These pods existed when a step edited a cluster that recreates its pods. Each maps to the
+    /// time of the edit.
     outdated: HashMap<Name, Time>,
 }
 
 /// The removal of a replica, or of some of it.
-struct Episode {
-    cause: Cause,
+struct ReplicaRemoval {
+    cause: RemovalCause,
     began: Time,
     first_host: Name,
     took_a_busy_host: bool,
@@ -40,7 +42,7 @@ pub struct IdleRemoval {
     pub pod: Name,
     pub replica: PodGroup,
     pub idle_timeout: Duration,
-    /// Whether this host, or one of its replica that went before it, had work on it.
+    /// This is true if this host, or an earlier one of its replica, had work on it.
     pub took_a_busy_host: bool,
     first_host: Name,
 }
@@ -57,28 +59,27 @@ impl IdleRemoval {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Cause {
-    /// Or a fault.
-    Step,
+enum RemovalCause {
+    StepOrFault,
     OverMaximum,
     Unhealthy,
     Idleness,
 }
 
-/// The first that was seen of a removal.
+/// The first change that shows that a pod is being removed.
 #[derive(Clone, Copy, PartialEq)]
-enum Sign {
+enum RemovalSign {
     Died,
     RayStopped,
     PodDeleted,
 }
 
 impl Removals {
-    pub fn excuse(&mut self, pods: &[Name]) {
-        self.excused.extend(pods.iter().cloned());
+    pub fn note_deleted_on_purpose(&mut self, pods: &[Name]) {
+        self.deleted_on_purpose.extend(pods.iter().cloned());
     }
 
-    /// Whether any host of the group has been removed for idleness.
+    /// Returns whether any host of the group has been removed for idleness.
     pub fn has_released(&self, group: &GroupId) -> bool {
         self.released.contains(group)
     }
@@ -88,7 +89,9 @@ impl Removals {
         let (name, sign) = match &observation.change {
             Change::Pod(pod) if before.pods.get(&pod.name).is_none() => {
                 // A replica that gets a new host starts afresh.
-                pod.worker().map(|worker| self.episodes.remove(&worker.pod_group()));
+                if let Some(worker) = pod.worker() {
+                    self.replica_removals.remove(&worker.pod_group());
+                }
                 return None;
             }
             Change::RayCluster(cluster, Author::Step) if cluster.recreates_pods => {
@@ -99,18 +102,20 @@ impl Removals {
             Change::RayCluster(cluster, Author::Autoscaler) => {
                 for group in &cluster.groups {
                     if self.is_over_maximum(before, &cluster.id_of(group), group) {
-                        self.evicted.extend(group.workers_to_delete.iter().cloned());
+                        self.over_maximum.extend(group.workers_to_delete.iter().cloned());
                     }
                 }
                 return None;
             }
-            Change::Pod(pod) if pod.terminating => (&pod.name, Sign::PodDeleted),
-            Change::Pod(pod) if pod.has_ended() => (&pod.name, Sign::Died),
-            Change::PodGone(name) => (name, Sign::PodDeleted),
+            Change::Pod(pod) if pod.terminating => (&pod.name, RemovalSign::PodDeleted),
+            Change::Pod(pod) if pod.has_ended() => (&pod.name, RemovalSign::Died),
+            Change::PodGone(name) => (name, RemovalSign::PodDeleted),
             Change::RayNode(node) if node.state == RayNodeState::Stopped => {
-                (&node.pod, Sign::RayStopped)
+                (&node.pod, RemovalSign::RayStopped)
             }
-            Change::RayNode(node) if node.state == RayNodeState::Lost => (&node.pod, Sign::Died),
+            Change::RayNode(node) if node.state == RayNodeState::Lost => {
+                (&node.pod, RemovalSign::Died)
+            }
             Change::RayNode(node) => {
                 // Its container has restarted, so a host that is not being deleted is back.
                 if let Some(worker) = before
@@ -120,7 +125,7 @@ impl Removals {
                     .and_then(|pod| pod.worker())
                     && self.leaving.entry(worker.group.clone()).or_default().remove(&node.pod)
                 {
-                    self.episodes.remove(&worker.pod_group());
+                    self.replica_removals.remove(&worker.pod_group());
                 }
                 return None;
             }
@@ -128,42 +133,78 @@ impl Removals {
         };
         let pod = before.pods.get(name)?;
         let worker = pod.worker()?;
-        let mut removal = None;
-        if !self.leaving.get(&worker.group).is_some_and(|leaving| leaving.contains(name)) {
-            let cause = self.cause(before, pod, worker, sign, observation.at);
-            self.leaving.entry(worker.group.clone()).or_default().insert(name.clone());
-            let episode = Episode {
-                cause,
-                began: observation.at,
-                first_host: name.clone(),
-                took_a_busy_host: false,
-            };
-            let episode = self.episodes.entry(worker.pod_group()).or_insert(episode);
-            if cause == Cause::Idleness
-                && let Some((_, group)) = before.ray.group(&worker.group)
-            {
-                self.released.insert(worker.group.clone());
-                episode.took_a_busy_host |= before.ray.allocations_on(name).len() > 0;
-                removal = Some(IdleRemoval {
-                    pod: name.clone(),
-                    replica: worker.pod_group(),
-                    idle_timeout: group.idle_timeout,
-                    took_a_busy_host: episode.took_a_busy_host,
-                    first_host: episode.first_host.clone(),
-                });
-            }
-        }
+        let is_leaving = self.leaving.get(&worker.group).is_some_and(|pods| pods.contains(name));
+        let removal = if is_leaving {
+            None
+        } else {
+            self.begin_removal(before, pod, worker, sign, observation.at)
+        };
         if matches!(observation.change, Change::PodGone(_)) {
             self.leaving.entry(worker.group.clone()).or_default().remove(name);
             if before.pods.in_pod_group(&worker.pod_group()).len() == 1 {
-                self.episodes.remove(&worker.pod_group());
+                self.replica_removals.remove(&worker.pod_group());
             }
         }
         removal
     }
 
-    fn cause(&self, world: &World, pod: &Pod, worker: &Worker, sign: Sign, now: Time) -> Cause {
-        let Some((cluster, group)) = world.ray.group(&worker.group) else { return Cause::Step };
+    /// Notes that a pod begins to leave, and returns the removal if its cause is idleness.
+    fn begin_removal(
+        &mut self,
+        before: &World,
+        pod: &Pod,
+        worker: &Worker,
+        sign: RemovalSign,
+        now: Time,
+    ) -> Option<IdleRemoval> {
+        let cause = self.cause(before, pod, worker, sign, now);
+        self.leaving.entry(worker.group.clone()).or_default().insert(pod.name.clone());
+        let replica_removal =
+            self.replica_removals.entry(worker.pod_group()).or_insert(ReplicaRemoval {
+                cause,
+                began: now,
+                first_host: pod.name.clone(),
+                took_a_busy_host: false,
+            });
+        if cause != RemovalCause::Idleness {
+            return None;
+        }
+        let (_, group) = before.ray.group(&worker.group)?;
+        self.released.insert(worker.group.clone());
+        replica_removal.took_a_busy_host |= before.ray.allocations_on(&pod.name).len() > 0;
+        Some(IdleRemoval {
+            pod: pod.name.clone(),
+            replica: worker.pod_group(),
+            idle_timeout: group.idle_timeout,
+            took_a_busy_host: replica_removal.took_a_busy_host,
+            first_host: replica_removal.first_host.clone(),
+        })
+    }
+
+    fn cause(
+        &self,
+        world: &World,
+        pod: &Pod,
+        worker: &Worker,
+        sign: RemovalSign,
+        now: Time,
+    ) -> RemovalCause {
+        let Some((cluster, group)) = world.ray.group(&worker.group) else {
+            return RemovalCause::StepOrFault;
+        };
+        if cluster.suspended
+            || self.deleted_on_purpose.contains(&pod.name)
+            || world.node_of(pod).is_some_and(|node| !node.is_in_service())
+        {
+            return RemovalCause::StepOrFault;
+        }
+        let is_recent = |then: Time| now <= then + SIBLINGS_FOLLOW_WITHIN;
+        // A host that Ray stops long after its sibling went is picked for a reason of its own.
+        if let Some(removal) = self.replica_removals.get(&worker.pod_group())
+            && (sign == RemovalSign::PodDeleted || is_recent(removal.began))
+        {
+            return removal.cause;
+        }
         let is_incomplete = || {
             let joined = world
                 .pods
@@ -172,22 +213,19 @@ impl Removals {
                 .count();
             joined < if worker.replica_index.is_some() { group.hosts as usize } else { 1 }
         };
-        let is_recent = |then: Time| now <= then + SIBLINGS_FOLLOW_WITHIN;
-        // A host that Ray stops long after its sibling went is picked for a reason of its own.
-        let episode = self.episodes.get(&worker.pod_group());
-        match episode.filter(|episode| sign == Sign::PodDeleted || is_recent(episode.began)) {
-            _ if cluster.suspended || self.excused.contains(&pod.name) => Cause::Step,
-            _ if world.node_of(pod).is_some_and(|node| !node.is_in_service()) => Cause::Step,
-            Some(episode) => episode.cause,
-            None if sign == Sign::Died => Cause::Unhealthy,
-            None if cluster.autoscaling.is_none() => Cause::Step,
-            None if self.outdated.get(&pod.name).is_some_and(|&edited| is_recent(edited)) => {
-                Cause::Step
-            }
-            None if self.evicted.contains(&pod.name) => Cause::OverMaximum,
-            None if self.is_over_maximum(world, &worker.group, group) => Cause::OverMaximum,
-            None if sign == Sign::PodDeleted && is_incomplete() => Cause::Unhealthy,
-            None => Cause::Idleness,
+        let is_outdated = self.outdated.get(&pod.name).is_some_and(|&edited| is_recent(edited));
+        if sign == RemovalSign::Died {
+            RemovalCause::Unhealthy
+        } else if cluster.autoscaling.is_none() || is_outdated {
+            RemovalCause::StepOrFault
+        } else if self.over_maximum.contains(&pod.name)
+            || self.is_over_maximum(world, &worker.group, group)
+        {
+            RemovalCause::OverMaximum
+        } else if sign == RemovalSign::PodDeleted && is_incomplete() {
+            RemovalCause::Unhealthy
+        } else {
+            RemovalCause::Idleness
         }
     }
 
@@ -197,7 +235,7 @@ impl Removals {
     }
 }
 
-/// A pod whose deletion begins with `change`, and that neither Ray nor a failure accounts for.
+/// Returns the pod whose deletion begins with `change`, unless Ray or a failure explains it.
 pub fn deleted_by_others<'a>(before: &'a World, change: &Change) -> Option<&'a Name> {
     let pod = match change {
         Change::Pod(pod) if pod.terminating => before.pods.get(&pod.name)?,
@@ -209,7 +247,7 @@ pub fn deleted_by_others<'a>(before: &'a World, change: &Change) -> Option<&'a N
         before.pods.in_pod_group(&worker.pod_group()).any(|host| {
             let has_left_ray =
                 before.ray.node(&host.name).is_some() && !before.ray.is_alive_on(&host.name);
-            !host.is_live() || has_left_ray || named.is_some_and(|it| it.contains(&host.name))
+            !host.is_live() || has_left_ray || named.is_some_and(|pods| pods.contains(&host.name))
         })
     };
     (pod.is_live() && pod.cluster().is_some() && !pod.worker().is_some_and(is_accounted_for))

@@ -42,7 +42,8 @@ fn stale_status(world: &World, cluster: &RayCluster) -> Option<Breach> {
     };
     let describe = |WorkerCounts { desired, min, max, available, ready }| {
         format!(
-            "{desired} desired, {min} min, {max} max, {available} available and {ready} ready workers"
+            "{desired} desired, {min} min, {max} max, \
+             {available} available and {ready} ready workers"
         )
     };
     let status = world.ray.status(&cluster.name);

@@ -1,15 +1,16 @@
-//! The pods that KubeRay keeps on purpose: under autoscaling, it leaves the choice of victims to Ray.
+//! Tracks the extra pods that KubeRay keeps on purpose. When `replicas` is lowered under
+//! autoscaling, KubeRay leaves it to Ray to choose which pods to delete.
 
 use std::collections::BTreeMap;
 
 use chipless_core::observation::{Author, Change, GroupId, World};
 
-/// How many pods each group had when a step lowered its `replicas`, less those that have gone.
+/// Holds how many pods each group had when a step lowered its `replicas`, less those that are gone.
 #[derive(Default)]
 pub struct Surplus(BTreeMap<GroupId, usize>);
 
 impl Surplus {
-    /// Whatever is there when a watch begins may be such a surplus.
+    /// Counts every existing pod, because any of them may be surplus when a watch begins.
     pub fn found_in(world: &World) -> Self {
         let scaled = world.ray.clusters().filter(|cluster| cluster.autoscaling.is_some());
         let ids =
@@ -45,7 +46,7 @@ impl Surplus {
         }
     }
 
-    /// How many pods a group may have in all, whatever its `replicas`.
+    /// Returns how many pods a group may have in all, whatever its `replicas`.
     pub fn allowed_pods(&self, group: &GroupId) -> usize {
         self.0.get(group).copied().unwrap_or(0)
     }

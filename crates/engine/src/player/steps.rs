@@ -1,0 +1,152 @@
+//! Carries out one step of a scenario: it acts on the cluster, or waits for something.
+
+use std::time::Duration;
+
+use chipless_core::{
+    action::{Action, Intervention},
+    driver::WaitFor,
+    units::{HumanDuration, Name},
+};
+
+use super::{
+    monitor::{Monitor, Stop},
+    settle_tracker::NotSettled,
+};
+use crate::{
+    report::StepRef,
+    scenario::{Condition, Step, Verb},
+    timeline::Event,
+};
+
+pub enum StepResult {
+    Done,
+    /// The step is optional, so this is no failure.
+    NothingToActOn,
+}
+
+pub fn take(monitor: &mut Monitor<'_>, number: usize, step: &Step) -> Result<StepResult, Stop> {
+    monitor.catch_up()?;
+    let step_ref = StepRef { number, line: step.place.line(), text: step.text.clone() };
+    if let Verb::Act(Action::Script(pods, _)) = &step.verb {
+        monitor.unused_scripts.add(pods, (!step.is_optional).then(|| step_ref.clone()));
+    }
+    monitor.begin_step(step_ref);
+    monitor.wait_for = match step.verb {
+        Verb::Act(_) | Verb::Deferred(_) | Verb::Expect { .. } => WaitFor::Condition,
+        Verb::Hold { .. } | Verb::Wait(_) | Verb::Settle { .. } => WaitFor::Time,
+    };
+    let default_timeout = monitor.driver.info().default_timeout;
+    match &step.verb {
+        Verb::Act(action) => act(monitor, action)?,
+        Verb::Deferred(deferred) => match deferred.resolve(&monitor.world) {
+            Ok(actions) => {
+                for action in &actions {
+                    act(monitor, action)?;
+                }
+            }
+            Err(seen) if step.is_optional => {
+                monitor.log(monitor.driver.now(), Event::StepPassedOver(seen));
+                return Ok(StepResult::NothingToActOn);
+            }
+            Err(seen) => {
+                let expected = "something for the step to act on".into();
+                return Err(monitor.fail(expected, seen, Vec::new()));
+            }
+        },
+        Verb::Expect { condition, within } => {
+            expect(monitor, condition, within.unwrap_or(default_timeout))?;
+        }
+        Verb::Hold { condition, duration } => hold(monitor, condition, *duration)?,
+        Verb::Wait(duration) => monitor.observe_for(*duration)?,
+        Verb::Settle { within } => settle(monitor, within.unwrap_or(default_timeout))?,
+    }
+    Ok(StepResult::Done)
+}
+
+fn act(monitor: &mut Monitor<'_>, action: &Action) -> Result<(), Stop> {
+    if let Action::Ray(action) = action
+        && let Some(cluster) = action.cluster()
+    {
+        wait_for_head(monitor, cluster)?;
+    }
+    if let Action::Intervene(Intervention::DeletePods { names, .. }) = action {
+        monitor.checker.note_deleted_on_purpose(names);
+    }
+    monitor.driver.act(action)?;
+    monitor.settle_tracker.acted_at(monitor.driver.now());
+    Ok(())
+}
+
+fn wait_for_head(monitor: &mut Monitor<'_>, cluster: &Name) -> Result<(), Stop> {
+    let timeout = monitor.driver.info().default_timeout;
+    let is_up = |monitor: &Monitor<'_>| monitor.settle_tracker.is_up(&monitor.world, cluster);
+    if monitor.observe_until(timeout, is_up)? {
+        return Ok(());
+    }
+    let expected = format!(
+        "the head of {cluster}, and any autoscaler, to run within {}",
+        HumanDuration(timeout)
+    );
+    let seen = match monitor.world.ray.cluster(cluster) {
+        Some(cluster) if cluster.suspended => "the cluster is suspended",
+        Some(_) => "it is not running",
+        None => "there is no such cluster",
+    };
+    Err(monitor.fail(expected, seen.into(), vec![cluster.clone()]))
+}
+
+fn expect(monitor: &mut Monitor<'_>, condition: &Condition, within: Duration) -> Result<(), Stop> {
+    monitor.has_checked = true;
+    if !monitor.observe_until(within, |monitor| condition.holds_in(&monitor.world))? {
+        return Err(fail_unmet(monitor, condition, &format!("within {}", HumanDuration(within))));
+    }
+    Ok(())
+}
+
+fn hold(monitor: &mut Monitor<'_>, condition: &Condition, duration: Duration) -> Result<(), Stop> {
+    monitor.has_checked = true;
+    let mut has_held = false;
+    let is_broken = monitor.observe_until(duration, |Monitor { world, .. }| {
+        let holds = condition.holds_in(world);
+        has_held |= holds;
+        !holds && !condition.lacks_objects_in(world)
+    })?;
+    if is_broken || !has_held {
+        return Err(fail_unmet(monitor, condition, &format!("for {}", HumanDuration(duration))));
+    }
+    Ok(())
+}
+
+fn settle(monitor: &mut Monitor<'_>, within: Duration) -> Result<(), Stop> {
+    let deadline = monitor.driver.now() + within;
+    loop {
+        let now = monitor.driver.now();
+        let confirmed_at = monitor.confirmation_time().min(deadline);
+        let wait_until = match monitor.settle_tracker.not_settled(&monitor.world, now) {
+            None if monitor.can_judge(now, confirmed_at) => break,
+            None => confirmed_at,
+            // An actor that has not started by now never will, and an invariant reports that.
+            Some(NotSettled::AllocationStarting(_))
+                if now >= deadline && !monitor.checker.would_pass(&monitor.world, now) =>
+            {
+                break;
+            }
+            Some(not_settled) if now >= deadline => {
+                let objects = not_settled.object().into_iter().cloned().collect();
+                let expected = format!("the cluster to settle within {}", HumanDuration(within));
+                return Err(monitor.fail(expected, not_settled.to_string(), objects));
+            }
+            Some(NotSettled::TooSoon(until)) => until.min(deadline),
+            Some(_) => deadline,
+        };
+        monitor.observe_next(wait_until)?;
+        // A cluster can look settled halfway through a batch of changes.
+        monitor.catch_up()?;
+    }
+    monitor.judge_settled()
+}
+
+fn fail_unmet(monitor: &mut Monitor<'_>, condition: &Condition, when: &str) -> Stop {
+    let (seen, objects) = condition.seen_in(&monitor.world);
+    monitor.fail(format!("{condition}, {when}"), seen, objects)
+}
