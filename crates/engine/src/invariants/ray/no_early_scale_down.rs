@@ -34,6 +34,8 @@ impl Check for NoEarlyScaleDown {
         } else if context.world.ray.node(&removal.pod).is_some()
             && let Some(idle) = context.ray.idleness.at_most(&removal.pod, context.now)
             && idle + context.lag < removal.idle_timeout
+            // The hosts of one replica go together, so they make one breach.
+            && !self.held_back.iter().any(|early| early.replica == removal.replica)
         {
             let breach = Breach {
                 objects: vec![removal.pod.clone()],
