@@ -1,9 +1,9 @@
-//! The `chipless` command.
+//! The entry point of the `chipless` command.
 
 #[cfg(unix)]
 mod cli;
 
-// With the system's allocator, a third of sim's time goes on memory.
+// With the system's allocator, sim spends a third of its time allocating.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

@@ -1,3 +1,5 @@
+//! `chipless check` reviews manifests without a scenario or a cluster.
+
 use std::path::PathBuf;
 
 use chipless_check::{Checker, Reviews, Source};
@@ -10,7 +12,7 @@ use super::output::{Stream, print};
 ///
 /// Each workload is played on sim. It also reads the files of Ray's cluster launcher for GCP.
 #[derive(Args)]
-pub struct Check {
+pub struct CheckArgs {
     /// Files, folders, or - for standard input
     #[arg(required = true, value_name = "MANIFEST")]
     paths: Vec<PathBuf>,
@@ -20,7 +22,7 @@ pub struct Check {
     fleet: Option<PathBuf>,
 
     /// Fill the placeholder $NAME, ${NAME} or {{NAME}}
-    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = assignment)]
+    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = parse_assignment)]
     values: Vec<(String, String)>,
 
     /// Fail on warnings and on UNCHECKED workloads too
@@ -32,30 +34,28 @@ pub struct Check {
     verbose: bool,
 }
 
-impl Check {
+impl CheckArgs {
     pub fn run(self) -> anyhow::Result<u8> {
         let fleet = self.fleet.as_deref().map(Fleet::load).transpose()?;
         let checker = Checker { fleet, values: self.values.into_iter().collect() };
         let mut reviews = Reviews::default();
-        for review in self
-            .paths
-            .iter()
-            .flat_map(|path| Source::all_at(path))
-            .flat_map(|it| checker.check(&it))
-        {
-            let review = if self.verbose { review } else { review.brief() };
-            Stream::Stdout.show(&review)?;
-            reviews.0.push(review);
+        for source in self.paths.iter().flat_map(|path| Source::all_at(path)) {
+            for review in checker.check(&source) {
+                let review = if self.verbose { review } else { review.brief() };
+                Stream::Stdout.print_coloured(&review)?;
+                reviews.0.push(review);
+            }
         }
         print(format_args!("\n{reviews}"))?;
         Ok(reviews.exit_status(self.strict))
     }
 }
 
-fn assignment(text: &str) -> Result<(String, String), &'static str> {
-    let pair = text
-        .split_once('=')
-        .filter(|(name, value)| !name.is_empty() && !value.contains(['\n', '\r']));
-    pair.map(|(name, value)| (name.into(), value.into()))
-        .ok_or("write it as NAME=VALUE, on one line")
+fn parse_assignment(text: &str) -> Result<(String, String), &'static str> {
+    match text.split_once('=') {
+        Some((name, value)) if !name.is_empty() && !value.contains(['\n', '\r']) => {
+            Ok((name.into(), value.into()))
+        }
+        _ => Err("write it as NAME=VALUE, on one line"),
+    }
 }

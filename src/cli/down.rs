@@ -1,14 +1,16 @@
+//! `chipless down` deletes clusters that chipless made.
+
 use chipless_cluster::{hollow::WorkDir, kept, registry::ClusterEntry};
 use chipless_core::driver::Attempt;
 use clap::Args;
 
-use super::{flags, flags::DEFAULT_CLUSTER};
+use super::flags::{DEFAULT_CLUSTER, parse_cluster_name};
 
 /// Delete a cluster that chipless made, and the files of runs that were killed
 #[derive(Args)]
-pub struct Down {
+pub struct DownArgs {
     /// The cluster's name
-    #[arg(long, default_value = DEFAULT_CLUSTER, value_parser = flags::cluster_name)]
+    #[arg(long, default_value = DEFAULT_CLUSTER, value_parser = parse_cluster_name)]
     name: String,
 
     /// Every cluster that chipless made, such as those that a killed run left
@@ -16,18 +18,18 @@ pub struct Down {
     all: bool,
 }
 
-impl Down {
+impl DownArgs {
     pub fn run(self) -> anyhow::Result<()> {
-        let (doomed, others): (Vec<_>, Vec<_>) =
+        let (selected, others): (Vec<_>, Vec<_>) =
             ClusterEntry::all()?.into_iter().partition(|entry| self.all || entry.name == self.name);
-        if doomed.is_empty() {
+        if selected.is_empty() {
             tracing::info!("there is no such cluster to delete");
-            others.iter().for_each(|other| {
-                tracing::info!("`chipless down --name {}` deletes that one", other.name)
-            });
+            for other in others {
+                tracing::info!("`chipless down --name {}` deletes that one", other.name);
+            }
         }
-        // One failure does not spare the rest.
-        let mut results: Vec<_> = doomed.iter().map(kept::delete).collect();
+        // Every deletion is tried before the first error is returned.
+        let mut results: Vec<_> = selected.iter().map(kept::delete).collect();
         results.push(WorkDir::sweep().trying_to("clear what a killed run left"));
         Ok(results.into_iter().collect::<Result<_, _>>()?)
     }

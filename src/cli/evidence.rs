@@ -1,4 +1,4 @@
-//! Keeps the logs and objects of a run that failed, in a folder that is its scenario's alone.
+//! Saves the logs and objects of a failed run. Each scenario file gets a folder of its own.
 
 use std::{
     fs, io,
@@ -8,27 +8,31 @@ use std::{
 use chipless_core::output::{numbered, origin, write_whole};
 use chipless_engine::{report::Outcome, scenario::Scenario};
 
-/// Says which scenario file a folder is of.
-const MARK: &str = "scenario.txt";
+/// This file names the scenario that a folder belongs to.
+const ORIGIN_FILE: &str = "scenario.txt";
 
-/// The verdict stands, even if this fails.
-pub fn keep(root: &Path, scenario: &Scenario, outcome: &mut Outcome) {
+/// Writes the evidence, and notes where it is. A failure to write does not change the verdict.
+pub fn save(root: &Path, scenario: &Scenario, outcome: &mut Outcome) {
     let files = std::mem::take(&mut outcome.evidence);
-    if !files.is_empty() {
-        outcome.notes.push(match write(root, scenario, &files) {
-            Ok(folder) => format!("its logs, events and objects are in {}", folder.display()),
-            Err(error) => format!("could not keep its logs in {}: {error}", root.display()),
-        });
+    if files.is_empty() {
+        return;
     }
+    let note = match write(root, scenario, &files) {
+        Ok(folder) => format!("its logs, events and objects are in {}", folder.display()),
+        Err(error) => format!("could not keep its logs in {}: {error}", root.display()),
+    };
+    outcome.notes.push(note);
 }
 
 fn write(root: &Path, scenario: &Scenario, files: &[(String, String)]) -> io::Result<PathBuf> {
-    let (stem, origin) = (scenario.file_stem(), origin(root, &scenario.path)?);
-    let is_its_own =
-        |folder: &Path| fs::read_to_string(folder.join(MARK)).is_ok_and(|it| it == origin);
-    let folder = numbered(root, &stem, "").find(|folder| !folder.exists() || is_its_own(folder));
-    let folder = folder.expect("there is no last number");
-    write_whole(&folder.join(MARK), &origin)?;
+    let origin = origin(root, &scenario.path)?;
+    let is_its_own = |folder: &Path| {
+        fs::read_to_string(folder.join(ORIGIN_FILE)).is_ok_and(|text| text == origin)
+    };
+    let folder = numbered(root, &scenario.file_stem(), "")
+        .find(|folder| !folder.exists() || is_its_own(folder))
+        .expect("the numbers never end");
+    write_whole(&folder.join(ORIGIN_FILE), &origin)?;
     for (name, text) in files {
         write_whole(&folder.join(name), text)?;
     }

@@ -1,61 +1,34 @@
-use chipless_core::{fleet::FaultKind, units::Name};
-use chipless_engine::scenario::{
-    DeferredAction,
-    cloud::{Break, Repair},
-};
+//! `chipless fault` injects a fault into a cluster that is up.
+
+use chipless_engine::scenario::{DeferredAction, cloud::Break};
 use clap::Args;
 
-use super::{flags::Target, intervene::ClusterHandle};
+use super::{
+    cluster_handle::{ClusterHandle, nodes_are_stable},
+    flags::TargetFlags,
+};
 
 /// Break something on a cluster that is up
 ///
 /// It returns once a fault that passes by itself has passed. `chipless repair` ends the others.
 #[derive(Args)]
-pub struct Fault {
+pub struct FaultArgs {
     #[command(flatten)]
     fault: Break,
     #[command(flatten)]
-    target: Target,
+    target: TargetFlags,
 }
 
-/// End the faults on a cluster that is up: all of them, or those of a kind or a host
-///
-/// Broken hardware is replaced, with the rest of its slice. It returns once that is drained.
-#[derive(Args)]
-pub struct Mend {
-    kind: Option<FaultKind>,
-
-    /// Only the faults of this host
-    #[arg(long)]
-    host: Option<Name>,
-
-    #[command(flatten)]
-    target: Target,
-}
-
-impl Fault {
+impl FaultArgs {
     pub fn run(self) -> anyhow::Result<()> {
-        let mut cluster = ClusterHandle::on(&self.target)?;
-        let deferred = cluster.read(|fleet| self.fault.on(fleet))?;
-        let timed = match &deferred {
-            DeferredAction::Break { fault, duration: Some(_), .. } => Some(fault),
-            _ => None,
-        };
-        cluster.carry_out(&deferred)?;
-
-        cluster.wait_until(|world| {
-            world.nodes.iter().all(|node| !node.disruptions.is_transient())
-                && world.faults().all(|fault| Some(fault) != timed)
-        })
-    }
-}
-
-impl Mend {
-    pub fn run(self) -> anyhow::Result<()> {
-        let mut cluster = ClusterHandle::on(&self.target)?;
-        let deferred =
-            cluster.read(|fleet| Repair { kind: self.kind, host: self.host }.on(fleet))?;
-        cluster.carry_out(&deferred)?;
-        cluster.wait_until(|world| world.nodes.iter().all(|node| !node.disruptions.is_transient()))
+        let mut cluster = ClusterHandle::attach(&self.target.address()?)?;
+        let action = cluster.validate(|fleet| self.fault.on(fleet))?;
+        cluster.resolve_and_act(&action)?;
+        match &action {
+            DeferredAction::Break { fault, duration: Some(_), .. } => cluster.wait_until(|world| {
+                nodes_are_stable(world) && world.faults().all(|active| active != fault)
+            }),
+            _ => cluster.wait_until(nodes_are_stable),
+        }
     }
 }

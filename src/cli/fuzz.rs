@@ -1,39 +1,41 @@
-use std::{
-    env, fs,
-    iter::once,
-    path::{Path, PathBuf},
-    time::Instant,
-};
+//! `chipless fuzz` plays generated scenarios, and reports the failures that it finds.
 
-use anyhow::Context;
+use std::{env, path::PathBuf, time::Instant};
+
 use chipless_cluster::{hollow::Hollow, runtime};
 use chipless_core::{
-    driver::Error,
+    driver::{BackendName, Error},
     fleet::Fleet,
     input::InputError,
-    output::write_whole,
     units::{HumanDuration, counted, one_line, shell_word},
 };
 use chipless_engine::backend::Backend;
 use chipless_sim::{
     backend::Sim,
-    fuzz::{Finding, Fixture, Runner, Search, Source, Tally, Timers},
+    fuzz::{Fixture, Runner, Search, Source, Tally, Timers},
     model::{Policy, controllers_have_work},
 };
-use clap::{Args, ValueEnum};
+use clap::Args;
 use itertools::Itertools;
 
 use super::{
-    flags::{Own, Software},
+    finding_files,
+    flags::{BuildFlags, SoftwareFlags, backend_parser},
+    fleet_file,
     output::print,
     progress::Progress,
 };
+
+const BACKENDS: [(BackendName, &str); 2] = [
+    (BackendName::Sim, "The model, on every core"),
+    (BackendName::Hollow, "The real operator and autoscaler, on one control plane"),
+];
 
 /// Generate scenarios, and shrink those that fail to files that `chipless run` replays
 ///
 /// Failures that come of the known defects of Ray are counted, and are no finding.
 #[derive(Args)]
-pub struct Fuzz {
+pub struct FuzzArgs {
     /// Keep the RayCluster in this file, and vary only what happens to it
     manifest: Option<PathBuf>,
 
@@ -41,7 +43,8 @@ pub struct Fuzz {
     #[arg(long, value_name = "FILE", requires = "manifest")]
     fleet: Option<PathBuf>,
 
-    /// How many cases, in all shards together [default: 1000, 20 on hollow, or any number with --for]
+    /// How many cases, in all shards together
+    /// [default: 1000, 20 on hollow, or any number with --for]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     cases: Option<u64>,
 
@@ -54,11 +57,11 @@ pub struct Fuzz {
     seed: u64,
 
     /// Play only every Nth case, from the Ith. I counts from 0
-    #[arg(long, value_name = "I/N", default_value = "0/1", value_parser = shard)]
-    shard: (u64, usize),
+    #[arg(long, value_name = "I/N", default_value = "0/1", value_parser = parse_shard)]
+    shard: Shard,
 
     /// Where to play them
-    #[arg(long, short, default_value = "sim")]
+    #[arg(long, short, default_value = "sim", value_parser = backend_parser(&BACKENDS))]
     backend: BackendName,
 
     /// Play each case on sim and hollow, and look for disagreements
@@ -86,169 +89,155 @@ pub struct Fuzz {
     out: PathBuf,
 
     #[command(flatten)]
-    software: Software,
+    software: SoftwareFlags,
     #[command(flatten)]
-    own: Own,
+    builds: BuildFlags,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum BackendName {
-    /// The model, on every core
-    Sim,
-    /// The real operator and autoscaler, on one control plane
-    Hollow,
+#[derive(Clone, Copy)]
+struct Shard {
+    index: u64,
+    count: usize,
 }
 
-impl Fuzz {
+impl FuzzArgs {
     pub fn run(self) -> anyhow::Result<u8> {
-        let is_real = self.differential || self.backend == BackendName::Hollow;
-        match is_real || self.confirm {
-            true if self.policy != Policy::Ray => {
-                Err("only sim has another --policy: hollow runs the real autoscaler")
-            }
-            false if !self.given().is_empty() => {
-                Err("sim models one stack: other software needs --backend hollow")
-            }
-            _ => Ok(()),
-        }
-        .map_err(InputError::new)?;
+        self.check_flags()?;
         runtime::catch_signals()?;
-        let (mut hollow, restack) =
-            (Hollow::new(self.own.toolchain()?, controllers_have_work), |stack| {
-                self.software.over(stack)
-            });
-        let mut real = Some((&mut hollow as &mut dyn Backend, &restack as _));
+        let mut hollow = Hollow::new(self.builds.toolchain()?, controllers_have_work);
+        let override_stack = |stack| self.software.apply_to(stack);
+        let mut real = Some((&mut hollow as &mut dyn Backend, &override_stack as _));
         let runner = Runner {
             sim: Sim::new(self.policy),
-            real: real.take_if(|_| is_real),
+            real: if self.searches_on_hollow() { real.take() } else { None },
             is_differential: self.differential,
             was_interrupted: runtime::was_interrupted,
         };
-        let timers = if is_real { Timers::Skippable } else { Timers::All };
-        let mut search = Search::new(
-            Source { fixture: self.fixture()?.map(Into::into), timers, seed: self.seed },
-            runner,
-        );
+        let mut search = Search::new(self.source()?, runner);
 
         let began = Instant::now();
+        // An error, such as Ctrl-C, is returned only after the findings so far are saved.
         let played = self.play(&mut search);
-        let (tally, elapsed) = (&search.tally, HumanDuration(began.elapsed()));
-        print(format_args!(
-            "{tally}{} in {elapsed}: {}\n",
-            counted(tally.cases, "case"),
-            self.fates(tally)
-        ))?;
+        print(format_args!("{}{}\n", search.tally, self.summary(&search.tally, began)))?;
 
         let mut findings = search.findings(self.all, self.shrink_runs);
-        search.runner.real = search.runner.real.or(real.filter(|_| self.confirm));
+        if self.confirm && !self.searches_on_hollow() {
+            search.runner.real = real;
+        }
         for finding in &mut findings {
             let confirmed = finding.confirm(&mut search.runner);
-            self.keep(finding)?;
+            finding_files::save(finding, &self.out, &self.software_args())?;
             confirmed?;
         }
         print(format_args!("\n{}\n", counted(findings.len(), "finding")))?;
         if search.tally.known > 0 && !self.all {
-            let command =
-                env::args_os().skip(1).map(|word| shell_word(&word.to_string_lossy())).join(" ");
-            print(format_args!(
-                "Known defects are no finding. To get short scenarios that show them, run: chipless {} --all\n",
-                one_line(&command)
-            ))?;
+            suggest_all_flag()?;
         }
         played?;
         if search.tally.cases == 0 {
             print("No case was played, so this is no pass\n")?;
+            return Ok(1);
         }
-        Ok(u8::from(!findings.is_empty() || search.tally.cases == 0))
+        Ok(if findings.is_empty() { 0 } else { 1 })
     }
 
-    fn given(&self) -> Vec<String> {
-        [self.software.given(), self.own.given()].concat()
+    fn searches_on_hollow(&self) -> bool {
+        self.differential || self.backend == BackendName::Hollow
+    }
+
+    fn check_flags(&self) -> Result<(), InputError> {
+        let uses_hollow = self.searches_on_hollow() || self.confirm;
+        if uses_hollow && self.policy != Policy::Ray {
+            return Err(InputError::new(
+                "only sim has another --policy: hollow runs the real autoscaler",
+            ));
+        }
+        if !uses_hollow && !self.software_args().is_empty() {
+            return Err(InputError::new(
+                "sim models one stack: other software needs --backend hollow",
+            ));
+        }
+        Ok(())
+    }
+
+    /// Returns the flags that choose the software that hollow runs.
+    fn software_args(&self) -> Vec<String> {
+        [self.software.to_args(), self.builds.to_args()].concat()
+    }
+
+    fn source(&self) -> Result<Source, InputError> {
+        let timers = if self.searches_on_hollow() { Timers::Skippable } else { Timers::All };
+        Ok(Source { fixture: self.fixture()?.map(Into::into), timers, seed: self.seed })
     }
 
     fn fixture(&self) -> Result<Option<Fixture>, InputError> {
         let Some(manifest) = &self.manifest else { return Ok(None) };
-        let (fixture, notes) =
-            Fixture::load(manifest, self.fleet.as_deref().map(Fleet::load).transpose()?)?;
-        notes.iter().for_each(|note| tracing::info!("note: {note}"));
+        let fleet = self.fleet.as_deref().map(Fleet::load).transpose()?;
+        let (fixture, assumptions) = Fixture::load(manifest, fleet)?;
+        fleet_file::log_assumptions(&assumptions);
         Ok(Some(fixture))
     }
 
+    fn case_count(&self) -> u64 {
+        match self.cases {
+            Some(cases) => cases,
+            None if self.budget.is_some() => u64::MAX,
+            None if self.searches_on_hollow() => 20,
+            None => 1000,
+        }
+    }
+
+    /// Plays this shard's cases in batches, until the cases or the time run out.
     fn play(&self, search: &mut Search<'_>) -> Result<(), Error> {
-        let (usual, batch) = if search.runner.real.is_some() { (20, 1) } else { (1000, 256) };
-        let cases = self.cases.unwrap_or(if self.budget.is_some() { u64::MAX } else { usual });
-        let (began, mut progress) = (Instant::now(), Progress::new());
-        let indices = (self.shard.0..cases).step_by(self.shard.1).chunks(batch);
-        let mut in_time =
-            indices.into_iter().take_while(|_| self.budget.is_none_or(|it| began.elapsed() < it.0));
-        let played = in_time.try_for_each(|indices| {
-            let played = search.play(&indices.collect_vec());
-            progress.show(format_args!(
-                "{} in {}: {}",
-                counted(search.tally.cases, "case"),
-                HumanDuration(began.elapsed()),
-                self.fates(&search.tally)
-            ));
-            if runtime::was_interrupted() { Err(Error::Interrupted) } else { played }
-        });
-        progress.clear();
-        played
+        let batch_size = if self.searches_on_hollow() { 1 } else { 256 };
+        let indices = (self.shard.index..self.case_count()).step_by(self.shard.count);
+        let began = Instant::now();
+        let mut progress = Progress::new();
+        for batch in &indices.chunks(batch_size) {
+            if self.budget.is_some_and(|budget| began.elapsed() >= budget.0) {
+                break;
+            }
+            let played = search.play(&batch.collect_vec());
+            progress.show(self.summary(&search.tally, began));
+            if runtime::was_interrupted() {
+                return Err(Error::Interrupted);
+            }
+            played?;
+        }
+        Ok(())
     }
 
-    fn fates(&self, tally: &Tally) -> String {
+    /// Returns a line that says how many cases were played, in what time, and how they ended.
+    fn summary(&self, tally: &Tally, began: Instant) -> String {
         let Tally { cases, known, new, .. } = tally;
-        match self.differential {
-            true => format!("sim and hollow agreed on {}, and disagreed on {new}", cases - new),
-            false => format!(
-                "{} passed, {known} met known defects of Ray and KubeRay, {new} failed in a new way",
+        let results = if self.differential {
+            format!("sim and hollow agreed on {}, and disagreed on {new}", cases - new)
+        } else {
+            format!(
+                "{} passed, {known} met known defects of Ray and KubeRay, \
+                 {new} failed in a new way",
                 cases - known - new
-            ),
-        }
-    }
-
-    /// A file that is there already, and is not this very finding, stays as it is.
-    fn keep(&self, finding: &Finding) -> anyhow::Result<()> {
-        let is_printed = self.out == Path::new("-");
-        let folder = if is_printed { Path::new("") } else { &self.out };
-        let names =
-            once(finding.name()).chain((2..).map(|number| format!("{}-{number}", finding.name())));
-        let mut drafts = names.map(|name| {
-            let path = folder.join(format!("{name}.yaml"));
-            let replay = self.replay_command(finding, &path);
-            let mut files = vec![(path.clone(), format!("# {replay}\n{}", finding.case))];
-            files
-                .extend(finding.real_timeline().map(|events| (path.with_extension("log"), events)));
-            (replay, files)
-        });
-        let is_free = |(path, text): &(PathBuf, String)| {
-            !path.exists() || fs::read_to_string(path).is_ok_and(|old| old == *text)
+            )
         };
-        let draft = drafts.find(|(_, files)| is_printed || files.iter().all(is_free));
-        let (replay, files) = draft.expect("there is no last number");
-
-        print(format_args!("\n{finding}      replay  {replay}\n"))?;
-        if is_printed {
-            return print(format_args!("---\n{}", files[0].1));
-        }
-        files.iter().try_for_each(|(path, text)| {
-            write_whole(path, text).with_context(|| format!("could not write {}", path.display()))
-        })
-    }
-
-    fn replay_command(&self, finding: &Finding, path: &Path) -> String {
-        let mut replay =
-            format!("chipless run {} {}", shell_word(&path.to_string_lossy()), finding.flags());
-        if finding.needs_hollow() {
-            replay.extend(self.given().iter().map(|flag| format!(" {flag}")));
-        }
-        one_line(&replay)
+        format!("{} in {}: {results}", counted(*cases, "case"), HumanDuration(began.elapsed()))
     }
 }
 
-fn shard(text: &str) -> Result<(u64, usize), &'static str> {
-    let numbers =
-        text.split_once('/').and_then(|(index, count)| index.parse().ok().zip(count.parse().ok()));
-    numbers
-        .filter(|&(index, count)| index < count as u64)
-        .ok_or("write it as I/N, with I from 0 to N-1")
+fn suggest_all_flag() -> anyhow::Result<()> {
+    let args = env::args_os().skip(1).map(|arg| shell_word(&arg.to_string_lossy())).join(" ");
+    print(format_args!(
+        "Known defects are no finding. To get short scenarios that show them, \
+         run: chipless {} --all\n",
+        one_line(&args)
+    ))
+}
+
+fn parse_shard(text: &str) -> Result<Shard, &'static str> {
+    if let Some((index, count)) = text.split_once('/')
+        && let (Ok(index), Ok(count)) = (index.parse(), count.parse())
+        && index < count as u64
+    {
+        return Ok(Shard { index, count });
+    }
+    Err("write it as I/N, with I from 0 to N-1")
 }

@@ -1,3 +1,5 @@
+//! `chipless hardware` lists the machine types and TPU slices of the catalogue.
+
 use chipless_core::{
     catalogue::{Accelerator, Generation, Machine, Provider, keys},
     input::{InputError, closest},
@@ -9,44 +11,42 @@ use super::output::{print, table};
 
 /// List the machine types, or the slices of a TPU generation
 #[derive(Args)]
-pub struct Hardware {
+pub struct HardwareArgs {
     /// A TPU generation such as v6e, or part of a machine's or a GPU's name
     filter: Option<String>,
 }
 
-impl Hardware {
+impl HardwareArgs {
     pub fn run(self) -> anyhow::Result<()> {
         let filter = self.filter.unwrap_or_default().to_lowercase();
         if let Some(generation) =
             Generation::ALL.into_iter().find(|generation| generation.to_string() == filter)
         {
-            return print(slices(generation));
+            return print(slice_table(generation));
         }
-        let matching = Machine::all().iter().filter(|machine| {
+        let matches = |machine: &&Machine| {
             format!("{} {}", machine.name, accelerators(machine)).to_lowercase().contains(&filter)
-        });
-        match matching.collect_vec().as_slice() {
-            [] => {
-                let meant = closest(&filter, Machine::all().iter().map(|machine| &*machine.name));
-                let hint = meant.map_or(
-                    format!("the TPU generations are {}", Generation::ALL.iter().join(", ")),
-                    |meant| format!("did you mean `{meant}`?"),
-                );
-                Err(InputError::new(format!("no hardware matches `{filter}`: {hint}")).into())
-            }
-            found if filter.is_empty() => {
-                let generations = Generation::ALL.iter().join(", ");
-                print(format_args!(
-                    "{}\n`chipless hardware GENERATION` lists the slices of {generations}.\n",
-                    machines(found)
-                ))
-            }
-            found => print(machines(found)),
+        };
+        let machines = Machine::all().iter().filter(matches).collect_vec();
+        let generations = Generation::ALL.iter().join(", ");
+        if machines.is_empty() {
+            let hint = match closest(&filter, Machine::all().iter().map(|machine| &*machine.name)) {
+                Some(name) => format!("did you mean `{name}`?"),
+                None => format!("the TPU generations are {generations}"),
+            };
+            return Err(InputError::new(format!("no hardware matches `{filter}`: {hint}")).into());
         }
+        print(machine_table(&machines))?;
+        if filter.is_empty() {
+            print(format_args!(
+                "\n`chipless hardware GENERATION` lists the slices of {generations}.\n"
+            ))?;
+        }
+        Ok(())
     }
 }
 
-fn machines(machines: &[&Machine]) -> String {
+fn machine_table(machines: &[&Machine]) -> String {
     let rows = machines.iter().map(|machine| {
         let allocatable = machine.allocatable();
         [
@@ -70,13 +70,12 @@ fn accelerators(machine: &Machine) -> String {
     }
 }
 
-fn slices(generation: Generation) -> String {
+fn slice_table(generation: Generation) -> String {
     let rows = generation.shapes().iter().map(|shape| {
-        let (chips, hosts) = (shape.topology.chips().to_string(), shape.hosts().to_string());
         [
             shape.topology.to_string(),
-            chips,
-            hosts,
+            shape.topology.chips().to_string(),
+            shape.hosts().to_string(),
             shape.machine.name.clone(),
             shape.host.label.into(),
             shape.accelerator_type(),

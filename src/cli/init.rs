@@ -1,3 +1,5 @@
+//! `chipless init` prints a first scenario for a file of manifests.
+
 use std::path::PathBuf;
 
 use chipless_core::{input, input::to_yaml, manifest::Manifest};
@@ -11,11 +13,11 @@ use super::output::print;
 ///
 /// It names the file as you do here, so save it in the current folder.
 #[derive(Args)]
-pub struct Init {
+pub struct InitArgs {
     manifest: PathBuf,
 }
 
-impl Init {
+impl InitArgs {
     pub fn run(self) -> anyhow::Result<()> {
         let manifests: Vec<_> =
             input::read(&self.manifest)?.into_iter().map(Manifest::new).try_collect()?;

@@ -1,4 +1,4 @@
-//! Progress and logs, on standard error.
+//! Sends logs and progress messages to standard error.
 
 use std::fmt;
 
@@ -10,19 +10,19 @@ use tracing_subscriber::{
     registry::LookupSpan,
 };
 
-/// `CHIPLESS_LOG` takes a filter such as `chipless=debug`, and overrides `show_timeline`.
+/// Starts the logger. A filter in `CHIPLESS_LOG`, like `chipless=debug`, overrides `show_timeline`.
 pub fn start(show_timeline: bool) {
     let default =
         if show_timeline { "chipless=info" } else { "chipless=info,chipless::timeline=off" };
     let filter = EnvFilter::try_from_env("CHIPLESS_LOG").unwrap_or_else(|_| default.into());
     let logger = tracing_subscriber::fmt().log_internal_errors(false).with_writer(std::io::stderr);
-    logger.with_env_filter(filter).event_format(Plain).init();
+    logger.with_env_filter(filter).event_format(PlainFormat).init();
 }
 
-/// The message alone, marked if it is a warning or an error.
-struct Plain;
+/// Prints only the message, with a prefix if it is a warning or an error.
+struct PlainFormat;
 
-impl<S, N> FormatEvent<S, N> for Plain
+impl<S, N> FormatEvent<S, N> for PlainFormat
 where
     S: Subscriber + for<'a> LookupSpan<'a>,
     N: for<'a> FormatFields<'a> + 'static,

@@ -1,9 +1,14 @@
+//! `chipless manifests` prints the objects that install chipless on any cluster.
+
 use std::path::PathBuf;
 
+use chipless_core::{fleet::Fleet, stack::Stack};
 use chipless_incluster::Installation;
 use clap::Args;
 
-use super::{flags, flags::Software, output::print};
+use super::{flags::SoftwareFlags, fleet_file, output::print};
+
+const DEFAULT_IMAGE: &str = concat!("localhost/chipless:", env!("CARGO_PKG_VERSION"));
 
 /// Print the device plugin and the admission webhook, to install on any cluster
 ///
@@ -11,25 +16,26 @@ use super::{flags, flags::Software, output::print};
 /// each host that `chipless nodes` lists, with that host's name. Label the namespaces whose pods
 /// are to be admitted chipless.test/admission=enabled. KubeRay is yours to install.
 #[derive(Args)]
-pub struct Manifests {
+pub struct ManifestsArgs {
     /// A fleet, a scenario or manifests. With none, the fleet has only the system host
     file: Option<PathBuf>,
 
     /// An image built from kind/Dockerfile, where the cluster can pull it
-    #[arg(long, value_name = "IMAGE", default_value = concat!("localhost/chipless:", env!("CARGO_PKG_VERSION")))]
+    #[arg(long, value_name = "IMAGE", default_value = DEFAULT_IMAGE)]
     plugin_image: String,
 
     #[command(flatten)]
-    software: Software,
+    software: SoftwareFlags,
 }
 
-impl Manifests {
+impl ManifestsArgs {
     pub fn run(self) -> anyhow::Result<()> {
-        let (fleet, stack) =
-            self.file.as_deref().map(flags::fleet_of).transpose()?.unwrap_or_default();
-        print(
-            Installation::new(fleet, self.software.over(stack), self.software.swaps())
-                .manifests(&self.plugin_image),
-        )
+        let (fleet, stack) = match &self.file {
+            Some(file) => fleet_file::load(file)?,
+            None => (Fleet::default(), Stack::default()),
+        };
+        let installation =
+            Installation::new(fleet, self.software.apply_to(stack), self.software.image_swaps());
+        print(installation.manifests(&self.plugin_image))
     }
 }

@@ -1,29 +1,31 @@
+//! `chipless nodes` prints the Node objects of a fleet.
+
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 use serde_json::json;
 
-use super::{flags, output::print};
+use super::{fleet_file, output::print};
 
 /// Print the Nodes of a fleet, a scenario or manifests, as a Kubernetes List
 #[derive(Args)]
-pub struct Nodes {
+pub struct NodesArgs {
     file: PathBuf,
 
     /// The format
     #[arg(long, short, default_value = "yaml")]
-    output: Format,
+    output: OutputFormat,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Format {
+enum OutputFormat {
     Json,
     Yaml,
 }
 
-impl Nodes {
+impl NodesArgs {
     pub fn run(self) -> anyhow::Result<()> {
-        let (fleet, _) = flags::fleet_of(&self.file)?;
+        let (fleet, _) = fleet_file::load(&self.file)?;
         let nodes: Vec<_> = fleet
             .hosts()
             .filter(|host| !host.pool.is_system())
@@ -31,8 +33,8 @@ impl Nodes {
             .collect();
         let list = json!({"apiVersion": "v1", "kind": "List", "items": nodes});
         match self.output {
-            Format::Json => print(format_args!("{list:#}\n")),
-            Format::Yaml => print(serde_saphyr::to_string(&list)?),
+            OutputFormat::Json => print(format_args!("{list:#}\n")),
+            OutputFormat::Yaml => print(serde_saphyr::to_string(&list)?),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Results, on standard output unless a report takes that.
+//! Prints results and tables for people to read.
 
 use std::{
     fmt::Display,
@@ -16,7 +16,7 @@ pub enum Stream {
 }
 
 impl Stream {
-    /// Unlike `print!`, this does not panic when a reader such as `head` has had enough.
+    /// Prints `text`. Unlike `print!`, it does not panic if a reader like `head` closes the pipe.
     pub fn print(self, text: impl Display) -> anyhow::Result<()> {
         let written = match self {
             Self::Stdout => write!(io::stdout().lock(), "{text}"),
@@ -28,15 +28,17 @@ impl Stream {
         }
     }
 
-    /// The same, in colour for a terminal that does not object.
-    pub fn show(self, result: impl Display) -> anyhow::Result<()> {
+    /// Prints `result` in colour, if the stream is a terminal and `NO_COLOR` is not set.
+    pub fn print_coloured(self, result: impl Display) -> anyhow::Result<()> {
         let is_terminal = match self {
             Self::Stdout => io::stdout().is_terminal(),
             Self::Stderr => io::stderr().is_terminal(),
         };
-        match is_terminal && std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty()) {
-            true => self.print(format_args!("{result:#}")),
-            false => self.print(result),
+        let allows_colour = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+        if is_terminal && allows_colour {
+            self.print(format_args!("{result:#}"))
+        } else {
+            self.print(result)
         }
     }
 }
@@ -45,6 +47,7 @@ pub fn print(text: impl Display) -> anyhow::Result<()> {
     Stream::Stdout.print(text)
 }
 
+/// Lays out rows in aligned columns, as kubectl does.
 pub fn table<const N: usize>(
     header: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,

@@ -1,3 +1,5 @@
+//! `chipless plugin` runs the device plugin, in a pod of its DaemonSet.
+
 use std::{net::SocketAddr, path::PathBuf};
 
 use chipless_core::fleet::Fleet;
@@ -8,7 +10,7 @@ use super::in_pod;
 
 /// Inside a cluster: serve a node's fake devices to its kubelet
 #[derive(Args)]
-pub struct Plugin {
+pub struct PluginArgs {
     /// The fleet whose host this node plays
     #[arg(long, value_name = "FILE")]
     fleet: PathBuf,
@@ -26,7 +28,7 @@ pub struct Plugin {
     listen: SocketAddr,
 }
 
-impl Plugin {
+impl PluginArgs {
     pub fn run(self) -> anyhow::Result<()> {
         let fleet = Fleet::load(&self.fleet)?;
         let settings = plugin::Settings {

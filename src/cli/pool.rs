@@ -1,22 +1,25 @@
+//! `chipless pool` resizes the node pools of a hollow cluster that is up.
+
 use chipless_core::{
     action::{Action, Intervention},
     driver::{BackendName, Error},
     observation::World,
+    units::Name,
 };
 use chipless_engine::{backend::check_size, scenario::cloud::Resize};
 use clap::{Args, Subcommand};
 
-use super::{flags::Target, intervene::ClusterHandle};
+use super::{cluster_handle::ClusterHandle, flags::TargetFlags};
 
 /// Change the node pools of a hollow cluster that is up
 #[derive(Args)]
-pub struct Pool {
+pub struct PoolArgs {
     #[command(subcommand)]
-    verb: Verb,
+    command: PoolCommand,
 }
 
 #[derive(Subcommand)]
-enum Verb {
+enum PoolCommand {
     /// Give a pool another size
     ///
     /// As gcloud does, it returns once the new nodes have registered, or the old ones have gone.
@@ -26,46 +29,48 @@ enum Verb {
         #[command(flatten)]
         resize: Resize,
         #[command(flatten)]
-        target: Target,
+        target: TargetFlags,
     },
 }
 
-impl Pool {
+impl PoolArgs {
     pub fn run(self) -> anyhow::Result<()> {
-        let Verb::Resize { resize, target } = self.verb;
-        let mut cluster = ClusterHandle::on(&target)?;
-        let intervention = cluster.read(|fleet| resize.on(fleet))?;
+        let PoolCommand::Resize { resize, target } = self.command;
+        let mut cluster = ClusterHandle::attach(&target.address()?)?;
+        let intervention = cluster.validate(|fleet| resize.on(fleet))?;
         if let Intervention::Resize { pool, size } = &intervention {
             check_size(BackendName::Hollow, hosts_after(&cluster, pool, *size))?;
         }
         cluster.act(&Action::Intervene(intervention))?;
-        let is_done = |world: &World| {
-            let mut nodes =
-                world.nodes.iter().filter(|node| node.host.pool.spec.name == resize.pool);
-            world
-                .nodes
-                .pool(&resize.pool)
-                .is_some_and(|pool| pool.coming == 0 || pool.blocked.is_some())
-                && nodes.all(|node| node.disruptions.drain_reason.is_none())
-        };
-        cluster.wait_until(is_done)?;
-        match cluster.world.nodes.pool(&resize.pool).and_then(|pool| pool.blocked.as_ref()) {
-            Some(why) => {
-                Err(Error::Environment(format!("pool {} cannot grow yet: {why}", resize.pool))
-                    .into())
-            }
-            None => Ok(()),
+        cluster.wait_until(|world| resize_has_ended(world, &resize.pool))?;
+        if let Some(status) = cluster.world.nodes.pool(&resize.pool)
+            && let Some(why) = &status.blocked
+        {
+            let message = format!("pool {} cannot grow yet: {why}", resize.pool);
+            return Err(Error::Environment(message).into());
         }
+        Ok(())
     }
 }
 
-/// The hosts of all the pools, once one of them has a new size.
-fn hosts_after(cluster: &ClusterHandle, resized: &str, size: u32) -> u64 {
-    let hosts =
-        cluster.fleet().pools.iter().map(|pool| match cluster.world.nodes.pool(&pool.spec.name) {
-            _ if *pool.spec.name == *resized => pool.hosts_at(size),
-            Some(status) => pool.hosts_at(status.size as u32),
-            None => pool.hosts(),
-        });
+/// Returns whether the pool has grown as far as it can, and has no node left to drain.
+fn resize_has_ended(world: &World, pool: &Name) -> bool {
+    let has_grown =
+        world.nodes.pool(pool).is_some_and(|status| status.coming == 0 || status.blocked.is_some());
+    let mut nodes = world.nodes.iter().filter(|node| node.host.pool.spec.name == *pool);
+    has_grown && nodes.all(|node| node.disruptions.drain_reason.is_none())
+}
+
+/// Counts the hosts of all the pools, once the pool `resized` has its new size.
+fn hosts_after(cluster: &ClusterHandle, resized: &Name, size: u32) -> u64 {
+    let hosts = cluster.fleet().pools.iter().map(|pool| {
+        if pool.spec.name == *resized {
+            pool.hosts_at(size)
+        } else if let Some(status) = cluster.world.nodes.pool(&pool.spec.name) {
+            pool.hosts_at(status.size as u32)
+        } else {
+            pool.hosts()
+        }
+    });
     hosts.sum()
 }

@@ -1,4 +1,4 @@
-//! How long work is getting on, on standard error.
+//! Shows the progress of long work on standard error.
 
 use std::{
     fmt::Display,
@@ -6,27 +6,32 @@ use std::{
     time::{Duration, Instant},
 };
 
-/// A terminal has one line that changes, and a log gets a line now and then.
+const LOG_INTERVAL: Duration = Duration::from_secs(30);
+
+/// Rewrites one line on a terminal. Elsewhere, it logs a line at intervals.
 pub struct Progress {
     is_terminal: bool,
-    last: Instant,
+    last_logged: Instant,
 }
 
 impl Progress {
     pub fn new() -> Self {
-        Self { is_terminal: stderr().is_terminal(), last: Instant::now() }
+        Self { is_terminal: stderr().is_terminal(), last_logged: Instant::now() }
     }
 
     pub fn show(&mut self, text: impl Display) {
         if self.is_terminal {
             _ = write!(stderr(), "\r\x1b[K{text}");
-        } else if self.last.elapsed() >= Duration::from_secs(30) {
-            self.last = Instant::now();
+        } else if self.last_logged.elapsed() >= LOG_INTERVAL {
+            self.last_logged = Instant::now();
             tracing::info!("{text}");
         }
     }
+}
 
-    pub fn clear(&mut self) {
+impl Drop for Progress {
+    /// Clears the line, so that the results start on an empty one.
+    fn drop(&mut self) {
         if self.is_terminal {
             self.show("");
         }

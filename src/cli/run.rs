@@ -1,7 +1,9 @@
-use std::{iter::once, path::PathBuf};
+//! `chipless run` plays scenario files on a backend, and reports their outcomes.
+
+use std::path::PathBuf;
 
 use chipless_cluster::{hollow::Hollow, kept, kind::KindBackend, runtime};
-use chipless_core::{driver::BackendName, input::InputError, units::shell_word};
+use chipless_core::{driver::BackendName, input::InputError};
 use chipless_engine::{
     backend::Backend,
     player,
@@ -18,13 +20,12 @@ use wildmatch::WildMatch;
 
 use super::{
     evidence,
-    flags::{Existing, Making, Own, Software},
-    reports::Reports,
+    flags::{BuildFlags, KindFlags, KubeconfigFlags, ReportFlags, SoftwareFlags, flag},
 };
 
 /// Play scenario files, or folders of them
 #[derive(Args)]
-pub struct Run {
+pub struct RunArgs {
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
 
@@ -45,7 +46,7 @@ pub struct Run {
     policy: Policy,
 
     #[command(flatten)]
-    reports: Reports,
+    reports: ReportFlags,
 
     /// Where to keep the logs, events and objects of a run that fails on a real cluster
     #[arg(long, value_name = "FOLDER", default_value = "evidence")]
@@ -68,35 +69,34 @@ pub struct Run {
     verbose: bool,
 
     #[command(flatten)]
-    software: Software,
+    software: SoftwareFlags,
     #[command(flatten)]
-    own: Own,
+    builds: BuildFlags,
     #[command(flatten)]
-    making: Making,
+    kind: KindFlags,
     #[command(flatten)]
-    existing: Existing,
+    existing_cluster: KubeconfigFlags,
 }
 
-impl Run {
+type LoadedScenario = Result<Scenario, InputError>;
+
+impl RunArgs {
     pub fn shows_timeline(&self) -> bool {
-        self.verbose || self.backend == Some(BackendName::Kind) || self.existing.address().is_some()
+        self.verbose
+            || self.backend == Some(BackendName::Kind)
+            || self.existing_cluster.address().is_some()
     }
 
     pub fn run(self) -> anyhow::Result<u8> {
         self.reports.check()?;
         let console = self.reports.console();
-        // Everything is read first, so that a slow run does not end in a typo.
-        let mut scenarios: Vec<_> =
-            self.files()?.into_iter().map(|file| (Scenario::load(&file), file)).collect();
-        scenarios.retain(|(scenario, _)| scenario.as_ref().map_or(true, |it| self.selects(it)));
-        if scenarios.is_empty() {
-            return Err(InputError::new("no scenario has such a name").into());
-        }
+        let scenarios = self.load_scenarios()?;
         let mut backend = self.backend()?;
+        if let Some(folder) = self.record.clone() {
+            backend = Box::new(Recorder { backend, folder });
+        }
         let mut report = Report::default();
-        let (bad, good): (Vec<_>, Vec<_>) =
-            scenarios.into_iter().partition(|(scenario, _)| scenario.is_err());
-        for (scenario, file) in bad.into_iter().chain(good) {
+        for (file, scenario) in scenarios {
             let outcome = match scenario {
                 Ok(scenario) if runtime::was_interrupted() => {
                     Outcome::new(&scenario, backend.name(), self.seed).interrupted()
@@ -104,16 +104,34 @@ impl Run {
                 Ok(scenario) => self.play(scenario, backend.as_mut()),
                 Err(error) => Outcome::invalid(&file, backend.name(), self.seed, error.to_string()),
             };
-            console.show(&outcome)?;
+            console.print_coloured(&outcome)?;
             report.outcomes.push(outcome);
         }
+        // This deletes any cluster that the backend made, so that the summary is printed last.
         drop(backend);
         console.print(format_args!("\n{report}"))?;
         self.reports.write(&report)?;
         Ok(if runtime::was_interrupted() { runtime::INTERRUPTED } else { report.exit_status() })
     }
 
-    fn selects(&self, scenario: &Scenario) -> bool {
+    /// Reads the selected files before any is played. The invalid ones come first, so that a typo
+    /// does not show only at the end of a slow run.
+    fn load_scenarios(&self) -> Result<Vec<(PathBuf, LoadedScenario)>, InputError> {
+        let mut scenarios = Vec::new();
+        for file in self.files()? {
+            match Scenario::load(&file) {
+                Ok(scenario) if !self.matches_filter(&scenario) => {}
+                loaded => scenarios.push((file, loaded)),
+            }
+        }
+        if scenarios.is_empty() {
+            return Err(InputError::new("no scenario has such a name"));
+        }
+        scenarios.sort_by_key(|(_, scenario)| scenario.is_ok());
+        Ok(scenarios)
+    }
+
+    fn matches_filter(&self, scenario: &Scenario) -> bool {
         let matches = |part: &String| WildMatch::new(&format!("*{part}*")).matches(&scenario.name);
         self.filter.is_empty() || self.filter.iter().any(matches)
     }
@@ -130,32 +148,26 @@ impl Run {
         Ok(files)
     }
 
+    /// Returns the backend that the flags select, and refuses flags that do not apply to it.
     fn backend(&self) -> anyhow::Result<Box<dyn Backend>> {
-        let backend = self.bare_backend()?;
-        Ok(match self.record.clone() {
-            Some(folder) => Box::new(Recorder { backend, folder }),
-            None => backend,
-        })
-    }
-
-    fn bare_backend(&self) -> anyhow::Result<Box<dyn Backend>> {
         let refuse = |message| Err(InputError::new(message).into());
-        let has_swaps = !self.software.swaps().is_empty();
-        match (self.backend, self.existing.address()) {
+        let has_swaps = !self.software.image_swaps().is_empty();
+        match (self.backend, self.existing_cluster.address()) {
             (Some(BackendName::Hollow | BackendName::Kind), _) if self.policy != Policy::Ray => {
                 refuse("only sim has another --policy: the other backends run the real autoscaler")
             }
             (Some(BackendName::Hollow), None) => {
-                Ok(Box::new(Hollow::new(self.own.toolchain()?, controllers_have_work)))
+                Ok(Box::new(Hollow::new(self.builds.toolchain()?, controllers_have_work)))
             }
             (Some(BackendName::Kind), None) => {
-                Ok(Box::new(KindBackend::new(self.making.options(&self.software, &self.own)?)))
+                Ok(Box::new(KindBackend::new(self.kind.options(&self.software, &self.builds)?)))
             }
-            _ if !self.own.given().is_empty() => {
+            _ if self.builds.is_given() => {
                 refuse("your own builds run only on a cluster that --backend hollow or kind makes")
             }
             (Some(BackendName::Sim | BackendName::Hollow), Some(_)) => refuse(
-                "this backend runs on no cluster of yours: leave out --backend, or --kubeconfig and --context",
+                "this backend runs on no cluster of yours: \
+                 leave out --backend, or --kubeconfig and --context",
             ),
             (_, Some(_)) if has_swaps => {
                 refuse("a cluster that is up has its images already: give --image to `chipless up`")
@@ -169,27 +181,42 @@ impl Run {
     }
 
     fn play(&self, mut scenario: Scenario, backend: &mut dyn Backend) -> Outcome {
-        scenario.stack = self.software.over(scenario.stack);
+        scenario.stack = self.software.apply_to(scenario.stack);
         let mut outcome = player::play(&scenario, backend, self.seed);
-        evidence::keep(&self.evidence, &scenario, &mut outcome);
+        evidence::save(&self.evidence, &scenario, &mut outcome);
         if self.no_skip && outcome.verdict == Verdict::Skipped {
-            (outcome.verdict, outcome.is_a_declared_skip) = (Verdict::Failed, false);
+            outcome.verdict = Verdict::Failed;
+            outcome.is_a_declared_skip = false;
         }
-        let mut flags = [self.software.given(), self.existing.given()].concat();
-        flags.extend(
-            self.replay.iter().map(|it| format!("--replay {}", shell_word(&it.to_string_lossy()))),
-        );
+        for arg in self.replay_args() {
+            outcome.replay += &format!(" {arg}");
+        }
+        outcome
+    }
+
+    /// Returns the flags that play a scenario again in the same way, other than `--seed`.
+    fn replay_args(&self) -> Vec<String> {
+        let mut args = self.software.to_args();
+        args.extend(self.existing_cluster.to_args());
+        if let Some(folder) = &self.replay {
+            args.push(flag("replay", folder.display()));
+        }
         match self.backend {
             Some(BackendName::Hollow) => {
-                flags.extend(once("--backend hollow".into()).chain(self.own.given()))
+                args.push(flag("backend", BackendName::Hollow));
+                args.extend(self.builds.to_args());
             }
-            Some(BackendName::Kind) => flags.extend(
-                once("--backend kind".into()).chain(self.making.given()).chain(self.own.given()),
-            ),
-            _ if self.policy == Policy::SliceAware => flags.push("--policy slice-aware".into()),
-            Some(BackendName::Sim) | None => {}
+            Some(BackendName::Kind) => {
+                args.push(flag("backend", BackendName::Kind));
+                args.extend(self.kind.to_args());
+                args.extend(self.builds.to_args());
+            }
+            Some(BackendName::Sim) | None => {
+                if self.policy == Policy::SliceAware {
+                    args.push(flag("policy", "slice-aware"));
+                }
+            }
         }
-        outcome.replay.extend(flags.iter().map(|flag| format!(" {flag}")));
-        outcome
+        args
     }
 }

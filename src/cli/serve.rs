@@ -1,15 +1,17 @@
+//! `chipless serve` is the hidden command that keeps a hollow cluster running after `up` returns.
+
 use chipless_cluster::{hollow, registry::ClusterEntry};
 use chipless_core::input::InputError;
 use clap::Args;
 
 /// The process behind a hollow cluster that `up` made
 #[derive(Args)]
-pub struct Serve {
+pub struct ServeArgs {
     #[arg(long)]
     name: String,
 }
 
-impl Serve {
+impl ServeArgs {
     pub fn run(self) -> anyhow::Result<()> {
         let entry = ClusterEntry::named(&self.name)?
             .ok_or_else(|| InputError::new("`chipless up` runs this"))?;

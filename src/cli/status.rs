@@ -1,30 +1,34 @@
-use chipless_cluster::{kept, kubernetes::KubeconfigRef, registry::ClusterEntry};
-use chipless_core::{catalogue::keys, driver::Error, fleet::Node, input::InputError};
-use chipless_engine::player;
+//! `chipless status` shows the hosts of the clusters that are up.
+
+use chipless_cluster::{kubernetes::KubeconfigRef, registry::ClusterEntry};
+use chipless_core::{
+    catalogue::keys, driver::Error, fleet::Node, input::InputError, observation::World,
+};
+
 use clap::Args;
 use itertools::Itertools;
 
 use super::{
-    flags,
-    flags::Existing,
+    cluster_handle::ClusterHandle,
+    flags::{KubeconfigFlags, parse_cluster_name},
     output::{print, table},
 };
 
 /// Show the clusters that chipless made, or one that it is installed on
 #[derive(Args)]
-pub struct Status {
+pub struct StatusArgs {
     /// Only this cluster
-    #[arg(long, value_parser = flags::cluster_name, conflicts_with = "existing")]
+    #[arg(long, value_parser = parse_cluster_name, conflicts_with = "existing")]
     name: Option<String>,
 
     #[command(flatten)]
-    existing: Existing,
+    existing_cluster: KubeconfigFlags,
 }
 
-impl Status {
+impl StatusArgs {
     pub fn run(self) -> anyhow::Result<()> {
-        if let Some(address) = self.existing.address() {
-            return print(nodes(&address)?);
+        if let Some(address) = self.existing_cluster.address() {
+            return print(host_table(&address)?);
         }
         let entries = match &self.name {
             Some(name) => vec![
@@ -36,7 +40,7 @@ impl Status {
         if entries.is_empty() {
             return print("No cluster is up. `chipless up FILE` makes one.\n");
         }
-        let mut silent = Vec::new();
+        let mut errors = Vec::new();
         for entry in &entries {
             print(format_args!(
                 "cluster {} on {}, kubeconfig {}\n",
@@ -44,48 +48,62 @@ impl Status {
                 entry.provisioner.name(),
                 entry.kubeconfig().display()
             ))?;
-            match nodes(&entry.address()) {
-                Ok(nodes) => print(nodes)?,
+            match host_table(&entry.address()) {
+                Ok(hosts) => print(hosts)?,
                 Err(Error::Interrupted) => return Err(Error::Interrupted.into()),
-                Err(error) => silent.push(format!("{}: {error}", entry.name)),
+                Err(error) => errors.push(format!("{}: {error}", entry.name)),
             }
         }
         anyhow::ensure!(
-            silent.is_empty(),
+            errors.is_empty(),
             "{}\n`chipless down --name NAME` clears a cluster away",
-            silent.join("\n")
+            errors.join("\n")
         );
         Ok(())
     }
 }
 
-/// A table of the fleet's hosts, and the nodes that play them.
-pub fn nodes(address: &KubeconfigRef) -> Result<String, Error> {
-    let mut cluster = kept::attach(address, false)?;
-    let world = player::present(cluster.driver.as_mut())?;
-    let present = world.nodes.iter().map(|node| {
-        let devices = keys::DEVICES.into_iter().filter(|resource| node.allocatable.has(resource));
-        let used = world.pods.requests_on(&node.name);
-        let mut in_use =
-            devices.map(|it| format!("{}/{} {it}", used.get(it), node.allocatable.get(it)));
-        (node.host.clone(), [node.name.to_string(), state(node), in_use.join(", ")])
-    });
-    // Only real nodes are meant to stay.
-    let absent = cluster.fleet.hosts().filter(|host| {
-        cluster.backend == "kind" && world.nodes.iter().all(|node| node.host != *host)
-    });
-    let absent = absent.map(|host| (host, ["-".into(), "no node".into(), String::new()]));
-    let hosts = present.chain(absent).sorted_by_key(|(host, _)| {
+/// Returns a table of the fleet's hosts and their nodes, followed by any cluster-wide faults.
+pub fn host_table(address: &KubeconfigRef) -> Result<String, Error> {
+    let cluster = ClusterHandle::attach(address)?;
+    let world = &cluster.world;
+    let mut hosts = world.nodes.iter().map(|node| (node.host.clone(), Some(node))).collect_vec();
+    // Hollow nodes come and go with their pool, but a real node that is missing is a problem.
+    if cluster.has_real_nodes() {
+        for host in cluster.fleet().hosts() {
+            if world.nodes.iter().all(|node| node.host != host) {
+                hosts.push((host, None));
+            }
+        }
+    }
+    hosts.sort_by_key(|(host, _)| {
         (!host.pool.is_system(), host.pool.spec.name.clone(), host.number)
     });
-    let rows = hosts.map(|(host, [node, state, in_use])| {
-        [host.name.to_string(), node, state, host.pool.hardware.to_string(), in_use]
+
+    let rows = hosts.into_iter().map(|(host, node)| {
+        let name = host.name.to_string();
+        let hardware = host.pool.hardware.to_string();
+        match node {
+            Some(node) => {
+                [name, node.name.to_string(), state(node), hardware, devices_in_use(world, node)]
+            }
+            None => [name, "-".into(), "no node".into(), hardware, String::new()],
+        }
     });
     let mut text = table(["HOST", "NODE", "STATE", "HARDWARE", "DEVICES IN USE"], rows);
     if !world.cluster_faults.is_empty() {
         text += &format!("cluster-wide faults: {}\n", world.cluster_faults.iter().join(", "));
     }
     Ok(text)
+}
+
+fn devices_in_use(world: &World, node: &Node) -> String {
+    let used = world.pods.requests_on(&node.name);
+    keys::DEVICES
+        .into_iter()
+        .filter(|device| node.allocatable.has(device))
+        .map(|device| format!("{}/{} {device}", used.get(device), node.allocatable.get(device)))
+        .join(", ")
 }
 
 fn state(node: &Node) -> String {

@@ -1,31 +1,43 @@
+//! `chipless up` makes a cluster, either to keep or for the length of one command.
+
 use std::{ffi::OsString, path::PathBuf};
 
 use chipless_cluster::{hollow, kept, kind, registry::ClusterEntry, toolchain::Toolchain};
-use chipless_core::{input::InputError, stack::AddOn, units::shell_word};
-use clap::{Args, ValueEnum};
+use chipless_core::{driver::BackendName, input::InputError, stack::AddOn, units::shell_word};
+use clap::Args;
 
 use super::{
-    flags,
-    flags::{DEFAULT_CLUSTER, Existing, Making, Own, Software},
+    flags::{
+        BuildFlags, DEFAULT_CLUSTER, InvariantFlags, KindFlags, KubeconfigFlags, SoftwareFlags,
+        backend_parser, parse_cluster_name,
+    },
+    fleet_file,
     output::print,
-    status, suite,
-    watch::Judging,
+    status, user_command,
 };
+
+const BACKENDS: [(BackendName, &str); 2] = [
+    (
+        BackendName::Hollow,
+        "A real control plane, operator and autoscaler over fake nodes that run no containers",
+    ),
+    (BackendName::Kind, "Real Kubernetes, KubeRay and Ray, with only the chips faked"),
+];
 
 /// Make a cluster for a fleet, a scenario or manifests: to keep, or for one command
 ///
 /// The file decides the hardware. Nothing in it is applied. With --kubeconfig or --context, the
 /// fleet joins that cluster as hollow nodes.
 #[derive(Args)]
-pub struct Up {
+pub struct UpArgs {
     file: PathBuf,
 
     /// What to make it with [default: kind, or hollow to join a cluster]
-    #[arg(long, short)]
+    #[arg(long, short, value_parser = backend_parser(&BACKENDS))]
     backend: Option<BackendName>,
 
     /// The cluster's name [default: chipless, or one of its own for a command]
-    #[arg(long, value_parser = flags::cluster_name)]
+    #[arg(long, value_parser = parse_cluster_name)]
     name: Option<String>,
 
     /// Controllers to run beside KubeRay
@@ -50,92 +62,84 @@ pub struct Up {
     command: Vec<OsString>,
 
     #[command(flatten)]
-    judging: Judging,
+    invariants: InvariantFlags,
     #[command(flatten)]
-    software: Software,
+    software: SoftwareFlags,
     #[command(flatten)]
-    own: Own,
+    builds: BuildFlags,
     #[command(flatten)]
-    making: Making,
+    kind: KindFlags,
     #[command(flatten)]
-    existing: Existing,
+    existing_cluster: KubeconfigFlags,
 }
 
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum BackendName {
-    /// A real control plane, operator and autoscaler over fake nodes that run no containers
-    Hollow,
-    /// Real Kubernetes, KubeRay and Ray, with only the chips faked
-    Kind,
-}
-
-impl Up {
+impl UpArgs {
     pub fn run(self) -> anyhow::Result<u8> {
-        if !self.watch && self.judging.is_given() {
+        if !self.watch && self.invariants.is_given() {
             return Err(InputError::new("known failures and reports belong to --watch").into());
         }
-        self.judging.reports.check()?;
+        self.invariants.reports.check()?;
         let entry = self.create()?;
         if self.command.is_empty() {
-            return show(&entry).map(|()| 0);
+            print_next_steps(&entry)?;
+            return Ok(0);
         }
-        let status = suite::run(&entry, &self.command, self.watch.then_some(&self.judging));
-        match (kept::delete(&entry), status) {
-            (Err(error), Ok(0)) => Err(error.into()),
-            (deleted, status) => {
-                deleted.unwrap_or_else(|error| tracing::warn!("{error}"));
-                status
+        let status =
+            user_command::run(&entry, &self.command, self.watch.then_some(&self.invariants));
+        if let Err(error) = kept::delete(&entry) {
+            // A failure of the command matters more, so it keeps its exit status.
+            if matches!(status, Ok(0)) {
+                return Err(error.into());
             }
+            tracing::warn!("{error}");
         }
+        status
     }
 
     fn create(&self) -> anyhow::Result<ClusterEntry> {
-        let (fleet, stack) = flags::fleet_of(&self.file)?;
-        let mut stack = self.software.over(stack);
+        let (fleet, stack) = fleet_file::load(&self.file)?;
+        let mut stack = self.software.apply_to(stack);
         stack.add(self.add_ons.iter().copied());
-        let is_kept = self.command.is_empty();
+        let is_temporary = !self.command.is_empty();
         let name = match &self.name {
             Some(name) => name.clone(),
-            None if is_kept => DEFAULT_CLUSTER.into(),
-            None => format!("chipless-up-{}", std::process::id()),
+            None if is_temporary => format!("chipless-up-{}", std::process::id()),
+            None => DEFAULT_CLUSTER.into(),
         };
         let no_operator = self.no_operator;
-        Ok(match (self.backend, self.existing.address()) {
+        let cluster_to_join = self.existing_cluster.address();
+        let refuse = |message| Err(InputError::new(message).into());
+        match (self.backend, &cluster_to_join) {
             (Some(BackendName::Kind), Some(_)) => {
-                return Err(
-                    InputError::new("only hollow nodes can join a cluster that is up").into()
-                );
+                refuse("only hollow nodes can join a cluster that is up")
             }
             (None | Some(BackendName::Kind), None) => {
-                let options = kind::Options {
-                    no_operator,
-                    ..self.making.options(&self.software, &self.own)?
-                };
-                kind::KindCluster::create(&name, &fleet, &stack, &options)?.keep()
+                let options = self.kind.options(&self.software, &self.builds)?;
+                let options = kind::Options { no_operator, ..options };
+                Ok(kind::KindCluster::create(&name, &fleet, &stack, &options)?.keep())
             }
-            (_, Some(_)) if !self.own.given().is_empty() => {
-                return Err(
-                    InputError::new("a cluster that is joined runs its own software").into()
-                );
+            (_, Some(_)) if self.builds.is_given() => {
+                refuse("a cluster that is joined runs its own software")
             }
-            (_, joined) => {
-                let toolchain = Toolchain { no_operator, ..self.own.toolchain()? };
-                hollow::kept::start(&name, &fleet, &stack, &toolchain, joined.as_ref(), !is_kept)?
+            _ => {
+                let toolchain = Toolchain { no_operator, ..self.builds.toolchain()? };
+                let join = cluster_to_join.as_ref();
+                Ok(hollow::kept::start(&name, &fleet, &stack, &toolchain, join, is_temporary)?)
             }
-        })
+        }
     }
 }
 
-fn show(entry: &ClusterEntry) -> anyhow::Result<()> {
-    let nodes = status::nodes(&entry.address())?;
+fn print_next_steps(entry: &ClusterEntry) -> anyhow::Result<()> {
+    let hosts = status::host_table(&entry.address())?;
     let kubeconfig = shell_word(&entry.kubeconfig().to_string_lossy());
-    let name = if entry.name == DEFAULT_CLUSTER {
+    let name_flag = if entry.name == DEFAULT_CLUSTER {
         String::new()
     } else {
         format!(" --name {}", entry.name)
     };
     print(format_args!(
-        "{nodes}\nNext:\n  export KUBECONFIG={kubeconfig}\n  kubectl get nodes --show-labels\n  \
-         chipless watch{name}\n  chipless down{name}\n"
+        "{hosts}\nNext:\n  export KUBECONFIG={kubeconfig}\n  kubectl get nodes --show-labels\n  \
+         chipless watch{name_flag}\n  chipless down{name_flag}\n"
     ))
 }

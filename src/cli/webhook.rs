@@ -1,3 +1,5 @@
+//! `chipless webhook` runs the admission webhook, in a pod of its Deployment.
+
 use std::{net::SocketAddr, path::PathBuf};
 
 use anyhow::Context;
@@ -10,7 +12,7 @@ use super::in_pod;
 
 /// Inside a cluster: admit pods as GKE would, and shrink them to fit
 #[derive(Args)]
-pub struct Webhook {
+pub struct WebhookArgs {
     /// The images to swap, as `chipless manifests` writes them
     #[arg(long, value_name = "FILE")]
     images: PathBuf,
@@ -20,20 +22,15 @@ pub struct Webhook {
     listen: SocketAddr,
 }
 
-impl Webhook {
+impl WebhookArgs {
     pub fn run(self) -> anyhow::Result<()> {
         let images = input::only(&self.images, &input::read(&self.images)?)?.parse()?;
         in_pod::run(async |client| {
             let listener = TcpListener::bind(self.listen)
                 .await
                 .with_context(|| format!("could not listen on {}", self.listen))?;
-            webhook::serve(
-                client,
-                Some(images),
-                listener,
-                &format!("chipless-webhook.{NAMESPACE}.svc"),
-            )
-            .await
+            let dns_name = format!("chipless-webhook.{NAMESPACE}.svc");
+            webhook::serve(client, Some(images), listener, &dns_name).await
         })
     }
 }

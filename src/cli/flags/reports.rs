@@ -1,4 +1,4 @@
-//! The flags that ask for reports, and the care that no report replaces anything else.
+//! The flags that ask for reports. A report never replaces a file that is not an earlier report.
 
 use std::{
     fs::File,
@@ -16,10 +16,10 @@ use chipless_engine::report::Report;
 use clap::Args;
 use itertools::Itertools;
 
-use super::output::{Stream, print};
+use crate::cli::output::{Stream, print};
 
 #[derive(Args)]
-pub struct Reports {
+pub struct ReportFlags {
     /// Write a JUnit report to this file, or to standard output for -
     #[arg(long, value_name = "FILE")]
     junit: Option<PathBuf>,
@@ -34,45 +34,49 @@ pub struct Reports {
 }
 
 #[derive(Clone, Copy)]
-enum Format {
+enum ReportFormat {
     Junit,
     Json,
     Html,
 }
 
-impl Reports {
+impl ReportFlags {
     pub fn is_given(&self) -> bool {
-        self.wanted().next().is_some()
+        self.requested().next().is_some()
     }
 
-    /// Where the results for people go, out of the way of any report.
+    /// Returns the stream for the results that people read. A report has standard output to itself.
     pub fn console(&self) -> Stream {
-        match self.wanted().any(|(_, path)| is_stdout(path)) {
-            true => Stream::Stderr,
-            false => Stream::Stdout,
+        if self.requested().any(|(_, path)| is_stdout(path)) {
+            Stream::Stderr
+        } else {
+            Stream::Stdout
         }
     }
 
     /// Refuses paths that would lose something, before any work is done.
     pub fn check(&self) -> Result<(), InputError> {
-        let place = |path: &Path| if is_stdout(path) { None } else { resolved(path).ok() };
-        let kept = self.wanted().filter(|(_, path)| *path != Path::new("/dev/null"));
-        if let Some((format, path)) = kept.duplicates_by(|(_, path)| place(path)).next() {
+        let destination = |path: &Path| if is_stdout(path) { None } else { resolved(path).ok() };
+        let kept = self.requested().filter(|(_, path)| *path != Path::new("/dev/null"));
+        if let Some((format, path)) = kept.duplicates_by(|(_, path)| destination(path)).next() {
             let flag = format.flag();
             return Err(InputError::new(format!(
                 "{flag} {}: another report goes there too",
                 path.display()
             )));
         }
-        self.wanted().try_for_each(|(format, path)| format.check_may_replace(path))
+        for (format, path) in self.requested() {
+            format.check_may_replace(path)?;
+        }
+        Ok(())
     }
 
     pub fn write(&self, report: &Report) -> anyhow::Result<()> {
-        for (format, path) in self.wanted() {
+        for (format, path) in self.requested() {
             let text = match format {
-                Format::Junit => report.junit()?,
-                Format::Json => report.json(),
-                Format::Html => report.html(),
+                ReportFormat::Junit => report.junit()?,
+                ReportFormat::Json => report.json(),
+                ReportFormat::Html => report.html(),
             };
             if is_stdout(path) {
                 print(text)?;
@@ -86,14 +90,17 @@ impl Reports {
         Ok(())
     }
 
-    fn wanted(&self) -> impl Iterator<Item = (Format, &Path)> {
-        let all =
-            [(Format::Junit, &self.junit), (Format::Json, &self.json), (Format::Html, &self.html)];
+    fn requested(&self) -> impl Iterator<Item = (ReportFormat, &Path)> {
+        let all = [
+            (ReportFormat::Junit, &self.junit),
+            (ReportFormat::Json, &self.json),
+            (ReportFormat::Html, &self.html),
+        ];
         all.into_iter().filter_map(|(format, path)| Some((format, path.as_deref()?)))
     }
 }
 
-impl Format {
+impl ReportFormat {
     fn flag(self) -> &'static str {
         match self {
             Self::Junit => "--junit",
@@ -102,8 +109,8 @@ impl Format {
         }
     }
 
-    /// How every such report begins.
-    fn opening(self) -> &'static str {
+    /// Returns the text that every report in this format begins with.
+    fn prefix(self) -> &'static str {
         match self {
             Self::Junit => {
                 "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"chipless\""
@@ -115,24 +122,27 @@ impl Format {
         }
     }
 
-    /// Only an empty file or an earlier report may be replaced, and no input is either.
+    /// Allows only an empty file or an earlier report to be replaced, so that no input is lost.
     fn check_may_replace(self, path: &Path) -> Result<(), InputError> {
         if is_stdout(path) || is_a_stream(path) {
             return Ok(());
         }
-        let (opening, mut start) = (self.opening().as_bytes(), Vec::new());
-        let file = resolved(path).and_then(File::open);
-        let why = match file
-            .and_then(|file| file.take(opening.len() as u64).read_to_end(&mut start))
-        {
+        let prefix = self.prefix().as_bytes();
+        let why = match read_start(path, prefix.len()) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
-            Ok(_) if start.is_empty() || start == opening => return Ok(()),
+            Ok(start) if start.is_empty() || start == prefix => return Ok(()),
             Ok(_) => "this would replace a file that is no such report. Name another, or delete it"
                 .into(),
             Err(error) => error.to_string(),
         };
         Err(InputError::new(format!("{} {}: {why}", self.flag(), path.display())))
     }
+}
+
+fn read_start(path: &Path, length: usize) -> io::Result<Vec<u8>> {
+    let mut start = Vec::new();
+    File::open(resolved(path)?)?.take(length as u64).read_to_end(&mut start)?;
+    Ok(start)
 }
 
 fn is_stdout(path: &Path) -> bool {

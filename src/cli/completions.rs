@@ -1,28 +1,17 @@
-//! What helps with typing: `schema` and `completions`.
+//! `chipless completions` prints a completion script for a shell.
 
-use chipless_engine::scenario;
 use clap::{Args, CommandFactory};
 use clap_complete::Shell;
 
 use super::{Chipless, output::print};
 
-/// Print the JSON Schema of scenario and fleet files, for your editor
-#[derive(Args)]
-pub struct Schema;
-
 /// Print completions for a shell
 #[derive(Args)]
-pub struct Completions {
+pub struct CompletionsArgs {
     shell: Shell,
 }
 
-impl Schema {
-    pub fn run(self) -> anyhow::Result<()> {
-        print(format_args!("{:#}\n", scenario::schema()))
-    }
-}
-
-impl Completions {
+impl CompletionsArgs {
     pub fn run(self) -> anyhow::Result<()> {
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut Chipless::command(), "chipless", &mut script);

@@ -1,10 +1,14 @@
-//! What `pool`, `fault` and `repair` share: acting on a cluster, and seeing that through.
+//! A connection to a cluster that is up, through which `status`, `pool`, `fault` and `repair` work.
 
 use std::time::Duration;
 
-use chipless_cluster::{kept, kept::Attached};
+use chipless_cluster::{kept, kept::Attached, kubernetes::KubeconfigRef};
 use chipless_core::{
-    action::Action, driver::WaitFor, fleet::Fleet, input::InputError, observation::World,
+    action::Action,
+    driver::{BackendName, Error, WaitFor},
+    fleet::Fleet,
+    input::InputError,
+    observation::World,
 };
 use chipless_engine::{
     player,
@@ -12,37 +16,45 @@ use chipless_engine::{
     timeline::Event,
 };
 
-use super::flags::Target;
-
 pub struct ClusterHandle {
+    /// The state of the cluster, as of the last change that was observed.
     pub world: World,
     cluster: Attached,
 }
 
 impl ClusterHandle {
-    pub fn on(target: &Target) -> anyhow::Result<Self> {
-        let mut cluster = kept::attach(&target.address()?, false)?;
+    pub fn attach(address: &KubeconfigRef) -> Result<Self, Error> {
+        let follows_ray = false;
+        let mut cluster = kept::attach(address, follows_ray)?;
         Ok(Self { world: player::present(cluster.driver.as_mut())?, cluster })
+    }
+
+    pub fn has_real_nodes(&self) -> bool {
+        BackendName::named(self.cluster.backend) == Some(BackendName::Kind)
     }
 
     pub fn fleet(&self) -> &Fleet {
         &self.cluster.fleet
     }
 
-    /// Checks flags against the cluster's fleet.
-    pub fn read<T>(
+    /// Runs a check of the command's flags against the fleet. What it rejects is bad input.
+    pub fn validate<T>(
         &self,
-        read: impl FnOnce(&Fleet) -> Result<T, Complaint>,
+        check: impl FnOnce(&Fleet) -> Result<T, Complaint>,
     ) -> Result<T, InputError> {
-        read(self.fleet()).map_err(|(_, why)| InputError::new(why))
+        check(self.fleet()).map_err(|(_, why)| InputError::new(why))
     }
 
-    pub fn carry_out(&mut self, deferred: &DeferredAction) -> anyhow::Result<()> {
+    /// Finds the pods or hosts that the action means now, and acts on them.
+    pub fn resolve_and_act(&mut self, deferred: &DeferredAction) -> anyhow::Result<()> {
         let actions = deferred.resolve(&self.world).map_err(InputError::new)?;
         if actions.is_empty() {
             tracing::info!("there is no such fault");
         }
-        actions.iter().try_for_each(|action| self.act(action))
+        for action in &actions {
+            self.act(action)?;
+        }
+        Ok(())
     }
 
     pub fn act(&mut self, action: &Action) -> anyhow::Result<()> {
@@ -59,7 +71,7 @@ impl ClusterHandle {
         Ok(())
     }
 
-    /// Takes in one change and tells of it, if there is one within `limit`.
+    /// Applies and logs the next change. Returns false if none comes within `limit`.
     fn observe(&mut self, limit: Duration) -> anyhow::Result<bool> {
         let driver = &mut self.cluster.driver;
         let Some(observation) = driver.observe(driver.now() + limit, WaitFor::Time)? else {
@@ -73,4 +85,9 @@ impl ClusterHandle {
         self.world.apply(&observation.change);
         Ok(true)
     }
+}
+
+/// Returns whether no node is being drained, or has a fault that ends by itself.
+pub fn nodes_are_stable(world: &World) -> bool {
+    world.nodes.iter().all(|node| !node.disruptions.is_transient())
 }

@@ -1,0 +1,35 @@
+//! `chipless repair` ends faults on a cluster that is up.
+
+use chipless_core::{fleet::FaultKind, units::Name};
+use chipless_engine::scenario::cloud::Repair;
+use clap::Args;
+
+use super::{
+    cluster_handle::{ClusterHandle, nodes_are_stable},
+    flags::TargetFlags,
+};
+
+/// End the faults on a cluster that is up: all of them, or those of a kind or a host
+///
+/// Broken hardware is replaced, with the rest of its slice. It returns once that is drained.
+#[derive(Args)]
+pub struct RepairArgs {
+    kind: Option<FaultKind>,
+
+    /// Only the faults of this host
+    #[arg(long)]
+    host: Option<Name>,
+
+    #[command(flatten)]
+    target: TargetFlags,
+}
+
+impl RepairArgs {
+    pub fn run(self) -> anyhow::Result<()> {
+        let mut cluster = ClusterHandle::attach(&self.target.address()?)?;
+        let repair = Repair { kind: self.kind, host: self.host };
+        let action = cluster.validate(|fleet| repair.on(fleet))?;
+        cluster.resolve_and_act(&action)?;
+        cluster.wait_until(nodes_are_stable)
+    }
+}

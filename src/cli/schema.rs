@@ -1,0 +1,16 @@
+//! `chipless schema` prints the JSON Schema that editors use to check files.
+
+use chipless_engine::scenario;
+use clap::Args;
+
+use super::output::print;
+
+/// Print the JSON Schema of scenario and fleet files, for your editor
+#[derive(Args)]
+pub struct SchemaArgs;
+
+impl SchemaArgs {
+    pub fn run(self) -> anyhow::Result<()> {
+        print(format_args!("{:#}\n", scenario::schema()))
+    }
+}
