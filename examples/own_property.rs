@@ -1,4 +1,5 @@
-//! A property of one's own, tried on generated scenarios: `cargo run --example own_property`.
+//! This example tests a property of your own on generated scenarios.
+//! Run it with `cargo run --example own_property`.
 
 use chipless::{Policy, Simulation, strategies};
 use proptest::prelude::*;
@@ -10,7 +11,9 @@ fn main() {
         while let Some(step) = simulation.step() {
             for group in simulation.groups() {
                 let hosts = group.num_of_hosts as usize;
-                prop_assert!(!step.starts_with("settle") || group.pods <= 5 * hosts, "{group:?}");
+                if step.starts_with("settle") {
+                    prop_assert!(group.pods <= 5 * hosts, "{group:?}");
+                }
             }
         }
     });

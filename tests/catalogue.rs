@@ -1,4 +1,5 @@
-//! `chipless hardware`, `nodes` and `manifests`, and the fleets that manifests imply.
+//! These tests cover `chipless hardware`, `nodes` and `manifests`, and derived fleets.
+
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
 
 mod common;
@@ -15,7 +16,7 @@ pools:
   - {name: p5, machineType: p5.48xlarge, nodes: 1}
 ";
 
-fn with(file: &str) -> Sandbox {
+fn sandbox_with(file: &str) -> Sandbox {
     let sandbox = Sandbox::empty();
     sandbox.write("file.yaml", file);
     sandbox
@@ -30,7 +31,7 @@ fn hardware_lists_slices_and_machines() {
 
 #[test]
 fn nodes_look_as_their_providers_make_them() {
-    let ran = with(FLEET).chipless("nodes file.yaml -o json");
+    let ran = sandbox_with(FLEET).chipless("nodes file.yaml -o json");
     let list: Value = serde_json::from_str(&ran.exits(0)).unwrap();
     let nodes = list["items"].as_array().unwrap();
     let pools =
@@ -44,7 +45,7 @@ fn nodes_look_as_their_providers_make_them() {
 
 #[test]
 fn the_yaml_and_the_json_are_the_same_nodes() {
-    let sandbox = with(FLEET);
+    let sandbox = sandbox_with(FLEET);
     let yaml: Value =
         serde_saphyr::from_str(&sandbox.chipless("nodes file.yaml").exits(0)).unwrap();
     assert_eq!(
@@ -80,15 +81,16 @@ fn a_derived_fleet_is_the_smallest_that_fits() {
         ),
         (cluster("p5"), "2 nodes of p5.48xlarge with 8 x H100"),
     ] {
-        let ran = with(&manifest).chipless("nodes file.yaml");
+        let ran = sandbox_with(&manifest).chipless("nodes file.yaml");
         assert!(ran.stderr.ends_with(&format!(": {assumed}\n")), "{}", ran.stderr);
     }
 }
 
 #[test]
 fn manifests_are_filled_in_and_carry_their_fleet() {
-    let output =
-        with(FLEET).chipless("manifests file.yaml --plugin-image 'corp/chipless:1'").exits(0);
+    let output = sandbox_with(FLEET)
+        .chipless("manifests file.yaml --plugin-image 'corp/chipless:1'")
+        .exits(0);
     let objects: Vec<Value> = serde_saphyr::from_multiple(&output).unwrap();
     let find = |kind: &str| objects.iter().find(|object| object["kind"] == kind).unwrap();
     for workload in ["DaemonSet", "Deployment"] {
@@ -97,9 +99,9 @@ fn manifests_are_filled_in_and_carry_their_fleet() {
             "corp/chipless:1"
         );
     }
-    let carried = with(find("ConfigMap")["data"]["fleet.json"].as_str().unwrap());
+    let carried = sandbox_with(find("ConfigMap")["data"]["fleet.json"].as_str().unwrap());
     assert_eq!(
         carried.chipless("nodes file.yaml").exits(0),
-        with(FLEET).chipless("nodes file.yaml").exits(0)
+        sandbox_with(FLEET).chipless("nodes file.yaml").exits(0)
     );
 }

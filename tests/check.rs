@@ -1,4 +1,5 @@
-//! `chipless check`: each error is made by breaking a good manifest.
+//! These tests run `chipless check`. Each error is made by breaking a good manifest.
+
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
 
 mod common;
@@ -21,6 +22,7 @@ spec:
         containers: [{name: main, image: serve, resources: {limits: {google.com/tpu: 4}}}]
 ";
 
+/// Checks the exit status of `chipless check`, and that its output has `words`.
 #[track_caller]
 fn says(manifest: &str, flags: &str, status: i32, words: &str) {
     let output =
@@ -33,7 +35,7 @@ fn multislice() -> String {
 }
 
 #[test]
-fn a_good_cluster_is_told_its_hardware_and_its_exposure() {
+fn a_good_cluster_is_told_its_hardware_and_its_known_defects() {
     let sandbox = Sandbox::new(&cluster("v4-16"), "");
     assert_snapshot!(sandbox.chipless("check cluster.yaml").exits(0));
     sandbox.chipless("check cluster.yaml --strict").exits(1);
@@ -89,7 +91,7 @@ fn each_error_has_its_line_its_cause_and_its_fix() {
     says(&cluster("v6e-64"), "", 1, "set AUTOSCALER_MAX_CONCURRENT_LAUNCHES to 16");
     says(&cluster("v6e-64-raised"), "", 0, "and back after");
     says(
-        &common::slices("tpu7x", "16x16x16", 1024, 1),
+        &common::cluster_of_slices("tpu7x", "16x16x16", 1024, 1),
         "",
         1,
         "Ray starts with 1000 hosts at most",
@@ -260,7 +262,7 @@ fn check_on(manifest: &str, pool: &str) -> Ran {
 }
 
 #[track_caller]
-fn on_fleet(manifest: &str, pool: &str, status: i32, words: &str) {
+fn says_on_fleet(manifest: &str, pool: &str, status: i32, words: &str) {
     let output = check_on(manifest, pool).exits(status);
     assert!(output.contains(words), "`{words}` is not in\n{output}");
 }
@@ -268,23 +270,38 @@ fn on_fleet(manifest: &str, pool: &str, status: i32, words: &str) {
 #[test]
 fn a_given_fleet_is_all_the_hardware_there_is() {
     let many = |pods: u32| edit(JOB, "backoffLimit: 0", &format!("parallelism: {pods}"));
-    on_fleet(JOB, ONE_L4, 0, "1 pod is placed and ready");
-    on_fleet(&many(600_000), ONE_L4, 1, "train runs 600000 pods, and the fleet has room for 1");
-    on_fleet(&job_with(V100), ONE_L4, 1, "the label is nvidia-l4");
-    on_fleet(&edit(JOB, "nvidia.com/gpu", "amd.com/gpu"), ONE_L4, 1, "asks for 1 amd.com/gpu");
-    on_fleet(LEADER_WORKER_SET, ONE_L4, 1, "no pool of the fleet can hold");
+    says_on_fleet(JOB, ONE_L4, 0, "1 pod is placed and ready");
+    says_on_fleet(
+        &many(600_000),
+        ONE_L4,
+        1,
+        "train runs 600000 pods, and the fleet has room for 1",
+    );
+    says_on_fleet(&job_with(V100), ONE_L4, 1, "the label is nvidia-l4");
+    says_on_fleet(&edit(JOB, "nvidia.com/gpu", "amd.com/gpu"), ONE_L4, 1, "asks for 1 amd.com/gpu");
+    says_on_fleet(LEADER_WORKER_SET, ONE_L4, 1, "no pool of the fleet can hold");
     let relabelled = edit(ONE_L4, "nodes: 1", &V100.replace("nodeSelector", "labels"));
-    on_fleet(&job_with(V100), &relabelled, 0, "PASS");
+    says_on_fleet(&job_with(V100), &relabelled, 0, "PASS");
     let large = edit(&cluster("gpu"), "maxReplicas: 1", "maxReplicas: 100");
-    on_fleet(&large, &edit(ONE_L4, "nodes: 1", "nodes: 8"), 0, "at its maximum, gpu runs 100 pods");
+    says_on_fleet(
+        &large,
+        &edit(ONE_L4, "nodes: 1", "nodes: 8"),
+        0,
+        "at its maximum, gpu runs 100 pods",
+    );
 
     let apart = "affinity: {podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: a}]}}";
-    on_fleet(&job_with(apart), ONE_L4, 0, "UNCHECKED");
-    on_fleet(LEADER_WORKER_SET, "{name: a, tpu: v6e, topology: 4x4}", 0, "UNCHECKED");
+    says_on_fleet(&job_with(apart), ONE_L4, 0, "UNCHECKED");
+    says_on_fleet(LEADER_WORKER_SET, "{name: a, tpu: v6e, topology: 4x4}", 0, "UNCHECKED");
     let sharing = "{cloud.google.com/gke-gpu-sharing-strategy: time-sharing}";
     let shared =
         edit(&job_with(&format!("nodeSelector: {sharing}")), "backoffLimit: 0", "parallelism: 4");
-    on_fleet(&shared, &edit(ONE_L4, "nodes: 1", &format!("labels: {sharing}")), 0, "UNCHECKED");
+    says_on_fleet(
+        &shared,
+        &edit(ONE_L4, "nodes: 1", &format!("labels: {sharing}")),
+        0,
+        "UNCHECKED",
+    );
 }
 
 #[test]

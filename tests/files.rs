@@ -1,4 +1,5 @@
-//! No file is lost or overlooked, and users' text stays text.
+//! These tests check that no file is lost or overlooked, and that a user's text stays text.
+
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
 
 mod common;
@@ -53,7 +54,8 @@ fn a_report_has_standard_output_to_itself() {
 
 #[test]
 fn a_folder_plays_or_names_every_file_that_looks_like_a_scenario() {
-    let (sandbox, elsewhere) = (sandbox(), sandbox());
+    let elsewhere = sandbox();
+    let sandbox = sandbox();
     let scenario = sandbox.read("scenario.yaml");
     symlink(elsewhere.path(""), sandbox.path("linked")).unwrap();
     symlink(".", sandbox.path("loop")).unwrap();

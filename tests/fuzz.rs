@@ -1,9 +1,15 @@
-//! `chipless fuzz`. The defects that it must find when they are planted are tested beside its code.
+//! These tests run `chipless fuzz`. The sim crate tests that it finds planted defects.
+
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
 
 mod common;
 
-use common::{INVARIANTS, Sandbox, cluster, edit, run};
+use chipless::Policy;
+use chipless_sim::{
+    backend::Sim,
+    fuzz::{Runner, Search, Source, Tally, Timers},
+};
+use common::{INVARIANTS, Sandbox, cluster, edit, fuzz_counts, run};
 
 const MULTI_HOST_DEFECTS: [&str; 5] = [
     "rounds-down breaks demand-served",
@@ -13,15 +19,27 @@ const MULTI_HOST_DEFECTS: [&str; 5] = [
     "maximum-per-host breaks whole-replicas",
 ];
 
+/// Plays the first cases that `chipless fuzz` plays, and returns the counts of their results.
+fn tally_of(cases: u64) -> Tally {
+    let source = Source { fixture: None, timers: Timers::All, seed: 0 };
+    let runner = Runner {
+        sim: Sim::new(Policy::Ray),
+        real: None,
+        is_differential: false,
+        was_interrupted: || false,
+    };
+    let mut search = Search::new(source, runner);
+    search.play(&Vec::from_iter(0..cases)).unwrap();
+    search.tally
+}
+
 #[test]
 fn a_slice_aware_autoscaler_raises_no_alarm_and_every_invariant_is_judged() {
     let output = Sandbox::empty().chipless("fuzz --policy slice-aware --cases 500").exits(0);
     assert!(output.contains("500 cases in") && output.contains(": 500 passed, 0 met"), "{output}");
+    let judged = fuzz_counts(&output, "judged, in so many cases");
     for invariant in INVARIANTS {
-        assert!(
-            output.contains(invariant) && !output.contains(&format!("{invariant} 0")),
-            "{output}"
-        );
+        assert!(judged[invariant] > 0, "{output}");
     }
 }
 
@@ -40,28 +58,32 @@ fn the_known_defects_are_rediscovered_and_are_no_finding() {
     }
     assert!(!sandbox.path("findings").exists());
 
-    let summary = output.lines().find(|line| line.starts_with("1000 cases")).unwrap();
-    let fates = summary.split_once(": ").unwrap().1.split(", ");
-    let counts: Vec<u32> = fates.map(|it| it.split(' ').next().unwrap().parse().unwrap()).collect();
-    assert!(counts[0] + counts[1] == 1000 && counts[1] > 0 && counts[2] == 0, "{summary}");
+    assert!(output.contains("\n1000 cases in "), "{output}");
+    assert!(output.contains(", 0 failed in a new way\n"), "{output}");
     assert!(output.contains("run: chipless fuzz --all\n"), "{output}");
+}
+
+#[test]
+fn the_summary_accounts_for_every_case() {
+    let Tally { cases, known, new, .. } = tally_of(50);
+    assert!(cases == 50 && known > 0 && new == 0, "{cases} cases, {known} known, {new} new");
+    let output = Sandbox::empty().chipless("fuzz --cases 50").exits(0);
+    let summary = format!(": {} passed, {known} met known defects", cases - known);
+    assert!(output.contains(&summary), "{output}");
 }
 
 #[test]
 fn a_finding_keeps_the_users_cluster_and_replays() {
     let sandbox = Sandbox::new(&edit(&cluster("v4-16"), "name: demo", "name: mine"), "");
     let output = sandbox.chipless("fuzz cluster.yaml --all --cases 40").exits(1);
-    let replay = output
-        .lines()
-        .find(|line| line.contains("replay") && line.contains("rounds-down-breaks-demand-served"));
-    let replayed = sandbox.chipless(replay.unwrap().split_once("chipless ").unwrap().1).exits(1);
-    assert!(
-        replayed.contains("demand-served broke") && replayed.contains("mine/tpu"),
-        "{replayed}"
-    );
-    assert!(
-        sandbox.read("findings/rounds-down-breaks-demand-served.yaml").contains("gke-tpu-topology")
-    );
+    let finding = sandbox.read("findings/rounds-down-breaks-demand-served.yaml");
+    assert!(finding.contains("gke-tpu-topology"));
+
+    let arguments = finding.lines().next().unwrap().strip_prefix("# chipless ").unwrap();
+    assert!(output.contains(&format!("replay  chipless {arguments}\n")), "{output}");
+    let replayed = sandbox.chipless(&format!("{arguments} --json report.json")).exits(1);
+    assert_eq!(sandbox.outcomes("report.json")[0]["failure"]["invariant"], "demand-served");
+    assert!(replayed.contains("mine/tpu"), "{replayed}");
 }
 
 #[test]
@@ -70,7 +92,8 @@ fn a_second_search_keeps_a_finding_that_was_edited() {
     let search = || sandbox.chipless("fuzz cluster.yaml --all --cases 8").exits(1);
     let count = || std::fs::read_dir(sandbox.path("findings")).unwrap().count();
     search();
-    let (file, before) = ("findings/rounds-down-breaks-demand-served.yaml", count());
+    let file = "findings/rounds-down-breaks-demand-served.yaml";
+    let before = count();
     let edited = sandbox.read(file) + "# mine\n";
     sandbox.write(file, &edited);
     assert!(search().contains("run findings/rounds-down-breaks-demand-served-2.yaml"));
@@ -82,8 +105,7 @@ fn shards_share_out_the_cases_whatever_the_number_of_cores() {
     let settles = |flags: &str, cores| {
         let mut command = Sandbox::empty().command(&format!("fuzz --cases 31 --seed 5 {flags}"));
         let output = run(command.current_dir("/").env("RAYON_NUM_THREADS", cores)).exits(0);
-        let count = output.split_once("settle ").unwrap().1.split([',', '\n']).next().unwrap();
-        count.parse::<u32>().unwrap()
+        fuzz_counts(&output, "steps")["settle"]
     };
     assert_eq!(settles("", "1"), settles("--shard 0/2", "2") + settles("--shard 1/2", "3"));
 }

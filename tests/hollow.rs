@@ -1,11 +1,17 @@
-//! chipless on a real control plane. `docs/development/testing.md` says how to run these.
+//! These tests need a real control plane. `docs/development/testing.md` says how to run them.
+
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
 
 mod common;
 
-use std::{env, fs, os::unix::fs::symlink, path::PathBuf};
+use std::{
+    env, fs,
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+};
 
-use common::{Sandbox, cluster, run};
+use chipless_core::driver::BackendName;
+use common::{Sandbox, cluster, load_scenario, run};
 
 const UP: &str = "steps:
   - apply: cluster.yaml
@@ -22,26 +28,26 @@ fn a_missing_tool_names_the_command_that_installs_it() {
     assert!(ran.exits(3).contains("run `chipless setup --ray-version 2.44.1`"));
 }
 
-fn bundled(needs_an_add_on_that_sim_lacks: bool) -> Vec<PathBuf> {
-    let needs_one = |file: &PathBuf| {
-        let text = fs::read_to_string(file).unwrap();
-        file.parent().unwrap().ends_with("jobs") && text.contains("backends: [hollow")
-    };
-    let mut files = common::bundled();
-    files.retain(|file| needs_one(file) == needs_an_add_on_that_sim_lacks);
-    files
+/// Returns whether a bundled scenario needs a controller that sim does not model.
+fn needs_real_add_on(file: &Path) -> bool {
+    file.parent().unwrap().ends_with("jobs")
+        && !load_scenario(file).backends.contains(&BackendName::Sim)
 }
 
 #[test]
 #[ignore = "needs `chipless setup --add-on jobset`"]
 fn the_bundled_scenarios_agree_on_sim_and_hollow() {
-    common::assert_agree_with_sim("hollow", &bundled(false));
+    let mut files = common::bundled();
+    files.retain(|file| !needs_real_add_on(file));
+    common::assert_agree_with_sim("hollow", &files);
 }
 
 #[test]
 #[ignore = "needs `chipless setup --add-on trainer,mpi,kueue`"]
 fn each_add_on_runs_its_scenarios() {
-    common::play_all(&bundled(true), "--no-skip -b hollow");
+    let mut files = common::bundled();
+    files.retain(|file| needs_real_add_on(file));
+    common::play_all(&files, "--no-skip -b hollow");
 }
 
 #[test]
@@ -117,11 +123,14 @@ fn fields_are_held_to_the_api_servers_schema_and_tolerations_run_out() {
             format!("steps:\n  - apply: job.yaml\n  - expect: {{chipsInUse: 1}}\n  - {step}\n");
         sandbox.write(&format!("{name}.yaml"), format!("{}{steps}", common::HEADER));
     }
-    let output = sandbox.chipless("run . -b hollow").exits(2);
-    for words in
-        ["a Job has no field `status.failures`", "did you mean `addresses`", "PASS  c", "PASS  d"]
-    {
+    let output = sandbox.chipless("run . -b hollow --json report.json").exits(2);
+    for words in ["a Job has no field `status.failures`", "did you mean `addresses`"] {
         assert!(output.contains(words), "{output}");
+    }
+    let outcomes = sandbox.outcomes("report.json");
+    for name in ["c", "d"] {
+        let outcome = outcomes.iter().find(|outcome| outcome["name"] == name).unwrap();
+        assert_eq!(outcome["verdict"], "passed", "{output}");
     }
 }
 

@@ -1,5 +1,6 @@
-//! When chipless itself is hurt, it gives the right verdict or none, and leaves nothing behind.
-//! Watches that break are tested beside their code.
+//! These tests break chipless itself, with signals, full disks and child processes that die.
+//! It must give the right verdict or none, and leave nothing behind.
+
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
 
 mod common;
@@ -13,7 +14,7 @@ use std::{
     time::Duration,
 };
 
-use common::{Sandbox, cluster, eventually, processes_in, run};
+use common::{Sandbox, cluster, eventually, process_count, run};
 use rustix::process::{Pid, Signal, kill_process};
 
 const UP: &str = "steps:
@@ -21,10 +22,10 @@ const UP: &str = "steps:
   - createActors: {name: trainer, count: 2, resources: {TPU: 4}}
   - expect: {replicas: 1, aliveActors: 2}
 ";
-/// It would pass, after hours.
+/// This ending would pass, but only after hours.
 const ENDLESS: &str = "  - hold: {replicas: 1, for: 300d}\n";
-/// It fails, after some seconds.
-const DOOMED: &str = "  - wait: 2h\n  - killActors: trainer-1\n  - wait: 2m\n";
+/// This ending breaks `busy-hosts-kept` after some seconds.
+const FAILING: &str = "  - wait: 2h\n  - killActors: trainer-1\n  - wait: 2m\n";
 
 fn sandbox(ending: &str) -> Sandbox {
     let sandbox = Sandbox::new(&cluster("v4-16"), &format!("{UP}{ending}"));
@@ -32,24 +33,19 @@ fn sandbox(ending: &str) -> Sandbox {
     sandbox
 }
 
-/// `$0` is chipless.
-fn shell(sandbox: &Sandbox, wrapper: &str, script: &str) -> Command {
+/// Returns a command that runs `script` under `wrapper`. In the script, `$0` is chipless.
+fn shell(sandbox: &Sandbox, wrapper: &[&str], script: &str) -> Command {
     let mut command = Command::new("env");
-    command.args(wrapper.split_whitespace()).args([
-        "sh",
-        "-c",
-        script,
-        env!("CARGO_BIN_EXE_chipless"),
-    ]);
+    command.args(wrapper).args(["sh", "-c", script, env!("CARGO_BIN_EXE_chipless")]);
     command.current_dir(sandbox.path("")).env("TMPDIR", sandbox.path("tmp"));
     command
 }
 
 fn on_hollow(sandbox: &Sandbox) -> Command {
-    shell(sandbox, "", r#"exec "$0" run scenario.yaml -b hollow -v"#)
+    shell(sandbox, &[], r#"exec "$0" run scenario.yaml -b hollow -v"#)
 }
 
-/// Returns once the autoscaler has scaled up.
+/// Starts the command, and returns once its log shows that the step after `UP` has begun.
 fn start(mut command: Command) -> Child {
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = command.spawn().unwrap();
@@ -67,15 +63,22 @@ fn finish(child: Child) -> (Option<i32>, String) {
 fn kill_child_of(chipless: &Child, program: &str) {
     let children =
         fs::read_to_string(format!("/proc/{0}/task/{0}/children", chipless.id())).unwrap();
-    let runs_it =
+    let runs_program =
         |id: &&str| fs::read_to_string(format!("/proc/{id}/cmdline")).unwrap().contains(program);
-    let id = children.split_whitespace().find(runs_it).unwrap().parse().unwrap();
+    let id = children.split_whitespace().find(runs_program).unwrap().parse().unwrap();
     kill_process(Pid::from_raw(id).unwrap(), Signal::KILL).unwrap();
 }
 
 #[track_caller]
+fn assert_defect_was_found(sandbox: &Sandbox, status: Option<i32>, output: &str) {
+    assert_eq!(status, Some(1), "{output}");
+    let failure = &sandbox.outcomes("report.json")[0]["failure"];
+    assert_eq!(failure["invariant"], "busy-hosts-kept", "{output}");
+}
+
+#[track_caller]
 fn assert_nothing_is_left(sandbox: &Sandbox) {
-    eventually(Duration::from_secs(30), "the children to end", || processes_in(sandbox) == 0);
+    eventually(Duration::from_secs(30), "the children to end", || process_count(sandbox) == 0);
     assert_eq!(fs::read_dir(sandbox.path("tmp")).unwrap().count(), 0);
 }
 
@@ -91,7 +94,7 @@ fn a_report_that_does_not_fit_on_the_disk_is_not_written_in_part() {
         sandbox.chipless(&format!("run scenario.yaml --seed 1 {flag}")).exits(0);
         let before = sandbox.read(file);
         let script = format!(r#"trap '' XFSZ; ulimit -f 0; exec "$0" run scenario.yaml {flag}"#);
-        assert!(run(&mut shell(&sandbox, "", &script)).exits(3).contains(file));
+        assert!(run(&mut shell(&sandbox, &[], &script)).exits(3).contains(file));
         assert_eq!(sandbox.read(file), before);
         fs::remove_file(sandbox.path(file)).unwrap();
         assert_eq!(fs::read_dir(sandbox.path("tmp")).unwrap().count(), 0);
@@ -110,13 +113,13 @@ fn a_verdict_that_cannot_be_printed_is_no_pass() {
 fn two_runs_do_not_collide_and_down_clears_only_what_sigkill_left() {
     let sandbox = sandbox(ENDLESS);
     let [mut killed, interrupted] = [(); 2].map(|()| start(on_hollow(&sandbox)));
-    let both = processes_in(&sandbox);
+    let both = process_count(&sandbox);
     assert!(both >= 12);
 
     killed.kill().unwrap();
     killed.wait().unwrap();
     eventually(Duration::from_secs(30), "its children to end", || {
-        processes_in(&sandbox) == both / 2
+        process_count(&sandbox) == both / 2
     });
     run(sandbox.command("down").env("TMPDIR", sandbox.path("tmp"))).exits(0);
     assert_eq!(fs::read_dir(sandbox.path("tmp")).unwrap().count(), 1);
@@ -126,7 +129,7 @@ fn two_runs_do_not_collide_and_down_clears_only_what_sigkill_left() {
     assert_nothing_is_left(&sandbox);
 }
 
-/// chipless takes SIGTERM as it takes Ctrl-C, which a test that runs in the background may ignore.
+/// This sends SIGTERM, which chipless treats like Ctrl-C. A background job may ignore SIGINT.
 #[test]
 #[ignore = "needs `chipless setup`"]
 fn a_signal_at_any_point_leaves_nothing() {
@@ -164,26 +167,26 @@ fn each_part_of_the_control_plane_that_dies_ends_the_run_with_no_verdict() {
 #[test]
 #[ignore = "needs `chipless setup`"]
 fn an_autoscaler_that_dies_is_started_again_and_its_defect_still_shows() {
-    let sandbox = sandbox(DOOMED);
-    let chipless = start(on_hollow(&sandbox));
+    let sandbox = sandbox(FAILING);
+    let script = r#"exec "$0" run scenario.yaml -b hollow -v --json report.json"#;
+    let chipless = start(shell(&sandbox, &[], script));
     kill_child_of(&chipless, "kuberay-autoscaler");
     let (status, output) = finish(chipless);
-    assert!(status == Some(1) && output.contains("busy-hosts-kept broke"), "{output}");
+    assert_defect_was_found(&sandbox, status, &output);
     assert!(output.contains("was started again"), "{output}");
 }
 
 #[test]
 #[ignore = "needs `chipless setup`"]
 fn a_disk_that_fills_up_under_a_run_gives_the_right_verdict_or_none() {
-    let sandbox = sandbox(DOOMED);
+    let sandbox = sandbox(FAILING);
     let script = r#"mount -t tmpfs -o size=200m tmp tmp || exit
-        "$0" run scenario.yaml -b hollow -v &
+        "$0" run scenario.yaml -b hollow -v --json report.json &
         read -r _; cat /dev/zero >tmp/filler; wait $!"#;
     // The script goes on once its input is closed.
-    match finish(start(shell(&sandbox, "unshare --map-root-user --mount", script))) {
-        (Some(3), _) => {}
-        (status, output) => {
-            assert!(status == Some(1) && output.contains("busy-hosts-kept broke"), "{output}")
-        }
+    let wrapper = ["unshare", "--map-root-user", "--mount"];
+    let (status, output) = finish(start(shell(&sandbox, &wrapper, script)));
+    if status != Some(3) {
+        assert_defect_was_found(&sandbox, status, &output);
     }
 }

@@ -1,4 +1,6 @@
-//! Bad input gets exit status 2, its cause and its place. Odd but good input is simply read.
+//! These tests check that bad input gets exit status 2, with its cause and its place, and that
+//! unusual but valid input is read.
+
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
 
 mod common;
@@ -8,7 +10,7 @@ use insta::assert_snapshot;
 use serde_json::{Value, json};
 
 #[track_caller]
-fn refuses(sandbox: &Sandbox, cause: &str, place: &str) {
+fn assert_refused(sandbox: &Sandbox, cause: &str, place: &str) {
     let output = sandbox.chipless("run scenario.yaml").exits(2);
     assert!(output.contains(cause) && output.contains(&format!("--> {place}:")), "{output}");
 }
@@ -52,7 +54,7 @@ fn a_bad_step_is_refused() {
         let steps = format!(
             "steps:\n  - apply: cluster.yaml\n  - createActors: {{name: a, count: 2, resources: {{TPU: 4}}}}\n  - {step}\n"
         );
-        refuses(&Sandbox::new(&cluster("v4-16"), &steps), cause, "scenario.yaml:6");
+        assert_refused(&Sandbox::new(&cluster("v4-16"), &steps), cause, "scenario.yaml:6");
     }
 }
 
@@ -74,7 +76,7 @@ fn a_bad_pool_is_refused() {
         let text = format!(
             "fleet:\n  pools:\n    - {{name: a, tpu: v4, topology: 2x2x2}}\n    - {pool}\nsteps: [wait: 1s]"
         );
-        refuses(&Sandbox::new("", &text), cause, "scenario.yaml:6");
+        assert_refused(&Sandbox::new("", &text), cause, "scenario.yaml:6");
     }
 }
 
@@ -103,7 +105,7 @@ fn a_bad_manifest_is_refused() {
     ] {
         let sandbox =
             Sandbox::new(&edit(&cluster("v4-16"), from, to), "steps: [apply: cluster.yaml]");
-        refuses(&sandbox, cause, &format!("cluster.yaml:{line}"));
+        assert_refused(&sandbox, cause, &format!("cluster.yaml:{line}"));
     }
 }
 
@@ -118,7 +120,11 @@ fn a_toleration_that_kubernetes_refuses_is_refused() {
         ("{key: a, tolerationSeconds: 5}", "needs `effect: NoExecute`"),
     ] {
         let job = common::job_with(&format!("tolerations: [{toleration}]"));
-        refuses(&Sandbox::new(&job, "steps: [apply: cluster.yaml]"), cause, "cluster.yaml:8");
+        assert_refused(
+            &Sandbox::new(&job, "steps: [apply: cluster.yaml]"),
+            cause,
+            "cluster.yaml:8",
+        );
     }
 }
 
@@ -128,7 +134,7 @@ fn an_error_has_the_same_line_however_lines_end() {
     for ending in ["\n", "\r\n", "\r"] {
         let text = format!("{HEADER}steps:\n  - wait: 1m\n  - wiat: 1m\n");
         sandbox.write("scenario.yaml", text.replace('\n', ending));
-        refuses(&sandbox, "did you mean `wait`?", "scenario.yaml:5");
+        assert_refused(&sandbox, "did you mean `wait`?", "scenario.yaml:5");
     }
 }
 

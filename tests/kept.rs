@@ -1,4 +1,5 @@
-//! Hollow clusters that outlast a scenario: `up`, `watch`, `pool`, `fault` and `down`.
+//! These tests run `watch`, `pool`, `fault`, `repair` and `down` on hollow clusters from `up`.
+
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
 
 mod common;
@@ -13,7 +14,7 @@ use std::{
     time::Duration,
 };
 
-use common::{Sandbox, cluster, edit, eventually, processes, processes_in, run};
+use common::{Sandbox, cluster, edit, eventually, process_count, processes, run};
 use rustix::process::{Pid, Signal, kill_process};
 
 const FLEET: &str = "apiVersion: chipless.test/v1
@@ -23,7 +24,7 @@ pools:
   - {name: a3, machineType: a3-highgpu-8g, nodes: 0, provisioningDelay: 1s, deviceDelay: 20s}
 ";
 
-/// With `chipless` on the PATH of `suite.sh`, and a folder of its own for temporary files.
+/// Writes `suite` as `suite.sh` with `chipless` on its PATH, and makes a `tmp` folder.
 fn sandbox(suite: &str) -> Sandbox {
     let sandbox = Sandbox::empty();
     let bin = Path::new(env!("CARGO_BIN_EXE_chipless")).parent().unwrap().display();
@@ -36,11 +37,12 @@ fn sandbox(suite: &str) -> Sandbox {
     sandbox
 }
 
+/// Runs `suite.sh` on a new cluster, checks that nothing is left, and returns the output.
 #[track_caller]
 fn up(sandbox: &Sandbox, flags: &str, status: i32) -> String {
     let mut command = sandbox.command(&format!("up fleet.yaml -b hollow {flags} -- sh suite.sh"));
     let output = run(command.env("TMPDIR", sandbox.path("tmp"))).exits(status);
-    assert_eq!(processes_in(sandbox), 0);
+    assert_eq!(process_count(sandbox), 0);
     assert!(sandbox.chipless("status").exits(0).contains("No cluster is up"));
     output
 }
@@ -59,14 +61,18 @@ fn a_missing_tool_leaves_no_cluster_behind() {
 #[ignore = "needs `chipless setup`, and kubectl"]
 fn a_suite_gets_its_status_back_and_hears_of_pods_that_never_scheduled() {
     let sandbox = sandbox(
-        "kubectl create namespace e2e
+        "chipless fault operator-paused
+        chipless status > paused.txt
+        chipless repair
+        chipless status > repaired.txt
+        kubectl create namespace e2e
         kubectl -n e2e apply -f upstream.yaml
         kubectl -n e2e wait raycluster/demo --for=jsonpath={.status.desiredWorkerReplicas}=2
         kubectl -n e2e wait pods -l ray.io/node-type=worker --for=condition=PodScheduled=false
         kubectl -n e2e wait pods -l ray.io/node-type=head --for=condition=Ready --timeout=2m
         kubectl -n e2e exec service/demo-head-svc -- true || exit 7",
     );
-    // As in KubeRay's own test: the selectors of a TPU, and no request for one.
+    // As in KubeRay's own test, the pods select a TPU node but request no TPU.
     let upstream = edit(&cluster("v4-16"), ", google.com/tpu: \"4\"", "");
     sandbox.write("upstream.yaml", edit(&upstream, "minReplicas: 0", "minReplicas: 1"));
     let output = up(&sandbox, "", 7);
@@ -77,6 +83,10 @@ fn a_suite_gets_its_status_back_and_hears_of_pods_that_never_scheduled() {
     ] {
         assert!(output.contains(words), "{output}");
     }
+    let [paused, repaired] = ["paused.txt", "repaired.txt"].map(|file| sandbox.read(file));
+    assert!(paused.ends_with("\ncluster-wide faults: operator-paused\n"), "{paused}");
+    assert_eq!(paused.matches("operator-paused").count(), 1, "no node has the fault:\n{paused}");
+    assert!(repaired.contains("HOST") && !repaired.contains("operator-paused"), "{repaired}");
 }
 
 #[test]
@@ -97,12 +107,10 @@ fn a_watch_sees_an_idle_slice_released_and_a_busy_node_taken() {
     sandbox.write("cluster.yaml", edit(&idle, " replicas: 0", " replicas: 1"));
     sandbox
         .write("job.yaml", cluster("a3-job").replace("${NAME}", "train").replace("${POOL}", "a3"));
-    let output = up(&sandbox, "--watch --may-break no-early-scale-down", 1);
-    assert!(output.contains("busy-nodes-kept broke at"), "{output}");
-    assert!(
-        output.lines().any(|line| line.starts_with("held:") && line.contains("busy-hosts-kept")),
-        "{output}"
-    );
+    let output = up(&sandbox, "--watch --may-break no-early-scale-down --json report.json", 1);
+    let outcome = &sandbox.outcomes("report.json")[0];
+    assert_eq!(outcome["failure"]["invariant"], "busy-nodes-kept", "{output}");
+    assert_eq!(outcome["invariants"]["busy-hosts-kept"], "held", "{output}");
 }
 
 #[test]
@@ -119,7 +127,9 @@ fn an_operator_of_ones_own_can_be_installed_later() {
         kubectl wait raycluster/demo --for=jsonpath={.status.readyWorkerReplicas}=2 --timeout=2m",
     );
     sandbox.write("cluster.yaml", edit(&cluster("v4-16"), "minReplicas: 0", "minReplicas: 1"));
-    assert!(up(&sandbox, "--no-operator --watch", 0).contains("one-replica-one-slice"));
+    let output = up(&sandbox, "--no-operator --watch --json report.json", 0);
+    let outcome = &sandbox.outcomes("report.json")[0];
+    assert_eq!(outcome["invariants"]["one-replica-one-slice"], "held", "{output}");
 }
 
 #[test]
@@ -130,17 +140,18 @@ fn a_cluster_goes_with_the_chipless_that_ran_a_command_on_it() {
     let mut chipless =
         command.env("TMPDIR", sandbox.path("tmp")).stderr(Stdio::null()).spawn().unwrap();
     eventually(Duration::from_mins(3), "the command to start", || sandbox.path("started").exists());
-    assert!(processes_in(&sandbox) >= 5);
+    assert!(process_count(&sandbox) >= 5);
     chipless.kill().unwrap();
     chipless.wait().unwrap();
-    eventually(Duration::from_secs(30), "the cluster to end", || processes_in(&sandbox) == 0);
+    eventually(Duration::from_secs(30), "the cluster to end", || process_count(&sandbox) == 0);
     sandbox.chipless("down --all").exits(0);
     assert!(sandbox.chipless("status").exits(0).contains("No cluster is up"));
 }
 
 #[test]
 fn a_server_that_never_answers_is_given_up_on() {
-    let (sandbox, silent) = (Sandbox::empty(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let sandbox = Sandbox::empty();
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let server = format!("http://{}", silent.local_addr().unwrap());
     sandbox.write(
         "kubeconfig",
@@ -171,17 +182,19 @@ fn a_cluster_keeps_to_its_limit_and_goes_down_though_its_api_server_hangs() {
         .unwrap();
     let mut progress = BufReader::new(watch.stderr.take().unwrap()).lines();
     assert!(progress.any(|line| line.unwrap() == "watching"));
-    let runs_it = |id: &Pid| {
+    let is_api_server = |id: &Pid| {
         fs::read_to_string(format!("/proc/{id}/comm"))
             .is_ok_and(|name| name.trim() == "kube-apiserver")
     };
-    kill_process(processes(&sandbox).into_iter().find(runs_it).unwrap(), Signal::STOP).unwrap();
-    let (status, watched) = (sandbox.chipless("status"), watch.wait().unwrap());
+    kill_process(processes(&sandbox).into_iter().find(is_api_server).unwrap(), Signal::STOP)
+        .unwrap();
+    let status = sandbox.chipless("status");
+    let watched = watch.wait().unwrap();
     run(sandbox.command("down").env("TMPDIR", sandbox.path("tmp"))).exits(0);
 
     assert!(too_many.exits(2).contains("hollow runs 5000 hosts at most, and this takes 5001"));
     assert!(idle.exits(1).contains("so this is no pass"));
     assert!(status.exits(3).contains("could not get an answer from the API server within 10s"));
     assert_eq!(watched.code(), Some(3));
-    eventually(Duration::from_secs(30), "the cluster to end", || processes_in(&sandbox) == 0);
+    eventually(Duration::from_secs(30), "the cluster to end", || process_count(&sandbox) == 0);
 }

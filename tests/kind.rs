@@ -1,17 +1,19 @@
-//! chipless on real kind clusters. `docs/development/testing.md` says how to run these.
+//! These tests need real kind clusters. `docs/development/testing.md` says how to run them.
+
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
 
 mod common;
 
 use std::{
     env,
-    path::{Path, PathBuf},
+    path::PathBuf,
     process::Command,
     thread::sleep,
     time::{Duration, Instant},
 };
 
-use common::{HEADER, Ran, Sandbox, eventually, run};
+use chipless_core::driver::BackendName;
+use common::{HEADER, Ran, Sandbox, eventually, load_scenario, run};
 use serde_json::{Value, json};
 
 const FLEET: &str = "apiVersion: chipless.test/v1
@@ -21,10 +23,10 @@ pools:
   - {name: p5, machineType: p5.48xlarge, nodes: 1}
 ";
 
-const RECOVERY: Duration = Duration::from_secs(15);
-const PATIENCE: Duration = Duration::from_mins(10);
+const RECOVERY_LIMIT: Duration = Duration::from_secs(15);
+const TIMEOUT: Duration = Duration::from_mins(10);
 
-/// A cluster from `chipless up`, deleted when this is dropped.
+/// A cluster made by `chipless up`. Dropping it deletes the cluster.
 struct Cluster(Sandbox);
 
 impl Cluster {
@@ -89,8 +91,17 @@ impl Cluster {
     }
 
     fn try_pod(&self, metadata: Value, selector: Value, limits: Value) -> Ran {
-        let container = json!({"name": "main", "image": "images.invalid/tools:1", "command": ["sleep", "3600"], "resources": {"limits": limits}});
-        let spec = json!({"nodeSelector": selector, "terminationGracePeriodSeconds": 1, "containers": [container]});
+        let container = json!({
+            "name": "main",
+            "image": "images.invalid/tools:1",
+            "command": ["sleep", "3600"],
+            "resources": {"limits": limits},
+        });
+        let spec = json!({
+            "nodeSelector": selector,
+            "terminationGracePeriodSeconds": 1,
+            "containers": [container],
+        });
         self.0.write(
             "pod.json",
             json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
@@ -100,13 +111,13 @@ impl Cluster {
     }
 
     #[track_caller]
-    fn pod_status_comes_to_say(&self, name: &str, words: &str) {
-        eventually(PATIENCE, &format!("pod {name} to say {words}"), || {
+    fn wait_for_pod_status(&self, name: &str, words: &str) {
+        eventually(TIMEOUT, &format!("pod {name} to say {words}"), || {
             self.get(&format!("pod {name}"))["status"].to_string().contains(words)
         });
     }
 
-    /// Each pod's identity and restarts, which change if it is disturbed in any way.
+    /// Returns each pod's identity and restarts, which change if it is disturbed in any way.
     fn pod_fingerprints(&self) -> String {
         self.kubectl("get pods -o 'jsonpath={range .items[*]}{.metadata.uid} {.status.phase} {.status.containerStatuses[*].containerID} {end}'")
     }
@@ -123,7 +134,7 @@ impl Drop for Cluster {
 #[ignore = "needs kind, kubectl, and docker or podman"]
 fn a_kept_cluster_behaves_as_the_real_hardware_would() {
     let cluster = Cluster::up();
-    nodes_are_dressed_as_the_catalogue_says(&cluster);
+    nodes_look_as_the_catalogue_says(&cluster);
     pods_are_held_to_the_faked_machine(&cluster);
     the_plugin_may_touch_only_its_own_node(&cluster);
     a_production_manifest_comes_up_and_each_host_sees_its_own_chips(&cluster);
@@ -140,26 +151,20 @@ fn a_kept_cluster_behaves_as_the_real_hardware_would() {
     assert!(cluster.0.chipless("status").exits(0).contains("No cluster is up"));
 }
 
-fn nodes_are_dressed_as_the_catalogue_says(cluster: &Cluster) {
+fn nodes_look_as_the_catalogue_says(cluster: &Cluster) {
     let list: Value =
         serde_json::from_str(&cluster.0.chipless("nodes fleet.yaml -o json").exits(0)).unwrap();
     for wanted in list["items"].as_array().unwrap() {
         let node = cluster.node(wanted["metadata"]["name"].as_str().unwrap());
-        for (key, value) in wanted["metadata"]["labels"]
-            .as_object()
-            .unwrap()
-            .iter()
-            .filter(|(key, _)| !key.starts_with("kubernetes.io/"))
-        {
-            assert_eq!(&node["metadata"]["labels"][key], value, "{key}");
+        for (key, value) in wanted["metadata"]["labels"].as_object().unwrap() {
+            if !key.starts_with("kubernetes.io/") {
+                assert_eq!(&node["metadata"]["labels"][key], value, "{key}");
+            }
         }
-        for (name, amount) in wanted["status"]["allocatable"]
-            .as_object()
-            .unwrap()
-            .iter()
-            .filter(|(name, _)| name.contains('/'))
-        {
-            assert_eq!(&node["status"]["allocatable"][name], amount, "{name}");
+        for (name, amount) in wanted["status"]["allocatable"].as_object().unwrap() {
+            if name.contains('/') {
+                assert_eq!(&node["status"]["allocatable"][name], amount, "{name}");
+            }
         }
         assert_eq!(node["spec"].get("taints").unwrap_or(&json!([])), &wanted["spec"]["taints"]);
     }
@@ -173,28 +178,30 @@ fn nodes_are_dressed_as_the_catalogue_says(cluster: &Cluster) {
 }
 
 fn pods_are_held_to_the_faked_machine(cluster: &Cluster) {
-    let (p5, v4) = (
-        json!({"node.kubernetes.io/instance-type": "p5.48xlarge"}),
-        json!({"cloud.google.com/gke-tpu-topology": "2x2x2"}),
-    );
-    cluster.start_pod("gpus", p5.clone(), json!({"cpu": "190", "memory": "1800Gi", "nvidia.com/gpu": "2", "vpc.amazonaws.com/efa": "1"}));
+    let p5 = json!({"node.kubernetes.io/instance-type": "p5.48xlarge"});
+    let v4 = json!({"cloud.google.com/gke-tpu-topology": "2x2x2"});
+    let limits = json!({
+        "cpu": "190",
+        "memory": "1800Gi",
+        "nvidia.com/gpu": "2",
+        "vpc.amazonaws.com/efa": "1",
+    });
+    cluster.start_pod("gpus", p5.clone(), limits);
     cluster.start_pod("too-big", p5, json!({"cpu": "192"}));
     let half = json!({"google.com/tpu": "2"});
     let refusal = cluster.try_pod(json!({"name": "refused"}), v4.clone(), half.clone()).exits(1);
     assert!(refusal.contains("Missing nodeSelector/nodeAffinity label"), "{refusal}");
     let skip = json!({"cloud.google.com/skip-tpu-webhook-check": "true"});
     cluster.try_pod(json!({"name": "half-a-host", "annotations": skip}), v4, half).exits(0);
-    cluster.pod_status_comes_to_say("too-big", "Insufficient chipless.test/millicpu");
-    cluster.pod_status_comes_to_say(
-        "half-a-host",
-        "you must request all 4 chips on this node together",
-    );
-    cluster.pod_status_comes_to_say("gpus", r#""phase":"Running""#);
+    cluster.wait_for_pod_status("too-big", "Insufficient chipless.test/millicpu");
+    cluster
+        .wait_for_pod_status("half-a-host", "you must request all 4 chips on this node together");
+    cluster.wait_for_pod_status("gpus", r#""phase":"Running""#);
 
     let files = cluster.kubectl("exec gpus -- sh -c 'echo /dev/nvidia[0-9]* /dev/infiniband/*'");
     assert_eq!(files, "/dev/nvidia0 /dev/nvidia1 /dev/infiniband/uverbs0\n");
     let visible = cluster.kubectl("exec gpus -- printenv NVIDIA_VISIBLE_DEVICES");
-    eventually(PATIENCE, "the node to name the same GPUs", || {
+    eventually(TIMEOUT, "the node to name the same GPUs", || {
         let holders =
             cluster.node("p5-0")["metadata"]["annotations"]["chipless.test/devices"].to_string();
         visible.trim().split(',').all(|id| holders.contains(id))
@@ -208,7 +215,9 @@ fn the_plugin_may_touch_only_its_own_node(cluster: &Cluster) {
     let token = cluster.kubectl(&format!("-n chipless-system create token chipless-plugin --bound-object-kind Pod --bound-object-name {pod}"));
     cluster.kubectl(&format!("config set-credentials plugin --token {token}"));
     let annotate = |node| {
-        cluster.0.write("patch.json", json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": node, "annotations": {"a": "b"}}}).to_string());
+        let metadata = json!({"name": node, "annotations": {"a": "b"}});
+        let patch = json!({"apiVersion": "v1", "kind": "Node", "metadata": metadata});
+        cluster.0.write("patch.json", patch.to_string());
         cluster.try_kubectl(&format!(
             "--user plugin apply --server-side --validate=false -f '{}'",
             cluster.0.path("patch.json").display()
@@ -232,7 +241,13 @@ fn a_production_manifest_comes_up_and_each_host_sees_its_own_chips(cluster: &Clu
     .unwrap();
     let host = |id, resources: &[&str]| {
         let devices = ["/dev/accel0", "/dev/accel1", "/dev/accel2", "/dev/accel3"];
-        json!({"devices": devices, "id": id, "name": "tpu-group-0", "isOwnHostname": true, "resources": resources})
+        json!({
+            "devices": devices,
+            "id": id,
+            "name": "tpu-group-0",
+            "isOwnHostname": true,
+            "resources": resources,
+        })
     };
     let first = host("0", &["TPU", "TPU-v4-16-head", "accelerator_type:TPU-V4", "tpu-group-0"]);
     assert_eq!(seen, json!([first, host("1", &["TPU", "accelerator_type:TPU-V4", "tpu-group-0"])]));
@@ -256,52 +271,54 @@ fn restarts_bring_capacity_back_and_disturb_no_pod(cluster: &Cluster) {
             || cluster.on_node(&node, "ls /var/lib/kubelet/device-plugins | grep chipless || true");
         let kill_plugin = "kill -9 $(pgrep -f 'chipless [p]lugin')";
         for (what, restart) in [("kubelet", "systemctl restart kubelet"), ("plugin", kill_plugin)] {
-            let (old_socket, began) = (socket(), Instant::now());
+            let old_socket = socket();
+            let began = Instant::now();
             cluster.on_node(&node, restart);
-            // The API server shows the old figure until the kubelet next reports, so ask the kubelet too.
+            // The API server shows the old figure until the next report, so ask the kubelet too.
             let registered = format!(
                 r#"kubelet_device_plugin_registration_total{{resource_name="{resource}"}}"#
             );
-            eventually(RECOVERY, &format!("capacity after a {what} restart"), || {
+            eventually(RECOVERY_LIMIT, &format!("capacity after a {what} restart"), || {
                 let metrics = cluster
                     .try_kubectl(&format!("get --raw /api/v1/nodes/{node}/proxy/metrics"))
                     .stdout;
                 ![&old_socket, ""].contains(&&*socket()) && metrics.contains(&registered)
             });
-            let lapse = last_lapse(began, || cluster.node(host)["status"]["allocatable"] != size);
-            println!("{host}: whole again {:.1?} after a {what} restart", lapse);
-            assert!(lapse < RECOVERY, "{host} took {lapse:?} after a {what} restart");
+            let recovery =
+                time_to_recover(began, || cluster.node(host)["status"]["allocatable"] != size);
+            println!("{host}: whole again {recovery:.1?} after a {what} restart");
+            assert!(recovery < RECOVERY_LIMIT, "{host} took {recovery:?} after a {what} restart");
         }
     }
     cluster.on_node(&cluster.node_name("system"), "systemctl restart kubelet");
-    last_lapse(Instant::now(), || false);
+    time_to_recover(Instant::now(), || false);
     assert_eq!(cluster.pod_fingerprints(), before);
 }
 
-/// How long after `began` something was last wrong, looking for a little longer than is allowed.
-fn last_lapse(began: Instant, is_wrong: impl Fn() -> bool) -> Duration {
-    let mut lapse = began.elapsed();
-    while began.elapsed() < RECOVERY + Duration::from_secs(3) {
+/// Returns how long after `began` `is_wrong` was last true. It looks a little past the limit.
+fn time_to_recover(began: Instant, is_wrong: impl Fn() -> bool) -> Duration {
+    let mut recovery = began.elapsed();
+    while began.elapsed() < RECOVERY_LIMIT + Duration::from_secs(3) {
         if is_wrong() {
-            lapse = began.elapsed();
+            recovery = began.elapsed();
         }
         sleep(Duration::from_millis(250));
     }
-    lapse
+    recovery
 }
 
 fn faults_go_through_the_real_plugin(cluster: &Cluster) {
     let chipless = |verb: &str| cluster.0.chipless(&format!("{verb} --name {}", Cluster::NAME));
-    let chips_come_to = |wanted: [&str; 2]| {
-        eventually(PATIENCE, &format!("{wanted:?} chips"), || {
+    let wait_for_chips = |wanted: [&str; 2]| {
+        eventually(TIMEOUT, &format!("{wanted:?} chips"), || {
             let status = &cluster.node("v4-0-1")["status"];
             ["capacity", "allocatable"].map(|field| &status[field]["google.com/tpu"]) == wanted
         })
     };
     chipless("fault device-unhealthy --host v4-0-1").exits(0);
-    chips_come_to(["4", "3"]);
+    wait_for_chips(["4", "3"]);
     assert!(chipless("repair").exits(0).contains("is drained for a repair"));
-    chips_come_to(["4", "4"]);
+    wait_for_chips(["4", "4"]);
     assert!(chipless("pool resize v4 --slices 2").exits(2).contains("pools resize on hollow"));
 }
 
@@ -359,7 +376,7 @@ fn a_node_is_left_alone_until_it_is_opted_in(cluster: &Cluster) {
     let node = cluster.node_name("p5-0");
     let mut spec = cluster.plugin_on(&node)["spec"].take();
     cluster.kubectl(&format!("label node {node} chipless.test/host- {POOL}-"));
-    eventually(PATIENCE, "the DaemonSet to leave", || cluster.plugin_on(&node).is_null());
+    eventually(TIMEOUT, "the DaemonSet to leave", || cluster.plugin_on(&node).is_null());
 
     // Even a plugin that is put there by force does nothing.
     spec["affinity"].take();
@@ -373,43 +390,44 @@ fn a_node_is_left_alone_until_it_is_opted_in(cluster: &Cluster) {
         cluster.0.path("pod.json").display()
     ));
     let health = "get --raw /api/v1/namespaces/chipless-system/pods/stray:2112/proxy/healthz";
-    eventually(PATIENCE, "the stray plugin to serve", || cluster.try_kubectl(health).status == 0);
-    let is_dressed = || cluster.get(&format!("node {node}"))["metadata"]["labels"][POOL] == "p5";
+    eventually(TIMEOUT, "the stray plugin to serve", || cluster.try_kubectl(health).status == 0);
+    let has_pool_label =
+        || cluster.get(&format!("node {node}"))["metadata"]["labels"][POOL] == "p5";
     sleep(Duration::from_secs(3));
-    assert!(!is_dressed());
+    assert!(!has_pool_label());
 
     cluster.kubectl(&format!("label node {node} chipless.test/host=p5-0"));
-    eventually(PATIENCE, "the node to be dressed again", is_dressed);
+    eventually(TIMEOUT, "the node to have its pool label again", has_pool_label);
 }
 
-// Three lanes that can run side by side, since a scenario on kind mostly waits.
+// The next three tests can run side by side, since a scenario on kind mostly waits.
 
 #[test]
 #[ignore = "needs kind, and docker or podman, and takes about an hour"]
 fn every_bundled_scenario_on_v4_slices_agrees_on_sim_and_kind() {
-    common::assert_agree_with_sim("kind", &fitting_on_kind(Lane::V4));
+    common::assert_agree_with_sim("kind", &fitting_on_kind(ScenarioSet::V4));
 }
 
 #[test]
 #[ignore = "needs kind, docker or podman, and `chipless setup --add-on trainer`, and takes about an hour"]
 fn every_bundled_scenario_on_other_accelerators_agrees_on_sim_and_kind() {
-    common::assert_agree_with_sim("kind", &fitting_on_kind(Lane::OtherAccelerators));
+    common::assert_agree_with_sim("kind", &fitting_on_kind(ScenarioSet::OtherAccelerators));
 }
 
 #[test]
 #[ignore = "needs kind, and docker or podman, and takes about an hour"]
 fn every_bundled_scenario_without_accelerators_agrees_on_sim_and_kind() {
-    common::assert_agree_with_sim("kind", &fitting_on_kind(Lane::NoAccelerators));
+    common::assert_agree_with_sim("kind", &fitting_on_kind(ScenarioSet::NoAccelerators));
 }
 
 #[derive(PartialEq)]
-enum Lane {
+enum ScenarioSet {
     V4,
     OtherAccelerators,
     NoAccelerators,
 }
 
-impl Lane {
+impl ScenarioSet {
     fn of(nodes: &str) -> Self {
         if nodes.contains("tpu-v4") {
             Self::V4
@@ -421,23 +439,19 @@ impl Lane {
     }
 }
 
-/// The bundled scenarios of four hosts or fewer. Those on one fleet come together, to share a cluster.
-fn fitting_on_kind(lane: Lane) -> Vec<PathBuf> {
+/// Returns the bundled scenarios of this set that are meant for kind and have four hosts at most.
+/// They are sorted by fleet, so that neighbours share a cluster.
+fn fitting_on_kind(set: ScenarioSet) -> Vec<PathBuf> {
     let sandbox = Sandbox::empty();
     let mut fleets: Vec<_> = common::bundled()
         .into_iter()
+        .filter(|file| load_scenario(file).backends.contains(&BackendName::Kind))
         .map(|file| (run(sandbox.command("nodes").arg(&file)).stdout, file))
         .filter(|(nodes, _)| nodes.matches("kind: Node").count() <= 4)
-        .filter(|(nodes, file)| Lane::of(nodes) == lane && !needs_fake_nodes(file))
+        .filter(|(nodes, _)| ScenarioSet::of(nodes) == set)
         .collect();
     fleets.sort();
     fleets.into_iter().map(|(_, file)| file).collect()
-}
-
-/// kind says so before it looks for its tools.
-fn needs_fake_nodes(file: &Path) -> bool {
-    let ran = run(Sandbox::empty().command("run -b kind").arg(file).env("PATH", ""));
-    ran.stdout.contains("only sim and hollow have")
 }
 
 #[test]

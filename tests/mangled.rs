@@ -1,5 +1,6 @@
-//! Good files, mangled at random. Whatever comes of it, chipless does not crash.
-//! `PROPTEST_CASES` sets how many there are of each format.
+//! These tests damage good files at random, and check that chipless does not crash on them.
+//! `PROPTEST_CASES` sets how many files of each format are tried.
+
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
 
 mod common;
@@ -16,17 +17,23 @@ use proptest::{
     test_runner::RngSeed,
 };
 
-const ODD: &str = r#"0 -1 3 1.5 1e30 4294967295 2147483647 99999999999999999999 .inf null true [] {} [[]] "" é * *a
-    0x0 0x0x0 65536x65536x65536 9Ei 1n 0s 365d ${ ${X} {{X}} $é a/b/c .. '{"a":-1}' '"{\"a\":1e99}"'"#;
+#[rustfmt::skip]
+const ODD_VALUES: &[&str] = &[
+    "0", "-1", "3", "1.5", "1e30", "4294967295", "2147483647", "99999999999999999999", ".inf",
+    "null", "true", "[]", "{}", "[[]]", r#""""#, "é", "*", "*a", "0x0", "0x0x0",
+    "65536x65536x65536", "9Ei", "1n", "0s", "365d", "${", "${X}", "{{X}}", "$é", "a/b/c", "..",
+    r#"'{"a":-1}'"#, r#"'"{\"a\":1e99}"'"#,
+];
 
-/// One of `texts`, with a few words replaced, or lines dropped or doubled.
+/// Generates one of `texts` with a few words replaced, or lines dropped or doubled.
 fn mangled(texts: Vec<String>) -> impl Strategy<Value = String> {
-    let edit = (any::<Index>(), any::<Index>(), select(ODD.split_whitespace().collect_vec()), 0..8);
+    let edit = (any::<Index>(), any::<Index>(), select(ODD_VALUES), 0..8);
     (select(texts), vec(edit, 1..3)).prop_map(|(text, edits)| {
         let mut lines =
-            text.lines().filter(|it| !it.starts_with('#')).map(String::from).collect_vec();
+            text.lines().filter(|line| !line.starts_with('#')).map(String::from).collect_vec();
         for (line, word, odd, how) in edits {
-            let (at, line) = (line.index(lines.len()), line.get(&lines).clone());
+            let at = line.index(lines.len());
+            let line = lines[at].clone();
             let starts = line.match_indices(':').map(|(colon, _)| colon + 1).collect_vec();
             lines[at] = match how {
                 0 => String::new(),
@@ -61,7 +68,12 @@ fn recordings() -> Vec<String> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(0), failure_persistence: None, max_shrink_iters: 50, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(0),
+        failure_persistence: None,
+        max_shrink_iters: 50,
+        ..ProptestConfig::default()
+    })]
 
     #[test]
     fn a_manifest_is_checked_or_refused(text in mangled(manifests())) {

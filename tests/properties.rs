@@ -1,4 +1,5 @@
-//! What must hold for any generated fleet or scenario.
+//! These properties hold for any generated fleet or scenario.
+
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
 
 mod common;
@@ -8,29 +9,37 @@ use common::{HEADER, Sandbox};
 use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::{Value, json};
 
-/// Without what tells of the file that it came from.
-fn course(outcome: &Value) -> Value {
+/// Returns the parts of an outcome that do not depend on the file that it came from.
+fn without_file_details(outcome: &Value) -> Value {
     json!([outcome["verdict"], outcome["invariants"], outcome["groups"], outcome["timeline"]])
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 48, rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig {
+        cases: 48,
+        rng_seed: RngSeed::Fixed(0),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
 
     #[test]
     fn a_case_plays_the_same_from_its_file_and_from_its_recording(case in strategies::cases()) {
         let sandbox = Sandbox::empty();
         sandbox.write("case.yaml", case.to_string());
-        let direct = json!(chipless::simulate(&case.scenario(), case.seed()));
+        let direct = chipless::simulate(&case.scenario(), case.seed());
+        let direct = without_file_details(&json!(direct));
         for flag in ["--record", "--replay"] {
-            sandbox.chipless(&format!("run case.yaml --seed {} {flag} tapes --json r.json", case.seed()));
-            let report: Value = serde_json::from_str(&sandbox.read("r.json"))?;
-            prop_assert_eq!(course(&report["scenarios"][0]), course(&direct), "{}", flag);
+            let flags = format!("--seed {} {flag} recordings --json r.json", case.seed());
+            sandbox.chipless(&format!("run case.yaml {flags}"));
+            let outcome = &sandbox.outcomes("r.json")[0];
+            prop_assert_eq!(&without_file_details(outcome), &direct, "{}", flag);
         }
     }
 
     #[test]
     fn a_fleet_has_the_same_nodes_in_a_file_of_its_own_and_in_a_case(
-        (fleet, case) in strategies::fleets().prop_flat_map(|it| (Just(it.clone()), strategies::cases_on(it)))
+        (fleet, case) in strategies::fleets()
+            .prop_flat_map(|fleet| (Just(fleet.clone()), strategies::cases_on(fleet)))
     ) {
         let sandbox = Sandbox::empty();
         sandbox.write("fleet.yaml", fleet.to_string());
@@ -46,7 +55,8 @@ proptest! {
         let mut simulation = Simulation::new(&scenario, Policy::Ray, case.seed())?;
         prop_assert_eq!(simulation.step(), Some("apply: RayCluster demo"));
         while simulation.step().is_some() {}
-        let (groups, outcome) = (simulation.groups(), simulation.finish());
+        let groups = simulation.groups();
+        let outcome = simulation.finish();
         prop_assert!(matches!(outcome.verdict(), Verdict::Passed | Verdict::Failed));
         prop_assert_eq!(&json!(groups), &json!(outcome)["groups"]);
         prop_assert_eq!(json!(outcome), json!(chipless::simulate(&scenario, case.seed())));

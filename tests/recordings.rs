@@ -1,57 +1,95 @@
-//! The model and the judge, held to recordings of real runs. No cluster is needed.
+//! These tests compare the model and the invariants with recordings of real runs, on no cluster.
+
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
 
 mod common;
 
-use std::{fs, process::Command};
+use std::{fs, path::PathBuf, process::Command};
 
-use common::{HEADER, Sandbox, bundled, cluster, edit, gist, play_all};
+use chipless::{Policy, Verdict};
+use chipless_core::observation::GroupId;
+use chipless_engine::{player, recording::Replay, report::Outcome};
+use chipless_sim::backend::Sim;
+use common::{
+    HEADER, Sandbox, autoscaler_edits, bundled, cluster, edit, end_state, load_scenario, play_all,
+};
 use serde_json::Value;
 
-/// Each edit of `replicas` by the autoscaler, in order.
-fn decisions(outcome: &Value) -> Vec<&str> {
-    let events =
-        outcome["timeline"].as_array().unwrap().iter().map(|event| event["text"].as_str().unwrap());
-    let edits = events.filter_map(|text| text.strip_prefix("the autoscaler edits "));
-    edits
-        .filter(|edit| edit.contains("replicas "))
-        .map(|edit| edit.split(", workersToDelete").next().unwrap())
-        .collect()
+const SEEDS: u64 = 8;
+
+#[derive(Debug, PartialEq)]
+struct ReplicaChange {
+    group: GroupId,
+    from: u32,
+    to: u32,
 }
 
-fn recorded_on(backend: &str) -> Vec<(Value, Vec<Value>)> {
+/// Returns what each patch of the autoscaler did to `replicas`, in order.
+fn decisions(outcome: &Outcome) -> Vec<Vec<ReplicaChange>> {
+    let mut patches = Vec::new();
+    for entry in &outcome.timeline {
+        let changes: Vec<_> = autoscaler_edits(&entry.event)
+            .into_iter()
+            .map(|edit| ReplicaChange {
+                group: edit.id,
+                from: edit.old.replicas,
+                to: edit.new.replicas,
+            })
+            .filter(|change| change.from != change.to)
+            .collect();
+        if !changes.is_empty() {
+            patches.push(changes);
+        }
+    }
+    patches
+}
+
+/// Returns the folder of a backend's recordings, and the bundled scenarios that they are of.
+fn recorded_on(backend: &str) -> (PathBuf, Vec<PathBuf>) {
     let folder = fs::canonicalize(format!("fixtures/{backend}")).unwrap();
     let mut files = bundled();
     files.retain(|file| folder.join(file.file_name().unwrap()).with_extension("jsonl").exists());
     assert_eq!(files.len(), fs::read_dir(&folder).unwrap().count(), "a recording has no scenario");
-
-    let real = play_all(&files, &format!("--no-skip --replay '{}'", folder.display()));
-    let seeds: Vec<_> = (0..8).map(|seed| play_all(&files, &format!("--seed {seed}"))).collect();
-    let modelled =
-        |index: usize| seeds.iter().map(|outcomes| outcomes[index].clone()).collect::<Vec<_>>();
-    let pairs = real.into_iter().enumerate().map(|(index, real)| (real, modelled(index)));
-    pairs.filter(|(_, modelled)| modelled[0]["verdict"] != "skipped").collect()
+    (folder, files)
 }
 
 #[test]
 fn sim_ends_as_every_recorded_run_did() {
-    for (real, modelled) in ["hollow", "kind"].into_iter().flat_map(recorded_on) {
-        modelled.iter().for_each(|modelled| assert_eq!(gist(modelled), gist(&real)));
+    for backend in ["hollow", "kind"] {
+        let (folder, files) = recorded_on(backend);
+        let real = play_all(&files, &format!("--no-skip --replay '{}'", folder.display()));
+        for seed in 0..SEEDS {
+            let modelled = play_all(&files, &format!("--seed {seed}"));
+            assert_eq!(modelled.len(), real.len());
+            for (modelled, real) in modelled.iter().zip(&real) {
+                if modelled["verdict"] != "skipped" {
+                    assert_eq!(end_state(modelled), end_state(real), "seed {seed}");
+                }
+            }
+        }
     }
 }
 
-/// Timing decides which hosts share a round, so it is enough that some seed has the same course.
+/// Timing decides which hosts share a round, so it is enough that one seed decides the same.
 #[test]
 fn sim_makes_the_decisions_that_the_real_autoscaler_made() {
-    for (real, modelled) in recorded_on("hollow") {
-        let courses: Vec<_> = modelled.iter().map(decisions).collect();
-        assert!(
-            courses.contains(&decisions(&real)),
-            "{}: {:?} is not in {courses:#?}",
-            real["name"],
-            decisions(&real)
-        );
+    let (folder, files) = recorded_on("hollow");
+    let mut compared = 0;
+    for file in files {
+        let scenario = load_scenario(&file);
+        let on_sim = |seed| player::play(&scenario, &mut Sim::new(Policy::Ray), seed);
+        let modelled: Vec<_> = (0..SEEDS).map(on_sim).collect();
+        if modelled[0].verdict == Verdict::Skipped {
+            continue;
+        }
+        let replayed = player::play(&scenario, &mut Replay { folder: folder.clone() }, 0);
+        assert!(matches!(replayed.verdict, Verdict::Passed | Verdict::Known), "{replayed}");
+        let real = decisions(&replayed);
+        let modelled: Vec<_> = modelled.iter().map(decisions).collect();
+        assert!(modelled.contains(&real), "{}: {real:?} is not in {modelled:#?}", scenario.name);
+        compared += real.len();
     }
+    assert!(compared > 0, "no recording has a decision of the autoscaler");
 }
 
 fn recorded_sandbox() -> Sandbox {
@@ -63,33 +101,32 @@ fn recorded_sandbox() -> Sandbox {
   - wait: 1m
 ";
     let sandbox = Sandbox::new(&cluster("v4-16"), steps);
-    sandbox.chipless("run scenario.yaml --record tapes --json live.json").exits(1);
+    sandbox.chipless("run scenario.yaml --record recordings --json live.json").exits(1);
     sandbox
 }
 
 #[test]
 fn a_replay_gives_the_same_failure_and_timeline() {
     let sandbox = recorded_sandbox();
-    sandbox.chipless("run scenario.yaml --replay tapes --json replayed.json").exits(1);
-    let [live, replayed] = ["live.json", "replayed.json"]
-        .map(|file| serde_json::from_str::<Value>(&sandbox.read(file)).unwrap());
+    sandbox.chipless("run scenario.yaml --replay recordings --json replayed.json").exits(1);
+    let [live, replayed] = ["live.json", "replayed.json"].map(|file| sandbox.outcomes(file));
     for field in ["failure", "timeline", "invariants", "groups"] {
-        assert_eq!(live["scenarios"][0][field], replayed["scenarios"][0][field], "{field}");
+        assert_eq!(live[0][field], replayed[0][field], "{field}");
     }
 }
 
 #[test]
 fn a_recording_that_is_damaged_or_stale_is_no_verdict() {
     let sandbox = recorded_sandbox();
-    let tape = sandbox.read("tapes/scenario.jsonl");
+    let recording = sandbox.read("recordings/scenario.jsonl");
     for (damaged, why) in [
-        (tape.rsplit_once("{\"end\"").unwrap().0.to_owned(), "cut short"),
-        (edit(&tape, "\"recording\":1", "\"recording\":2"), "version 1 only"),
-        (edit(&tape, "wait: 1m", "wait: 2m"), "steps have changed"),
-        (tape.replacen("\"ms\":0", "\"ms\":-1", 1), "scenario.jsonl:2: this is no entry"),
+        (recording.rsplit_once("{\"end\"").unwrap().0.to_owned(), "cut short"),
+        (edit(&recording, "\"recording\":1", "\"recording\":2"), "version 1 only"),
+        (edit(&recording, "wait: 1m", "wait: 2m"), "steps have changed"),
+        (recording.replacen("\"ms\":0", "\"ms\":-1", 1), "scenario.jsonl:2: this is no entry"),
     ] {
-        sandbox.write("tapes/scenario.jsonl", damaged);
-        let output = sandbox.chipless("run scenario.yaml --replay tapes").exits(2);
+        sandbox.write("recordings/scenario.jsonl", damaged);
+        let output = sandbox.chipless("run scenario.yaml --replay recordings").exits(2);
         assert!(output.contains(why), "{output}");
     }
 }
@@ -97,11 +134,12 @@ fn a_recording_that_is_damaged_or_stale_is_no_verdict() {
 #[test]
 fn a_recording_replays_only_against_the_inputs_that_it_was_made_with() {
     let sandbox = recorded_sandbox();
-    let (manifest, scenario) = (sandbox.read("cluster.yaml"), sandbox.read("scenario.yaml"));
+    let manifest = sandbox.read("cluster.yaml");
+    let scenario = sandbox.read("scenario.yaml");
     let replay = |manifest: &str, more: &str, flags: &str| {
         sandbox.write("cluster.yaml", manifest);
         sandbox.write("scenario.yaml", format!("{scenario}{more}"));
-        sandbox.chipless(&format!("run scenario.yaml --replay tapes {flags}"))
+        sandbox.chipless(&format!("run scenario.yaml --replay recordings {flags}"))
     };
     let fleet = "fleet: {pools: [{name: tpu, tpu: v4, topology: 2x2x2, slices: 3}]}";
     let rule = "invariants: [{name: a, always: {kind: Node, condition: Ready}}]";
@@ -119,10 +157,11 @@ fn a_recording_replays_only_against_the_inputs_that_it_was_made_with() {
         "      replicas: 0\n      minReplicas: 0",
         "      minReplicas: 0 # a\n      replicas: 0",
     );
-    assert!(replay(&tidied, "", "").exits(1).contains("busy-hosts-kept broke"));
+    replay(&tidied, "", "--json report.json").exits(1);
+    assert_eq!(sandbox.outcomes("report.json")[0]["failure"]["invariant"], "busy-hosts-kept");
 }
 
-/// Those in `fixtures` are from the first release, whose header does not name its inputs.
+/// The recordings in `fixtures` have an older header, which does not name their inputs.
 #[test]
 fn an_older_recording_is_held_to_what_it_saw() {
     for (name, file, from, to, what) in [
@@ -182,13 +221,13 @@ fn an_older_recording_of_a_run_that_failed_early_still_replays() {
         (more_pods, format!("{no_pods}\nsteps: [apply: cluster.yaml]")),
     ] {
         let sandbox = Sandbox::new(&manifest, &scenario);
-        sandbox.chipless("run scenario.yaml --record tapes").exits(1);
-        let tape = sandbox.read("tapes/scenario.jsonl");
-        let (header, entries) = tape.split_once('\n').unwrap();
+        sandbox.chipless("run scenario.yaml --record recordings").exits(1);
+        let recording = sandbox.read("recordings/scenario.jsonl");
+        let (header, entries) = recording.split_once('\n').unwrap();
         let mut header: Value = serde_json::from_str(header).unwrap();
         header.as_object_mut().unwrap().retain(|key, _| key != "scenario" && key != "inputs");
-        sandbox.write("tapes/scenario.jsonl", format!("{header}\n{entries}"));
-        let output = sandbox.chipless("run scenario.yaml --replay tapes").exits(1);
+        sandbox.write("recordings/scenario.jsonl", format!("{header}\n{entries}"));
+        let output = sandbox.chipless("run scenario.yaml --replay recordings").exits(1);
         assert!(output.contains("does not name its inputs"), "{output}");
     }
 }
@@ -204,9 +243,11 @@ fn scenarios_of_one_name_have_a_recording_each() {
     );
     sandbox.write("elsewhere.yaml", format!("{HEADER}backends: [kind]\nsteps: [wait: 1s]"));
     for arguments in ["twin.yaml", ".", "."] {
-        sandbox.chipless(&format!("run {arguments} --record tapes")).exits(0);
+        sandbox.chipless(&format!("run {arguments} --record recordings")).exits(0);
     }
-    assert_eq!(fs::read_dir(sandbox.path("tapes")).unwrap().count(), 3);
-    assert!(sandbox.chipless("run . --replay tapes").exits(0).ends_with("2 passed, 1 skipped\n"));
-    sandbox.chipless("run scenario.yaml --replay tapes").exits(0);
+    assert_eq!(fs::read_dir(sandbox.path("recordings")).unwrap().count(), 3);
+    assert!(
+        sandbox.chipless("run . --replay recordings").exits(0).ends_with("2 passed, 1 skipped\n")
+    );
+    sandbox.chipless("run scenario.yaml --replay recordings").exits(0);
 }

@@ -1,4 +1,5 @@
-//! `chipless run`: verdicts, exit statuses, and what people read.
+//! These tests check the verdicts, exit statuses and output of `chipless run`.
+
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
 
 mod common;
@@ -15,15 +16,16 @@ const TWO_ACTORS: &str = "steps:
   - expect: {group: tpu, aliveActors: 2, within: 1m}
 ";
 
-fn bundled() -> String {
+fn bundled_folder() -> String {
     fs::canonicalize("scenarios").unwrap().display().to_string()
 }
 
 #[test]
 fn the_bundled_scenarios_pass_whatever_the_seed() {
     for seed in 0..10 {
-        let output =
-            Sandbox::empty().chipless(&format!("run --seed {seed} '{}'", bundled())).exits(0);
+        let output = Sandbox::empty()
+            .chipless(&format!("run --seed {seed} '{}'", bundled_folder()))
+            .exits(0);
         assert!(output.ends_with(", 7 skipped\n"), "{output}");
     }
 }
@@ -33,7 +35,10 @@ fn the_same_seed_gives_the_same_bytes() {
     let sandbox = Sandbox::empty();
     let play = |seed| {
         let output = sandbox
-            .chipless(&format!("run '{}' -v --seed {seed} --json r.json --junit r.xml", bundled()))
+            .chipless(&format!(
+                "run '{}' -v --seed {seed} --json r.json --junit r.xml",
+                bundled_folder()
+            ))
             .exits(0);
         [output, sandbox.read("r.json"), sandbox.read("r.xml")]
     };
@@ -52,11 +57,10 @@ fn a_broken_invariant_explains_itself() {
 
     let report: Value = serde_json::from_str(&sandbox.read("r.json")).unwrap();
     let failure = &report["scenarios"][0]["failure"];
-    assert_eq!((&report["exitStatus"], &report["summary"]["failed"]), (&1.into(), &1.into()));
-    assert_eq!(
-        (&failure["invariant"], &failure["step"]["line"]),
-        (&"busy-hosts-kept".into(), &8.into())
-    );
+    assert_eq!(report["exitStatus"], 1);
+    assert_eq!(report["summary"]["failed"], 1);
+    assert_eq!(failure["invariant"], "busy-hosts-kept");
+    assert_eq!(failure["step"]["line"], 8);
     assert_eq!(report["scenarios"][0]["invariants"]["status-matches"], "not-judged");
 }
 

@@ -1,15 +1,18 @@
-//! PASS means checked: what was skipped, misspelt or never looked at is no pass.
+//! These tests check that a scenario that was skipped, misspelt or never judged does not pass.
+
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
 
 mod common;
 
-use common::{JOB, Sandbox, cluster, edit, job_with, run, wrapped};
+use common::{JOB, Sandbox, assert_step_fails, cluster, edit, job_with, run, wrapped};
 use itertools::Itertools;
 
 const APPLY: &str = "steps:\n  - apply: cluster.yaml\n";
 const TWO_L4S: &str = "fleet: {pools: [{name: l4, machineType: g2-standard-24, nodes: 2}]}\n";
 
-/// No tools are installed, so on hollow and kind a scenario that gets as far as a cluster ends with 3.
+/// Checks the exit status of `chipless run`, and that its output has `words`.
+///
+/// The run finds no tools, so it exits with 3 if it gets as far as making a real cluster.
 #[track_caller]
 fn says(manifest: &str, scenario: &str, flags: &str, status: i32, words: &str) {
     let sandbox = Sandbox::new(manifest, scenario);
@@ -46,8 +49,8 @@ fn only_a_skip_that_the_scenario_declares_leaves_a_run_green() {
 
 #[test]
 fn what_sim_does_not_model_is_named_and_skipped() {
-    let (ray, quota) =
-        (cluster("v4-16"), "{apiVersion: v1, kind: ResourceQuota, metadata: {name: q}}");
+    let ray = cluster("v4-16");
+    let quota = "{apiVersion: v1, kind: ResourceQuota, metadata: {name: q}}";
     let lower_case =
         edit(&cluster("gpu"), "maxReplicas: 1", "maxReplicas: 1\n      resources: {gpu: '1'}");
     for (manifest, flags, gap) in [
@@ -109,10 +112,12 @@ fn sim_skips_where_the_choice_of_a_node_decides() {
 #[test]
 fn what_the_fakes_would_get_wrong_is_skipped_on_sim_and_on_hollow() {
     let actors = |resources: &[&str]| -> String {
-        let step = |(n, it)| format!("  - createActors: {{name: a{n}, resources: {{{it}}}}}\n");
+        let step =
+            |(n, request)| format!("  - createActors: {{name: a{n}, resources: {{{request}}}}}\n");
         resources.iter().enumerate().map(step).collect()
     };
-    let (one_gpu, four_gpus) = (cluster("gpu"), cluster("h100"));
+    let one_gpu = cluster("gpu");
+    let four_gpus = cluster("h100");
     let tolerant = edit(
         &one_gpu,
         "\nspec:",
@@ -214,9 +219,9 @@ fn a_script_that_no_pod_starts_under_fails_unless_it_is_optional() {
     let steps =
         |script| format!("steps:\n  - script: {{{script}, runFor: 1m}}\n  - apply: cluster.yaml\n");
     says(JOB, &steps("pods: train-*"), "", 0, "PASS");
-    says(JOB, &steps("pods: trian-*"), "", 1, "step 1 failed");
+    assert_step_fails(JOB, &steps("pods: trian-*"), 1);
     says(JOB, &steps("pods: trian-*, optional: true"), "", 0, "PASS");
-    says(JOB, &steps("pods: train-*, runFor: 2m}\n  - script: {pods: '*'"), "", 1, "step 1 failed");
+    assert_step_fails(JOB, &steps("pods: train-*, runFor: 2m}\n  - script: {pods: '*'"), 1);
     let late =
         format!("{APPLY}  - settle: {{}}\n  - script: {{pods: train-*, runFor: 1m}}\n  - wait: 5m");
     says(JOB, &late, "", 1, "a pod named train-* to start after this step");
@@ -226,7 +231,7 @@ fn a_script_that_no_pod_starts_under_fails_unless_it_is_optional() {
 fn a_question_about_no_object_has_not_held() {
     let all = "that: \"objects.all(p, p.status.phase != 'Failed')\"";
     let none = "where: \"self.status.phase == 'Failed'\", count: 0";
-    for (query, standing) in [
+    for (query, status) in [
         (format!("name: trian-*, {all}"), "not-judged"),
         (format!("name: trian-*, {none}"), "not-judged"),
         ("name: trian-*, that: size(objects) < 3".into(), "not-judged"),
@@ -237,7 +242,7 @@ fn a_question_about_no_object_has_not_held() {
             format!("invariants: [{{name: own, always: {{kind: Pod, {query}}}}}]\n{APPLY}");
         assert_eq!(
             Sandbox::new(JOB, &scenario).simulate(0)["invariants"]["own"],
-            standing,
+            status,
             "{query}"
         );
     }
@@ -274,8 +279,8 @@ fn a_group_that_gke_would_refuse_is_no_pass() {
 
 #[test]
 fn a_ray_cluster_that_never_starts_is_an_error_for_check_and_on_sim() {
-    let (good, fixed) =
-        (cluster("gpu"), edit(&cluster("gpu"), "Autoscaling: true", "Autoscaling: false"));
+    let good = cluster("gpu");
+    let fixed = edit(&good, "Autoscaling: true", "Autoscaling: false");
     let old = edit(&good, "rayVersion: \"2.61.0\"", "rayVersion: \"2.51.1\"");
     let in_the_group = |text: &str, field: &str| {
         edit(text, "maxReplicas: 1", &format!("maxReplicas: 1\n      {field}"))
@@ -296,7 +301,8 @@ fn a_ray_cluster_that_never_starts_is_an_error_for_check_and_on_sim() {
             "\n          restartPolicy: Always\n          containers:",
         )
     };
-    let (job, long_name) = (wrapped(&good, "RayJob"), format!("name: {}", "a".repeat(48)));
+    let job = wrapped(&good, "RayJob");
+    let long_name = format!("name: {}", "a".repeat(48));
     let token = "authOptions: {mode: token}";
     let cases = [
         (in_the_group(&old, "priority: 1"), "a `priority` without"),

@@ -1,9 +1,11 @@
-//! Jobs, pools, faults, variables and CEL, on sim.
+//! These tests play Jobs, pools, faults, variables and CEL expressions on sim.
+
 #![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
 
 mod common;
 
-use common::{JOB, Sandbox, broken, cluster, edit, job_with};
+use chipless_engine::timeline::{Event, PodEvent};
+use common::{JOB, Sandbox, assert_step_fails, broken_invariants, cluster, edit, job_with};
 
 const V6E: &str = "fleet: {pools: [{name: v6e, tpu: v6e, topology: 4x4, slices: 2}]}\n";
 const APPLY: &str = "steps:\n  - apply: cluster.yaml\n";
@@ -12,6 +14,7 @@ fn multislice() -> String {
     edit(&cluster("multislice"), "${LABELS}", "")
 }
 
+/// Checks the exit status of `chipless run`, and that its output has `words`.
 #[track_caller]
 fn says(manifest: &str, scenario: &str, status: i32, words: &str) {
     let output = Sandbox::new(manifest, scenario).chipless("run scenario.yaml").exits(status);
@@ -22,7 +25,7 @@ fn says(manifest: &str, scenario: &str, status: i32, words: &str) {
 fn without_exclusive_placement_jobs_straddle_slices() {
     let careless = edit(&multislice(), "alpha.jobset.sigs.k8s.io/exclusive-topology", "note");
     for (manifest, breaking) in [(multislice(), &[][..]), (careless, &["one-replica-one-slice"])] {
-        assert_eq!(broken(&Sandbox::new(&manifest, APPLY).simulate(0)), breaking);
+        assert_eq!(broken_invariants(&Sandbox::new(&manifest, APPLY).simulate(0)), breaking);
     }
 }
 
@@ -127,21 +130,18 @@ spec:
     metadata: {labels: {app: d}}
     spec: {containers: [{name: c, image: c, command: [$HOME], resources: {limits: {vpc.amazonaws.com/efa: $EFA}}}]}
 ";
-    let scenario = format!(
-        "fleet: {{pools: [{{name: p5, machineType: p5.48xlarge, nodes: 0}}, {{name: g5, machineType: g5.xlarge}}]}}
+    let scenario = "fleet: {pools: [{name: p5, machineType: p5.48xlarge, nodes: 0}, {name: g5, machineType: g5.xlarge}]}
 variables:
-  Nodes: {{nodes: count, instanceType: p5.48xlarge}}
-  EFA: {{nodes: efaPerNode, instanceType: p5.48xlarge}}
+  Nodes: {nodes: count, instanceType: p5.48xlarge}
+  EFA: {nodes: efaPerNode, instanceType: p5.48xlarge}
 steps:
-  - resize: {{pool: p5, nodes: 3}}
-  - expect: {{pool: p5, allocatableChips: 24}}
+  - resize: {pool: p5, nodes: 3}
+  - expect: {pool: p5, allocatableChips: 24}
   - apply: cluster.yaml
-  - expect: {{kind: Deployment, each: self.status.readyReplicas == {}}}
-",
-        3
-    );
-    says(manifest, &scenario, 0, "PASS");
-    let unnamed = edit(&scenario, "efaPerNode, instanceType: p5.48xlarge", "efaPerNode");
+  - expect: {kind: Deployment, each: self.status.readyReplicas == 3}
+";
+    says(manifest, scenario, 0, "PASS");
+    let unnamed = edit(scenario, "efaPerNode, instanceType: p5.48xlarge", "efaPerNode");
     says(
         manifest,
         &unnamed,
@@ -150,7 +150,7 @@ steps:
     );
     says(
         manifest,
-        &edit(&scenario, "allocatableChips: 24", "nodes: 0"),
+        &edit(scenario, "allocatableChips: 24", "nodes: 0"),
         1,
         "no node of the type p5.48xlarge",
     );
@@ -196,7 +196,7 @@ fn a_users_own_invariant_is_judged_and_can_be_known_to_fail() {
 }
 
 #[test]
-fn a_step_that_cannot_befall_this_fleet_is_refused_before_the_run() {
+fn a_step_that_does_not_fit_the_fleet_is_refused_before_the_run() {
     for (step, words) in [
         ("resize: {pool: v6e, nodes: 6}", "has 4 nodes, and comes whole"),
         ("resize: {pool: v6f, slices: 1}", "did you mean `v6e`?"),
@@ -221,10 +221,8 @@ fn recovery_is_demanded_once_faults_stop() {
 ";
     let fixed = edit(&cluster("v4-16"), "Autoscaling: true", "Autoscaling: false");
     let outcome = Sandbox::new(&fixed, steps).simulate(0);
-    assert_eq!(
-        (&outcome["verdict"], &outcome["groups"][0]["readyPods"]),
-        (&"passed".into(), &2.into())
-    );
+    assert_eq!(outcome["verdict"], "passed");
+    assert_eq!(outcome["groups"][0]["readyPods"], 2);
 }
 
 #[test]
@@ -237,18 +235,20 @@ fn workers_rejoin_a_head_that_was_replaced() {
     says(&cluster("v4-16"), &steps, 0, "PASS");
 }
 
-/// Seconds from a fault of the first pod's node to that pod's deletion.
+/// Returns the seconds from a fault of the first pod's node to that pod's deletion.
 fn evicted_after(pool: &str, tolerations: &str, fault: &str) -> Option<f64> {
     let job = job_with(&format!("tolerations: [{tolerations}]"));
     let fleet = format!("fleet: {{pools: [{{name: l4, machineType: g2-standard-4, {pool}}}]}}");
     let steps =
         format!("{fleet}\n{APPLY}  - expect: {{chipsInUse: 1}}\n  - {fault}\n  - wait: 9m\n");
-    let outcome = Sandbox::new(&job, &steps).simulate(0);
-    let at = |words: &str| {
-        let mut events = outcome["timeline"].as_array().unwrap().iter();
-        events.find(|event| event["text"].as_str().unwrap().contains(words))?["at"].as_f64()
-    };
-    Some((at("is being deleted")? - at("step 3").unwrap()).round())
+    let timeline = Sandbox::new(&job, &steps).timeline(0);
+    let fault = timeline
+        .iter()
+        .find(|entry| matches!(&entry.event, Event::StepBegan(step) if step.number == 3));
+    let deletion = timeline
+        .iter()
+        .find(|entry| matches!(entry.event, Event::Pod(_, PodEvent::Terminating)))?;
+    Some((deletion.at - fault.unwrap().at).as_secs_f64().round())
 }
 
 #[test]
@@ -269,10 +269,8 @@ fn a_pod_is_evicted_when_its_toleration_runs_out() {
             "{toleration}"
         );
     }
-    let (taint, toleration) = (
-        "taints: [{key: a, effect: NoExecute}]",
-        "{key: a, effect: NoExecute, tolerationSeconds: 90}",
-    );
+    let taint = "taints: [{key: a, effect: NoExecute}]";
+    let toleration = "{key: a, effect: NoExecute, tolerationSeconds: 90}";
     assert_eq!(evicted_after(taint, toleration, "wait: 1s"), Some(90.0));
 }
 
@@ -282,7 +280,7 @@ fn a_pod_is_not_ready_before_its_first_probe() {
         edit(JOB, "image: train", "image: train, readinessProbe: {initialDelaySeconds: 120}");
     let steps =
         |within| format!("{APPLY}  - expect: {{kind: Pod, condition: Ready, within: {within}}}\n");
-    says(&probed, &steps("110s"), 1, "step 2 failed");
+    assert_step_fails(&probed, &steps("110s"), 2);
     says(&probed, &steps("130s"), 0, "PASS");
 }
 
@@ -294,5 +292,5 @@ fn a_busy_worker_drains_for_no_longer_than_its_grace_period() {
     );
     says(&cluster("gpu"), &steps, 0, "PASS");
     let hasty = "\n          terminationGracePeriodSeconds: 5\n          containers:";
-    says(&edit(&cluster("gpu"), "\n          containers:", hasty), &steps, 1, "step 5 failed");
+    assert_step_fails(&edit(&cluster("gpu"), "\n          containers:", hasty), &steps, 5);
 }

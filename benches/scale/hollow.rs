@@ -1,4 +1,4 @@
-//! hollow at the size of the largest cluster that Kubernetes supports.
+//! These benchmarks run hollow at the size of the largest cluster that Kubernetes supports.
 
 use std::{
     fmt::Debug,
@@ -21,13 +21,13 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
-use crate::{common::Sandbox, median, peak_megabytes, time};
+use crate::{common::Sandbox, median_time, peak_megabytes, time};
 
 const NODES: usize = 5000;
-/// As many as chipless has under way.
+/// The benchmark has as many writes in flight as chipless itself has.
 const CONCURRENT_WRITES: usize = 16;
 
-/// From `chipless up`, and deleted when this is dropped.
+/// A cluster made by `chipless up`. Dropping it deletes the cluster.
 pub struct Cluster {
     pub sandbox: Sandbox,
     start_up: Duration,
@@ -37,8 +37,9 @@ pub struct Cluster {
 
 impl Cluster {
     pub fn up(nodes: usize) -> Self {
-        let (sandbox, runtime) = (fleet_of(nodes), Runtime::new().unwrap());
-        let start_up = median(1, &mut sandbox.command("up fleet.yaml -b hollow --name bench"));
+        let sandbox = fleet_of(nodes);
+        let runtime = Runtime::new().unwrap();
+        let start_up = median_time(1, &mut sandbox.command("up fleet.yaml -b hollow --name bench"));
         let client = runtime.block_on(async {
             let file = Kubeconfig::read_from(kubeconfig(&sandbox)).unwrap();
             Config::from_custom_kubeconfig(file, &Default::default()).await.unwrap().try_into()
@@ -46,13 +47,14 @@ impl Cluster {
         Self { sandbox, start_up, client: client.unwrap(), runtime }
     }
 
-    /// Its own process is stopped, so that it takes no time from what is measured.
-    fn bare() -> Self {
+    /// Returns a cluster whose `chipless serve` process is stopped, so that it uses no CPU time.
+    fn control_plane_only() -> Self {
         let cluster = Self::up(0);
         cluster.signal(Signal::STOP);
         cluster
     }
 
+    /// Returns the process id of `chipless serve`.
     fn server(&self) -> u32 {
         let state = self.sandbox.path("state").display().to_string();
         let ids = fs::read_dir("/proc").unwrap();
@@ -82,7 +84,8 @@ impl Cluster {
     {
         let mut seen = std::collections::HashSet::new();
         let objects = watcher(api, Default::default()).applied_objects().map(Result::unwrap);
-        let ready = objects.filter(|it| future::ready(is_ready(it) && seen.insert(it.name_any())));
+        let ready = objects
+            .filter(|object| future::ready(is_ready(object) && seen.insert(object.name_any())));
         self.runtime.block_on(ready.take(count).count());
     }
 
@@ -104,12 +107,13 @@ pub fn kubeconfig(sandbox: &Sandbox) -> PathBuf {
 
 pub fn one_small_slice() -> String {
     let file = fs::canonicalize("scenarios/tpu/slice-up-and-down.yaml").unwrap();
-    format!("{:.1?}", median(3, Sandbox::empty().command("run -b hollow").arg(file)))
+    format!("{:.1?}", median_time(3, Sandbox::empty().command("run -b hollow").arg(file)))
 }
 
 pub fn nodes_ready() -> String {
     let (control_plane, bare_loop) = {
-        let (cluster, nodes) = (Cluster::bare(), node_objects());
+        let cluster = Cluster::control_plane_only();
+        let nodes = node_objects();
         (cluster.start_up, time(|| cluster.create(&cluster.nodes(), &nodes)))
     };
     let own = Cluster::up(NODES).start_up - control_plane;
@@ -119,9 +123,10 @@ pub fn nodes_ready() -> String {
     )
 }
 
-/// Needs kwok on the `PATH`. It renews leases as often as chipless does.
+/// Measures kwok, which must be on the `PATH`. It renews leases as often as chipless does.
 pub fn kwok() -> String {
-    let (cluster, mut nodes) = (Cluster::bare(), node_objects());
+    let cluster = Cluster::control_plane_only();
+    let mut nodes = node_objects();
     for node in &mut nodes {
         node.labels_mut().insert("kwok".into(), "true".into());
         node.status.as_mut().unwrap().conditions = None;
@@ -180,5 +185,5 @@ fn is_ready(object: &impl serde::Serialize) -> bool {
         .as_array()
         .into_iter()
         .flatten()
-        .any(|it| it["type"] == "Ready" && it["status"] == "True")
+        .any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
 }

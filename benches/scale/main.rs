@@ -1,4 +1,6 @@
-//! The figures of `docs/reference/performance.md`. `cargo bench -- WORD` runs those with that word in their name.
+//! These benchmarks measure the figures in `docs/reference/performance.md`.
+//! `cargo bench -- WORD` runs only those with that word in their name.
+
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
 #[path = "../../tests/common/mod.rs"]
@@ -29,7 +31,7 @@ const BENCHMARKS: [(&str, Benchmark); 10] = [
 ];
 
 fn main() {
-    let words: Vec<_> = env::args().skip(1).filter(|it| !it.starts_with('-')).collect();
+    let words: Vec<_> = env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
     for (name, benchmark) in BENCHMARKS {
         if words.is_empty() || words.iter().any(|word| name.contains(word)) {
             println!("{name:<13} {}", benchmark());
@@ -43,13 +45,18 @@ fn time(work: impl FnOnce()) -> Duration {
     began.elapsed()
 }
 
-fn median(runs: usize, command: &mut Command) -> Duration {
-    let mut times: Vec<_> = (0..runs).map(|_| time(|| _ = common::run(command).exits(0))).collect();
+fn median_time(runs: usize, command: &mut Command) -> Duration {
+    let mut times = Vec::new();
+    for _ in 0..runs {
+        times.push(time(|| {
+            common::run(command).exits(0);
+        }));
+    }
     times.sort();
     times[runs / 2]
 }
 
-/// The most memory that a process has had resident, while it runs.
+/// Returns the peak resident memory of a process, or `None` if the process has ended.
 fn peak_megabytes(id: u32) -> Option<u64> {
     let status = fs::read_to_string(format!("/proc/{id}/status")).ok()?;
     let kibibytes: u64 = status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()?;

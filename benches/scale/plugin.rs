@@ -1,4 +1,4 @@
-//! The device plugin as a process, between a real API server and a mock kubelet.
+//! This benchmark runs the device plugin between a real API server and a mock kubelet.
 
 use std::{
     env, fs,
@@ -45,37 +45,39 @@ pub fn kubelet_restarts() -> String {
 
     let start_kubelet = async || {
         _ = fs::remove_file(&socket);
-        let ((sender, mut registered), began) = (mpsc::unbounded_channel(), Instant::now());
+        let (sender, mut registered) = mpsc::unbounded_channel();
+        let began = Instant::now();
         let connections = UnixListenerStream::new(UnixListener::bind(&socket).unwrap());
         let kubelet = RegistrationServer::new(Kubelet(sender));
         tokio::spawn(Server::builder().serve_with_incoming(kubelet, connections));
         registered.recv().await;
         began.elapsed()
     };
-    // The first waits for the plugin to start.
+    // The first time includes the plugin's own start, so it is left out.
     let times: Vec<_> = (0..=RESTARTS).map(|_| runtime.block_on(start_kubelet())).collect();
-    let (slowest, peak) = (times[1..].iter().max().unwrap(), peak_megabytes(plugin.id()).unwrap());
-    let image = packed_bytes(plugin.id()).div_ceil(1_000_000);
+    let slowest = times[1..].iter().max().unwrap();
+    let peak = peak_megabytes(plugin.id()).unwrap();
+    let image = image_bytes(plugin.id()).div_ceil(1_000_000);
     plugin.kill().and_then(|()| plugin.wait()).unwrap();
     format!(
         "registered again within {slowest:.0?} in {RESTARTS} restarts, {peak} MB resident at most, and {image} MB in its image"
     )
 }
 
-/// The image has no base, and holds the executable and the libraries that it has loaded.
-fn packed_bytes(id: u32) -> u64 {
+/// Returns the size of the plugin's image, which holds only the executable and its libraries.
+fn image_bytes(id: u32) -> u64 {
     let maps = fs::read_to_string(format!("/proc/{id}/maps")).unwrap();
     let files = maps.lines().filter_map(|line| Some(&line[line.find('/')?..]));
     files.unique().map(|file| fs::metadata(file).unwrap().len()).sum()
 }
 
-/// `CHIPLESS_BENCH_PLUGIN` names another build, such as that of `kind/build-static`.
+/// Returns this build, or another that `CHIPLESS_BENCH_PLUGIN` names, such as the static one.
 fn executable() -> PathBuf {
     let other = env::var_os("CHIPLESS_BENCH_PLUGIN");
     fs::canonicalize(other.unwrap_or(env!("CARGO_BIN_EXE_chipless").into())).unwrap()
 }
 
-/// The plugin takes no credentials but those of a service account.
+/// Returns a command that runs the plugin with a service account, the only credentials it takes.
 fn as_in_a_pod(sandbox: &Sandbox) -> Command {
     const SCRIPT: &str = r#"account=/run/secrets/kubernetes.io/serviceaccount
         mount -t tmpfs tmpfs /run && mkdir -p $account && cp token ca.crt namespace $account &&

@@ -1,4 +1,4 @@
-//! How fast sim is, as a whole process.
+//! These benchmarks time sim as a whole process.
 
 use std::{
     fs,
@@ -8,25 +8,25 @@ use std::{
 };
 
 use crate::{
-    common::{Sandbox, cluster, slices},
-    median, peak_megabytes,
+    common::{Sandbox, cluster, cluster_of_slices, fuzz_counts},
+    median_time, peak_megabytes,
 };
 
 pub fn one_small_slice() -> String {
     let file = fs::canonicalize("scenarios/tpu/slice-up-and-down.yaml").unwrap();
-    format!("{:.1?}", median(21, Sandbox::empty().command("run").arg(file)))
+    format!("{:.1?}", median_time(21, Sandbox::empty().command("run").arg(file)))
 }
 
 pub fn fuzzing() -> String {
     const CASES: u32 = 5000;
-    let (sandbox, cores) = (Sandbox::empty(), thread::available_parallelism().unwrap().get());
+    let sandbox = Sandbox::empty();
+    let cores = thread::available_parallelism().unwrap().get();
     let rates = ["ray", "slice-aware"].map(|policy| {
         let began = Instant::now();
         let summary = sandbox.chipless(&format!("fuzz --cases {CASES} --policy {policy}")).exits(0);
         let rate = f64::from(CASES) / began.elapsed().as_secs_f64() / cores as f64;
-        // Its first two lines count the steps and the faults that were played.
-        let words = summary.lines().take(2).flat_map(|line| line.split([' ', ',']));
-        let steps: u32 = words.filter_map(|word| word.parse::<u32>().ok()).sum();
+        let counts = ["steps", "faults"].map(|label| fuzz_counts(&summary, label));
+        let steps: u32 = counts.iter().flat_map(|counts| counts.values()).sum();
         format!("{rate:.0} of {} steps with {policy}", steps / CASES)
     });
     format!("cases a second on each of {cores} cores: {}", rates.join(", "))
@@ -35,13 +35,14 @@ pub fn fuzzing() -> String {
 pub fn the_largest_slice() -> String {
     // Ray cannot start a slice of over 1,000 hosts on demand.
     let sandbox = up_and_down("tpu7x", "16x24x24", 2304, 1, "scale: {replicas: 1}");
-    format!("2,304 hosts in {:.2?}", median(5, &mut sandbox.command("run scenario.yaml")))
+    format!("2,304 hosts in {:.2?}", median_time(5, &mut sandbox.command("run scenario.yaml")))
 }
 
 pub fn many_hosts() -> String {
     let [few, many] =
         [1625, 16_250].map(|count| up_and_down("tpu-v6e-slice", "4x4", 4, count, "wait: 0s"));
-    let [short, long] = [&few, &many].map(|it| median(3, &mut it.command("run scenario.yaml")));
+    let [short, long] =
+        [&few, &many].map(|sandbox| median_time(3, &mut sandbox.command("run scenario.yaml")));
     let peak = last_peak(&mut many.command("run scenario.yaml"));
     let ratio = long.div_duration_f64(short);
     format!(
@@ -53,14 +54,15 @@ pub fn idle_time() -> String {
     let [short, long] = ["5m", "30d"].map(|span| {
         let steps =
             format!("steps: [apply: cluster.yaml, scale: {{minReplicas: 1}}, wait: {span}]");
-        median(21, &mut Sandbox::new(&cluster("v6e-16"), &steps).command("run scenario.yaml"))
+        median_time(21, &mut Sandbox::new(&cluster("v6e-16"), &steps).command("run scenario.yaml"))
     });
     format!("30 days in {long:.1?}, and 5 minutes in {short:.1?}")
 }
 
-/// An actor on each host, until they are killed and the slices idle away.
+/// Writes a scenario that starts an actor on each host, kills them, and waits for scale-down.
 fn up_and_down(accelerator: &str, topology: &str, size: u32, count: u32, first: &str) -> Sandbox {
-    let (hosts, generation) = (size * count, accelerator.replace("tpu-", "").replace("-slice", ""));
+    let hosts = size * count;
+    let generation = accelerator.replace("tpu-", "").replace("-slice", "");
     let scenario = format!(
         "fleet: {{pools: [{{name: tpu, tpu: {generation}, topology: {topology}, slices: {count}}}]}}
 steps:
@@ -72,12 +74,13 @@ steps:
   - killActors: trainer
   - expect: {{replicas: 0, pods: 0}}"
     );
-    Sandbox::new(&slices(accelerator, topology, size, count), &scenario)
+    Sandbox::new(&cluster_of_slices(accelerator, topology, size, count), &scenario)
 }
 
-/// As Linux last told it before the process ended.
+/// Runs the command, and returns the last peak memory that Linux reported for it, in megabytes.
 fn last_peak(command: &mut Command) -> u64 {
-    let (mut child, mut peak) = (command.stdout(Stdio::null()).spawn().unwrap(), 0);
+    let mut child = command.stdout(Stdio::null()).spawn().unwrap();
+    let mut peak = 0;
     while child.try_wait().unwrap().is_none() {
         peak = peak_megabytes(child.id()).unwrap_or(peak);
         thread::sleep(Duration::from_millis(10));

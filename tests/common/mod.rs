@@ -1,15 +1,26 @@
-//! What the integration tests share.
+//! Helpers that the integration tests and the benchmarks share.
+
 #![allow(dead_code, reason = "each test binary uses a part")]
 
 use std::{
+    collections::BTreeMap,
     fs,
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::Command,
     thread::sleep,
     time::{Duration, Instant},
 };
 
-use chipless::Scenario;
+use chipless::{Policy, Scenario};
+use chipless_core::{
+    observation::{Author, GroupId},
+    ray::WorkerGroup,
+};
+use chipless_engine::{
+    player, scenario,
+    timeline::{Event, TimelineEntry},
+};
+use chipless_sim::backend::Sim;
 use rustix::process::Pid;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -31,7 +42,7 @@ pub const INVARIANTS: [&str; 12] = [
     "status-matches",
 ];
 
-/// A file of Ray's cluster launcher.
+/// This is a configuration file for Ray's cluster launcher.
 pub const LAUNCHER: &str = "cluster_name: tpus
 provider: {type: gcp, region: us-central2}
 max_workers: 4
@@ -52,12 +63,12 @@ spec:
       containers: [{name: main, image: train, resources: {limits: {nvidia.com/gpu: 1}}}]
 ";
 
-/// [`JOB`], with one more field in its pod's spec.
+/// Returns [`JOB`] with one more field in its pod's spec.
 pub fn job_with(field: &str) -> String {
     edit(JOB, "      restartPolicy", &format!("      {field}\n      restartPolicy"))
 }
 
-/// The same cluster, inside a RayJob or a RayService.
+/// Returns the RayCluster `cluster` wrapped in a RayJob or a RayService.
 pub fn wrapped(cluster: &str, kind: &str) -> String {
     let field = if kind == "RayJob" { "rayClusterSpec" } else { "rayClusterConfig" };
     let spec = cluster.split_once("\nspec:\n").unwrap().1.replace("\n  ", "\n    ");
@@ -66,34 +77,35 @@ pub fn wrapped(cluster: &str, kind: &str) -> String {
     )
 }
 
-/// One of the bundled RayClusters, as text to edit.
+/// Returns one of the bundled RayClusters, as text to edit.
 pub fn cluster(name: &str) -> String {
     fs::read_to_string(format!("scenarios/clusters/{name}.yaml")).unwrap()
 }
 
-/// A cluster of up to so many slices of any size, with Ray's launch limit out of the way.
-pub fn slices(accelerator: &str, topology: &str, hosts: u32, most: u32) -> String {
+/// Returns a RayCluster of up to `max_slices` slices, with Ray's launch limit out of the way.
+pub fn cluster_of_slices(accelerator: &str, topology: &str, hosts: u32, max_slices: u32) -> String {
     [
         ("tpu-v6e-slice", accelerator.to_owned()),
         ("topology: 8x8", format!("topology: {topology}")),
         ("numOfHosts: 16", format!("numOfHosts: {hosts}")),
-        ("maxReplicas: 1", format!("maxReplicas: {most}")),
+        ("maxReplicas: 1", format!("maxReplicas: {max_slices}")),
         ("value: \"16\"", "value: \"100000\"".into()),
     ]
     .iter()
     .fold(cluster("v6e-64-raised"), |text, (from, to)| edit(&text, from, to))
 }
 
-/// Like `str::replace`, but an edit that does nothing is a mistake.
+/// Replaces `from` with `to`, and fails the test if `from` is not in the text.
 #[track_caller]
 pub fn edit(text: &str, from: &str, to: &str) -> String {
     assert!(text.contains(from), "`{from}` is not in\n{text}");
     text.replace(from, to)
 }
 
-/// A folder with `cluster.yaml` and `scenario.yaml`, which is also the home of the commands run in it.
+/// A temporary folder for a test's files. Commands run in it, and keep their state in it.
 pub struct Sandbox(TempDir);
 
+/// The result of a command that has ended.
 pub struct Ran {
     pub status: i32,
     pub stdout: String,
@@ -101,6 +113,7 @@ pub struct Ran {
 }
 
 impl Sandbox {
+    /// Writes `cluster.yaml`, and `scenario.yaml` with its header.
     pub fn new(cluster: &str, scenario: &str) -> Self {
         let sandbox = Self(TempDir::new().unwrap());
         sandbox.write("cluster.yaml", cluster);
@@ -124,11 +137,23 @@ impl Sandbox {
         fs::read_to_string(self.path(name)).unwrap()
     }
 
-    /// The outcome on sim, as in the JSON report.
+    /// Plays `scenario.yaml` on sim, and returns the outcome as the JSON report has it.
     pub fn simulate(&self, seed: u64) -> Value {
         let scenario =
             Scenario::load(self.path("scenario.yaml")).unwrap_or_else(|error| panic!("{error}"));
         json!(chipless::simulate(&scenario, seed))
+    }
+
+    /// Plays `scenario.yaml` on sim, and returns its events.
+    pub fn timeline(&self, seed: u64) -> Vec<TimelineEntry> {
+        let scenario = load_scenario(&self.path("scenario.yaml"));
+        player::play(&scenario, &mut Sim::new(Policy::Ray), seed).timeline
+    }
+
+    /// Returns the outcomes in a JSON report that a command has written.
+    pub fn outcomes(&self, report: &str) -> Vec<Value> {
+        let mut report: Value = serde_json::from_str(&self.read(report)).unwrap();
+        serde_json::from_value(report["scenarios"].take()).unwrap()
     }
 
     pub fn command(&self, arguments: &str) -> Command {
@@ -165,49 +190,97 @@ impl Ran {
     }
 }
 
-/// The invariants that an outcome has as broken.
-pub fn broken(outcome: &Value) -> Vec<&'static str> {
+/// Checks that `chipless run` fails at the step with this number, and not for an invariant.
+#[track_caller]
+pub fn assert_step_fails(manifest: &str, scenario: &str, number: usize) {
+    let sandbox = Sandbox::new(manifest, scenario);
+    sandbox.chipless("run scenario.yaml --json report.json").exits(1);
+    let failure = &sandbox.outcomes("report.json")[0]["failure"];
+    assert!(failure["invariant"].is_null() && failure["step"]["number"] == number, "{failure:#}");
+}
+
+/// Loads a scenario as the engine's own type, whose fields a test can read.
+pub fn load_scenario(file: &Path) -> scenario::Scenario {
+    scenario::Scenario::load(file).unwrap_or_else(|error| panic!("{error}"))
+}
+
+/// One change that the autoscaler made to a worker group.
+pub struct GroupEdit<'a> {
+    pub id: GroupId,
+    pub old: &'a WorkerGroup,
+    pub new: &'a WorkerGroup,
+}
+
+/// Returns the worker groups that an event changes, if the event is an edit by the autoscaler.
+pub fn autoscaler_edits(event: &Event) -> Vec<GroupEdit<'_>> {
+    let Event::RayClusterEdited { old, new, author: Author::Autoscaler } = event else {
+        return Vec::new();
+    };
+    let mut edits = Vec::new();
+    for group in &new.groups {
+        if let Some(old_group) = old.group(&group.name)
+            && old_group != group
+        {
+            edits.push(GroupEdit { id: new.id_of(group), old: old_group, new: group });
+        }
+    }
+    edits
+}
+
+/// Reads a list such as `steps: apply 3, wait 5` from the output of `chipless fuzz`.
+pub fn fuzz_counts(output: &str, label: &str) -> BTreeMap<String, u32> {
+    let list = output.lines().find_map(|line| line.strip_prefix(label)?.strip_prefix(": "));
+    let mut counts = BTreeMap::new();
+    for item in list.unwrap().split(", ").filter(|item| *item != "none") {
+        let (name, count) = item.rsplit_once(' ').unwrap();
+        counts.insert(name.to_owned(), count.parse().unwrap());
+    }
+    counts
+}
+
+pub fn broken_invariants(outcome: &Value) -> Vec<&'static str> {
     INVARIANTS.into_iter().filter(|name| outcome["invariants"][name] == "broken").collect()
 }
 
-/// The bundled scenarios, as absolute paths, in order.
+/// Returns the absolute paths of the bundled scenarios, in order.
 pub fn bundled() -> Vec<PathBuf> {
     let folders = fs::read_dir("scenarios").unwrap().map(|folder| folder.unwrap().path());
-    let files =
-        folders.filter(|it| !it.ends_with("clusters")).flat_map(|it| fs::read_dir(it).unwrap());
+    let files = folders
+        .filter(|folder| !folder.ends_with("clusters"))
+        .flat_map(|folder| fs::read_dir(folder).unwrap());
     let mut files: Vec<_> =
         files.map(|file| fs::canonicalize(file.unwrap().path()).unwrap()).collect();
     files.sort();
     files
 }
 
-/// The outcomes of a run that must exit with status 0.
+/// Plays the files in one run, which must exit with status 0, and returns their outcomes.
 #[track_caller]
 pub fn play_all(files: &[PathBuf], flags: &str) -> Vec<Value> {
     let sandbox = Sandbox::empty();
     run(sandbox.command(&format!("run --json report.json {flags}")).args(files)).exits(0);
-    let mut report: Value = serde_json::from_str(&sandbox.read("report.json")).unwrap();
-    serde_json::from_value(report["scenarios"].take()).unwrap()
+    sandbox.outcomes("report.json")
 }
 
-/// What two runs that agree have in common.
-pub fn gist(outcome: &Value) -> Value {
-    json!([outcome["name"], outcome["verdict"], outcome["groups"], broken(outcome)])
+/// Returns the parts of an outcome that must be the same on every backend.
+pub fn end_state(outcome: &Value) -> Value {
+    json!([outcome["name"], outcome["verdict"], outcome["groups"], broken_invariants(outcome)])
 }
 
-/// These all pass on `backend`, and agree with sim wherever sim can play them. With
-/// `CHIPLESS_TEST_RECORD` set, the runs replace the recordings in `fixtures`.
+/// Checks that the scenarios pass on `backend`, and agree with sim wherever sim can play them.
+/// With `CHIPLESS_TEST_RECORD` set, the runs replace the recordings in `fixtures`.
 pub fn assert_agree_with_sim(backend: &str, files: &[PathBuf]) {
     let record = match std::env::var_os("CHIPLESS_TEST_RECORD") {
         Some(_) => format!("--record '{}/fixtures/{backend}'", env!("CARGO_MANIFEST_DIR")),
         None => String::new(),
     };
-    let (real, modelled) =
-        (play_all(files, &format!("--no-skip -b {backend} {record}")), play_all(files, ""));
+    let real = play_all(files, &format!("--no-skip -b {backend} {record}"));
+    let modelled = play_all(files, "");
     assert_eq!(real.len(), files.len());
-    for (real, modelled) in real.iter().zip(&modelled).filter(|(_, it)| it["verdict"] != "skipped")
-    {
-        assert_eq!(gist(real), gist(modelled), "{real:#}");
+    for (real, modelled) in real.iter().zip(&modelled) {
+        if modelled["verdict"] != "skipped" {
+            assert_eq!(end_state(real), end_state(modelled), "{real:#}");
+        }
     }
 }
 
@@ -220,7 +293,7 @@ pub fn eventually(limit: Duration, what: &str, is_true: impl Fn() -> bool) {
     }
 }
 
-/// Every process that hollow starts works in its temporary folder, here under `tmp`.
+/// Returns the processes that hollow started, which all work under the sandbox's `tmp` folder.
 pub fn processes(sandbox: &Sandbox) -> Vec<Pid> {
     let ours = |entry: fs::DirEntry| {
         let folder = fs::read_link(entry.path().join("cwd")).ok()?;
@@ -230,6 +303,6 @@ pub fn processes(sandbox: &Sandbox) -> Vec<Pid> {
     fs::read_dir("/proc").unwrap().flatten().filter_map(ours).collect()
 }
 
-pub fn processes_in(sandbox: &Sandbox) -> usize {
+pub fn process_count(sandbox: &Sandbox) -> usize {
     processes(sandbox).len()
 }
