@@ -12,7 +12,7 @@ use chipless_core::{
 };
 use chipless_engine::{
     player,
-    scenario::{DeferredAction, cloud::Complaint},
+    scenario::{DeferredAction, cloud::FieldError},
     timeline::Event,
 };
 
@@ -40,9 +40,9 @@ impl ClusterHandle {
     /// Runs a check of the command's flags against the fleet. What it rejects is bad input.
     pub fn validate<T>(
         &self,
-        check: impl FnOnce(&Fleet) -> Result<T, Complaint>,
+        check: impl FnOnce(&Fleet) -> Result<T, FieldError>,
     ) -> Result<T, InputError> {
-        check(self.fleet()).map_err(|(_, why)| InputError::new(why))
+        check(self.fleet()).map_err(|error| InputError::new(error.message))
     }
 
     /// Finds the pods or hosts that the action means now, and acts on them.

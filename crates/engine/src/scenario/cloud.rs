@@ -7,15 +7,18 @@ use chipless_core::{
 
 pub use super::steps::{fault::Break, repair::Repair, resize::Resize};
 
-/// The name of the field or flag that is wrong, and a message that says why.
-pub type Complaint = (&'static str, String);
+/// An error in one field of a step, or in one flag of a command.
+pub struct FieldError {
+    pub field: &'static str,
+    pub message: String,
+}
 
-pub(super) fn field_error(field: &'static str, message: impl Into<String>) -> Complaint {
-    (field, message.into())
+pub(super) fn field_error(field: &'static str, message: impl Into<String>) -> FieldError {
+    FieldError { field, message: message.into() }
 }
 
 /// Returns the host that a `host` field names.
-pub(super) fn find_host(fleet: &Fleet, name: &str) -> Result<Host, Complaint> {
+pub(super) fn find_host(fleet: &Fleet, name: &str) -> Result<Host, FieldError> {
     fleet.host(name).ok_or_else(|| {
         let hosts = fleet.pools.iter().flat_map(|pool| Host::of_unit(pool.clone(), 0).take(2));
         let examples = short_list(hosts.map(|host| host.name));

@@ -16,7 +16,7 @@ use serde_json::Value;
 
 use super::{
     Step, Verb,
-    cloud::Complaint,
+    cloud::FieldError,
     steps::{ReadError, STEP_TYPES, verbs},
     variables::Variables,
 };
@@ -83,10 +83,10 @@ impl<'a> StepReader<'a> {
     pub fn check_against_fleet<T>(
         &mut self,
         body: &Document,
-        check: impl FnOnce(&Fleet) -> Result<T, Complaint>,
+        check: impl FnOnce(&Fleet) -> Result<T, FieldError>,
     ) -> Result<T, ReadError> {
         let fleet = self.fleet().ok_or(ReadError::NeedsFleet)?;
-        check(fleet).map_err(|(field, message)| body.near(field).error(message).into())
+        check(fleet).map_err(|FieldError { field, message }| body.near(field).error(message).into())
     }
 }
 

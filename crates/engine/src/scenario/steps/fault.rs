@@ -13,7 +13,7 @@ use wildmatch::WildMatch;
 use super::{ReadError, StepType};
 use crate::scenario::{
     DeferredAction, Verb,
-    cloud::{Complaint, field_error, find_host},
+    cloud::{FieldError, field_error, find_host},
     deferred::{FaultTarget, PodSelector, check_fault_is_possible},
     reader::StepReader,
 };
@@ -62,7 +62,7 @@ fn read(reader: &mut StepReader<'_>, body: &Document) -> Result<Verb, ReadError>
 
 impl Break {
     /// Checks the fault against the fleet, and returns what to do.
-    pub fn on(&self, fleet: &Fleet) -> Result<DeferredAction, Complaint> {
+    pub fn on(&self, fleet: &Fleet) -> Result<DeferredAction, FieldError> {
         let kind = self.kind;
         self.check_fields()?;
         if let Some(pool) = &self.pool {
@@ -88,7 +88,7 @@ impl Break {
     }
 
     /// Checks that the fault has the fields that its kind needs, and no others.
-    fn check_fields(&self) -> Result<(), Complaint> {
+    fn check_fields(&self) -> Result<(), FieldError> {
         let kind = self.kind;
         let unwanted =
             |field| Err(field_error(field, format!("`{field}` has no meaning for {kind} here")));

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use super::{ReadError, StepType};
 use crate::scenario::{
     DeferredAction, Verb,
-    cloud::{Complaint, field_error, find_host},
+    cloud::{FieldError, field_error, find_host},
     reader::StepReader,
 };
 
@@ -35,7 +35,7 @@ fn read(reader: &mut StepReader<'_>, body: &Document) -> Result<Verb, ReadError>
 
 impl Repair {
     /// Checks the repair against the fleet, and returns what to do.
-    pub fn on(self, fleet: &Fleet) -> Result<DeferredAction, Complaint> {
+    pub fn on(self, fleet: &Fleet) -> Result<DeferredAction, FieldError> {
         if let Some(kind) = self.kind
             && kind.is_transient()
         {

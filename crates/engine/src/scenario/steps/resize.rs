@@ -13,7 +13,7 @@ use serde::Deserialize;
 use super::{ReadError, StepType};
 use crate::scenario::{
     Verb,
-    cloud::{Complaint, field_error},
+    cloud::{FieldError, field_error},
     reader::StepReader,
 };
 
@@ -44,7 +44,7 @@ fn read(reader: &mut StepReader<'_>, body: &Document) -> Result<Verb, ReadError>
 
 impl Resize {
     /// Checks the new size against the fleet, and returns what to do.
-    pub fn on(&self, fleet: &Fleet) -> Result<Intervention, Complaint> {
+    pub fn on(&self, fleet: &Fleet) -> Result<Intervention, FieldError> {
         let pool = fleet.pool(&self.pool).map_err(|why| field_error("pool", why))?;
         let hosts = pool.hardware.hosts_per_slice();
         let (field, size) = match (self.nodes, self.slices) {
