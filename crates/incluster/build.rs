@@ -1,4 +1,4 @@
-//! Generates the gRPC code for the kubelet. protox stands in for protoc.
+//! This script generates the gRPC code for the kubelet. It uses protox, so protoc is not needed.
 
 const FOLDER: &str = "src/plugin/proto";
 const FILES: [&str; 2] = ["device_plugin.proto", "pod_resources.proto"];

@@ -1,3 +1,5 @@
+//! This is the small HTTP server that the webhook and the health endpoints share.
+
 use std::convert::Infallible;
 
 use hyper::{
@@ -7,13 +9,13 @@ use hyper::{
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 
-pub struct Reply {
+pub struct HttpReply {
     status: StatusCode,
     content_type: &'static str,
     body: String,
 }
 
-impl Reply {
+impl HttpReply {
     pub fn ok(content_type: &'static str, body: String) -> Self {
         Self { status: StatusCode::OK, content_type, body }
     }
@@ -24,14 +26,14 @@ impl Reply {
 }
 
 /// Answers the requests on one connection until the client is done.
-pub async fn converse<F: Future<Output = Reply>>(
+pub async fn serve_connection<F: Future<Output = HttpReply>>(
     connection: impl AsyncRead + AsyncWrite + Unpin,
     answer: impl Fn(Request<Incoming>) -> F,
 ) {
     let service = service_fn(|request| {
         let reply = answer(request);
         async move {
-            let Reply { status, content_type, body } = reply.await;
+            let HttpReply { status, content_type, body } = reply.await;
             let mut response = Response::new(body);
             *response.status_mut() = status;
             response

@@ -1,3 +1,6 @@
+//! An [`Installation`] describes how chipless is set up on one cluster, and makes the manifests for
+//! it.
+
 use std::{collections::BTreeMap, path::Path};
 
 use chipless_core::{catalogue::stable_hex, fleet::Fleet, input, input::InputError, stack::Stack};
@@ -6,24 +9,24 @@ use serde_json::{Value, json};
 
 use crate::api::SYSTEM_NAMESPACES;
 
-/// A webhook's `namespaceSelector` for all namespaces but the system's.
+/// Returns a webhook's `namespaceSelector` for all namespaces except the system's.
 pub fn system_namespaces_left_out() -> Value {
     let name = "kubernetes.io/metadata.name";
     json!({"matchExpressions": [{"key": name, "operator": "NotIn", "values": SYSTEM_NAMESPACES}]})
 }
 
-/// Opts a namespace in to admission.
+/// This label opts a namespace in to admission.
 pub const ADMISSION_LABEL: (&str, &str) = ("chipless.test/admission", "enabled");
 
-/// What chipless is on one cluster. It is kept there, in a ConfigMap.
+/// chipless's settings for one cluster. They are stored in a ConfigMap there.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Installation {
     pub fleet: Fleet,
     pub stack: Stack,
     pub images: Images,
-    /// How chipless made the cluster, in words. Absent if someone else did.
+    /// How chipless made the cluster, for reports. It is absent if someone else made it.
     pub origin: Option<String>,
-    /// The KubeRay that chipless installed, in words. Absent if that is left to someone else.
+    /// The KubeRay that chipless installed, for reports. It is absent if chipless installed none.
     pub operator: Option<String>,
 }
 
@@ -37,8 +40,9 @@ impl Installation {
 
     pub fn from_config_map(data: &BTreeMap<String, String>) -> Result<Self, InputError> {
         let document = |name: &str| {
-            let documents =
-                input::parse(Path::new(name), data.get(name).cloned().unwrap_or_default())?;
+            let text =
+                data.get(name).ok_or_else(|| InputError::new(format!("{name} is missing")))?;
+            let documents = input::parse(Path::new(name), text.clone())?;
             input::only(Path::new(name), &documents).cloned()
         };
         Ok(Self {
@@ -50,7 +54,7 @@ impl Installation {
         })
     }
 
-    /// All that has to be applied, as YAML.
+    /// Returns all the objects to apply, as YAML.
     pub fn manifests(&self, plugin_image: &str) -> String {
         let files = [
             ("fleet.json", self.fleet.to_value()),
@@ -59,8 +63,12 @@ impl Installation {
         ];
         let mut data: BTreeMap<_, _> =
             files.into_iter().map(|(name, content)| (name, content.to_string())).collect();
-        data.extend(self.origin.clone().map(|origin| ("origin", origin)));
-        data.extend(self.operator.clone().map(|operator| ("operator", operator)));
+        if let Some(origin) = &self.origin {
+            data.insert("origin", origin.clone());
+        }
+        if let Some(operator) = &self.operator {
+            data.insert("operator", operator.clone());
+        }
         // A JSON string is a YAML string, whatever is in it.
         let data: String =
             data.iter().map(|(name, text)| format!("  {name}: {}\n", json!(text))).collect();

@@ -1,4 +1,5 @@
-//! What chipless runs inside a cluster, and the manifests that put it there.
+//! This crate has what chipless runs inside a cluster, which is the device plugin and the admission
+//! webhook, and the manifests that install them.
 #![cfg(unix)]
 
 pub mod api;

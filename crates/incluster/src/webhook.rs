@@ -1,4 +1,5 @@
-//! Serves admission to an API server.
+//! This is the server of the mutating webhook, which applies chipless's admission rules to each
+//! pod.
 
 use std::sync::Arc;
 
@@ -10,6 +11,7 @@ use chipless_fakes::{
 };
 use http_body_util::{BodyExt, Limited};
 use hyper::{Method, Request, StatusCode, body::Incoming};
+use itertools::Itertools;
 use k8s_openapi::{ByteString, api::admissionregistration::v1::MutatingWebhookConfiguration};
 use kube::{
     Api, Client,
@@ -27,32 +29,35 @@ use crate::{
     Installation,
     api::{Scope, objects},
     http,
-    http::Reply,
+    http::HttpReply,
 };
 
 const MAX_REVIEW_BYTES: usize = 8 << 20;
 
 struct Webhook {
     client: Client,
-    /// Absent where no container runs.
+    /// This is absent on hollow nodes, which run no containers.
     images: Option<Images>,
 }
 
-/// `hostname` is how the API server will address `listener`.
+/// Serves for ever. `hostname` is the name by which the API server reaches `listener`.
 pub async fn serve(
     client: Client,
     images: Option<Images>,
     listener: TcpListener,
     hostname: &str,
 ) -> anyhow::Result<()> {
-    let tls =
-        certify(&client, hostname).await.context("could not publish the webhook's certificate")?;
+    let tls = publish_certificate(&client, hostname)
+        .await
+        .context("could not publish the webhook's certificate")?;
     let webhook = Arc::new(Webhook { client, images });
     loop {
-        let (handshake, webhook) = (tls.accept(listener.accept().await?.0), webhook.clone());
+        let (stream, _) = listener.accept().await?;
+        let handshake = tls.accept(stream);
+        let webhook = webhook.clone();
         tokio::spawn(async move {
             if let Ok(connection) = handshake.await {
-                http::converse(connection, |request| webhook.answer(request)).await;
+                http::serve_connection(connection, |request| webhook.answer(request)).await;
             }
         });
     }
@@ -60,7 +65,7 @@ pub async fn serve(
 
 /// Makes a key that never leaves this process, and has the API server trust it.
 #[allow(deprecated, reason = "ring is the provider that kube uses")]
-async fn certify(client: &Client, hostname: &str) -> anyhow::Result<TlsAcceptor> {
+async fn publish_certificate(client: &Client, hostname: &str) -> anyhow::Result<TlsAcceptor> {
     let identity = rcgen::generate_simple_self_signed([hostname.to_owned()])?;
     let bundle = ByteString(identity.cert.pem().into());
     let patch = Patch::Strategic(
@@ -77,13 +82,13 @@ async fn certify(client: &Client, hostname: &str) -> anyhow::Result<TlsAcceptor>
 }
 
 impl Webhook {
-    async fn answer(&self, request: Request<Incoming>) -> Reply {
+    async fn answer(&self, request: Request<Incoming>) -> HttpReply {
         if request.method() != Method::POST {
-            return Reply::text(StatusCode::OK, "ok");
+            return HttpReply::text(StatusCode::OK, "ok");
         }
         match self.review(request).await {
-            Ok(review) => Reply::ok("application/json", review),
-            Err(error) => Reply::text(StatusCode::BAD_REQUEST, error),
+            Ok(review) => HttpReply::ok("application/json", review),
+            Err(error) => HttpReply::text(StatusCode::BAD_REQUEST, error),
         }
     }
 
@@ -107,49 +112,58 @@ impl Webhook {
     ) -> anyhow::Result<json_patch::Patch> {
         anyhow::ensure!(
             request.operation != Operation::Connect,
-            "hollow nodes run no containers, so there is nothing to connect to: use `--backend kind`"
+            "hollow nodes run no containers, so there is nothing to connect to: \
+             use `--backend kind`"
         );
         let pod =
             serde_json::to_value(request.object.as_ref().context("the request holds no pod")?)?;
-        let mut draft = IncomingPod::new(pod.clone())?;
-        draft.check().map_err(anyhow::Error::msg)?;
-        let replica = match draft.is_ray() && draft.spec.requests().has(keys::TPU) {
-            true => {
-                Some(self.replica(&draft, request.namespace.as_deref().unwrap_or_default()).await?)
-            }
-            false => None,
+        let mut incoming = IncomingPod::new(pod.clone())?;
+        incoming.check().map_err(anyhow::Error::msg)?;
+        let replica = if incoming.is_ray() && incoming.spec.requests().has(keys::TPU) {
+            let namespace = request.namespace.as_deref().context("the request has no namespace")?;
+            Some(self.replica(&incoming, namespace).await?)
+        } else {
+            None
         };
         if let Some(images) = &self.images {
-            draft.swap_images(images);
-            self.slowness().await?.into_iter().for_each(|by| draft.delay(by.0, &images.ray));
+            incoming.swap_images(images);
+            if let Some(delay) = self.startup_delay().await? {
+                incoming.delay(delay.0, &images.ray);
+            }
         }
-        Ok(json_patch::diff(&pod, &draft.admit(replica.as_ref())))
+        Ok(json_patch::diff(&pod, &incoming.admit(replica.as_ref())))
     }
 
-    async fn slowness(&self) -> anyhow::Result<Option<HumanDuration>> {
+    /// Returns how long the cluster's faults delay the start of a pod.
+    async fn startup_delay(&self) -> anyhow::Result<Option<HumanDuration>> {
         let settings = objects::settings(&self.client).get(Installation::CONFIG_MAP).await?;
         Ok(objects::cluster_faults(&settings).iter().filter_map(|fault| fault.by).max())
     }
 
-    /// Both reads go to the API server, since a cache that lags gives two pods one worker id.
-    async fn replica(&self, draft: &IncomingPod, namespace: &str) -> anyhow::Result<Replica> {
-        let label = |key| draft.labels.get(key).cloned().unwrap_or_default();
-        let (cluster, group) = (label(kuberay::CLUSTER), label(kuberay::GROUP));
+    /// Finds the replica of a TPU pod. Both reads go to the API server, since a cache that lags
+    /// would give two pods the same worker ID.
+    async fn replica(&self, incoming: &IncomingPod, namespace: &str) -> anyhow::Result<Replica> {
+        // A pod that KubeRay did not make may have no group. It is then a replica of one host.
+        let label = |key| incoming.labels.get(key).cloned().unwrap_or_default();
+        let cluster = label(kuberay::CLUSTER);
+        let group = label(kuberay::GROUP);
         let owner = objects::ray_clusters(&self.client, Some(namespace)).get_opt(&cluster).await?;
         let owner = owner.as_ref().map(objects::ray_cluster).transpose()?;
         let hosts =
             owner.as_ref().and_then(|owner| owner.group(&group)).map_or(1, |group| group.hosts);
-        let host_index = match draft.labelled_host_index() {
+        let host_index = match incoming.labelled_host_index() {
             Some(host_index) => host_index,
             None => {
                 let selector = format!("{}={cluster},{}={group}", kuberay::CLUSTER, kuberay::GROUP);
                 let siblings = objects::pods(&self.client, Some(namespace))
                     .list(&ListParams::default().labels(&selector))
                     .await?;
+                let scope = Scope::only(namespace);
                 let siblings: Vec<_> = siblings
                     .iter()
-                    .filter_map(|pod| objects::pod(pod, &Scope::only(namespace)))
-                    .collect();
+                    .map(|pod| objects::pod(pod, &scope))
+                    .flatten_ok()
+                    .try_collect()?;
                 numbering::next_index(&siblings, hosts)
             }
         };

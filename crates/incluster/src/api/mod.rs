@@ -1,6 +1,8 @@
-//! What an API server holds, in chipless's terms: for the backends, and for what runs in a cluster.
+//! This module reads the API server's objects in chipless's terms. The backends, the plugin and the
+//! webhook share it.
 
 pub mod objects;
 mod scope;
 
-pub use scope::{SYSTEM_NAMESPACES, Scope};
+pub(crate) use scope::SYSTEM_NAMESPACES;
+pub use scope::Scope;

@@ -1,9 +1,11 @@
-//! From the API server's objects to observations.
+//! This module converts the API server's objects into the nodes, pods and RayClusters of
+//! observations.
 
 use std::sync::Arc;
 
 use chipless_core::{
     catalogue::keys,
+    driver::{Attempt, Error},
     fleet::{ClusterFaults, Fleet, Node, NodeDisruptions},
     input,
     input::InputError,
@@ -13,7 +15,7 @@ use chipless_core::{
     observation,
     observation::{GroupId, JobPod, Phase, Pod, Role, Worker},
     ray::{RayCluster, kuberay},
-    stack::NAMESPACE,
+    stack::{KUBERAY, NAMESPACE},
     units::{Name, Resources},
 };
 use chipless_fakes::stand_ins;
@@ -35,11 +37,9 @@ pub fn pods(client: &Client, namespace: Option<&str>) -> Api<PodObject> {
 }
 
 pub fn ray_clusters(client: &Client, namespace: Option<&str>) -> Api<DynamicObject> {
-    in_scope(
-        client,
-        namespace,
-        &ApiResource::from_gvk(&GroupVersionKind::gvk("ray.io", "v1", "RayCluster")),
-    )
+    let (group, version) = KUBERAY.api_version.split_once('/').expect("KubeRay's API has a group");
+    let kind = GroupVersionKind::gvk(group, version, "RayCluster");
+    in_scope(client, namespace, &ApiResource::from_gvk(&kind))
 }
 
 fn in_scope<K>(client: &Client, namespace: Option<&str>, resource: &ApiResource) -> Api<K>
@@ -52,16 +52,21 @@ where
     }
 }
 
-/// Read as the user's file was, so that both mean the same.
+/// Reads a live RayCluster in the same way as a user's file, so that both mean the same.
 pub fn ray_cluster(object: &DynamicObject) -> Result<RayCluster, InputError> {
     let metadata = json!({"name": object.name_any(), "annotations": object.annotations()});
     let value = json!({"metadata": metadata, "spec": object.data["spec"]});
     RayCluster::read(&input::from_value("the live RayCluster", &value)?)
 }
 
-pub fn whole(kind: &Kind, object: &DynamicObject) -> observation::Object {
+/// Converts an object of any kind, with all its fields except `managedFields`.
+pub fn any_object(kind: &Kind, object: &DynamicObject) -> observation::Object {
     let mut json = json!(object);
-    let heading = json!({"apiVersion": kind.api_version, "kind": kind.name, "metadata": {"managedFields": null}});
+    let heading = json!({
+        "apiVersion": kind.api_version,
+        "kind": kind.name,
+        "metadata": {"managedFields": null},
+    });
     json_patch::merge(&mut json, &heading);
     observation::Object { kind: kind.clone(), name: object.name_any().into(), json }
 }
@@ -75,11 +80,11 @@ pub fn cluster_faults(settings: &core::ConfigMap) -> ClusterFaults {
     json_annotation(settings, keys::CLUSTER_FAULTS)
 }
 
-pub fn disruptions(node: &core::Node) -> NodeDisruptions {
+pub(crate) fn disruptions(node: &core::Node) -> NodeDisruptions {
     json_annotation(node, keys::DISRUPTIONS)
 }
 
-/// An absent annotation means that there is nothing to tell.
+/// Parses an annotation as JSON. One that is absent or invalid gives the default.
 fn json_annotation<T: DeserializeOwned + Default>(object: &impl ResourceExt, key: &str) -> T {
     let Some(text) = object.annotations().get(key) else { return T::default() };
     serde_json::from_str(text).unwrap_or_else(|error| {
@@ -88,7 +93,7 @@ fn json_annotation<T: DeserializeOwned + Default>(object: &impl ResourceExt, key
     })
 }
 
-/// `None` for a node that plays no host of the fleet.
+/// Returns `None` for a node that is no host of the fleet.
 pub fn node(object: &core::Node, fleet: &Fleet) -> Option<Node> {
     let allocatable = object.status.iter().flat_map(|status| status.allocatable.iter().flatten());
     let allocatable: Resources = allocatable
@@ -96,7 +101,8 @@ pub fn node(object: &core::Node, fleet: &Fleet) -> Option<Node> {
         .collect();
     let taints = object.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
     let taint = |taint: &core::Taint| {
-        Taint::deserialize(json!({"key": taint.key, "value": taint.value.as_deref().unwrap_or_default(), "effect": taint.effect})).ok()
+        let value = taint.value.as_deref().unwrap_or_default();
+        Taint::deserialize(json!({"key": taint.key, "value": value, "effect": taint.effect})).ok()
     };
     Some(Node {
         name: object.name_any().into(),
@@ -112,28 +118,31 @@ pub fn node(object: &core::Node, fleet: &Fleet) -> Option<Node> {
             .status
             .iter()
             .flat_map(|status| status.conditions.iter().flatten())
-            .any(|it| it.type_ == "Ready" && it.status == "True"),
+            .any(|condition| condition.type_ == "Ready" && condition.status == "True"),
         disruptions: disruptions(object),
     })
 }
 
-/// `None` for a pod of another namespace that takes up nothing that is faked.
-pub fn pod(object: &PodObject, scope: &Scope) -> Option<Pod> {
-    let namespace = object.namespace().unwrap_or_default();
+/// Returns `None` for a pod outside the scope that requests no fake resource.
+pub fn pod(object: &PodObject, scope: &Scope) -> Result<Option<Pod>, Error> {
+    let namespace = object.namespace().ok_or("it has no namespace").trying_to("read a pod")?;
     let mut requirements = PodRequirements::of(&object.spec);
     requirements.requests = stand_ins::resolved(&requirements.requests);
     let is_a_daemon = object.owner_references().iter().any(|owner| owner.kind == "DaemonSet");
-    let role = match scope.covers(&namespace) {
-        is_covered if is_a_daemon && (is_covered || scope.single().is_none()) => Role::Daemon,
-        true => role(object, |name| scope.name(&namespace, name)),
-        false if requirements.requests.iter().all(|(resource, _)| &**resource == keys::PODS) => {
-            return None;
-        }
-        false => Role::Foreign,
+    let is_covered = scope.covers(&namespace);
+    let role = if is_a_daemon && (is_covered || scope.single().is_none()) {
+        Role::Daemon
+    } else if is_covered {
+        role(object, |name| scope.name(&namespace, name))
+    } else if requirements.requests.iter().all(|(resource, _)| &**resource == keys::PODS) {
+        return Ok(None);
+    } else {
+        Role::Foreign
     };
+    // A pod has no status until something has reported on it.
     let status = object.status.clone().unwrap_or_default();
     let condition = |kind: &str, value: &str| {
-        status.conditions.iter().flatten().any(|it| it.type_ == kind && it.status == value)
+        status.conditions.iter().flatten().any(|found| found.type_ == kind && found.status == value)
     };
     let phase = match status.phase.as_deref() {
         Some("Running") => Phase::Running,
@@ -144,24 +153,25 @@ pub fn pod(object: &PodObject, scope: &Scope) -> Option<Pod> {
         }
         _ => Phase::Pending,
     };
-    Some(Pod {
+    Ok(Some(Pod {
         name: scope.name(&namespace, &object.name_any()),
         role,
         requirements: Arc::new(requirements),
+        // Admission refuses a pod whose annotations are invalid, but it does not see every pod.
         behaviour: ContainerBehaviour::of(&object.spec, object.annotations()).unwrap_or_default(),
         restarts: status
             .container_statuses
             .iter()
             .flatten()
-            .map(|it| it.restart_count.unsigned_abs())
+            .map(|container| container.restart_count.unsigned_abs())
             .max()
             .unwrap_or(0),
         node: object.spec.node_name.clone(),
         phase,
         ready: condition("Ready", "True"),
         terminating: object.metadata.deletion_timestamp.is_some(),
-        trouble: trouble(&status).map(Name::from),
-    })
+        trouble: failure_reason(&status).map(Name::from),
+    }))
 }
 
 /// `qualified` gives the name that an object of the pod's namespace has in observations.
@@ -190,13 +200,13 @@ fn role(object: &PodObject, qualified: impl Fn(&str) -> Name) -> Role {
                 exclusive: object
                     .annotations()
                     .get(EXCLUSIVE_TOPOLOGY)
-                    .is_some_and(|it| it == keys::NODE_POOL),
+                    .is_some_and(|topology| topology == keys::NODE_POOL),
             })
         }),
     }
 }
 
-/// Where several containers share a host's chips, each has an id of its own, in a row.
+/// Returns the host's worker ID. Containers that share a host's chips have consecutive IDs.
 fn worker_id(spec: &PodSpec) -> Option<u32> {
     let containers: Vec<_> =
         spec.containers.iter().filter(|container| container.tpus().is_some()).collect();
@@ -204,9 +214,11 @@ fn worker_id(spec: &PodSpec) -> Option<u32> {
     Some(first / containers.len() as u32)
 }
 
-fn trouble(status: &core::PodStatus) -> Option<String> {
-    let say = |reason: &str, message: &Option<String>| {
-        [Some(reason), message.as_deref()].into_iter().flatten().collect::<Vec<_>>().join(": ")
+/// Returns why a pod or one of its containers is failing, in Kubernetes' own words.
+fn failure_reason(status: &core::PodStatus) -> Option<String> {
+    let describe = |reason: &str, message: &Option<String>| match message {
+        Some(message) => format!("{reason}: {message}"),
+        None => reason.into(),
     };
     let mut containers = [&status.init_container_statuses, &status.container_statuses]
         .into_iter()
@@ -225,11 +237,11 @@ fn trouble(status: &core::PodStatus) -> Option<String> {
             .reason
             .as_deref()
             .filter(|reason| !["ContainerCreating", "PodInitializing"].contains(reason))?;
-        Some(say(reason, &waiting.message))
+        Some(describe(reason, &waiting.message))
     };
     status
         .reason
         .as_deref()
-        .map(|reason| say(reason, &status.message))
+        .map(|reason| describe(reason, &status.message))
         .or_else(|| containers.find_map(of_container))
 }

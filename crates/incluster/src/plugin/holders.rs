@@ -1,4 +1,5 @@
-//! Which pod holds which device. Only the kubelet knows, so the plugin writes it on the Node.
+//! This module publishes which pod holds which device. Only the kubelet knows that, so the plugin
+//! asks it and annotates the Node.
 
 use std::{collections::BTreeMap, path::Path, time::Duration};
 
@@ -13,16 +14,16 @@ use serde_json::json;
 
 use super::{
     api::pod_resources::{ListRequest, pod_resources_lister_client::PodResourcesListerClient},
-    dial,
+    connect,
 };
 
-/// Its value is [`Holders`] as JSON.
+/// The value of this annotation is [`Holders`] as JSON.
 pub const HOLDERS_ANNOTATION: &str = "chipless.test/devices";
 
 /// Device IDs by `NAMESPACE/POD`.
 pub type Holders = BTreeMap<String, Vec<Name>>;
 
-/// The kubelet offers no watch.
+/// The kubelet is polled, because it offers no watch.
 const POLL: Duration = Duration::from_secs(1);
 
 pub async fn publish(nodes: &Api<Node>, node: &str, kubelet_folder: &Path) {
@@ -32,7 +33,8 @@ pub async fn publish(nodes: &Api<Node>, node: &str, kubelet_folder: &Path) {
         let attempt = async {
             let holders = Some(read(&socket).await?);
             if holders != published {
-                let patch = json!({"metadata": {"annotations": {HOLDERS_ANNOTATION: json!(holders).to_string()}}});
+                let text = json!(holders).to_string();
+                let patch = json!({"metadata": {"annotations": {HOLDERS_ANNOTATION: text}}});
                 nodes.patch_metadata(node, &PatchParams::default(), &Patch::Merge(patch)).await?;
                 published = holders;
             }
@@ -46,7 +48,7 @@ pub async fn publish(nodes: &Api<Node>, node: &str, kubelet_folder: &Path) {
 }
 
 async fn read(socket: &Path) -> anyhow::Result<Holders> {
-    let pods = PodResourcesListerClient::new(dial(socket).await?)
+    let pods = PodResourcesListerClient::new(connect(socket).await?)
         .list(ListRequest {})
         .await?
         .into_inner()

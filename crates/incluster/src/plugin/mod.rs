@@ -1,10 +1,10 @@
-//! The device plugin: makes the node that it runs on into one host of a fleet.
+//! The device plugin makes the node that it runs on look like one host of a fleet.
 
+mod health;
 mod holders;
 mod node;
 mod registration;
 mod service;
-mod status;
 #[cfg(test)]
 mod tests;
 
@@ -28,13 +28,13 @@ use std::{
 use anyhow::Context;
 use chipless_core::{catalogue::keys, fleet::Fleet};
 use futures::{StreamExt, future::try_join_all};
+use health::Health;
 pub use holders::{HOLDERS_ANNOTATION, Holders};
 use k8s_openapi::api::core::v1::Node;
 use kube::{
     Api, Client, ResourceExt,
     runtime::{WatchStreamExt, watcher},
 };
-use status::Status;
 use tokio::{net::TcpListener, sync::watch};
 use tonic::transport::{Channel, Endpoint};
 
@@ -47,23 +47,23 @@ pub struct Settings {
     pub address: SocketAddr,
 }
 
-/// Runs until something goes wrong that trying again cannot mend.
+/// Runs until an error that a retry cannot fix.
 pub async fn serve(client: Client, settings: Settings) -> anyhow::Result<()> {
     let address = settings.address;
     let listener = TcpListener::bind(address)
         .await
         .with_context(|| format!("could not listen on {address}"))?;
-    let status = Arc::new(Status::new());
+    let health = Arc::new(Health::new());
     tokio::select! {
-        ended = status.clone().serve(listener) => Ok(ended?),
-        ended = play_host(Api::all(client), settings, status) => ended,
+        ended = health.clone().serve(listener) => Ok(ended?),
+        ended = run_on_node(Api::all(client), settings, health) => ended,
     }
 }
 
-async fn play_host(
+async fn run_on_node(
     nodes: Api<Node>,
     settings: Settings,
-    status: Arc<Status>,
+    health: Arc<Health>,
 ) -> anyhow::Result<()> {
     let own = watcher::Config::default().fields(&format!("metadata.name={}", settings.node));
     let versions = watcher(nodes.clone(), own).default_backoff().applied_objects().filter_map(
@@ -81,11 +81,18 @@ async fn play_host(
         }
     };
     let host = settings.fleet.host(&name).with_context(|| {
-        format!("node {} is labelled {}={name}, and the fleet has no such host: `chipless nodes` lists them", settings.node, keys::HOST)
+        format!(
+            "node {} is labelled {}={name}, and the fleet has no such host: \
+             `chipless nodes` lists them",
+            settings.node,
+            keys::HOST
+        )
     })?;
     tracing::info!("node {} plays {name}, {}", settings.node, host.pool.hardware);
     let sets = host.devices();
-    sets.iter().for_each(|set| status.add(set));
+    for set in &sets {
+        health.add(set);
+    }
 
     let (sender, disruptions) = watch::channel(objects::disruptions(&node));
     let keep_reconciled = async {
@@ -93,7 +100,7 @@ async fn play_host(
             let latest = objects::disruptions(&node);
             sender.send_if_modified(|known| std::mem::replace(known, latest.clone()) != latest);
             match node::reconcile_node(&nodes, &node, &host).await {
-                Ok(is_reconciled) => status.set_reconciled(is_reconciled),
+                Ok(is_reconciled) => health.set_reconciled(is_reconciled),
                 // The devices stay on offer while the API server is away.
                 Err(error) => {
                     tracing::warn!("could not patch the node: {error}");
@@ -103,11 +110,11 @@ async fn play_host(
             }
             node = versions.next().await.context("the watch on the node ended")?;
         }
-        anyhow::bail!("the node no longer plays {name}")
+        Err::<(), _>(anyhow::anyhow!("the node no longer plays {name}"))
     };
     let plugins = settings.kubelet_folder.join("device-plugins");
     let advertise = try_join_all(
-        sets.iter().map(|set| registration::advertise(set, &plugins, &status, &disruptions)),
+        sets.iter().map(|set| registration::advertise(set, &plugins, &health, &disruptions)),
     );
     let report_holders = async {
         if !sets.is_empty() {
@@ -118,11 +125,12 @@ async fn play_host(
     let advertise = async {
         advertise.await.with_context(|| format!("could not serve in {}", plugins.display()))
     };
-    tokio::try_join!(keep_reconciled, advertise, report_holders).map(|((), _, ())| ())
+    tokio::try_join!(keep_reconciled, advertise, report_holders)?;
+    Ok(())
 }
 
 /// Connects to one of the kubelet's sockets.
-async fn dial(socket: &Path) -> Result<Channel, tonic::transport::Error> {
+async fn connect(socket: &Path) -> Result<Channel, tonic::transport::Error> {
     Endpoint::from_shared(format!("unix://{}", socket.display()))?
         .timeout(Duration::from_secs(15))
         .connect()

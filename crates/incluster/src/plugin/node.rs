@@ -1,4 +1,4 @@
-//! Gives a Node its host's labels, taints and size.
+//! This module gives a Node its host's labels, taints and size.
 
 use chipless_core::{catalogue::keys, fleet::Host};
 use chipless_fakes::stand_ins;
@@ -9,11 +9,13 @@ use kube::{
 };
 use serde_json::{Value, json};
 
-/// Mends one thing that is amiss, and returns whether nothing was. The watch brings the result.
+/// Patches one thing that is wrong, and returns whether nothing was wrong. A patch causes a new
+/// watch event, so the caller comes back for the next one.
 pub async fn reconcile_node(nodes: &Api<Node>, node: &Node, host: &Host) -> kube::Result<bool> {
-    let (name, params) = (node.name_any(), PatchParams::default());
-    // Taints go on before there is room, so that no pod slips in ahead of them.
-    let patched = match (identity_patch(node, host), size_patch(node, host)) {
+    let name = node.name_any();
+    let params = PatchParams::default();
+    // Taints are added before capacity, so that no pod is scheduled ahead of them.
+    let patched = match (labels_and_taints_patch(node, host), size_patch(node, host)) {
         (Some(patch), _) => nodes.patch(&name, &params, &Patch::Merge(patch)).await,
         (None, Some(patch)) => nodes.patch_status(&name, &params, &Patch::Merge(patch)).await,
         (None, None) => return Ok(true),
@@ -24,17 +26,15 @@ pub async fn reconcile_node(nodes: &Api<Node>, node: &Node, host: &Host) -> kube
     }
 }
 
-pub(super) fn identity_patch(node: &Node, host: &Host) -> Option<Value> {
+pub(super) fn labels_and_taints_patch(node: &Node, host: &Host) -> Option<Value> {
     let mut labels = host.labels();
     labels.retain(|key, value| {
         !keys::SET_BY_KUBELET.contains(&&**key)
             && node.labels().get(&**key).is_none_or(|has| **has != **value)
     });
 
-    let mut taints = json!(node.spec.as_ref().and_then(|spec| spec.taints.as_ref()))
-        .as_array()
-        .cloned()
-        .unwrap_or_default();
+    let taints = node.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
+    let mut taints: Vec<_> = taints.map(|taint| json!(taint)).collect();
     let missing: Vec<_> = host
         .taints()
         .iter()
@@ -48,13 +48,15 @@ pub(super) fn identity_patch(node: &Node, host: &Host) -> Option<Value> {
         !missing.iter().any(|new| (&new["key"], &new["effect"]) == (&has["key"], &has["effect"]))
     });
     taints.extend(missing);
-    // The list of taints is replaced whole, so the patch must not outrun another writer's.
-    Some(
-        json!({"metadata": {"resourceVersion": node.resource_version(), "labels": labels}, "spec": {"taints": taints}}),
-    )
+    // The list of taints is replaced whole, so the patch must fail if another writer came first.
+    Some(json!({
+        "metadata": {"resourceVersion": node.resource_version(), "labels": labels},
+        "spec": {"taints": taints},
+    }))
 }
 
-/// The kubelet copies an extended resource's capacity to its allocatable, so both get the latter.
+/// The kubelet copies an extended resource's capacity to its allocatable, so the patch sets both to
+/// the host's allocatable.
 pub(super) fn size_patch(node: &Node, host: &Host) -> Option<Value> {
     let size = stand_ins::of(&host.pool.hardware.machine.allocatable());
     let capacity = node.status.as_ref().and_then(|status| status.capacity.as_ref());

@@ -1,4 +1,5 @@
-//! Keeps one resource registered with the kubelet, across that one's restarts.
+//! This module keeps one resource registered with the kubelet, and registers it again when the
+//! kubelet restarts.
 
 use std::{
     fs, io,
@@ -18,9 +19,9 @@ use super::{
         RegisterRequest, device_plugin_server::DevicePluginServer,
         registration_client::RegistrationClient,
     },
-    dial,
+    connect,
+    health::Health,
     service::{OPTIONS, Service},
-    status::Status,
 };
 
 const POLL: Duration = Duration::from_millis(200);
@@ -29,17 +30,17 @@ const POLL: Duration = Duration::from_millis(200);
 pub async fn advertise(
     set: &DeviceSet,
     folder: &Path,
-    status: &Arc<Status>,
+    health: &Arc<Health>,
     disruptions: &watch::Receiver<NodeDisruptions>,
 ) -> io::Result<()> {
-    let prefix = format!("chipless-{}-", set.resource.rsplit('/').next().unwrap_or_default());
+    let short_name = set.resource.rsplit_once('/').map_or(set.resource, |(_, name)| name);
+    let prefix = format!("chipless-{short_name}-");
     loop {
-        for entry in fs::read_dir(folder)?
-            .flatten()
-            .filter(|entry| entry.file_name().to_string_lossy().starts_with(&prefix))
-        {
-            // A restarting kubelet may get there first.
-            _ = fs::remove_file(entry.path());
+        for entry in fs::read_dir(folder)?.flatten() {
+            if entry.file_name().to_string_lossy().starts_with(&prefix) {
+                // A restarting kubelet may remove it first.
+                _ = fs::remove_file(entry.path());
+            }
         }
         // A kubelet may refuse a name that it has seen, so each socket gets a new one.
         let name = format!(
@@ -49,29 +50,31 @@ pub async fn advertise(
         let connections = UnixListenerStream::new(UnixListener::bind(folder.join(&name))?);
         let service = DevicePluginServer::new(Service {
             set: set.clone(),
-            status: status.clone(),
+            health: health.clone(),
             disruptions: disruptions.clone(),
         });
+        let server = Server::builder().serve_with_incoming(service, connections);
         tokio::select! {
-            ended = Server::builder().serve_with_incoming(service, connections) => ended.map_err(io::Error::other)?,
-            () = stay_registered(set.resource, folder, name, status) => {}
+            ended = server => ended.map_err(io::Error::other)?,
+            () = stay_registered(set.resource, folder, name, health) => {}
         }
-        status.set_registered(set.resource, false);
+        health.set_unregistered(set.resource);
     }
 }
 
 /// Registers, and returns when the kubelet has restarted.
-async fn stay_registered(resource: &'static str, folder: &Path, endpoint: String, status: &Status) {
-    let (own, kubelet) = (folder.join(&endpoint), folder.join("kubelet.sock"));
+async fn stay_registered(resource: &'static str, folder: &Path, endpoint: String, health: &Health) {
+    let own = folder.join(&endpoint);
+    let kubelet = folder.join("kubelet.sock");
     let mut registered_with = None;
     while own.exists() {
-        match (identity(&kubelet), registered_with) {
+        match (socket_identity(&kubelet), registered_with) {
             (now, Some(then)) if now != Some(then) => return,
             (Some(now), None) => {
                 match register(kubelet.clone(), resource, endpoint.clone()).await {
                     Ok(()) => {
                         tracing::info!("registered {resource} with the kubelet");
-                        status.set_registered(resource, true);
+                        health.set_registered(resource);
                         registered_with = Some(now);
                     }
                     Err(error) => tracing::warn!("could not register {resource} yet: {error:#}"),
@@ -83,8 +86,8 @@ async fn stay_registered(resource: &'static str, folder: &Path, endpoint: String
     }
 }
 
-/// Tells one socket from the next at the same path, which may reuse the inode.
-fn identity(socket: &Path) -> Option<(u64, i64, i64)> {
+/// Identifies the socket at a path. The inode is not enough, since the next socket may reuse it.
+fn socket_identity(socket: &Path) -> Option<(u64, i64, i64)> {
     fs::metadata(socket).ok().map(|file| (file.ino(), file.mtime(), file.mtime_nsec()))
 }
 
@@ -95,6 +98,6 @@ async fn register(kubelet: PathBuf, resource: &str, endpoint: String) -> anyhow:
         resource_name: resource.into(),
         options: Some(OPTIONS),
     };
-    RegistrationClient::new(dial(&kubelet).await?).register(request).await?;
+    RegistrationClient::new(connect(&kubelet).await?).register(request).await?;
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! The five calls of the device plugin API, answered from the catalogue.
+//! This module answers the five calls of the kubelet's device plugin API, from the catalogue.
 
 use std::sync::Arc;
 
@@ -11,16 +11,16 @@ use tokio::sync::watch;
 use tokio_stream::wrappers::WatchStream;
 use tonic::{Request, Response};
 
-use super::{api::*, status::Status};
+use super::{api::*, health::Health};
 
 pub const OPTIONS: Options =
     Options { pre_start_required: false, get_preferred_allocation_available: true };
 
-type Reply<T> = Result<Response<T>, tonic::Status>;
+type GrpcResult<T> = Result<Response<T>, tonic::Status>;
 
 pub struct Service {
     pub set: DeviceSet,
-    pub status: Arc<Status>,
+    pub health: Arc<Health>,
     pub disruptions: watch::Receiver<NodeDisruptions>,
 }
 
@@ -28,13 +28,13 @@ pub struct Service {
 impl device_plugin_server::DevicePlugin for Service {
     type ListAndWatchStream = BoxStream<'static, Result<DeviceList, tonic::Status>>;
 
-    async fn get_device_plugin_options(&self, _: Request<Empty>) -> Reply<Options> {
+    async fn get_device_plugin_options(&self, _: Request<Empty>) -> GrpcResult<Options> {
         Ok(OPTIONS.into())
     }
 
-    async fn list_and_watch(&self, _: Request<Empty>) -> Reply<Self::ListAndWatchStream> {
+    async fn list_and_watch(&self, _: Request<Empty>) -> GrpcResult<Self::ListAndWatchStream> {
         let set = self.set.clone();
-        // The kubelet takes the end of the stream for the end of the plugin.
+        // The stream must never end, or the kubelet would think that the plugin has died.
         let disruptions = WatchStream::new(self.disruptions.clone()).chain(stream::pending());
         Ok(disruptions.map(move |disruptions| Ok(list(&set, &disruptions))).boxed().into())
     }
@@ -42,24 +42,27 @@ impl device_plugin_server::DevicePlugin for Service {
     async fn get_preferred_allocation(
         &self,
         request: Request<PreferenceRequest>,
-    ) -> Reply<DeviceIdsByContainer> {
-        let containers = request.get_ref().containers.iter().map(|wish| DeviceIds {
+    ) -> GrpcResult<DeviceIdsByContainer> {
+        let containers = request.get_ref().containers.iter().map(|container| DeviceIds {
             ids: self.set.prefer(
-                &wish.available,
-                &wish.must_include,
-                wish.size.try_into().unwrap_or(0),
+                &container.available,
+                &container.must_include,
+                container.size.try_into().unwrap_or(0),
             ),
         });
         Ok(DeviceIdsByContainer { containers: containers.collect() }.into())
     }
 
-    async fn allocate(&self, request: Request<DeviceIdsByContainer>) -> Reply<AllocateResponse> {
+    async fn allocate(
+        &self,
+        request: Request<DeviceIdsByContainer>,
+    ) -> GrpcResult<AllocateResponse> {
         let grants =
             request.get_ref().containers.iter().map(|container| self.set.allocate(&container.ids));
         let fails = self.disruptions.borrow().has(FaultKind::AllocateFails);
         let grants: Result<Vec<_>, _> =
             if fails { Err(AllocateError::Fault) } else { grants.collect() };
-        self.status.count_allocation(self.set.resource, grants.is_ok());
+        self.health.count_allocation(self.set.resource, grants.is_ok());
         let grants =
             grants.map_err(|refusal| tonic::Status::invalid_argument(refusal.to_string()))?;
         let fake = |container_path| DeviceFile {
@@ -74,7 +77,7 @@ impl device_plugin_server::DevicePlugin for Service {
         Ok(AllocateResponse { containers: containers.collect() }.into())
     }
 
-    async fn pre_start_container(&self, _: Request<DeviceIds>) -> Reply<Empty> {
+    async fn pre_start_container(&self, _: Request<DeviceIds>) -> GrpcResult<Empty> {
         Ok(Empty {}.into())
     }
 }

@@ -1,4 +1,5 @@
-//! The plugin against a mock kubelet, over real sockets. `tests/kind.rs` has it meet the real one.
+//! These tests run the plugin against a mock kubelet, over real sockets. `tests/kind.rs` runs it
+//! against a real one.
 
 use std::{fs, path::Path, time::Duration};
 
@@ -43,41 +44,51 @@ impl Registration for Kubelet {
     }
 }
 
-struct Bench {
+/// What a kubelet does to the plugins' sockets when it starts.
+#[derive(Clone, Copy, PartialEq)]
+enum OldSockets {
+    Removed,
+    Kept,
+}
+
+struct TestPlugin {
     folder: tempfile::TempDir,
-    status: Arc<Status>,
+    health: Arc<Health>,
     disruptions: watch::Sender<NodeDisruptions>,
     tasks: JoinSet<()>,
 }
 
-impl Bench {
+impl TestPlugin {
     fn new() -> Self {
-        let mut bench = Self {
+        let mut fixture = Self {
             folder: tempfile::tempdir().unwrap(),
-            status: Arc::new(Status::new()),
+            health: Arc::new(Health::new()),
             disruptions: watch::Sender::default(),
             tasks: JoinSet::new(),
         };
-        let (set, folder, status) =
-            (host().devices().remove(0), bench.folder.path().to_owned(), bench.status.clone());
-        status.add(&set);
-        let disruptions = bench.disruptions.subscribe();
-        bench.tasks.spawn(async move {
-            registration::advertise(&set, &folder, &status, &disruptions).await.unwrap()
+        let set = host().devices().remove(0);
+        let folder = fixture.folder.path().to_owned();
+        let health = fixture.health.clone();
+        health.add(&set);
+        let disruptions = fixture.disruptions.subscribe();
+        fixture.tasks.spawn(async move {
+            registration::advertise(&set, &folder, &health, &disruptions).await.unwrap()
         });
-        bench
+        fixture
     }
 
     /// Starts a kubelet as a real one starts, and waits for the plugin to register with it.
     async fn start_kubelet(
         &mut self,
-        clears_sockets: bool,
+        old_sockets: OldSockets,
     ) -> (RegisterRequest, DevicePluginClient<Channel>) {
         let socket = self.folder.path().join("kubelet.sock");
         let files = fs::read_dir(&self.folder).unwrap().map(|entry| entry.unwrap().path());
-        files
-            .filter(|file| clears_sockets || *file == socket)
-            .for_each(|file| fs::remove_file(file).unwrap());
+        for file in files {
+            if old_sockets == OldSockets::Removed || file == socket {
+                fs::remove_file(file).unwrap();
+            }
+        }
 
         let (sender, mut requests) = mpsc::unbounded_channel();
         let connections = UnixListenerStream::new(UnixListener::bind(socket).unwrap());
@@ -87,7 +98,7 @@ impl Bench {
         let request =
             tokio::time::timeout(Duration::from_secs(30), requests.recv()).await.unwrap().unwrap();
         let mut plugin = DevicePluginClient::new(
-            dial(&self.folder.path().join(&request.endpoint)).await.unwrap(),
+            connect(&self.folder.path().join(&request.endpoint)).await.unwrap(),
         );
         assert!(
             plugin
@@ -103,8 +114,8 @@ impl Bench {
     async fn get(&mut self, path: &str) -> String {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let mut connection = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
-        let status = self.status.clone();
-        self.tasks.spawn(async { status.serve(listener).await.unwrap() });
+        let health = self.health.clone();
+        self.tasks.spawn(async { health.serve(listener).await.unwrap() });
         connection.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).await.unwrap();
         let mut response = String::new();
         connection.read_to_string(&mut response).await.unwrap();
@@ -128,17 +139,17 @@ async fn device_ids(plugin: &mut DevicePluginClient<Channel>) -> Vec<String> {
 
 #[tokio::test]
 async fn it_grants_a_whole_host_and_refuses_part_of_one() {
-    let mut bench = Bench::new();
-    let (request, mut plugin) = bench.start_kubelet(true).await;
+    let mut fixture = TestPlugin::new();
+    let (request, mut plugin) = fixture.start_kubelet(OldSockets::Removed).await;
     assert_eq!((&*request.version, &*request.resource_name), ("v1beta1", "google.com/tpu"));
 
-    let wish = ContainerPreferenceRequest {
+    let preference = ContainerPreferenceRequest {
         available: device_ids(&mut plugin).await,
         must_include: vec!["accel2".into()],
         size: 4,
     };
     let mut chosen = plugin
-        .get_preferred_allocation(PreferenceRequest { containers: vec![wish] })
+        .get_preferred_allocation(PreferenceRequest { containers: vec![preference] })
         .await
         .unwrap()
         .into_inner();
@@ -159,7 +170,7 @@ async fn it_grants_a_whole_host_and_refuses_part_of_one() {
             .message()
             .contains("you must request all 4 chips")
     );
-    let metrics = bench.get("/metrics").await;
+    let metrics = fixture.get("/metrics").await;
     assert!(
         metrics.contains(
             r#"chipless_allocations_total{resource="google.com/tpu",result="refused"} 1"#
@@ -170,29 +181,34 @@ async fn it_grants_a_whole_host_and_refuses_part_of_one() {
 
 #[tokio::test]
 async fn it_registers_again_with_the_same_ids_after_each_of_100_kubelet_restarts() {
-    let mut bench = Bench::new();
+    let mut fixture = TestPlugin::new();
     let mut endpoints = Vec::new();
-    for clears_sockets in [true, true, false].into_iter().cycle().take(101) {
-        let (request, mut plugin) = bench.start_kubelet(clears_sockets).await;
+    for old_sockets in
+        [OldSockets::Removed, OldSockets::Removed, OldSockets::Kept].into_iter().cycle().take(101)
+    {
+        let (request, mut plugin) = fixture.start_kubelet(old_sockets).await;
         assert_eq!(device_ids(&mut plugin).await, ["accel0", "accel1", "accel2", "accel3"]);
         assert!(!endpoints.contains(&request.endpoint));
         endpoints.push(request.endpoint);
     }
-    assert_eq!(fs::read_dir(&bench.folder).unwrap().count(), 2, "old sockets are cleared away");
+    assert_eq!(fs::read_dir(&fixture.folder).unwrap().count(), 2, "old sockets are cleared away");
 }
 
 #[tokio::test]
 async fn without_a_kubelet_it_is_healthy_and_not_ready() {
-    let mut bench = Bench::new();
-    assert!(bench.get("/healthz").await.starts_with("HTTP/1.0 200"));
-    assert!(bench.get("/readyz").await.ends_with("google.com/tpu is not registered\n"));
+    let mut fixture = TestPlugin::new();
+    assert!(fixture.get("/healthz").await.starts_with("HTTP/1.0 200"));
+    assert!(fixture.get("/readyz").await.ends_with("google.com/tpu is not registered\n"));
 }
 
 #[test]
-fn a_node_is_dressed_once_and_keeps_what_it_had() {
+fn a_node_is_patched_once_and_keeps_what_it_had() {
     let cordon = json!({"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"});
-    let mut object = json!({"metadata": {"labels": {"kubernetes.io/hostname": "real"}}, "spec": {"taints": [cordon]}});
-    for patch in [node::identity_patch, node::size_patch] {
+    let mut object = json!({
+        "metadata": {"labels": {"kubernetes.io/hostname": "real"}},
+        "spec": {"taints": [cordon]},
+    });
+    for patch in [node::labels_and_taints_patch, node::size_patch] {
         let change = patch(&Node::deserialize(&object).unwrap(), &host()).unwrap();
         json_patch::merge(&mut object, &change);
         assert_eq!(patch(&Node::deserialize(&object).unwrap(), &host()), None);
@@ -211,8 +227,8 @@ fn a_node_is_dressed_once_and_keeps_what_it_had() {
 
 #[tokio::test]
 async fn a_fault_on_its_node_reaches_the_kubelet_at_once() {
-    let mut bench = Bench::new();
-    let (_, mut plugin) = bench.start_kubelet(true).await;
+    let mut fixture = TestPlugin::new();
+    let (_, mut plugin) = fixture.start_kubelet(OldSockets::Removed).await;
     let all =
         DeviceIdsByContainer { containers: vec![DeviceIds { ids: device_ids(&mut plugin).await }] };
     let mut lists = plugin.list_and_watch(Empty {}).await.unwrap().into_inner();
@@ -220,12 +236,12 @@ async fn a_fault_on_its_node_reaches_the_kubelet_at_once() {
     for (kind, healthy, listed) in
         [("device-unhealthy", 3, 4), ("device-missing", 3, 3), ("allocate-fails", 4, 4)]
     {
-        bench.disruptions.send_replace(
+        fixture.disruptions.send_replace(
             NodeDisruptions::deserialize(json!({"faults": [{"kind": kind}]})).unwrap(),
         );
         let devices = lists.message().await.unwrap().unwrap().devices;
         assert_eq!(
-            (devices.iter().filter(|it| it.health == "Healthy").count(), devices.len()),
+            (devices.iter().filter(|device| device.health == "Healthy").count(), devices.len()),
             (healthy, listed)
         );
         assert_eq!(plugin.allocate(all.clone()).await.is_err(), kind == "allocate-fails");
