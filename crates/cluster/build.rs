@@ -1,4 +1,4 @@
-//! Generates the gRPC code for Ray's GCS. protox stands in for protoc.
+//! This script generates the gRPC code for Ray's GCS. It uses protox, so protoc is not needed.
 
 const FOLDER: &str = "src/hollow/gcs";
 const FILES: [&str; 2] = ["autoscaler.proto", "gcs.proto"];

@@ -1,4 +1,5 @@
-//! The controllers that run beside KubeRay: where they come from, and how a cluster gets them.
+//! Add-ons are the controllers that run beside KubeRay. This module gives a cluster their CRDs and
+//! webhooks, for both hollow and kind.
 
 use std::{fs, path::Path};
 
@@ -20,7 +21,7 @@ use serde_json::{Value, json};
 
 use crate::{kubernetes::crds, toolchain::Installed};
 
-/// The folders that hold an add-on's files. Each looks for its certificate in one of its own.
+/// An add-on's files are put in both folders. Kueue's metrics server reads from the second.
 pub const FOLDERS: [&str; 2] = [CERTIFICATE_FOLDER, "/etc/kueue/metrics/certs"];
 /// controller-runtime looks for certificates under the temporary folder.
 pub const ENV: [(&str, &str); 2] = [("TMPDIR", "/etc"), ("NAMESPACE", NAMESPACE)];
@@ -29,24 +30,28 @@ pub fn installed(add_on: AddOn) -> Result<Installed, Error> {
     Installed::find(add_on.controller(), &format!(" --add-on {add_on}"))
 }
 
+pub fn check_installed(stack: &Stack) -> Result<(), Error> {
+    for &add_on in &stack.add_ons {
+        installed(add_on)?;
+    }
+    Ok(())
+}
+
 pub fn titles(stack: &Stack) -> impl Iterator<Item = String> {
-    stack
-        .add_ons
-        .iter()
-        .map(|add_on| add_on.controller())
-        .map(|it| format!("{} {}", it.title, it.version))
+    let controllers = stack.add_ons.iter().map(|add_on| add_on.controller());
+    controllers.map(|controller| format!("{} {}", controller.title, controller.version))
 }
 
 /// How the API server reaches an add-on's webhook.
-pub enum Endpoint {
+pub enum WebhookEndpoint {
     Loopback(u16),
     Service(String),
 }
 
-/// What an add-on's process needs, once the cluster knows of it.
-pub struct Launch {
+/// What an add-on's process needs in order to start.
+pub struct LaunchConfig {
     pub flags: Vec<String>,
-    /// For each of [`FOLDERS`].
+    /// The name and content of each file to put in [`FOLDERS`].
     pub files: Vec<(&'static str, String)>,
     /// The paths that its webhook must answer at.
     pub paths: Vec<String>,
@@ -58,22 +63,23 @@ pub async fn register(
     add_on: AddOn,
     installed: &Installed,
     stack: &Stack,
-    endpoint: &Endpoint,
-) -> Result<Launch, Error> {
+    endpoint: &WebhookEndpoint,
+) -> Result<LaunchConfig, Error> {
     let controller = add_on.controller();
     let host = match endpoint {
-        Endpoint::Loopback(_) => "127.0.0.1".into(),
-        Endpoint::Service(name) => format!("{name}.{NAMESPACE}.svc"),
+        WebhookEndpoint::Loopback(_) => "127.0.0.1".into(),
+        WebhookEndpoint::Service(name) => format!("{name}.{NAMESPACE}.svc"),
     };
     let identity = rcgen::generate_simple_self_signed([host]).trying_to("make a certificate")?;
     let client_config = |path: &str| {
         let bundle = ByteString(identity.cert.pem().into());
         match endpoint {
-            Endpoint::Loopback(port) => {
+            WebhookEndpoint::Loopback(port) => {
                 json!({"url": format!("https://127.0.0.1:{port}{path}"), "caBundle": bundle})
             }
-            Endpoint::Service(name) => {
-                json!({"service": {"name": name, "namespace": NAMESPACE, "path": path}, "caBundle": bundle})
+            WebhookEndpoint::Service(name) => {
+                let service = json!({"name": name, "namespace": NAMESPACE, "path": path});
+                json!({"service": service, "caBundle": bundle})
             }
         }
     };
@@ -91,20 +97,25 @@ pub async fn register(
     }
     crds::establish(client, &definitions).await?;
 
-    let (mut configs, mut paths) = (read_webhooks(&installed.webhooks())?, Vec::new());
+    let what = format!("set up the webhooks of {add_on}");
+    let mut configs = read_webhooks(&installed.webhooks())?;
+    let mut paths = Vec::new();
     for config in &mut configs {
         config["metadata"] = json!({"name": format!("chipless-{add_on}")});
         for webhook in config["webhooks"].as_array_mut().into_iter().flatten() {
-            let path =
-                webhook["clientConfig"]["service"]["path"].as_str().unwrap_or_default().to_owned();
-            (webhook["clientConfig"], webhook["namespaceSelector"]) =
-                (client_config(&path), system_namespaces_left_out());
+            let path = webhook["clientConfig"]["service"]["path"]
+                .as_str()
+                .ok_or("one of them has no path")
+                .trying_to(&what)?
+                .to_owned();
+            webhook["clientConfig"] = client_config(&path);
+            webhook["namespaceSelector"] = system_namespaces_left_out();
             paths.push(path);
         }
     }
     try_join_all(configs.iter().map(|config| create_webhooks(client, config)))
         .await
-        .trying_to(format!("set up the webhooks of {add_on}"))?;
+        .trying_to(what)?;
 
     let mut flags: Vec<String> = controller.flags.iter().map(|&flag| flag.into()).collect();
     let mut files =
@@ -113,17 +124,15 @@ pub async fn register(
         flags.push(format!("--config={CERTIFICATE_FOLDER}/config.json"));
         files.push(("config.json", config(stack).to_string()));
     }
-    Ok(Launch { flags, files, paths })
+    Ok(LaunchConfig { flags, files, paths })
 }
 
 fn read_webhooks(file: &Path) -> Result<Vec<Value>, Error> {
-    let what = format!("read {}", file.display());
-    match file.exists() {
-        true => {
-            serde_saphyr::from_multiple(&fs::read_to_string(file).trying_to(&what)?).trying_to(what)
-        }
-        false => Ok(Vec::new()),
+    if !file.exists() {
+        return Ok(Vec::new());
     }
+    let what = format!("read {}", file.display());
+    serde_saphyr::from_multiple(&fs::read_to_string(file).trying_to(&what)?).trying_to(what)
 }
 
 async fn create_webhooks(client: &Client, config: &Value) -> anyhow::Result<()> {

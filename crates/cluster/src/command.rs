@@ -1,4 +1,4 @@
-//! Runs another program to its end.
+//! An [`ExternalCommand`] runs another program until it exits, and returns its output.
 
 use std::{ffi::OsStr, io::ErrorKind, process::Stdio, time::Duration};
 
@@ -17,8 +17,8 @@ pub struct ExternalCommand {
     timeout: Duration,
 }
 
-/// If the wait for a program is cut short, this ends it and all that it started.
-struct Group(Option<Pid>);
+/// Kills a program and all that it started, if the wait for the program is cancelled.
+struct ProcessGroupGuard(Option<Pid>);
 
 impl ExternalCommand {
     pub fn new(program: impl AsRef<OsStr>) -> Self {
@@ -47,20 +47,20 @@ impl ExternalCommand {
         Self { input, ..self }
     }
 
-    /// For what may pull a large image, or compile chipless.
+    /// Allows enough time to pull a large image, or to compile chipless.
     pub fn with_long_timeout(self) -> Self {
         Self { timeout: Duration::from_mins(45), ..self }
     }
 
-    /// Returns its standard output, or an error with the end of its standard error.
+    /// Returns the program's standard output, or an error with the end of its standard error.
     pub async fn run(mut self) -> Result<String, Error> {
         let program = self.command.as_std().get_program().display().to_string();
-        let line = format!(
+        let command_line = format!(
             "{program} {}",
             self.command.as_std().get_args().map(OsStr::display).format(" ")
         );
-        tracing::debug!("running {line}");
-        // In a group of its own, so that Ctrl-C reaches only chipless, which decides what to end.
+        tracing::debug!("running {command_line}");
+        // The program gets its own process group, so that Ctrl-C reaches only chipless.
         let spawned = self
             .command
             .process_group(0)
@@ -72,21 +72,24 @@ impl ExternalCommand {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 return Err(Error::Environment(format!("`{program}` is not on the PATH")));
             }
-            spawned => spawned.trying_to(format!("run `{line}`"))?,
+            spawned => spawned.trying_to(format!("run `{command_line}`"))?,
         };
-        let mut group = Group(child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)));
+        let mut group =
+            ProcessGroupGuard(child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)));
         let stdin = child.stdin.take();
         // A program that fails before it has read everything says why on standard error.
-        let feed = async { stdin?.write_all(self.input.as_bytes()).await.ok() };
+        let write_input = async { stdin?.write_all(self.input.as_bytes()).await.ok() };
         let finish = async {
-            tokio::join!(feed, child.wait_with_output()).1.trying_to(format!("wait for `{line}`"))
+            let (_, output) = tokio::join!(write_input, child.wait_with_output());
+            output.trying_to(format!("wait for `{command_line}`"))
         };
-        let output = runtime::within(self.timeout, &format!("finish `{line}`"), finish).await?;
+        let output =
+            runtime::within(self.timeout, &format!("finish `{command_line}`"), finish).await?;
         group.0 = None;
         if !output.status.success() {
             let stderr = String::from_utf8_lossy(&output.stderr);
             return Err(Error::Environment(format!(
-                "`{line}` failed:\n{}",
+                "`{command_line}` failed:\n{}",
                 stderr.lines().tail(LINES_OF_STDERR).format("\n")
             )));
         }
@@ -94,8 +97,10 @@ impl ExternalCommand {
     }
 }
 
-impl Drop for Group {
+impl Drop for ProcessGroupGuard {
     fn drop(&mut self) {
-        self.0.map(|group| kill_process_group(group, Signal::KILL));
+        if let Some(group) = self.0 {
+            _ = kill_process_group(group, Signal::KILL);
+        }
     }
 }

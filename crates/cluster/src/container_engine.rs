@@ -1,3 +1,5 @@
+//! A [`ContainerEngine`] is Docker or Podman, which runs the nodes of a kind cluster.
+
 use chipless_core::driver::Error;
 
 use crate::command::ExternalCommand;
@@ -10,21 +12,21 @@ pub enum ContainerEngine {
 }
 
 impl ContainerEngine {
-    /// The engine that was asked for, or else the first that answers.
-    pub async fn find(wanted: Option<Self>) -> Result<Self, Error> {
-        let mut complaints = Vec::new();
-        for engine in [Self::Docker, Self::Podman]
-            .into_iter()
-            .filter(|&engine| wanted.is_none_or(|wanted| wanted == engine))
-        {
+    /// Returns the `wanted` engine, or else the first one that answers.
+    pub(crate) async fn find(wanted: Option<Self>) -> Result<Self, Error> {
+        let mut errors = Vec::new();
+        for engine in [Self::Docker, Self::Podman] {
+            if wanted.is_some_and(|wanted| wanted != engine) {
+                continue;
+            }
             match engine.architecture().await {
                 Ok(_) => return Ok(engine),
-                Err(error) => complaints.push(error.to_string()),
+                Err(error) => errors.push(error.to_string()),
             }
         }
         Err(Error::Environment(format!(
             "the kind backend needs a running docker or podman\n{}",
-            complaints.join("\n")
+            errors.join("\n")
         )))
     }
 
@@ -35,30 +37,26 @@ impl ContainerEngine {
         }
     }
 
-    pub fn tool(self) -> ExternalCommand {
+    pub(crate) fn command(self) -> ExternalCommand {
         ExternalCommand::new(self.name())
     }
 
-    pub fn kind(self) -> ExternalCommand {
+    pub(crate) fn kind(self) -> ExternalCommand {
         ExternalCommand::new("kind").env("KIND_EXPERIMENTAL_PROVIDER", self.name())
     }
 
-    /// What its containers run on, in Rust's words. On a Mac that is a virtual machine.
-    pub async fn architecture(self) -> Result<String, Error> {
+    /// Returns the containers' architecture, as Rust spells it. On a Mac they run in a virtual
+    /// machine.
+    pub(crate) async fn architecture(self) -> Result<String, Error> {
         let query = match self {
             Self::Docker => ["version", "--format", "{{.Server.Arch}}"],
             Self::Podman => ["info", "--format", "{{.Host.Arch}}"],
         };
-        Ok(self
-            .tool()
-            .args(query)
-            .run()
-            .await?
-            .replace("amd64", "x86_64")
-            .replace("arm64", "aarch64"))
+        let architecture = self.command().args(query).run().await?;
+        Ok(architecture.replace("amd64", "x86_64").replace("arm64", "aarch64"))
     }
 
-    pub async fn has_image(self, image: &str) -> bool {
-        self.tool().args(["image", "inspect", "--", image]).run().await.is_ok()
+    pub(crate) async fn has_image(self, image: &str) -> bool {
+        self.command().args(["image", "inspect", "--", image]).run().await.is_ok()
     }
 }

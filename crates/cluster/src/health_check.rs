@@ -1,4 +1,5 @@
-//! Whether a cluster that is up still answers. A watch cannot tell a quiet one from one that hangs.
+//! A [`HealthCheck`] asks whether a running cluster still answers, because a watch cannot tell a
+//! quiet cluster from one that hangs.
 
 use std::time::{Duration, Instant};
 
@@ -6,8 +7,8 @@ use chipless_core::driver::Error;
 use kube::Client;
 
 use crate::{
-    hollow::kept::Remote,
-    kubernetes::{KubeconfigRef, check_it_answers},
+    hollow::kept::RemoteDriver,
+    kubernetes::{KubeconfigRef, check_responds},
     registry::ClusterEntry,
     runtime,
 };
@@ -16,32 +17,36 @@ const INTERVAL: Duration = Duration::from_secs(2);
 
 pub struct HealthCheck {
     client: Client,
-    /// That of a hollow cluster, whose own server must answer too.
+    /// This is set for a hollow cluster, whose server process must answer too.
     hollow: Option<ClusterEntry>,
-    last: Instant,
+    last_answer: Instant,
 }
 
 impl HealthCheck {
     /// Fails unless the API server answers now.
-    pub fn of(address: &KubeconfigRef, hollow: Option<ClusterEntry>) -> Result<Self, Error> {
+    pub(crate) fn of(address: &KubeconfigRef, hollow: Option<ClusterEntry>) -> Result<Self, Error> {
         let client = runtime::block_on(address.client())?;
-        let mut health_check = Self { client, hollow, last: Instant::now() };
-        health_check.ask_the_api_server().map(|()| health_check)
+        let mut health_check = Self { client, hollow, last_answer: Instant::now() };
+        health_check.ping_api_server()?;
+        Ok(health_check)
     }
 
     pub fn check_now_and_then(&mut self) -> Result<(), Error> {
-        if self.last.elapsed() < INTERVAL { Ok(()) } else { self.ask_the_api_server() }
+        if self.last_answer.elapsed() < INTERVAL { Ok(()) } else { self.ping_api_server() }
     }
 
-    /// For the end of a watch, which Ctrl-C may have brought about.
+    /// Checks all parts of the cluster now. This works after Ctrl-C too, which may end a watch.
     pub fn check(&mut self) -> Result<(), Error> {
-        self.ask_the_api_server()?;
-        self.hollow.iter().try_for_each(Remote::check_it_answers)
+        self.ping_api_server()?;
+        if let Some(entry) = &self.hollow {
+            RemoteDriver::check_responds(entry)?;
+        }
+        Ok(())
     }
 
-    fn ask_the_api_server(&mut self) -> Result<(), Error> {
-        runtime::block_on_uninterruptibly(check_it_answers(&self.client))?;
-        self.last = Instant::now();
+    fn ping_api_server(&mut self) -> Result<(), Error> {
+        runtime::block_on_uninterruptibly(check_responds(&self.client))?;
+        self.last_answer = Instant::now();
         Ok(())
     }
 }

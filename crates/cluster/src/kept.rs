@@ -1,4 +1,4 @@
-//! Clusters that are up already, whatever made them.
+//! This module connects to clusters that are already running, and deletes them, whatever made them.
 
 use chipless_core::{
     driver::{Driver, Error},
@@ -20,11 +20,12 @@ pub struct Attached {
     pub health_check: HealthCheck,
 }
 
-/// Following Ray on real nodes takes an agent in each head, so it is done only on request.
+/// Starts watching a cluster. To follow Ray on real nodes, chipless must run an agent in each head
+/// pod, so that is optional.
 pub fn attach(address: &KubeconfigRef, follows_ray: bool) -> Result<Attached, Error> {
     match ClusterEntry::at(address)? {
         Some(entry) if entry.provisioner == Provisioner::Hollow => {
-            let remote = hollow::kept::Remote::attach(&entry)?;
+            let remote = hollow::kept::RemoteDriver::attach(&entry)?;
             Ok(Attached {
                 backend: "hollow",
                 fleet: remote.fleet.clone(),
@@ -45,7 +46,7 @@ pub fn attach(address: &KubeconfigRef, follows_ray: bool) -> Result<Attached, Er
     }
 }
 
-/// A cluster of real nodes that chipless is installed on.
+/// Connects to a cluster of real nodes that chipless is installed on.
 pub fn connect(address: &KubeconfigRef) -> Result<InstalledCluster, Error> {
     match ClusterEntry::at(address)?.map(|entry| entry.provisioner) {
         Some(Provisioner::Hollow) => Err(Error::Refused(

@@ -1,10 +1,10 @@
-//! The backends that play scenarios on a real Kubernetes API server.
+//! This crate has the backends that play scenarios on a real Kubernetes API server.
 //!
 //! [`kubernetes`] has what they share: watches, writes, and the driver for real nodes. [`hollow`]
 //! runs a control plane over fake nodes, and [`kind`] makes clusters whose nodes are containers.
 #![cfg(unix)]
 
-pub mod addons;
+mod addons;
 mod command;
 pub mod container_engine;
 pub mod health_check;
@@ -12,19 +12,17 @@ pub mod hollow;
 pub mod kept;
 pub mod kind;
 pub mod kubernetes;
-
 pub mod registry;
 pub mod runtime;
-
 pub mod toolchain;
 
 use std::{env, path::PathBuf};
 
 use chipless_core::driver::{Attempt, Error};
 
-/// chipless's part of one of the user's base folders.
-fn own_folder(variable: &str, in_home: &str) -> Result<PathBuf, Error> {
+/// Returns chipless's folder inside one of the user's XDG base folders.
+fn xdg_folder(variable: &str, default_in_home: &str) -> Result<PathBuf, Error> {
     let chosen = env::var_os(variable).map(PathBuf::from).filter(|folder| folder.is_absolute());
-    let base = chosen.or_else(|| Some(env::home_dir()?.join(in_home)));
+    let base = chosen.or_else(|| Some(env::home_dir()?.join(default_in_home)));
     Ok(base.ok_or(format!("set HOME or {variable}")).trying_to("find a folder")?.join("chipless"))
 }

@@ -1,11 +1,14 @@
-//! A folder for each cluster that chipless made. It touches no cluster that has none.
+//! The registry has a folder for each cluster that chipless made. chipless deletes only clusters
+//! that are in the registry.
 
 use std::{fs, fs::DirBuilder, io, os::unix::fs::DirBuilderExt, path::PathBuf};
 
 use chipless_core::driver::{Attempt, Error};
 use clap::ValueEnum;
 
-use crate::{container_engine::ContainerEngine, kubernetes::KubeconfigRef, own_folder};
+use crate::{container_engine::ContainerEngine, kubernetes::KubeconfigRef, xdg_folder};
+
+const PROVISIONER_FILE: &str = "engine";
 
 #[derive(Clone)]
 pub struct ClusterEntry {
@@ -35,12 +38,13 @@ impl Provisioner {
 }
 
 impl ClusterEntry {
-    /// Written before the cluster is made, so that `down` can clear what a crash leaves.
-    pub fn create(name: &str, provisioner: Provisioner) -> Result<Self, Error> {
-        let (clusters, what) = (clusters_folder()?, "record the cluster");
+    /// Registers a cluster before it is made, so that `down` can clear what a crash leaves.
+    pub(crate) fn create(name: &str, provisioner: Provisioner) -> Result<Self, Error> {
+        let what = "record the cluster";
+        let clusters = clusters_folder()?;
         let folder = clusters.join(name);
         fs::create_dir_all(&clusters).trying_to(what)?;
-        // It will hold credentials.
+        // The folder will hold credentials.
         match DirBuilder::new().mode(0o700).create(&folder) {
             Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
                 return Err(Error::Refused(format!(
@@ -49,9 +53,10 @@ impl ClusterEntry {
             }
             made => made.trying_to(what)?,
         }
-        fs::write(folder.join("engine"), provisioner.name())
-            .inspect_err(|_| _ = fs::remove_dir_all(&folder))
-            .trying_to(what)?;
+        if let Err(error) = fs::write(folder.join(PROVISIONER_FILE), provisioner.name()) {
+            _ = fs::remove_dir_all(&folder);
+            return Err(error).trying_to(what);
+        }
         Ok(Self { name: name.into(), provisioner, folder })
     }
 
@@ -62,7 +67,7 @@ impl ClusterEntry {
         };
         let read = |entry: fs::DirEntry| {
             let provisioner =
-                Provisioner::named(&fs::read_to_string(entry.path().join("engine")).ok()?)?;
+                Provisioner::named(&fs::read_to_string(entry.path().join(PROVISIONER_FILE)).ok()?)?;
             Some(Self {
                 name: entry.file_name().into_string().ok()?,
                 provisioner,
@@ -78,8 +83,8 @@ impl ClusterEntry {
         Ok(Self::all()?.into_iter().find(|entry| entry.name == name))
     }
 
-    /// The one whose kubeconfig that is.
-    pub fn at(address: &KubeconfigRef) -> Result<Option<Self>, Error> {
+    /// Returns the entry that owns the kubeconfig file of `address`.
+    pub(crate) fn at(address: &KubeconfigRef) -> Result<Option<Self>, Error> {
         let Some(Ok(file)) = address.kubeconfig.as_ref().map(fs::canonicalize) else {
             return Ok(None);
         };
@@ -96,12 +101,12 @@ impl ClusterEntry {
         KubeconfigRef { kubeconfig: Some(self.kubeconfig()), context: None }
     }
 
-    /// Once its cluster has gone.
-    pub fn remove(&self) -> Result<(), Error> {
+    /// Removes the entry. The caller must have deleted the cluster first.
+    pub(crate) fn remove(&self) -> Result<(), Error> {
         fs::remove_dir_all(&self.folder).trying_to(format!("remove {}", self.folder.display()))
     }
 }
 
 fn clusters_folder() -> Result<PathBuf, Error> {
-    Ok(own_folder("XDG_STATE_HOME", ".local/state")?.join("clusters"))
+    Ok(xdg_folder("XDG_STATE_HOME", ".local/state")?.join("clusters"))
 }

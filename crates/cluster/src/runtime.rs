@@ -1,6 +1,6 @@
-//! Runs asynchronous work for the engine, which is not, and turns Ctrl-C into an error.
+//! This module runs asynchronous work for the synchronous engine, and turns Ctrl-C into an error.
 
-use std::{sync::OnceLock, time::Duration};
+use std::{io, sync::OnceLock, time::Duration};
 
 use chipless_core::{
     driver::{Attempt, Error},
@@ -15,41 +15,47 @@ use tokio::{
 /// The exit status after a signal.
 pub const INTERRUPTED: u8 = 130;
 
-struct Shared {
+struct SharedRuntime {
     runtime: Runtime,
     interrupted: watch::Receiver<bool>,
 }
 
-static SHARED: OnceLock<std::io::Result<Shared>> = OnceLock::new();
+static SHARED: OnceLock<io::Result<SharedRuntime>> = OnceLock::new();
 
-/// From here on, a signal no longer kills the process: it ends the work, and the clean-up runs.
-fn shared() -> Result<&'static Shared, Error> {
-    let start = || {
-        let runtime = Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
-        let (interrupt, interrupted) = watch::channel(false);
-        for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
-            let (mut signals, interrupt) =
-                (runtime.block_on(async { signal(kind) })?, interrupt.clone());
-            runtime.spawn(async move {
-                while signals.recv().await.is_some() {
-                    // Only a person presses Ctrl-C twice; supervisors send several signals as a matter of course.
-                    if interrupt.send_replace(true) && kind == SignalKind::interrupt() {
-                        tracing::warn!("not cleaning up: `chipless down --all` deletes any cluster that is left");
-                        std::process::exit(INTERRUPTED.into());
-                    }
-                }
-            });
-        }
-        Ok(Shared { runtime, interrupted })
-    };
+/// Starts the runtime on first use. After that, a signal does not kill the process. It interrupts
+/// the work, so that the clean-up can run.
+fn shared() -> Result<&'static SharedRuntime, Error> {
     SHARED.get_or_init(start).as_ref().trying_to("start the async runtime")
 }
 
-/// For work that asks [`was_interrupted`] itself.
+fn start() -> io::Result<SharedRuntime> {
+    let runtime = Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+    let (interrupt, interrupted) = watch::channel(false);
+    for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
+        let mut signals = runtime.block_on(async { signal(kind) })?;
+        let interrupt = interrupt.clone();
+        runtime.spawn(async move {
+            while signals.recv().await.is_some() {
+                let is_repeated = interrupt.send_replace(true);
+                // Supervisors often send several signals, but only a person presses Ctrl-C twice.
+                if is_repeated && kind == SignalKind::interrupt() {
+                    tracing::warn!(
+                        "not cleaning up: `chipless down --all` deletes any cluster that is left"
+                    );
+                    std::process::exit(INTERRUPTED.into());
+                }
+            }
+        });
+    }
+    Ok(SharedRuntime { runtime, interrupted })
+}
+
+/// Starts catching signals, for work that polls [`was_interrupted`] itself.
 pub fn catch_signals() -> Result<(), Error> {
     shared().map(drop)
 }
 
+/// Runs `work` to its end, or until a signal interrupts it.
 pub fn block_on<T>(work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
     let mut interrupted = shared()?.interrupted.clone();
     block_on_uninterruptibly(async {
@@ -61,8 +67,8 @@ pub fn block_on<T>(work: impl Future<Output = Result<T, Error>>) -> Result<T, Er
     })
 }
 
-/// For cleaning up, which Ctrl-C must not cut short.
-pub fn block_on_uninterruptibly<T>(
+/// Runs `work` to its end whatever signals come. Clean-up uses this.
+pub(crate) fn block_on_uninterruptibly<T>(
     work: impl Future<Output = Result<T, Error>>,
 ) -> Result<T, Error> {
     shared()?.runtime.block_on(work)
@@ -72,8 +78,8 @@ pub fn was_interrupted() -> bool {
     matches!(SHARED.get(), Some(Ok(shared)) if *shared.interrupted.borrow())
 }
 
-/// Gives `work` a deadline. `what` completes "could not ...".
-pub async fn within<T>(
+/// Gives `work` a deadline. `what` completes the sentence "could not ...".
+pub(crate) async fn within<T>(
     limit: Duration,
     what: &str,
     work: impl Future<Output = Result<T, Error>>,

@@ -1,7 +1,7 @@
-//! The real programs that chipless runs itself: where they are, and how to get them.
+//! This module installs the real programs that chipless runs itself, and finds them again.
 
 use std::{
-    fs, path,
+    fs, io, path,
     path::{Path, PathBuf},
 };
 
@@ -11,17 +11,18 @@ use chipless_core::{
     stack::{Controller, KUBERAY},
 };
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-use crate::{command::ExternalCommand, own_folder};
+use crate::{command::ExternalCommand, xdg_folder};
 
-pub const KUBERNETES: &str = "1.34.3";
+pub(crate) const KUBERNETES: &str = "1.34.3";
 const ETCD: &str = "3.4.16";
+/// This file is written last, so a folder that has it holds a complete installation.
+const INSTALLED_MARKER: &str = ".chipless-installed";
 
 /// The folder that holds the program, the CRDs and the webhooks of a controller.
 pub struct Installed(PathBuf);
 
-/// What the user has, in place of what `chipless setup` installs.
+/// The user's own programs, which replace those that `chipless setup` installs.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Toolchain {
     pub bin_dir: Option<PathBuf>,
@@ -31,104 +32,109 @@ pub struct Toolchain {
     pub python: Option<PathBuf>,
 }
 
+/// The answer of `go mod download -json`.
+#[derive(Deserialize)]
+#[serde(rename_all = "PascalCase")]
+struct GoModule {
+    dir: PathBuf,
+}
+
 impl Toolchain {
-    /// etcd, or a part of Kubernetes.
-    pub fn program(&self, name: &str) -> Result<PathBuf, Error> {
+    /// Returns the path of etcd, or of a Kubernetes component.
+    pub(crate) fn program(&self, name: &str) -> Result<PathBuf, Error> {
         find(
             self.bin_dir.as_ref().map(|folder| folder.join(name)),
-            kubernetes()?.join("bin").join(name),
+            kubernetes_folder()?.join("bin").join(name),
             "",
         )
     }
 
-    pub fn operator(&self) -> Result<Option<PathBuf>, Error> {
-        (!self.no_operator)
-            .then(|| find(self.operator.clone(), Installed::folder(&KUBERAY)?.program(), ""))
-            .transpose()
+    pub(crate) fn operator(&self) -> Result<Option<PathBuf>, Error> {
+        if self.no_operator {
+            return Ok(None);
+        }
+        find(self.operator.clone(), Installed::folder(&KUBERAY)?.program(), "").map(Some)
     }
 
-    pub fn crds(&self) -> Result<Option<PathBuf>, Error> {
-        let is_wanted = self.crds.is_some() || !self.no_operator;
-        is_wanted
-            .then(|| find(self.crds.clone(), Installed::folder(&KUBERAY)?.crds(), ""))
-            .transpose()
+    pub(crate) fn crds(&self) -> Result<Option<PathBuf>, Error> {
+        if self.no_operator && self.crds.is_none() {
+            return Ok(None);
+        }
+        find(self.crds.clone(), Installed::folder(&KUBERAY)?.crds(), "").map(Some)
     }
 
-    pub fn python(&self, version: &RayVersion) -> Result<PathBuf, Error> {
+    pub(crate) fn python(&self, version: &RayVersion) -> Result<PathBuf, Error> {
         find(
             self.python.clone(),
-            ray(version)?.join("bin/python"),
+            ray_folder(version)?.join("bin/python"),
             &format!(" --ray-version {version}"),
         )
     }
 }
 
 impl Installed {
-    /// `setup_flags` are those that would install it.
-    pub fn find(controller: &Controller, setup_flags: &str) -> Result<Installed, Error> {
+    /// Finds an installed controller. If it is missing, the error suggests `setup_flags`.
+    pub(crate) fn find(controller: &Controller, setup_flags: &str) -> Result<Installed, Error> {
         find(None, Self::folder(controller)?.0, setup_flags).map(Installed)
     }
 
     pub async fn install(controller: &Controller) -> Result<(), Error> {
-        once(&Self::folder(controller)?.0, async |folder| {
-            let (Controller { module, version, package, .. }, installed) =
-                (controller, Installed(folder.into()));
+        install_once(&Self::folder(controller)?.0, async |folder| {
+            let Controller { module, version, package, title, .. } = controller;
             let go = || {
                 ExternalCommand::new("go")
                     .with_long_timeout()
                     .env("CGO_ENABLED", "0")
                     .env("GOBIN", folder.join("bin"))
             };
-            go().args([
-                "install",
-                "-trimpath",
-                "-ldflags=-s -w",
-                &format!("{module}{package}@{version}"),
-            ])
-            .run()
-            .await?;
-            let download = go()
-                .args(["mod", "download", "-json", &format!("{module}@{version}")])
-                .run()
-                .await?;
-            let download: Value = serde_json::from_str(&download).trying_to("read go's answer")?;
-            let source = Path::new(download["Dir"].as_str().unwrap_or_default());
-            let gather = || {
-                fs::read_dir(folder.join("bin"))?
-                    .try_for_each(|built| fs::rename(built?.path(), installed.program()))?;
-                fs::create_dir(installed.crds())?;
-                for crd in fs::read_dir(source.join(controller.crds))? {
-                    let crd = crd?;
-                    fs::copy(crd.path(), installed.crds().join(crd.file_name()))?;
-                }
-                controller.webhooks.iter().try_for_each(|file| {
-                    fs::copy(source.join(file), installed.webhooks()).map(drop)
-                })
-            };
-            gather().trying_to(format!("copy the files of {}", controller.title))
+            let main_package = format!("{module}{package}@{version}");
+            go().args(["install", "-trimpath", "-ldflags=-s -w", &main_package]).run().await?;
+            let download = go().args(["mod", "download", "-json", &format!("{module}@{version}")]);
+            let downloaded: GoModule =
+                serde_json::from_str(&download.run().await?).trying_to("read go's answer")?;
+            Installed(folder.into())
+                .copy_files(controller, &downloaded.dir)
+                .trying_to(format!("copy the files of {title}"))
         })
         .await
     }
 
+    /// Moves the built program into place, and copies the manifests from the module's `source`.
+    fn copy_files(&self, controller: &Controller, source: &Path) -> io::Result<()> {
+        for built in fs::read_dir(self.0.join("bin"))? {
+            fs::rename(built?.path(), self.program())?;
+        }
+        fs::create_dir(self.crds())?;
+        for crd in fs::read_dir(source.join(controller.crds))? {
+            let crd = crd?;
+            fs::copy(crd.path(), self.crds().join(crd.file_name()))?;
+        }
+        if let Some(file) = controller.webhooks {
+            fs::copy(source.join(file), self.webhooks())?;
+        }
+        Ok(())
+    }
+
     fn folder(controller: &Controller) -> Result<Installed, Error> {
-        cached(&format!("{}-{}-go", controller.title.to_lowercase(), controller.version))
+        cache_folder(&format!("{}-{}-go", controller.title.to_lowercase(), controller.version))
             .map(Installed)
     }
 
-    pub fn program(&self) -> PathBuf {
+    pub(crate) fn program(&self) -> PathBuf {
         self.0.join("controller")
     }
 
-    pub fn crds(&self) -> PathBuf {
+    pub(crate) fn crds(&self) -> PathBuf {
         self.0.join("crds")
     }
 
-    /// Absent for one that has none.
-    pub fn webhooks(&self) -> PathBuf {
+    /// The file does not exist if the controller has no webhooks.
+    pub(crate) fn webhooks(&self) -> PathBuf {
         self.0.join("webhooks.yaml")
     }
 }
 
+/// Returns the user's own path if there is one, or else the installed one.
 fn find(own: Option<PathBuf>, installed: PathBuf, setup_flags: &str) -> Result<PathBuf, Error> {
     match own {
         Some(own) if own.exists() => path::absolute(own).trying_to("find the current folder"),
@@ -141,16 +147,20 @@ fn find(own: Option<PathBuf>, installed: PathBuf, setup_flags: &str) -> Result<P
     }
 }
 
-/// Installs whatever is not there yet.
-pub async fn install(rays: &[RayVersion]) -> Result<(), Error> {
-    once(&kubernetes()?, async |folder| {
-        conda(folder, &[&format!("kubernetes-server={KUBERNETES}"), &format!("etcd={ETCD}")]).await
+/// Installs Kubernetes, KubeRay and the given versions of Ray, unless they are there already.
+pub async fn install(ray_versions: &[RayVersion]) -> Result<(), Error> {
+    install_once(&kubernetes_folder()?, async |folder| {
+        create_conda_environment(
+            folder,
+            &[&format!("kubernetes-server={KUBERNETES}"), &format!("etcd={ETCD}")],
+        )
+        .await
     })
     .await?;
     Installed::install(&KUBERAY).await?;
-    for version in rays {
-        once(&ray(version)?, async |folder| {
-            conda(folder, &["python=3.11", "pip"]).await?;
+    for version in ray_versions {
+        install_once(&ray_folder(version)?, async |folder| {
+            create_conda_environment(folder, &["python=3.11", "pip"]).await?;
             // Older releases of Ray break on newer ones of click.
             let packages = [&format!("ray[default]=={version}"), "click<8.2"];
             ExternalCommand::new(folder.join("bin/python"))
@@ -166,19 +176,19 @@ pub async fn install(rays: &[RayVersion]) -> Result<(), Error> {
     Ok(())
 }
 
-async fn conda(folder: &Path, packages: &[&str]) -> Result<(), Error> {
-    let create = ExternalCommand::new("micromamba").with_long_timeout().args([
-        "create",
-        "--yes",
-        "--channel",
-        "conda-forge",
-        "--prefix",
-    ]);
-    create.arg(folder).args(packages).run().await.map(drop)
+async fn create_conda_environment(folder: &Path, packages: &[&str]) -> Result<(), Error> {
+    ExternalCommand::new("micromamba")
+        .with_long_timeout()
+        .args(["create", "--yes", "--channel", "conda-forge", "--prefix"])
+        .arg(folder)
+        .args(packages)
+        .run()
+        .await
+        .map(drop)
 }
 
-/// An installation that was cut short is started afresh.
-async fn once(
+/// Runs `install` unless it has finished before. An interrupted installation starts again.
+async fn install_once(
     folder: &Path,
     install: impl AsyncFnOnce(&Path) -> Result<(), Error>,
 ) -> Result<(), Error> {
@@ -190,22 +200,21 @@ async fn once(
         fs::remove_dir_all(folder).trying_to(format!("clear {}", folder.display()))?;
     }
     install(folder).await?;
-    fs::write(folder.join(".chipless-installed"), "")
-        .trying_to(format!("write in {}", folder.display()))
+    fs::write(folder.join(INSTALLED_MARKER), "").trying_to(format!("write in {}", folder.display()))
 }
 
 fn is_complete(folder: &Path) -> bool {
-    folder.join(".chipless-installed").exists()
+    folder.join(INSTALLED_MARKER).exists()
 }
 
-fn kubernetes() -> Result<PathBuf, Error> {
-    cached(&format!("kubernetes-{KUBERNETES}"))
+fn kubernetes_folder() -> Result<PathBuf, Error> {
+    cache_folder(&format!("kubernetes-{KUBERNETES}"))
 }
 
-fn ray(version: &RayVersion) -> Result<PathBuf, Error> {
-    cached(&format!("ray-{version}"))
+fn ray_folder(version: &RayVersion) -> Result<PathBuf, Error> {
+    cache_folder(&format!("ray-{version}"))
 }
 
-fn cached(name: &str) -> Result<PathBuf, Error> {
-    Ok(own_folder("XDG_CACHE_HOME", ".cache")?.join("hollow").join(name))
+fn cache_folder(name: &str) -> Result<PathBuf, Error> {
+    Ok(xdg_folder("XDG_CACHE_HOME", ".cache")?.join("hollow").join(name))
 }

@@ -1,4 +1,5 @@
-//! Ray's real autoscaler, run one round at a time. `clock.py` is its other half.
+//! An [`Autoscaler`] runs Ray's real autoscaler one round at a time. `clock.py` pauses it between
+//! rounds.
 
 use std::{collections::BTreeMap, env, path::Path};
 
@@ -13,9 +14,9 @@ use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::{
-    gcs::Server,
-    pod::{ApiEndpoint, Pod},
-    process::Process,
+    gcs::GcsServer,
+    process::{Component, Process, Streams},
+    sandbox::{ApiEndpoint, ProcessSandbox},
 };
 
 const ENV: [(&str, &str); 6] = [
@@ -28,8 +29,8 @@ const ENV: [(&str, &str); 6] = [
     ("PYTHONUNBUFFERED", "1"),
 ];
 
-/// Which autoscaler to run, and for whom.
-pub struct Sidecar<'a> {
+/// Which autoscaler to run, and for which RayCluster.
+pub struct AutoscalerConfig<'a> {
     pub python: &'a Path,
     pub namespace: &'a str,
     pub cluster: &'a str,
@@ -38,58 +39,44 @@ pub struct Sidecar<'a> {
 }
 
 pub struct Autoscaler {
-    pub gcs: Server,
+    pub gcs: GcsServer,
     pub process: Process,
-    began: Time,
+    started_at: Time,
     is_asleep: bool,
-    _pod: Pod,
+    _sandbox: ProcessSandbox,
 }
 
 impl Autoscaler {
-    /// Its first round is under way when this returns, so `gcs` must be ready for it.
+    /// Starts the process. Its first round begins at once, so `gcs` must be ready for that.
     pub async fn start(
         now: Time,
         api: &ApiEndpoint,
-        sidecar: &Sidecar<'_>,
-        gcs: Server,
+        config: &AutoscalerConfig<'_>,
+        gcs: GcsServer,
     ) -> Result<Self, Error> {
-        let mut pod = Pod::new(api, &token(&api.client, sidecar).await?)?;
-        pod.servers.spawn(gcs.clone().serve(pod.listen("gcs.sock")?));
+        let mut sandbox = ProcessSandbox::new(api, &token(&api.client, config).await?)?;
+        sandbox.servers.spawn(gcs.clone().serve(sandbox.listen("gcs.sock")?));
 
         // The autoscaler starts by running `ray health-check`.
         let system = env::var_os("PATH").unwrap_or_default();
-        let path = env::join_paths(
-            sidecar
-                .python
-                .parent()
-                .map(Path::to_owned)
-                .into_iter()
-                .chain(env::split_paths(&system)),
-        )
-        .trying_to("extend the PATH")?;
-        let mut command = pod.command(sidecar.python, sidecar.python);
-        command
-            .envs(sidecar.env)
-            .envs(ENV)
-            .env("PATH", path)
-            .env("RAY_HEAD_POD_NAME", sidecar.head);
+        let python_folder = config.python.parent().map(Path::to_owned);
+        let folders = python_folder.into_iter().chain(env::split_paths(&system));
+        let path = env::join_paths(folders).trying_to("extend the PATH")?;
+        let mut command = sandbox.command(config.python, config.python);
+        command.envs(config.env).envs(ENV).env("PATH", path).env("RAY_HEAD_POD_NAME", config.head);
         command.args(["-c", include_str!("clock.py"), "kuberay-autoscaler"]);
-        command.args(["--cluster-name", sidecar.cluster, "--cluster-namespace", sidecar.namespace]);
-        let process = Process::spawn("the autoscaler", &mut command, true)?;
-        Ok(Self { gcs, process, began: now, is_asleep: false, _pod: pod })
+        command.args(["--cluster-name", config.cluster, "--cluster-namespace", config.namespace]);
+        let process = Process::spawn(Component::Autoscaler, &mut command, Streams::Piped)?;
+        Ok(Self { gcs, process, started_at: now, is_asleep: false, _sandbox: sandbox })
     }
 
-    /// Lets it run until it next goes to sleep.
-    pub async fn round(&mut self, now: Time) -> Result<(), Error> {
+    /// Lets the autoscaler run until it next goes to sleep.
+    pub async fn run_round(&mut self, now: Time) -> Result<(), Error> {
         let child = &mut self.process.child;
         let run = async {
             if self.is_asleep {
-                child
-                    .stdin
-                    .as_mut()?
-                    .write_all(format!("{}\n", (now - self.began).as_secs_f64()).as_bytes())
-                    .await
-                    .ok()?;
+                let seconds = format!("{}\n", (now - self.started_at).as_secs_f64());
+                child.stdin.as_mut()?.write_all(seconds.as_bytes()).await.ok()?;
             }
             child.stdout.as_mut()?.read_u8().await.ok()
         };
@@ -98,7 +85,7 @@ impl Autoscaler {
         Ok(())
     }
 
-    /// The last exception in its log, with the line that raised it.
+    /// Returns the last exception in the log, with the function that raised it.
     pub fn last_error(&self) -> Option<String> {
         let log = self.process.log();
         let mut traceback = log.rsplit_once("Traceback (most recent call last):\n")?.1.lines();
@@ -112,22 +99,23 @@ impl Autoscaler {
     }
 }
 
-/// That of the head's own service account, so that the operator's RBAC is tested too.
-async fn token(client: &Client, sidecar: &Sidecar<'_>) -> Result<String, Error> {
+/// Returns a token of the head pod's service account, so that the operator's RBAC is tested too.
+async fn token(client: &Client, config: &AutoscalerConfig<'_>) -> Result<String, Error> {
     let what = "get the head's token";
-    let head = Api::<core::Pod>::namespaced(client.clone(), sidecar.namespace)
-        .get(sidecar.head)
+    let head = Api::<core::Pod>::namespaced(client.clone(), config.namespace)
+        .get(config.head)
         .await
         .trying_to(what)?;
-    let account = head.spec.and_then(|spec| spec.service_account_name).unwrap_or_default();
+    let account = head.spec.and_then(|spec| spec.service_account_name);
+    let account = account.ok_or("the head pod has no service account").trying_to(what)?;
     let request = TokenRequest::deserialize(
         json!({"metadata": {}, "spec": {"audiences": [], "expirationSeconds": 86_400}}),
     )
     .trying_to(what)?;
-    let accounts = Api::<core::ServiceAccount>::namespaced(client.clone(), sidecar.namespace);
+    let accounts = Api::<core::ServiceAccount>::namespaced(client.clone(), config.namespace);
     let granted = accounts
         .create_token_request(&account, &PostParams::default(), &request)
         .await
         .trying_to(what)?;
-    Ok(granted.status.map(|status| status.token).unwrap_or_default())
+    granted.status.map(|status| status.token).ok_or("the answer has no token").trying_to(what)
 }

@@ -13,10 +13,10 @@ from typing import Any
 
 
 def follow_the_scenario_clock() -> None:
-    """The clock shim.
+    """Replaces Python's clock with the scenario's.
 
     Between rounds, the autoscaler writes a line and sleeps until it reads one: the seconds that
-    have passed in the scenario since it started. `time.time` and its kin follow those.
+    have passed in the scenario since it started. `time.time` and `time.monotonic` follow.
     """
     rounds = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)

@@ -1,5 +1,5 @@
-//! The driver for hollow nodes. In a scenario, its clock stands still while anything real is at
-//! work, and then jumps.
+//! The [`HollowDriver`] drives a cluster of hollow nodes. In a scenario, its clock stands still
+//! while any real component is at work, and then jumps.
 
 use std::time::Duration;
 
@@ -18,54 +18,63 @@ use kube::Client;
 use super::{
     control_plane::ControlPlane,
     kubelets::Kubelets,
-    pace::{HasWork, Pace},
-    sidecars::{Sidecars, Turn},
+    sidecars::{RoundOutcome, Sidecars},
+    time_skip::{HasWork, TimeSkipPolicy},
 };
 use crate::kubernetes::{
-    Containers, Mirror, Namespace, Session, WatchConfig, block_on_with_timeout,
+    Clock, ClusterCache, ClusterConnection, Containers, ScenarioNamespace, WatchConfig,
+    block_on_with_timeout,
 };
 
-/// How often a long wait looks whether a process has died.
-const CHECK_EVERY: Duration = Duration::from_secs(1);
+/// How often a long wait checks whether a process has died.
+const PROCESS_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct HollowDriver<'a> {
     info: DriverInfo,
-    pace: Pace,
+    time_skip: TimeSkipPolicy,
     kubelets: Kubelets,
-    mirror: Mirror,
-    /// Absent where the nodes have joined a cluster of someone else's.
-    own: Option<(&'a mut ControlPlane, Sidecars)>,
+    cache: ClusterCache,
+    /// This is absent if the nodes have joined a cluster that chipless did not make.
+    own: Option<OwnControlPlane<'a>>,
+}
+
+/// A control plane that chipless runs itself, with the autoscalers of its RayClusters.
+pub struct OwnControlPlane<'a> {
+    pub plane: &'a mut ControlPlane,
+    pub sidecars: Sidecars,
 }
 
 impl<'a> HollowDriver<'a> {
-    /// In a namespace of its own, with time skipped.
-    pub fn of_scenario(
-        plane: &'a mut ControlPlane,
-        sidecars: Sidecars,
+    /// Makes a driver for one scenario, with its own namespace and a clock that skips time.
+    pub fn for_scenario(
+        own: OwnControlPlane<'a>,
         info: DriverInfo,
         scenario: &Scenario,
         seed: u64,
         has_work: HasWork,
     ) -> Result<Self, Error> {
-        let (fleet, pace) = (&scenario.fleet, Pace::of(scenario, has_work));
-        let kubelets = block_on_with_timeout(
-            "register the nodes",
-            Kubelets::replace_all(&plane.api.client, fleet),
-        )?;
-        let kinds = scenario.queried_kinds().into_iter().chain(pace.watched_kind()).collect();
-        let namespace = Namespace::create(&plane.api.client, &scenario.name, Containers::None)?;
+        let client = &own.plane.api.client;
+        let fleet = &scenario.fleet;
+        let time_skip = TimeSkipPolicy::of(scenario, has_work);
+        let kubelets =
+            block_on_with_timeout("register the nodes", Kubelets::replace_all(client, fleet))?;
+        let kinds = scenario.queried_kinds().into_iter().chain(time_skip.watched_kind()).collect();
+        let namespace = ScenarioNamespace::create(client, &scenario.name, Containers::None)?;
         let watch_config = WatchConfig { fleet: fleet.clone(), kinds, ..WatchConfig::default() };
-        let session = Session::start(&plane.api.client, watch_config, Some(namespace))?;
-        let mirror =
-            Mirror::new(session, Fakes::new(fleet, Machines::Fake, seed), Some(Time::ZERO));
-        Self { info, pace, kubelets, mirror, own: Some((plane, sidecars)) }.once_up()
+        let connection = ClusterConnection::start(client, watch_config, Some(namespace))?;
+        let cache = ClusterCache::new(
+            connection,
+            Fakes::new(fleet, Machines::Fake, seed),
+            Clock::Virtual(Time::ZERO),
+        );
+        Self { info, time_skip, kubelets, cache, own: Some(own) }.wait_for_nodes()
     }
 
-    /// For every namespace, on the real clock.
-    pub fn kept(
+    /// Makes a driver for every namespace, on the real clock.
+    pub fn for_kept_cluster(
         client: &Client,
         kubelets: Kubelets,
-        own: Option<(&'a mut ControlPlane, Sidecars)>,
+        own: Option<OwnControlPlane<'a>>,
         info: DriverInfo,
         fleet: &Fleet,
     ) -> Result<Self, Error> {
@@ -74,95 +83,105 @@ impl<'a> HollowDriver<'a> {
             node_selector: kubelets.selector(),
             ..WatchConfig::default()
         };
-        let mirror = Mirror::new(
-            Session::start(client, watch_config, None)?,
+        let cache = ClusterCache::new(
+            ClusterConnection::start(client, watch_config, None)?,
             Fakes::new(fleet, Machines::Fake, 0),
-            None,
+            Clock::Real,
         );
-        Self { info, pace: Pace::default(), kubelets, mirror, own }.once_up()
+        Self { info, time_skip: TimeSkipPolicy::default(), kubelets, cache, own }.wait_for_nodes()
     }
 
-    /// How the nodes came up is no part of what is observed.
-    fn once_up(mut self) -> Result<Self, Error> {
+    /// Waits for the nodes, and replaces the history of their start with one snapshot.
+    fn wait_for_nodes(mut self) -> Result<Self, Error> {
         let mut awaited = self.kubelets.names();
-        self.mirror.wait_to_see("the nodes ready", |world| {
+        self.cache.wait_to_see("the nodes ready", |world| {
             let is_up =
                 |name: &mut Name| world.nodes.get(name).is_some_and(|node| node.is_fully_up());
             while awaited.pop_if(is_up).is_some() {}
             awaited.is_empty()
         })?;
-        let at = self.mirror.now();
-        self.mirror.outbox =
-            self.mirror.world.snapshot().map(|change| Observation { at, change }).collect();
+        let at = self.cache.now();
+        self.cache.pending =
+            self.cache.world.snapshot().map(|change| Observation { at, change }).collect();
         Ok(self)
     }
 
     fn autoscale(&mut self, cluster: &Name) -> Result<(), Error> {
-        let Some((_, sidecars)) = &mut self.own else { return Ok(()) };
-        let Turn { asked, trouble } =
-            match sidecars.turn(cluster, &mut self.mirror, &mut self.kubelets) {
-                // On a cluster that is kept, one RayCluster's autoscaler is no reason to stop the rest.
+        let Some(own) = &mut self.own else { return Ok(()) };
+        let RoundOutcome { calls, failure } =
+            match own.sidecars.run_round(cluster, &mut self.cache, &mut self.kubelets) {
+                // On a kept cluster, one autoscaler's failure must not stop the others.
                 Err(error @ (Error::Environment(_) | Error::Failed { .. }))
-                    if self.mirror.own_clock.is_none() =>
+                    if self.cache.clock == Clock::Real =>
                 {
-                    Turn { trouble: Some(explain(&error)), ..Turn::default() }
+                    RoundOutcome { failure: Some(explain(&error)), ..RoundOutcome::default() }
                 }
-                turn => turn?,
+                outcome => outcome?,
             };
-        self.mirror.fakes.nodes.stop_ray(self.mirror.now(), cluster, &asked.stop);
+        self.cache.fakes.nodes.stop_ray(self.cache.now(), cluster, &calls.nodes_to_stop);
         self.carry_out_effects()?;
-        while self.mirror.receive(Duration::ZERO)? {}
-        if asked.reported {
-            self.mirror.publish(Change::AutoscalerRound(cluster.clone()));
+        while self.cache.receive(Duration::ZERO)? {}
+        if calls.has_reported {
+            self.cache.publish(Change::AutoscalerRound(cluster.clone()));
         }
-        if let Some(note) = trouble.filter(|note| !self.info.notes.contains(note)) {
+        if let Some(note) = failure.filter(|note| !self.info.notes.contains(note)) {
             tracing::debug!("{note}");
             self.info.notes.push(note);
         }
         Ok(())
     }
 
-    /// Takes in a change, and returns false, or else brings the clock to `time`.
-    fn reach(&mut self, time: Time, is_deadline: bool) -> Result<bool, Error> {
-        let Some(now) = self.mirror.own_clock else { return Ok(!self.mirror.receive_by(time)?) };
-        let wait = self.pace.wait_before(time.saturating_sub(now), is_deadline, &self.mirror.world);
-        if self.mirror.receive(wait.min(CHECK_EVERY))? {
+    /// Brings the clock to `time`, and returns true. Returns false if a change comes first, or if
+    /// the controllers need more real time.
+    fn advance_clock_to(&mut self, time: Time, is_deadline: bool) -> Result<bool, Error> {
+        let Clock::Virtual(now) = self.cache.clock else {
+            return Ok(!self.cache.receive_by(time)?);
+        };
+        let wait =
+            self.time_skip.wait_before(time.saturating_sub(now), is_deadline, &self.cache.world);
+        if self.cache.receive(wait.min(PROCESS_CHECK_INTERVAL))? {
             return Ok(false);
         }
-        self.pace.silence += wait.min(CHECK_EVERY);
-        self.mirror.own_clock = Some(if wait <= CHECK_EVERY { now.max(time) } else { now });
-        Ok(wait <= CHECK_EVERY)
+        self.time_skip.silence += wait.min(PROCESS_CHECK_INTERVAL);
+        let has_waited_enough = wait <= PROCESS_CHECK_INTERVAL;
+        if has_waited_enough {
+            self.cache.clock = Clock::Virtual(now.max(time));
+        }
+        Ok(has_waited_enough)
     }
 
-    /// If a process has died, that is the cause of any error, and of any silence.
-    fn checked<T>(&mut self, result: Result<T, Error>) -> Result<T, Error> {
-        self.own.iter_mut().try_for_each(|(plane, _)| plane.check())?;
+    /// Returns `result`, unless a process has died, which would explain any error or silence.
+    fn unless_a_process_died<T>(&mut self, result: Result<T, Error>) -> Result<T, Error> {
+        if let Some(own) = &mut self.own {
+            own.plane.check()?;
+        }
         result
     }
 
     /// Returns whether there may be more to do before `deadline`.
     fn step(&mut self, deadline: Time) -> Result<bool, Error> {
-        let due = self.mirror.fakes.next_due().filter(|&due| due <= deadline);
-        if self.reach(due.unwrap_or(deadline), due.is_none())? {
-            if due.is_none() {
+        let due = self.cache.fakes.next_due().filter(|&due| due <= deadline);
+        let is_deadline = due.is_none();
+        if self.advance_clock_to(due.unwrap_or(deadline), is_deadline)? {
+            if is_deadline {
                 return Ok(false);
             }
-            self.mirror
-                .fakes
-                .advance(&self.mirror.world)
-                .map_or(Ok(()), |cluster| self.autoscale(&cluster))?;
+            if let Some(cluster) = self.cache.fakes.advance(&self.cache.world) {
+                self.autoscale(&cluster)?;
+            }
         }
-        self.carry_out_effects().map(|()| true)
+        self.carry_out_effects()?;
+        Ok(true)
     }
 }
 
 impl Cluster for HollowDriver<'_> {
     fn next_effect(&mut self) -> Option<Effect> {
-        self.mirror.fakes.next_effect(self.mirror.now())
+        self.cache.fakes.next_effect(self.cache.now())
     }
 
     fn publish(&mut self, change: Change) {
-        self.mirror.publish(change);
+        self.cache.publish(change);
     }
 
     fn set_node(&mut self, node: Node) -> Result<(), Error> {
@@ -172,46 +191,48 @@ impl Cluster for HollowDriver<'_> {
                 && seen.allocatable == node.allocatable
                 && seen.disruptions == node.disruptions
         };
-        self.mirror.wait_to_see("a node's status", |world| {
+        self.cache.wait_to_see("a node's status", |world| {
             world.nodes.get(&node.name).is_some_and(|seen| is_same(seen))
         })
     }
 
     fn remove_node(&mut self, name: Name) -> Result<(), Error> {
         block_on_with_timeout("remove a node", self.kubelets.remove(&name))?;
-        self.mirror.wait_to_see("a node gone", |world| world.nodes.get(&name).is_none())
+        self.cache.wait_to_see("a node gone", |world| world.nodes.get(&name).is_none())
     }
 
     /// Only this process acts on these faults, so the API server need not hold them.
     fn set_cluster_faults(&mut self, faults: ClusterFaults) -> Result<(), Error> {
-        if let Some((plane, _)) = &self.own {
-            plane.pause_operator(
-                faults.iter().any(|fault| fault.kind == FaultKind::OperatorPaused),
-            )?;
+        if let Some(own) = &self.own {
+            if faults.iter().any(|fault| fault.kind == FaultKind::OperatorPaused) {
+                own.plane.pause_operator()?;
+            } else {
+                own.plane.resume_operator()?;
+            }
         }
         self.publish(Change::ClusterFaults(faults));
         Ok(())
     }
 
     fn set_pod_status(&mut self, name: &Name, status: &PodStatusUpdate) -> Result<(), Error> {
-        let Some(pod) = self.mirror.world.pods.get(name) else { return Ok(()) };
+        let Some(pod) = self.cache.world.pods.get(name) else { return Ok(()) };
         let mut pod = Pod::clone(pod);
         status.apply(&mut pod);
-        let place = self.mirror.session.scope.split(name);
+        let place = self.cache.connection.scope.split(name);
         block_on_with_timeout("report on a pod", self.kubelets.report(place, &pod, status))?;
         let state = |pod: &Pod| (pod.phase, pod.ready, pod.restarts);
-        self.mirror.wait_to_see("a pod's status", |world| {
+        self.cache.wait_to_see("a pod's status", |world| {
             world.pods.get(name).is_none_or(|seen| state(seen) == state(&pod))
         })
     }
 
     fn delete_pod(&mut self, name: &Name, how: Deletion) -> Result<(), Error> {
-        self.mirror.delete_pod(name, how)
+        self.cache.delete_pod(name, how)
     }
 
     fn reset_autoscaler(&mut self, cluster: &Name) {
-        if let Some((_, sidecars)) = &mut self.own {
-            sidecars.stop(cluster);
+        if let Some(own) = &mut self.own {
+            own.sidecars.stop(cluster);
         }
     }
 }
@@ -222,7 +243,7 @@ impl Driver for HollowDriver<'_> {
     }
 
     fn now(&self) -> Time {
-        self.mirror.now()
+        self.cache.now()
     }
 
     fn act(&mut self, action: &Action) -> Result<(), Error> {
@@ -235,43 +256,43 @@ impl Driver for HollowDriver<'_> {
                 fault.kind
             )));
         }
-        self.pace.silence = Duration::ZERO;
-        let done = self.mirror.act(action).and_then(|()| self.carry_out_effects());
-        self.checked(done)
+        self.time_skip.silence = Duration::ZERO;
+        let done = self.cache.act(action).and_then(|()| self.carry_out_effects());
+        self.unless_a_process_died(done)
     }
 
     fn observe(&mut self, deadline: Time, wait: WaitFor) -> Result<Option<Observation>, Error> {
-        self.pace.wait_for = wait;
-        while self.mirror.outbox.is_empty() {
-            let goes_on = self.step(deadline);
-            if !self.checked(goes_on)? {
+        self.time_skip.wait_for = wait;
+        while self.cache.pending.is_empty() {
+            let has_more = self.step(deadline);
+            if !self.unless_a_process_died(has_more)? {
                 break;
             }
         }
-        let next = self.mirror.outbox.pop_front();
+        let next = self.cache.pending.pop_front();
         if next.as_ref().is_some_and(|next| !matches!(next.change, Change::AutoscalerRound(_))) {
-            self.pace.silence = Duration::ZERO;
+            self.time_skip.silence = Duration::ZERO;
         }
         Ok(next)
     }
 
     fn evidence(&mut self) -> Evidence {
-        let mut evidence = self.mirror.evidence(Containers::None);
-        for (name, process) in self
-            .own
-            .iter()
-            .flat_map(|(plane, sidecars)| plane.processes().chain(sidecars.processes()))
-        {
-            let log = process.log().lines().tail(Evidence::LINES).join("\n");
-            evidence.files.push((format!("{name}.log"), log));
+        let mut evidence = self.cache.evidence(Containers::None);
+        if let Some(own) = &self.own {
+            for (name, process) in own.plane.processes().chain(own.sidecars.processes()) {
+                let log = process.log().lines().tail(Evidence::LINES).join("\n");
+                evidence.files.push((format!("{name}.log"), log));
+            }
         }
         evidence
     }
 }
 
-/// The control plane may serve another scenario.
+/// The operator is resumed, because the control plane may serve another scenario.
 impl Drop for HollowDriver<'_> {
     fn drop(&mut self) {
-        self.own.iter().for_each(|(plane, _)| _ = plane.pause_operator(false));
+        if let Some(own) = &self.own {
+            _ = own.plane.resume_operator();
+        }
     }
 }

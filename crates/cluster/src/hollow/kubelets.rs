@@ -1,4 +1,4 @@
-//! The API side of hollow nodes: what their kubelets would write.
+//! [`Kubelets`] writes to the API server what the kubelets of hollow nodes would write.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -31,9 +31,9 @@ use tokio::{sync::watch, task::JoinSet};
 use super::statuses;
 use crate::kubernetes::{writes, writes::unless_gone};
 
-/// A kubelet's, which a cluster of someone else's expects.
-const GUEST_HEARTBEAT: Duration = Duration::from_secs(10);
-/// At a kubelet's pace, the leases of 5,000 nodes would keep the API server busy.
+/// A cluster that is joined expects leases to be renewed as often as a real kubelet renews them.
+const JOINED_HEARTBEAT: Duration = Duration::from_secs(10);
+/// At a real kubelet's rate, the leases of 5,000 nodes would keep the API server busy.
 const OWN_HEARTBEAT: Duration = Duration::from_secs(30);
 const NOT_READY: &str = "node.kubernetes.io/not-ready";
 const CONCURRENT_WRITES: usize = 16;
@@ -41,8 +41,8 @@ const FIRST_POD_ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 128, 0, 1);
 
 pub struct Kubelets {
     client: Client,
-    /// On a cluster of someone else's, the name that marks these nodes as ours.
-    guest: Option<String>,
+    /// On a cluster that was joined, the label value that marks the nodes as ours.
+    joined_as: Option<String>,
     /// Each node, with its UID.
     nodes: watch::Sender<BTreeMap<Name, String>>,
     addresses: BTreeMap<Name, Ipv4Addr>,
@@ -50,13 +50,13 @@ pub struct Kubelets {
 }
 
 impl Kubelets {
-    /// Replaces the nodes of a control plane of chipless's own with those of `fleet`.
+    /// Replaces all the nodes of chipless's own control plane with those of `fleet`.
     pub async fn replace_all(client: &Client, fleet: &Fleet) -> Result<Self, Error> {
         remove_nodes(client, &ListParams::default()).await?;
         Self::register(client, None, fleet.hosts().map(|host| host.node())).await
     }
 
-    /// Adds the pools of `fleet` to a cluster that has its own room for CPU pods.
+    /// Adds the pools of `fleet` to a cluster that has its own nodes for CPU pods.
     pub async fn join(client: &Client, name: &str, fleet: &Fleet) -> Result<Self, Error> {
         let nodes =
             Api::<core::Node>::all(client.clone()).list_metadata(&ListParams::default()).await;
@@ -78,26 +78,26 @@ impl Kubelets {
         Self::register(client, Some(name.into()), hosts.map(|host| host.node())).await
     }
 
-    /// Takes away the nodes that joined under `name`. Their leases and pods are collected after them.
+    /// Deletes the nodes that joined under `name`. Kubernetes then collects their leases and pods.
     pub async fn leave(client: &Client, name: &str) -> Result<(), Error> {
         remove_nodes(client, &ListParams::default().labels(&selector(name))).await
     }
 
     async fn register(
         client: &Client,
-        guest: Option<String>,
+        joined_as: Option<String>,
         nodes: impl Iterator<Item = Node>,
     ) -> Result<Self, Error> {
-        let (sender, beating) = watch::channel(BTreeMap::new());
+        let (sender, receiver) = watch::channel(BTreeMap::new());
         let mut kubelets = Self {
             client: client.clone(),
-            guest,
+            joined_as,
             nodes: sender,
             addresses: BTreeMap::new(),
             _heartbeat: JoinSet::new(),
         };
-        let period = if kubelets.guest.is_some() { GUEST_HEARTBEAT } else { OWN_HEARTBEAT };
-        kubelets._heartbeat.spawn(renew_leases(client.clone(), beating, period));
+        let period = if kubelets.joined_as.is_some() { JOINED_HEARTBEAT } else { OWN_HEARTBEAT };
+        kubelets._heartbeat.spawn(renew_leases(client.clone(), receiver, period));
         let create = async |node| kubelets.create(&node).await;
         stream::iter(nodes).map(Ok).try_for_each_concurrent(CONCURRENT_WRITES, create).await?;
         Ok(kubelets)
@@ -108,10 +108,10 @@ impl Kubelets {
     }
 
     pub fn selector(&self) -> Option<String> {
-        self.guest.as_deref().map(selector)
+        self.joined_as.as_deref().map(selector)
     }
 
-    /// No two pods ever have the same, since autoscaler v1 tells Ray nodes apart by it.
+    /// Returns a pod's address. None is ever reused, since autoscaler v1 identifies nodes by it.
     pub fn address_of(&mut self, pod: &Name) -> Ipv4Addr {
         let next = Ipv4Addr::from_bits(FIRST_POD_ADDRESS.to_bits() + self.addresses.len() as u32);
         *self.addresses.entry(pod.clone()).or_insert(next)
@@ -121,7 +121,7 @@ impl Kubelets {
         if !self.nodes.borrow().contains_key(&node.name) {
             return self.create(node).await;
         }
-        // The cause comes before its effect, so that no observer takes that for the software's doing.
+        // The disruption is written before its effect, so that no observer blames the software.
         writes::set_disruptions(&self.client, &node.name, &node.disruptions).await?;
         let status = Patch::Merge(json!({"status": statuses::of_node(node)}));
         let nodes = Api::<core::Node>::all(self.client.clone());
@@ -133,33 +133,28 @@ impl Kubelets {
     }
 
     pub async fn remove(&self, node: &Name) -> Result<(), Error> {
-        self.nodes.send_modify(|nodes| _ = nodes.remove(node));
+        self.nodes.send_modify(|nodes| {
+            nodes.remove(node);
+        });
         let nodes = Api::<core::Node>::all(self.client.clone());
         unless_gone(nodes.delete(node, &DeleteParams::default()).await)
             .trying_to(format!("remove node {node}"))
     }
 
-    /// `pod` is as `status` leaves it.
+    /// Writes a pod's status. `status` must have been applied to `pod` already.
     pub async fn report(
         &mut self,
         (namespace, name): (&str, &str),
         pod: &Pod,
         status: &PodStatusUpdate,
     ) -> Result<(), Error> {
-        let (pods, address) = (
-            Api::<core::Pod>::namespaced(self.client.clone(), namespace),
-            self.address_of(&pod.name),
-        );
-        let write = async {
-            let status = statuses::of_pod(&pods.get(name).await?, pod, status, address);
-            pods.patch_status(
-                name,
-                &PatchParams::default(),
-                &Patch::Strategic(json!({"status": status})),
-            )
-            .await
-        };
-        unless_gone(write.await).trying_to(format!("report on pod {name}"))
+        let what = format!("report on pod {name}");
+        let pods = Api::<core::Pod>::namespaced(self.client.clone(), namespace);
+        let address = self.address_of(&pod.name);
+        let Some(object) = pods.get_opt(name).await.trying_to(&what)? else { return Ok(()) };
+        let status = statuses::of_pod(&object, pod, status, address).trying_to(&what)?;
+        let patch = Patch::Strategic(json!({"status": status}));
+        unless_gone(pods.patch_status(name, &PatchParams::default(), &patch).await).trying_to(what)
     }
 
     async fn create(&self, node: &Node) -> Result<(), Error> {
@@ -170,26 +165,32 @@ impl Kubelets {
         for key in ["kubernetes.io/arch", "kubernetes.io/os"] {
             labels[format!("beta.{key}")] = labels[key].clone();
         }
-        self.guest.iter().for_each(|name| labels[keys::HOLLOW] = name.as_str().into());
-        // Only the pods that opt in may land where nothing really runs.
-        let taints =
-            [self.guest.as_ref().map(|_| keys::HOLLOW), (!node.ready).then_some(NOT_READY)];
-        let taints =
-            taints.into_iter().flatten().map(|key| json!({"key": key, "effect": "NoSchedule"}));
-        object["spec"]["taints"] =
-            node.host.taints().iter().map(|it| json!(it)).chain(taints).collect();
+        let no_schedule = |key| json!({"key": key, "effect": "NoSchedule"});
+        let mut taints: Vec<_> = node.host.taints().iter().map(|taint| json!(taint)).collect();
+        if let Some(name) = &self.joined_as {
+            labels[keys::HOLLOW] = name.as_str().into();
+            // Only the pods that opt in may land where nothing really runs.
+            taints.push(no_schedule(keys::HOLLOW));
+        }
+        if !node.ready {
+            taints.push(no_schedule(NOT_READY));
+        }
+        object["spec"]["taints"] = taints.into();
         let object = core::Node::deserialize(object).trying_to("describe a node")?;
-        let made = Api::<core::Node>::all(self.client.clone())
+        let created = Api::<core::Node>::all(self.client.clone())
             .create(&PostParams::default(), &object)
             .await;
-        let uid = made.trying_to(format!("create node {}", node.name))?.uid().unwrap_or_default();
-        self.nodes.send_modify(|nodes| _ = nodes.insert(node.name.clone(), uid));
+        let what = format!("create node {}", node.name);
+        let uid = created.trying_to(&what)?.uid().ok_or("it has no UID").trying_to(what)?;
+        self.nodes.send_modify(|nodes| {
+            nodes.insert(node.name.clone(), uid);
+        });
         Ok(())
     }
 }
 
-fn selector(guest: &str) -> String {
-    format!("{}={guest}", keys::HOLLOW)
+fn selector(joined_as: &str) -> String {
+    format!("{}={joined_as}", keys::HOLLOW)
 }
 
 async fn remove_nodes(client: &Client, which: &ListParams) -> Result<(), Error> {
@@ -201,7 +202,7 @@ async fn remove_nodes(client: &Client, which: &ListParams) -> Result<(), Error> 
         .trying_to("delete the hollow nodes")
 }
 
-/// If this fails for long, the nodes are tainted, and that is observed.
+/// Renews the leases for ever. If that fails for long, Kubernetes taints the nodes, which is seen.
 async fn renew_leases(
     client: Client,
     nodes: watch::Receiver<BTreeMap<Name, String>>,
@@ -216,7 +217,11 @@ async fn renew_leases(
                 "apiVersion": "coordination.k8s.io/v1",
                 "kind": "Lease",
                 "metadata": {"name": node, "ownerReferences": [owner]},
-                "spec": {"holderIdentity": node, "leaseDurationSeconds": 4 * period.as_secs(), "renewTime": MicroTime(Timestamp::now())},
+                "spec": {
+                    "holderIdentity": node,
+                    "leaseDurationSeconds": 4 * period.as_secs(),
+                    "renewTime": MicroTime(Timestamp::now()),
+                },
             });
             if let Err(error) = leases
                 .patch(&node, &PatchParams::apply("chipless").force(), &Patch::Apply(lease))

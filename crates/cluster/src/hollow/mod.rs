@@ -1,4 +1,5 @@
-//! A real control plane, operators and autoscaler, over fake nodes and on a clock that skips.
+//! The hollow backend runs a real control plane, real operators and the real autoscaler over fake
+//! nodes. Its clock skips idle time.
 
 mod autoscaler;
 mod control_plane;
@@ -6,11 +7,11 @@ mod driver;
 mod gcs;
 pub mod kept;
 mod kubelets;
-mod pace;
-mod pod;
 mod process;
+mod sandbox;
 mod sidecars;
 mod statuses;
+mod time_skip;
 mod work_dir;
 
 use std::{path::PathBuf, time::Duration};
@@ -25,9 +26,9 @@ use chipless_engine::{
     scenario::Scenario,
 };
 use control_plane::ControlPlane;
-use driver::HollowDriver;
-pub use pace::HasWork;
+use driver::{HollowDriver, OwnControlPlane};
 use sidecars::Sidecars;
+pub use time_skip::HasWork;
 pub use work_dir::WorkDir;
 
 use crate::{
@@ -42,13 +43,13 @@ pub struct Hollow {
     toolchain: Toolchain,
     has_work: HasWork,
     plane: Option<ControlPlane>,
-    /// A scenario has left cluster-scoped objects on it.
-    is_spent: bool,
+    /// Whether a scenario has left cluster-scoped objects on the control plane.
+    has_cluster_scoped_objects: bool,
 }
 
 impl Hollow {
     pub fn new(toolchain: Toolchain, has_work: HasWork) -> Self {
-        Self { toolchain, has_work, plane: None, is_spent: false }
+        Self { toolchain, has_work, plane: None, has_cluster_scoped_objects: false }
     }
 }
 
@@ -59,20 +60,21 @@ impl Backend for Hollow {
 
     fn start(&mut self, scenario: &Scenario, seed: u64) -> Result<Box<dyn Driver + '_>, Error> {
         check_playable(BackendName::Hollow, scenario)?;
-        check_fit(&scenario.fleet)?;
-        let (stack, python) = (&scenario.stack, self.toolchain.python(&scenario.stack.ray)?);
-        let spoils = |plane: &ControlPlane| {
-            block_on_with_timeout(
-                "look up kinds",
-                writes::cluster_scoped(&plane.api.client, scenario),
-            )
+        check_supported(&scenario.fleet)?;
+        let stack = &scenario.stack;
+        let python = self.toolchain.python(&stack.ray)?;
+        let writes_cluster_scoped = |plane: &ControlPlane| {
+            writes::cluster_scoped_kind(&plane.api.client, scenario).map(|kind| kind.is_some())
         };
-        self.plane.take_if(|plane| {
-            self.is_spent
-                || !plane.has_the_add_ons_of(stack)
-                || plane.check().is_err()
-                || !matches!(spoils(plane), Ok(None))
-        });
+        let is_reusable = !self.has_cluster_scoped_objects
+            && self.plane.as_mut().is_some_and(|plane| {
+                plane.has_same_add_ons(stack)
+                    && plane.check().is_ok()
+                    && matches!(writes_cluster_scoped(plane), Ok(false))
+            });
+        if !is_reusable {
+            self.plane = None;
+        }
         let mut plane = match self.plane.take() {
             Some(plane) => plane,
             None => block_on_with_timeout(
@@ -80,54 +82,45 @@ impl Backend for Hollow {
                 ControlPlane::start(&self.toolchain, stack),
             )?,
         };
-        block_on_with_timeout("restart the operator", async { plane.take_the_gates_of(stack) })?;
-        self.is_spent = spoils(&plane)?.is_some();
+        block_on_with_timeout("restart the operator", async { plane.set_feature_gates(stack) })?;
+        self.has_cluster_scoped_objects = writes_cluster_scoped(&plane)?;
         let plane = self.plane.insert(plane);
         block_on_with_timeout(
             "check the queries",
             schema::check_queries(&plane.api.client, scenario),
         )?;
         let sidecars = Sidecars::new(plane.api.clone(), python, stack.ray.clone());
-        let info = DriverInfo {
-            default_timeout: Duration::from_mins(10),
-            parts: parts(&self.toolchain, stack, true),
-            ..DriverInfo::default()
-        };
-        Ok(Box::new(HollowDriver::of_scenario(
-            plane,
-            sidecars,
-            info,
-            scenario,
-            seed,
-            self.has_work,
-        )?))
+        let mut parts = parts(&self.toolchain, stack);
+        parts.fake.push("the clock".into());
+        let info =
+            DriverInfo { default_timeout: Duration::from_mins(10), parts, ..DriverInfo::default() };
+        let own = OwnControlPlane { plane, sidecars };
+        Ok(Box::new(HollowDriver::for_scenario(own, info, scenario, seed, self.has_work)?))
     }
 }
 
-fn check_fit(fleet: &Fleet) -> Result<(), Error> {
+fn check_supported(fleet: &Fleet) -> Result<(), Error> {
     if !cfg!(target_os = "linux") {
         return Err(Error::Environment("the hollow backend needs Linux: use sim or kind".into()));
     }
     check_size(BackendName::Hollow, fleet.size())
 }
 
-fn parts(own: &Toolchain, stack: &Stack, skips_time: bool) -> Parts {
-    let which = |own: &Option<PathBuf>, pinned: &str| {
-        own.as_ref().map_or_else(|| pinned.into(), |path| format!("({})", path.display()))
+/// Lists the real and the fake parts of a hollow cluster, for reports.
+fn parts(toolchain: &Toolchain, stack: &Stack) -> Parts {
+    let version = |own: &Option<PathBuf>, pinned: &str| match own {
+        Some(path) => format!("({})", path.display()),
+        None => pinned.into(),
     };
-    let real = [
-        Some(format!(
-            "the control plane of Kubernetes {}",
-            which(&own.bin_dir, toolchain::KUBERNETES)
-        )),
-        (!own.no_operator).then(|| format!("KubeRay {}", which(&own.operator, KUBERAY.version))),
-        Some(format!("the autoscaler of Ray {}", which(&own.python, stack.ray.as_str()))),
-    ];
-    let fake = ["nodes", "containers", "Ray's GCS and raylets", "GKE's admission"].into_iter();
-    Parts {
-        real: real.into_iter().flatten().chain(addons::titles(stack)).collect(),
-        fake: fake.chain(skips_time.then_some("the clock")).map(String::from).collect(),
+    let kubernetes = version(&toolchain.bin_dir, toolchain::KUBERNETES);
+    let mut real = vec![format!("the control plane of Kubernetes {kubernetes}")];
+    if !toolchain.no_operator {
+        real.push(format!("{} {}", KUBERAY.title, version(&toolchain.operator, KUBERAY.version)));
     }
+    real.push(format!("the autoscaler of Ray {}", version(&toolchain.python, stack.ray.as_str())));
+    real.extend(addons::titles(stack));
+    let fake = ["nodes", "containers", "Ray's GCS and raylets", "GKE's admission"];
+    Parts { real, fake: fake.map(String::from).into() }
 }
 
 #[cfg(test)]
@@ -141,7 +134,7 @@ mod tests {
 
     use super::*;
 
-    /// Kubernetes' own come first, so that their types keep their names.
+    /// Kubernetes' own kinds come first, so that their types keep their names.
     const KINDS: [(&str, &[&str]); 7] = [
         ("v1", &["Pod", "Node", "Service", "ConfigMap", "Secret", "ServiceAccount", "Event"]),
         ("apps/v1", &["Deployment", "ReplicaSet", "StatefulSet", "DaemonSet"]),
@@ -155,7 +148,8 @@ mod tests {
     #[test]
     #[ignore = "needs `chipless setup --add-on jobset`"]
     fn the_bundled_schema_is_that_of_the_real_api_server() {
-        let (toolchain, mut stack) = (Toolchain::default(), Stack::default());
+        let toolchain = Toolchain::default();
+        let mut stack = Stack::default();
         stack.add(AddOn::named("jobset"));
         let plane =
             block_on_with_timeout("start", ControlPlane::start(&toolchain, &stack)).unwrap();
@@ -169,8 +163,11 @@ mod tests {
             return assert!(real == *Schema::bundled(), "CHIPLESS_TEST_RECORD=1 rewrites it");
         }
         let types = json!(real);
-        let mut lines =
-            types.as_object().unwrap().iter().map(|(name, it)| format!("{}: {it}", json!(name)));
+        let mut lines = types
+            .as_object()
+            .unwrap()
+            .iter()
+            .map(|(name, fields)| format!("{}: {fields}", json!(name)));
         let text = format!("{{\n{}\n}}\n", lines.join(",\n"));
         std::fs::write("../core/src/manifest/schema/fields.json", text).unwrap();
     }

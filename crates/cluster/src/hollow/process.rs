@@ -1,8 +1,9 @@
-//! A child that runs until it is dropped, and that not even SIGKILL of chipless leaves behind.
+//! A [`Process`] is a child that runs until it is dropped. It dies with chipless, even after
+//! SIGKILL.
 
 use std::{
     ffi::OsStr,
-    fs,
+    fmt, fs,
     fs::File,
     path::{Path, PathBuf},
     process::Stdio,
@@ -11,6 +12,7 @@ use std::{
 };
 
 use chipless_core::driver::{Attempt, Error};
+use futures::future::select_all;
 use itertools::Itertools;
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::process::{Child, Command};
@@ -19,12 +21,49 @@ const LINES_OF_LOG: usize = 15;
 
 pub struct Process {
     pub child: Child,
-    pub name: &'static str,
+    pub component: Component,
     log: PathBuf,
 }
 
+/// The part of a cluster that a process runs. It is displayed as messages name it.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Component {
+    Operator,
+    Autoscaler,
+    /// A part of the control plane, or an add-on.
+    Named(&'static str),
+}
+
+/// Where a process's standard input and output go. Its standard error always goes to its log.
+#[derive(Clone, Copy)]
+pub enum Streams {
+    Piped,
+    /// There is no input, and the output goes to the log.
+    Logged,
+}
+
+impl Component {
+    pub fn log_name(self) -> &'static str {
+        match self {
+            Self::Operator => "operator",
+            Self::Autoscaler => "autoscaler",
+            Self::Named(name) => name,
+        }
+    }
+}
+
+impl fmt::Display for Component {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Operator => "the operator",
+            Self::Autoscaler => "the autoscaler",
+            Self::Named(name) => name,
+        })
+    }
+}
+
 impl Process {
-    /// It runs in `folder`, with nothing of the caller's environment but the PATH.
+    /// Returns a command that runs in `folder`, with none of the caller's environment but PATH.
     pub fn command(program: impl AsRef<OsStr>, folder: &Path) -> Command {
         let mut command = Command::new("setpriv");
         command.args(["--pdeathsig", "KILL"]).arg(program).current_dir(folder).process_group(0);
@@ -36,12 +75,13 @@ impl Process {
     }
 
     /// The kernel kills a child when the *thread* that made it ends, so call this on the main one.
-    pub fn spawn(name: &'static str, command: &mut Command, is_piped: bool) -> Result<Self, Error> {
-        let log = command
-            .as_std()
-            .get_current_dir()
-            .unwrap_or(Path::new("."))
-            .join(format!("{name}.log"));
+    pub fn spawn(
+        component: Component,
+        command: &mut Command,
+        streams: Streams,
+    ) -> Result<Self, Error> {
+        let folder = command.as_std().get_current_dir().unwrap_or(Path::new("."));
+        let log = folder.join(format!("{}.log", component.log_name()));
         let file = || {
             File::options()
                 .create(true)
@@ -49,15 +89,15 @@ impl Process {
                 .open(&log)
                 .trying_to(format!("write {}", log.display()))
         };
-        match is_piped {
-            true => command.stdin(Stdio::piped()).stdout(Stdio::piped()),
-            false => command.stdin(Stdio::null()).stdout(file()?),
+        match streams {
+            Streams::Piped => command.stdin(Stdio::piped()).stdout(Stdio::piped()),
+            Streams::Logged => command.stdin(Stdio::null()).stdout(file()?),
         };
         let child = command
             .stderr(file()?)
             .spawn()
-            .trying_to(format!("start {name} with util-linux's setpriv"))?;
-        Ok(Self { child, name, log })
+            .trying_to(format!("start {component} with util-linux's setpriv"))?;
+        Ok(Self { child, component, log })
     }
 
     pub fn check(&mut self) -> Result<(), Error> {
@@ -68,11 +108,11 @@ impl Process {
     }
 
     pub fn signal(&self, signal: Signal) -> Result<(), Error> {
-        let sent = self.id().map_or(Ok(()), |id| kill_process(id, signal));
-        sent.trying_to(format!("signal {}", self.name))
+        let Some(id) = self.id() else { return Ok(()) };
+        kill_process(id, signal).trying_to(format!("signal {}", self.component))
     }
 
-    /// A task that kills this process once the other, which must be piped, has exited.
+    /// Returns a task that kills this process once `other` has exited. `other` must be piped.
     pub fn ends_with(&self, other: &mut Self) -> impl Future<Output = ()> + use<> {
         let both = self.id().zip(other.child.stdout.take());
         async move {
@@ -90,7 +130,7 @@ impl Process {
     pub fn exit_error(&self) -> Error {
         Error::Environment(format!(
             "{} has exited:\n{}",
-            self.name,
+            self.component,
             self.log().lines().tail(LINES_OF_LOG).format("\n")
         ))
     }
@@ -100,7 +140,7 @@ impl Process {
     }
 }
 
-/// Waits for the end, so that nothing writes in a folder that is being removed.
+/// Dropping waits for the exit, so that nothing writes in a folder that is being removed.
 impl Drop for Process {
     fn drop(&mut self) {
         if self.child.start_kill().is_ok() {
@@ -109,4 +149,17 @@ impl Drop for Process {
             }
         }
     }
+}
+
+/// Runs `work`, and fails if one of the processes exits first.
+pub async fn unless_one_exits(
+    processes: &mut [Process],
+    work: impl Future<Output = Result<(), Error>>,
+) -> Result<(), Error> {
+    let exits = processes.iter_mut().map(|process| Box::pin(process.child.wait()));
+    let index = tokio::select! {
+        done = work => return done,
+        (_, index, _) = select_all(exits) => index,
+    };
+    Err(processes[index].exit_error())
 }

@@ -1,4 +1,5 @@
-//! The autoscaler of each head, and its turns.
+//! [`Sidecars`] runs the autoscaler sidecar of each RayCluster's head pod, and schedules its
+//! rounds.
 
 use std::{collections::BTreeMap, path::PathBuf, time::Duration};
 
@@ -10,16 +11,16 @@ use chipless_core::{
 use chipless_fakes::gcs::Raylet;
 
 use super::{
-    autoscaler::{Autoscaler, Sidecar},
-    gcs::{Asked, Identity, Server},
+    autoscaler::{Autoscaler, AutoscalerConfig},
+    gcs::{GcsServer, PodIdentity, RoundCalls},
     kubelets::Kubelets,
-    pod::ApiEndpoint,
     process::Process,
+    sandbox::ApiEndpoint,
 };
-use crate::kubernetes::{Mirror, block_on_with_timeout};
+use crate::kubernetes::{ClusterCache, block_on_with_timeout};
 
 /// The longest jump between rounds, since the autoscaler has timers of its own.
-const LONGEST_NAP: Duration = Duration::from_mins(1);
+const MAX_TIME_BETWEEN_ROUNDS: Duration = Duration::from_mins(1);
 
 pub struct Sidecars {
     api: ApiEndpoint,
@@ -28,12 +29,12 @@ pub struct Sidecars {
     running: BTreeMap<Name, Autoscaler>,
 }
 
-/// What came of a turn.
+/// The result of one round of an autoscaler.
 #[derive(Default)]
-pub struct Turn {
-    pub asked: Asked,
-    /// Why it did not get to the end of its round.
-    pub trouble: Option<String>,
+pub struct RoundOutcome {
+    pub calls: RoundCalls,
+    /// Why the autoscaler did not finish the round.
+    pub failure: Option<String>,
 }
 
 impl Sidecars {
@@ -42,7 +43,9 @@ impl Sidecars {
     }
 
     pub fn processes(&self) -> impl Iterator<Item = (String, &Process)> {
-        self.running.iter().map(|(cluster, it)| (format!("{cluster}.autoscaler"), &it.process))
+        self.running
+            .iter()
+            .map(|(cluster, autoscaler)| (format!("{cluster}.autoscaler"), &autoscaler.process))
     }
 
     pub fn stop(&mut self, cluster: &Name) {
@@ -50,69 +53,76 @@ impl Sidecars {
     }
 
     /// Runs one round of a cluster's autoscaler, and plans the next.
-    pub fn turn(
+    pub fn run_round(
         &mut self,
         name: &Name,
-        mirror: &mut Mirror,
+        cache: &mut ClusterCache,
         kubelets: &mut Kubelets,
-    ) -> Result<Turn, Error> {
-        let (now, Mirror { world, fakes, session, .. }) = (mirror.now(), mirror);
+    ) -> Result<RoundOutcome, Error> {
+        let now = cache.now();
+        let ClusterCache { world, fakes, connection, .. } = cache;
         let (Some(cluster), Some(head), Some(gcs)) =
             (world.ray.cluster(name), world.pods.ray_head(name), fakes.nodes.gcs(name))
         else {
-            return Ok(Turn::default());
+            return Ok(RoundOutcome::default());
         };
-        let Some(options) = &cluster.autoscaling else { return Ok(Turn::default()) };
-        let times_out = |(pod, raylet): (&Name, &Raylet)| -> Option<Time> {
+        let Some(options) = &cluster.autoscaling else { return Ok(RoundOutcome::default()) };
+        let idle_deadline = |(pod, raylet): (&Name, &Raylet)| -> Option<Time> {
             let (_, group) = world.ray.group(&world.pods.get(pod)?.worker()?.group)?;
             Some(raylet.idle_since()? + group.idle_timeout).filter(|&deadline| deadline >= now)
         };
-        let deadline = || gcs.nodes().filter_map(times_out).chain([now + LONGEST_NAP]).min();
+        let deadline =
+            || gcs.nodes().filter_map(idle_deadline).chain([now + MAX_TIME_BETWEEN_ROUNDS]).min();
         fakes.rounds.finish(now, name, cluster.round_interval(), true, deadline);
 
         let is_v2 = self.ray.runs_v2(options.version);
         let running = self.running.remove(name);
-        let server = running.as_ref().map_or_else(|| Server::new(is_v2), |it| it.gcs.clone());
+        let server = running
+            .as_ref()
+            .map_or_else(|| GcsServer::new(is_v2), |autoscaler| autoscaler.gcs.clone());
         server.begin_round(now, gcs, |pod| {
-            let (group, is_head) =
-                world.pods.get(pod).map(|pod| (pod.ray_group().into(), pod.worker().is_none()))?;
-            let (name, address) =
-                (session.scope.split(pod).1.into(), kubelets.address_of(pod).to_string());
-            Some(Identity { name, group, address, is_head })
+            let seen = world.pods.get(pod)?;
+            Some(PodIdentity {
+                name: connection.scope.split(pod).1.into(),
+                group: seen.ray_group().into(),
+                address: kubelets.address_of(pod).to_string(),
+                is_head: seen.worker().is_none(),
+            })
         });
 
-        let (namespace, cluster) = session.scope.split(name);
-        let head = session.scope.split(&head.name).1;
-        let sidecar = Sidecar { python: &self.python, namespace, cluster, head, env: &options.env };
+        let (namespace, cluster) = connection.scope.split(name);
+        let head = connection.scope.split(&head.name).1;
+        let config =
+            AutoscalerConfig { python: &self.python, namespace, cluster, head, env: &options.env };
         let has_run = running.is_some();
         let mut autoscaler = match running {
             Some(autoscaler) => autoscaler,
             None => block_on_with_timeout(
                 "start the autoscaler",
-                Autoscaler::start(now, &self.api, &sidecar, server),
+                Autoscaler::start(now, &self.api, &config, server),
             )?,
         };
         let finished = block_on_with_timeout("see the autoscaler finish a round", async {
-            Ok(autoscaler.round(now).await)
+            Ok(autoscaler.run_round(now).await)
         })?;
-        block_on_with_timeout("see what the autoscaler wrote", session.catch_up_with(name))?;
+        block_on_with_timeout("see what the autoscaler wrote", connection.catch_up_with(name))?;
 
-        let asked = autoscaler.gcs.end_round();
+        let calls = autoscaler.gcs.end_round();
         let error = || autoscaler.last_error();
-        let trouble = match finished {
-            Ok(()) if asked.reported => None,
+        let failure = match finished {
+            Ok(()) if calls.has_reported => None,
             Ok(()) => error().map(|error| format!("a round of the autoscaler failed: {error}")),
-            // A kubelet would start it again. One that never ran is more likely a broken installation.
+            // A kubelet would restart it. If it never ran, the installation is probably broken.
             Err(_) if has_run => {
-                let trouble = format!(
+                let failure = format!(
                     "the autoscaler exited, and was started again: {}",
                     error().unwrap_or_default()
                 );
-                return Ok(Turn { asked, trouble: Some(trouble) });
+                return Ok(RoundOutcome { calls, failure: Some(failure) });
             }
             Err(exit_error) => return Err(exit_error),
         };
         self.running.insert(name.clone(), autoscaler);
-        Ok(Turn { asked, trouble })
+        Ok(RoundOutcome { calls, failure })
     }
 }

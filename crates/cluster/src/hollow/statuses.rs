@@ -1,7 +1,8 @@
-//! The `status` of nodes and pods, as a kubelet would write it.
+//! This module builds the `status` of nodes and pods, as a kubelet would write it.
 
 use std::net::Ipv4Addr;
 
+use anyhow::Context;
 use chipless_core::{
     catalogue::keys,
     fleet::{FaultKind, Node},
@@ -14,11 +15,11 @@ use k8s_openapi::{
 };
 use serde_json::{Value, json};
 
-/// As a merge patch.
+/// Returns a node's status, as a merge patch.
 pub fn of_node(node: &Node) -> Value {
     let machine = node.host.pool.hardware.machine;
-    let size = json!(stand_ins::of(&machine.allocatable()));
-    let (mut capacity, mut allocatable) = (size.clone(), size);
+    let mut capacity = json!(stand_ins::of(&machine.allocatable()));
+    let mut allocatable = capacity.clone();
     for name in keys::DEVICES.into_iter().filter(|name| machine.capacity().has(name)) {
         let missing = if name == keys::EFA { 0 } else { node.disruptions.missing_chips() as i64 };
         let is_listed = node.allocatable.has(name) || !node.disruptions.faults.is_empty();
@@ -30,22 +31,28 @@ pub fn of_node(node: &Node) -> Value {
     let mut ready = condition("Ready", node.ready);
     let reason = if node.ready { "KubeletReady" } else { "KubeletNotReady" };
     json_patch::merge(&mut ready, &json!({"reason": reason, "lastHeartbeatTime": now()}));
-    // A kubelet that has stopped reports nothing, so its node is unreachable rather than not Ready.
+    // A stopped kubelet reports nothing, so its node is unreachable rather than not Ready.
     if node.disruptions.has(FaultKind::NodeNotReady) {
         json_patch::merge(&mut ready, &json!({"status": "Unknown", "reason": "NodeStatusUnknown"}));
     }
     json!({"capacity": capacity, "allocatable": allocatable, "conditions": [ready]})
 }
 
-/// As a strategic merge patch of `object`. `pod` is as `status` leaves it.
-pub fn of_pod(object: &core::Pod, pod: &Pod, status: &PodStatusUpdate, address: Ipv4Addr) -> Value {
+/// Returns a strategic merge patch for `object`. `status` must have been applied to `pod` already.
+pub fn of_pod(
+    object: &core::Pod,
+    pod: &Pod,
+    status: &PodStatusUpdate,
+    address: Ipv4Addr,
+) -> anyhow::Result<Value> {
     let exited = |code: u8| {
         let reason = if code == 0 { "Completed" } else { "Error" };
         json!({"terminated": {"exitCode": code, "reason": reason, "finishedAt": now()}})
     };
-    let (state, last) = match *status {
+    let (state, last_state) = match *status {
         PodStatusUpdate::Refused(ref message) => {
-            return json!({"phase": pod.phase, "reason": PodStatusUpdate::REFUSED, "message": message});
+            let reason = PodStatusUpdate::REFUSED;
+            return Ok(json!({"phase": pod.phase, "reason": reason, "message": message}));
         }
         PodStatusUpdate::Running | PodStatusUpdate::Ready => {
             (json!({"running": {"startedAt": now()}}), json!({}))
@@ -55,7 +62,7 @@ pub fn of_pod(object: &core::Pod, pod: &Pod, status: &PodStatusUpdate, address: 
         }
         PodStatusUpdate::Exited(code) => (exited(code), json!({})),
     };
-    let main = |container: &core::Container| {
+    let container_status = |container: &core::Container| {
         json!({
             "name": container.name,
             "image": container.image,
@@ -63,37 +70,41 @@ pub fn of_pod(object: &core::Pod, pod: &Pod, status: &PodStatusUpdate, address: 
             "ready": pod.ready,
             "restartCount": pod.restarts,
             "state": state,
-            "lastState": last,
+            "lastState": last_state,
         })
     };
-    // One with a restart policy is a sidecar, and runs beside the others.
-    let init = |container: &core::Container| {
-        let mut status = json!({"restartCount": 0, "lastState": {}});
+    // An init container with a restart policy is a sidecar, and keeps running.
+    let init_container_status = |container: &core::Container| {
+        let mut status = container_status(container);
+        status["restartCount"] = json!(0);
+        status["lastState"] = json!({});
         if container.restart_policy.is_none() {
-            (status["state"], status["ready"]) = (exited(0), true.into());
+            status["state"] = exited(0);
+            status["ready"] = json!(true);
         }
-        let mut whole = main(container);
         status
-            .as_object()
-            .into_iter()
-            .flatten()
-            .for_each(|(key, value)| whole[key] = value.clone());
-        whole
     };
-    let spec = object.spec.clone().unwrap_or_default();
+    let spec = object.spec.as_ref().context("it has no spec")?;
     let started = object.status.as_ref().and_then(|status| status.start_time.clone());
-    json!({
+    let init_statuses: Vec<_> =
+        spec.init_containers.iter().flatten().map(init_container_status).collect();
+    Ok(json!({
         "phase": pod.phase,
         "podIP": address,
         "startTime": started.unwrap_or_else(now),
-        "conditions": [condition("Initialized", true), condition("ContainersReady", pod.ready), condition("Ready", pod.ready)],
-        "initContainerStatuses": spec.init_containers.iter().flatten().map(init).collect::<Vec<_>>(),
-        "containerStatuses": spec.containers.iter().map(main).collect::<Vec<_>>(),
-    })
+        "conditions": [
+            condition("Initialized", true),
+            condition("ContainersReady", pod.ready),
+            condition("Ready", pod.ready),
+        ],
+        "initContainerStatuses": init_statuses,
+        "containerStatuses": spec.containers.iter().map(container_status).collect::<Vec<_>>(),
+    }))
 }
 
 fn condition(kind: &str, is_true: bool) -> Value {
-    json!({"type": kind, "status": if is_true { "True" } else { "False" }, "lastTransitionTime": now()})
+    let status = if is_true { "True" } else { "False" };
+    json!({"type": kind, "status": status, "lastTransitionTime": now()})
 }
 
 fn now() -> Time {

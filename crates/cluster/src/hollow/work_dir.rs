@@ -1,4 +1,5 @@
-//! The private folder of a control plane, which SIGKILL leaves for `chipless down` to find.
+//! A [`WorkDir`] is the private folder of a control plane. If chipless is killed, `chipless down`
+//! finds the folder and removes it.
 
 use std::{
     env, fs,
@@ -11,7 +12,7 @@ use std::{
 use tempfile::TempDir;
 
 const PREFIX: &str = "chipless-";
-/// Locked for as long as the folder's owner lives.
+/// This file is locked for as long as the folder's owner lives.
 const LOCK: &str = "chipless.lock";
 
 pub struct WorkDir {
@@ -20,16 +21,16 @@ pub struct WorkDir {
 }
 
 impl WorkDir {
-    pub fn new() -> io::Result<Self> {
+    pub(crate) fn new() -> io::Result<Self> {
         let private = Permissions::from_mode(0o700);
         let folder = tempfile::Builder::new().prefix(PREFIX).permissions(private).tempdir()?;
-        // It gets its name only once it is held.
+        // The file gets its name only once it is locked, so that `sweep` cannot take it first.
         let lock = tempfile::NamedTempFile::new_in(&folder)?;
         lock.as_file().lock()?;
         Ok(Self { _lock: lock.persist(folder.path().join(LOCK))?, folder })
     }
 
-    pub fn path(&self) -> &Path {
+    pub(crate) fn path(&self) -> &Path {
         self.folder.path()
     }
 
@@ -38,14 +39,16 @@ impl WorkDir {
         let is_ours = |entry: &fs::DirEntry| {
             let user = rustix::process::geteuid().as_raw();
             entry.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes())
-                && entry.metadata().is_ok_and(|it| it.is_dir() && it.uid() == user)
+                && entry.metadata().is_ok_and(|file| file.is_dir() && file.uid() == user)
         };
-        let ours = fs::read_dir(env::temp_dir())?.flatten().filter(is_ours);
-        ours.map(|entry| entry.path()).try_for_each(|folder| {
-            match File::open(folder.join(LOCK)).is_ok_and(|lock| lock.try_lock().is_ok()) {
-                true => fs::remove_dir_all(folder),
-                false => Ok(()),
+        for entry in fs::read_dir(env::temp_dir())?.flatten().filter(is_ours) {
+            let folder = entry.path();
+            let is_abandoned =
+                File::open(folder.join(LOCK)).is_ok_and(|lock| lock.try_lock().is_ok());
+            if is_abandoned {
+                fs::remove_dir_all(folder)?;
             }
-        })
+        }
+        Ok(())
     }
 }

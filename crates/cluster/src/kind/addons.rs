@@ -1,4 +1,4 @@
-//! Runs the add-ons on a kind cluster, from the same builds as hollow does.
+//! This module runs add-ons on a kind cluster, from the same builds that the hollow backend uses.
 
 use std::collections::BTreeMap;
 
@@ -13,28 +13,34 @@ use serde_json::json;
 use super::{image, install::Installer};
 use crate::{
     addons,
-    addons::{Endpoint, Launch},
+    addons::{LaunchConfig, WebhookEndpoint},
     kubernetes::wait_for_path,
 };
 
 impl Installer<'_> {
-    pub(super) async fn add(
+    pub(super) async fn install_add_on(
         &self,
         client: &Client,
         add_on: AddOn,
         stack: &Stack,
     ) -> Result<(), Error> {
-        let (name, installed) = (format!("chipless-{add_on}"), addons::installed(add_on)?);
+        let name = format!("chipless-{add_on}");
+        let installed = addons::installed(add_on)?;
         let image = image::of_program(self.engine, &name, &installed.program()).await?;
         self.load_if_local(&image).await?;
-        let Launch { flags, files, paths } =
-            addons::register(client, add_on, &installed, stack, &Endpoint::Service(name.clone()))
-                .await?;
+        let LaunchConfig { flags, files, paths } = addons::register(
+            client,
+            add_on,
+            &installed,
+            stack,
+            &WebhookEndpoint::Service(name.clone()),
+        )
+        .await?;
 
-        let (metadata, labels) = (
-            json!({"name": name, "namespace": NAMESPACE}),
-            json!({"app.kubernetes.io/name": name}),
-        );
+        let metadata = json!({"name": name, "namespace": NAMESPACE});
+        let labels = json!({"app.kubernetes.io/name": name});
+        let mounts = addons::FOLDERS.map(|folder| json!({"name": "files", "mountPath": folder}));
+        let files = BTreeMap::from_iter(files);
         let pod = json!({
             "serviceAccountName": name,
             "nodeSelector": {keys::HOST: keys::SYSTEM},
@@ -44,7 +50,7 @@ impl Installer<'_> {
                 "image": image,
                 "args": flags,
                 "env": addons::ENV.map(|(name, value)| json!({"name": name, "value": value})),
-                "volumeMounts": addons::FOLDERS.map(|folder| json!({"name": "files", "mountPath": folder})),
+                "volumeMounts": mounts,
             }],
         });
         let objects = json!([
@@ -53,10 +59,14 @@ impl Installer<'_> {
                 "apiVersion": "rbac.authorization.k8s.io/v1",
                 "kind": "ClusterRoleBinding",
                 "metadata": {"name": name},
-                "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"},
+                "roleRef": {
+                    "apiGroup": "rbac.authorization.k8s.io",
+                    "kind": "ClusterRole",
+                    "name": "cluster-admin",
+                },
                 "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": NAMESPACE}],
             },
-            {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": BTreeMap::from_iter(files)},
+            {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": files},
             {
                 "apiVersion": "v1",
                 "kind": "Service",
@@ -67,12 +77,15 @@ impl Installer<'_> {
                 "apiVersion": "apps/v1",
                 "kind": "Deployment",
                 "metadata": metadata,
-                "spec": {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}, "spec": pod}},
+                "spec": {
+                    "selector": {"matchLabels": labels},
+                    "template": {"metadata": {"labels": labels}, "spec": pod},
+                },
             },
         ]);
         self.apply(json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string())
             .await?;
-        self.wait_for(NAMESPACE, &format!("deployment/{name}")).await?;
+        self.wait_for_rollout(NAMESPACE, &format!("deployment/{name}")).await?;
         for path in paths {
             let url =
                 format!("/api/v1/namespaces/{NAMESPACE}/services/https:{name}:443/proxy{path}");

@@ -1,4 +1,4 @@
-//! The images that chipless makes on the spot: its own, and those of add-ons.
+//! This module builds container images locally: one of chipless itself, and one for each add-on.
 
 use std::{
     collections::BTreeSet,
@@ -11,17 +11,17 @@ use sha2::{Digest, Sha256};
 
 use crate::container_engine::ContainerEngine;
 
-/// Makes the image unless the engine has it, and returns its name.
+/// Builds chipless's own image unless the engine has it, and returns its name.
 pub async fn build(engine: ContainerEngine) -> Result<String, Error> {
     let executable = env::current_exe().trying_to("find chipless's own executable")?;
-    let image = name_for("chipless", &executable)?;
+    let image = image_name("chipless", &executable)?;
     if engine.has_image(&image).await {
         return Ok(image);
     }
-    let build = engine.tool().with_long_timeout().args(["build", "--tag", &image, "--file"]);
+    let build = engine.command().with_long_timeout().args(["build", "--tag", &image, "--file"]);
     if cfg!(target_os = "linux") && engine.architecture().await? == env::consts::ARCH {
         let folder = tempfile::tempdir().trying_to("make a temporary folder")?;
-        pack_self(&executable, folder.path()).trying_to("lay out the plugin's image")?;
+        write_build_context(&executable, folder.path()).trying_to("lay out the plugin's image")?;
         build.arg(folder.path().join("Dockerfile")).arg(folder.path()).run().await?;
     } else {
         let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..");
@@ -41,39 +41,39 @@ pub async fn build(engine: ContainerEngine) -> Result<String, Error> {
     Ok(image)
 }
 
-/// The same for a static program that was built on this machine.
+/// Builds an image of a static program unless the engine has it, and returns its name.
 pub async fn of_program(
     engine: ContainerEngine,
     name: &str,
     program: &Path,
 ) -> Result<String, Error> {
-    let image = name_for(name, program)?;
+    let image = image_name(name, program)?;
     if !engine.has_image(&image).await {
         let folder = tempfile::tempdir().trying_to("make a temporary folder")?;
         let dockerfile = "FROM scratch\nCOPY program /\nENTRYPOINT [\"/program\"]\n";
         fs::copy(program, folder.path().join("program"))
             .and_then(|_| fs::write(folder.path().join("Dockerfile"), dockerfile))
             .trying_to(format!("lay out the image of {name}"))?;
-        engine.tool().args(["build", "--tag", &image]).arg(folder.path()).run().await?;
+        engine.command().args(["build", "--tag", &image]).arg(folder.path()).run().await?;
     }
     Ok(image)
 }
 
-/// It changes with the program, so that no stale image is used.
-fn name_for(name: &str, program: &Path) -> Result<String, Error> {
+/// Returns an image name whose tag changes with the program, so that no stale image is used.
+fn image_name(name: &str, program: &Path) -> Result<String, Error> {
     let digest =
         Sha256::digest(fs::read(program).trying_to(format!("read {}", program.display()))?);
     Ok(format!("localhost/{name}:{}", &format!("{digest:x}")[..16]))
 }
 
-/// An image of this very executable, with no base. Unless it is static, its libraries go in too.
-fn pack_self(executable: &Path, folder: &Path) -> io::Result<()> {
+/// Writes a build context for an image with no base. It holds this executable and its libraries.
+fn write_build_context(executable: &Path, folder: &Path) -> io::Result<()> {
     let root = folder.join("root");
     fs::create_dir_all(&root)?;
     fs::copy(executable, root.join("chipless"))?;
     let mut entrypoint = vec!["/chipless".to_owned()];
     for library in loaded_libraries()? {
-        let name = library.file_name().unwrap_or_default().to_string_lossy();
+        let name = library.file_name().ok_or(io::ErrorKind::InvalidFilename)?.to_string_lossy();
         fs::copy(&library, root.join(&*name))?;
         if name.starts_with("ld-") {
             entrypoint.splice(..0, [format!("/{name}"), "--library-path".into(), "/".into()]);

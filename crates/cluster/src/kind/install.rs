@@ -1,4 +1,4 @@
-//! From nothing to a kind cluster with chipless and KubeRay on it.
+//! The [`Installer`] creates a kind cluster, and installs chipless and the controllers on it.
 
 use std::{env, fs};
 
@@ -19,20 +19,21 @@ use crate::{
 };
 
 const OFFLINE_NODE_IMAGE: &str = "localhost/chipless-node:offline";
+const OFFLINE_CONFIG: &str = include_str!("../../manifests/offline-cluster.yaml");
 const STOCK_CONFIG: &str = "kind: Cluster\napiVersion: kind.x-k8s.io/v1alpha4\n";
 
 /// By default a kubelet takes up to 10 s to report that its devices are back.
-const BRISK_KUBELETS: &str =
+const FAST_NODE_STATUS: &str =
     "kind: KubeletConfiguration\nnodeStatusUpdateFrequency: 2s\nnodeStatusReportFrequency: 5m\n";
 
-/// In KubeRay's `config` folder.
-const KUBERAY_CRDS: [&str; 4] = [
-    "crd/bases/ray.io_rayclusters.yaml",
-    "crd/bases/ray.io_raycronjobs.yaml",
-    "crd/bases/ray.io_rayjobs.yaml",
-    "crd/bases/ray.io_rayservices.yaml",
+/// The files in KubeRay's CRD folder. They are named here because kubectl cannot list a URL.
+const KUBERAY_CRD_FILES: [&str; 4] = [
+    "ray.io_rayclusters.yaml",
+    "ray.io_raycronjobs.yaml",
+    "ray.io_rayjobs.yaml",
+    "ray.io_rayservices.yaml",
 ];
-const KUBERAY_ROLE: &str = "rbac/role.yaml";
+const KUBERAY_ROLE: &str = "config/rbac/role.yaml";
 
 pub struct Installer<'a> {
     pub entry: &'a ClusterEntry,
@@ -40,7 +41,7 @@ pub struct Installer<'a> {
     pub options: &'a Options,
 }
 
-/// Finds out what is missing before anything is made.
+/// Checks that nothing is missing, before anything is made. Returns the engine to use.
 pub async fn check_tools(
     name: &str,
     stack: &Stack,
@@ -51,8 +52,10 @@ pub async fn check_tools(
             "add-ons are built for this machine, which must run Linux".into(),
         ));
     }
-    stack.add_ons.iter().try_for_each(|&add_on| addons::installed(add_on).map(drop))?;
-    options.crds.as_deref().map(crds::read).transpose()?;
+    addons::check_installed(stack)?;
+    if let Some(folder) = &options.crds {
+        crds::read(folder)?;
+    }
     let engine = ContainerEngine::find(options.engine).await?;
     let clusters = engine.kind().args(["get", "clusters"]).run().await?;
     if clusters.lines().any(|cluster| cluster == name) && ClusterEntry::named(name)?.is_none() {
@@ -97,11 +100,11 @@ impl Installer<'_> {
             self.install_kuberay(stack).await?;
         }
         for &add_on in &stack.add_ons {
-            self.add(&client, add_on, stack).await?;
+            self.install_add_on(&client, add_on, stack).await?;
         }
-        self.wait_for(NAMESPACE, "daemonset/chipless-plugin").await?;
-        self.wait_for(NAMESPACE, "deployment/chipless-webhook").await?;
-        self.wait_for("kube-system", "deployment/coredns").await
+        self.wait_for_rollout(NAMESPACE, "daemonset/chipless-plugin").await?;
+        self.wait_for_rollout(NAMESPACE, "deployment/chipless-webhook").await?;
+        self.wait_for_rollout("kube-system", "deployment/coredns").await
     }
 
     pub(super) async fn apply(&self, manifests: String) -> Result<(), Error> {
@@ -113,7 +116,11 @@ impl Installer<'_> {
             .map(drop)
     }
 
-    pub(super) async fn wait_for(&self, namespace: &str, workload: &str) -> Result<(), Error> {
+    pub(super) async fn wait_for_rollout(
+        &self,
+        namespace: &str,
+        workload: &str,
+    ) -> Result<(), Error> {
         let kubectl = || self.kubectl().args(["--namespace", namespace]);
         let Err(error) =
             kubectl().args(["rollout", "status", "--timeout=5m", workload]).run().await
@@ -125,12 +132,12 @@ impl Installer<'_> {
         Err(Error::Environment(format!("{error}\n{pods}\n{logs}")))
     }
 
-    /// An image that the engine lacks is left for the nodes to pull.
+    /// Loads an image into the nodes if the engine has it. Otherwise the nodes must pull it.
     pub(super) async fn load_if_local(&self, image: &str) -> Result<(), Error> {
         if self.engine.has_image(image).await {
             let archive = self.entry.folder.join("image.tar");
             self.engine
-                .tool()
+                .command()
                 .args(["save", "--output"])
                 .arg(&archive)
                 .args(["--", image])
@@ -150,36 +157,30 @@ impl Installer<'_> {
 
     async fn install_kuberay(&self, stack: &Stack) -> Result<(), Error> {
         let Options { offline, crds, operator_image, .. } = self.options;
-        let config = match offline {
-            true => "/kind/kuberay".into(),
-            false => format!(
-                "https://raw.githubusercontent.com/ray-project/kuberay/{}/ray-operator/config",
-                KUBERAY.version
-            ),
-        };
-        let files = KUBERAY_CRDS.into_iter().filter(|_| crds.is_none()).chain([KUBERAY_ROLE]);
-        let files = files.map(|file| format!("--filename={config}/{file}"));
+        let mut paths = Vec::new();
+        if crds.is_none() {
+            paths.extend(KUBERAY_CRD_FILES.map(|file| format!("{}/{file}", KUBERAY.crds)));
+        }
+        paths.push(KUBERAY_ROLE.into());
+        let locate = if *offline { kuberay_file_on_node } else { kuberay_file_on_github };
+        let files = paths.iter().map(|path| format!("--filename={}", locate(path)));
         self.kubectl().args(["apply", "--server-side"]).args(files).run().await?;
 
         let pinned = format!("quay.io/kuberay/operator:{}", KUBERAY.version);
         // The pinned role may lack what another build needs.
         let role = if operator_image.is_some() { "cluster-admin" } else { "kuberay-operator" };
+        let gates = format!("--feature-gates={}", stack.gates_flag());
+        let image = operator_image.as_ref().unwrap_or(&pinned);
         let operator = include_str!("../../manifests/kuberay.yaml")
-            .replace(
-                "FEATURE_GATES",
-                &json!(format!("--feature-gates={}", stack.gates_flag())).to_string(),
-            )
+            .replace("FEATURE_GATES", &json!(gates).to_string())
             .replace("OPERATOR_ROLE", role)
-            .replace(
-                "OPERATOR_IMAGE",
-                &json!(operator_image.as_ref().unwrap_or(&pinned)).to_string(),
-            );
+            .replace("OPERATOR_IMAGE", &json!(image).to_string());
         self.apply(operator).await?;
-        self.wait_for(NAMESPACE, "deployment/kuberay-operator").await
+        self.wait_for_rollout(NAMESPACE, "deployment/kuberay-operator").await
     }
 
     async fn create(&self, fleet: &Fleet) -> Result<(), Error> {
-        let (entry, offline) = (self.entry, self.options.offline);
+        let entry = self.entry;
         let mut create = self.engine.kind().with_long_timeout().args([
             "create",
             "cluster",
@@ -188,7 +189,7 @@ impl Installer<'_> {
             &entry.name,
         ]);
         create = create.arg("--kubeconfig").arg(entry.kubeconfig());
-        if offline {
+        if self.options.offline {
             create = create.args(["--image", OFFLINE_NODE_IMAGE]);
         }
         // Under podman's default limit on threads, a Ray head aborts as it starts.
@@ -199,8 +200,8 @@ impl Installer<'_> {
             fs::write(&file, "[containers]\npids_limit = 0\n").trying_to("configure podman")?;
             create = create.env("CONTAINERS_CONF_OVERRIDE", file);
         }
-        create.input(config(fleet, offline)).run().await?;
-        // The control plane doubles as the system host.
+        create.input(self.kind_config(fleet)).run().await?;
+        // The control plane is also the system host, so pods must be able to run on it.
         let untaint = [
             "patch",
             "node",
@@ -211,9 +212,13 @@ impl Installer<'_> {
         self.kubectl().args(untaint).run().await.map(drop)
     }
 
-    /// On a cluster of chipless's own, a namespace needs no label to opt in.
+    /// Turns admission on for all namespaces. Only other clusters need a label to opt in.
     async fn admit_everywhere(&self) -> Result<(), Error> {
-        let patch = json!([{"op": "replace", "path": "/webhooks/0/namespaceSelector", "value": system_namespaces_left_out()}]);
+        let patch = json!([{
+            "op": "replace",
+            "path": "/webhooks/0/namespaceSelector",
+            "value": system_namespaces_left_out(),
+        }]);
         let command = [
             "patch",
             "mutatingwebhookconfiguration/chipless",
@@ -223,23 +228,52 @@ impl Installer<'_> {
         self.kubectl().args(command).run().await.map(drop)
     }
 
-    /// The node's own kubectl, so that the user needs none.
+    /// Runs kubectl inside the control plane's node, so that the user does not need one.
     fn kubectl(&self) -> ExternalCommand {
-        let exec = self.engine.tool().args(["exec", "--interactive", &self.control_plane()]);
+        let exec = self.engine.command().args(["exec", "--interactive", &self.control_plane()]);
         exec.args(["kubectl", "--kubeconfig=/etc/kubernetes/admin.conf"])
     }
 
     fn control_plane(&self) -> String {
         format!("{}-control-plane", self.entry.name)
     }
+
+    fn kind_config(&self, fleet: &Fleet) -> String {
+        let base = if self.options.offline { OFFLINE_CONFIG } else { STOCK_CONFIG };
+        let nodes = fleet.hosts().map(|host| {
+            let labels = json!({keys::HOST: host.name});
+            if host.pool.is_system() {
+                let patches = [FAST_NODE_STATUS];
+                json!({"role": "control-plane", "labels": labels, "kubeadmConfigPatches": patches})
+            } else {
+                json!({"role": "worker", "labels": labels})
+            }
+        });
+        format!("{base}nodes: {}\n", json!(nodes.collect::<Vec<_>>()))
+    }
 }
 
-fn config(fleet: &Fleet, offline: bool) -> String {
-    let base =
-        if offline { include_str!("../../manifests/offline-cluster.yaml") } else { STOCK_CONFIG };
-    let nodes = fleet.hosts().map(|host| match json!({keys::HOST: host.name}) {
-        labels if host.pool.is_system() => json!({"role": "control-plane", "labels": labels, "kubeadmConfigPatches": [BRISK_KUBELETS]}),
-        labels => json!({"role": "worker", "labels": labels}),
-    });
-    format!("{base}nodes: {}\n", json!(nodes.collect::<Vec<_>>()))
+/// Returns where the offline node image has its copy of a file in KubeRay's `config` folder.
+fn kuberay_file_on_node(path: &str) -> String {
+    format!("/kind/kuberay/{}", path.trim_start_matches("config/"))
+}
+
+/// Returns the URL of a file in KubeRay's Go module, which is `github.com/OWNER/REPO/FOLDER`.
+fn kuberay_file_on_github(path: &str) -> String {
+    let mut parts: Vec<_> = KUBERAY.module.split('/').skip(1).collect();
+    parts.insert(2, KUBERAY.version);
+    format!("https://raw.githubusercontent.com/{}/{path}", parts.join("/"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn kuberay_crds_are_found_online_and_offline() {
+        let repository = "https://raw.githubusercontent.com/ray-project/kuberay";
+        let online = format!("{repository}/{}/ray-operator/config/crd/bases", KUBERAY.version);
+        assert_eq!(kuberay_file_on_github(KUBERAY.crds), online);
+        assert_eq!(kuberay_file_on_node(KUBERAY.crds), "/kind/kuberay/crd/bases");
+    }
 }

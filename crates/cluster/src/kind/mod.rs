@@ -1,4 +1,5 @@
-//! Makes kind clusters whose nodes play a fleet, for the Kubernetes driver to use.
+//! The kind backend makes clusters whose nodes are containers, with one node for each host of a
+//! fleet.
 
 mod addons;
 mod image;
@@ -28,11 +29,12 @@ use crate::{
 
 #[derive(Clone, Debug, Default)]
 pub struct Options {
-    /// Docker if it answers, else podman.
+    /// The default is Docker if it answers, or else Podman.
     pub engine: Option<ContainerEngine>,
-    /// Use the node image that `kind/offline/build` makes.
+    /// Whether to use the node image that `kind/offline/build` makes.
     pub offline: bool,
     pub plugin_image: Option<String>,
+    /// Images to replace, each with its replacement.
     pub swaps: BTreeMap<String, String>,
     /// The user's KubeRay, in place of the pinned one.
     pub operator_image: Option<String>,
@@ -43,10 +45,10 @@ pub struct Options {
 /// A cluster that this process made. Dropping it deletes it, unless it is kept.
 pub struct KindCluster {
     cluster: InstalledCluster,
-    guard: Guard,
+    guard: ClusterGuard,
 }
 
-struct Guard {
+struct ClusterGuard {
     entry: ClusterEntry,
     engine: ContainerEngine,
     is_kept: bool,
@@ -79,7 +81,7 @@ impl KindCluster {
 
         let engine = runtime::block_on(install::check_tools(name, stack, options))?;
         let entry = ClusterEntry::create(name, Provisioner::Kind(engine))?;
-        let guard = Guard { entry: entry.clone(), engine, is_kept: false };
+        let guard = ClusterGuard { entry: entry.clone(), engine, is_kept: false };
         runtime::block_on(Installer { entry: &entry, engine, options }.install(&installation))?;
         let cluster = InstalledCluster::connect(&entry.address(), Some(engine))?;
         cluster.wait_until_ready()?;
@@ -93,7 +95,7 @@ impl KindCluster {
     }
 }
 
-impl Drop for Guard {
+impl Drop for ClusterGuard {
     fn drop(&mut self) {
         if !self.is_kept
             && let Err(error) = delete(&self.entry, self.engine)
@@ -103,25 +105,25 @@ impl Drop for Guard {
     }
 }
 
-/// Deletes the cluster, and then its record.
-pub fn delete(entry: &ClusterEntry, engine: ContainerEngine) -> Result<(), Error> {
+/// Deletes the cluster, and then its entry in the registry.
+pub(crate) fn delete(entry: &ClusterEntry, engine: ContainerEngine) -> Result<(), Error> {
     tracing::info!("deleting the cluster {}", entry.name);
     let delete = engine.kind().args(["delete", "cluster", "--name", &entry.name, "--kubeconfig"]);
     runtime::block_on_uninterruptibly(delete.arg(entry.kubeconfig()).run())?;
     entry.remove()
 }
 
-/// The backend that makes a cluster for each scenario, or uses the last one again if it would be the same.
+/// Makes a cluster for each scenario, or reuses the last one if a new one would be the same.
 pub struct KindBackend {
     options: Options,
     last: Option<KindCluster>,
-    /// A scenario has left cluster-scoped objects on it.
-    is_spent: bool,
+    /// Whether a scenario has left cluster-scoped objects on the last cluster.
+    has_cluster_scoped_objects: bool,
 }
 
 impl KindBackend {
     pub fn new(options: Options) -> Self {
-        Self { options, last: None, is_spent: false }
+        Self { options, last: None, has_cluster_scoped_objects: false }
     }
 }
 
@@ -132,13 +134,13 @@ impl Backend for KindBackend {
 
     fn start(&mut self, scenario: &Scenario, _seed: u64) -> Result<Box<dyn Driver + '_>, Error> {
         check_playable(BackendName::Kind, scenario)?;
-        let is_same = |made: &KindCluster| {
+        let is_reusable = |made: &KindCluster| {
             let Installation { fleet, stack, .. } = &made.cluster.installation;
             (fleet, stack) == (&scenario.fleet, &scenario.stack)
-                && !self.is_spent
-                && matches!(made.cluster.is_spoilt_by(scenario), Ok(false))
+                && !self.has_cluster_scoped_objects
+                && matches!(made.cluster.writes_cluster_scoped(scenario), Ok(false))
         };
-        let made = match self.last.take().filter(is_same) {
+        let made = match self.last.take().filter(is_reusable) {
             Some(made) => made,
             None => KindCluster::create(
                 &format!("chipless-run-{}", std::process::id()),
@@ -147,7 +149,7 @@ impl Backend for KindBackend {
                 &self.options,
             )?,
         };
-        self.is_spent = made.cluster.is_spoilt_by(scenario)?;
+        self.has_cluster_scoped_objects = made.cluster.writes_cluster_scoped(scenario)?;
         self.last.insert(made).cluster.play(scenario)
     }
 }

@@ -1,6 +1,6 @@
 """Drives and observes one Ray cluster from inside its head pod.
 
-Reads commands from standard input and writes events to standard output, one JSON value a line.
+Reads commands from standard input and writes events to standard output, one JSON value per line.
 `agent.rs` holds the other end of the protocol. With the argument `survey`, it takes no commands,
 and reports what others have asked of Ray.
 """
@@ -58,18 +58,19 @@ class Observer:
             self.emit({kind: {"name": name, **fields}})
 
     def allocations(self) -> Callable[[Any], Iterator[tuple[str, Json]]]:
-        """Reads what it must before the nodes are read, and returns how to finish."""
+        """Reads the allocations, and returns a function that matches them with the nodes."""
         raise NotImplementedError
 
     def poll(self) -> Any:
         """Reports what changed, and returns the cluster as the autoscaler would read it."""
-        # Allocations are read first and reported last, so a host's end is told before its allocations'.
+        # Allocations are read before nodes and reported after them, so that the death of a node
+        # is always reported before the deaths that it causes.
         allocations = self.allocations()
         status = autoscaler_pb2.GetClusterStatusReply.FromString(self.gcs.get_cluster_status())
         cluster = status.cluster_resource_state
         deaths = {node["NodeID"]: node.get("DeathReason") for node in ray.nodes()}
 
-        # A pod whose container restarted has several Ray nodes. The live one stands for it.
+        # A pod whose container restarted has several Ray nodes. The live one is reported.
         nodes = sorted(cluster.node_states, key=lambda node: node.status != autoscaler_pb2.DEAD)
         for pod, node in {node.instance_id: node for node in nodes}.items():
             if node.status != autoscaler_pb2.DEAD:
@@ -78,7 +79,9 @@ class Observer:
                 life = "lost"
             else:
                 life = "stopped"
-            self.report("node", pod, {"state": life, "resources": own(node.total_resources)})
+            self.report(
+                "node", pod, {"state": life, "resources": without_bundles(node.total_resources)}
+            )
         for name, fields in allocations(cluster):
             self.report("allocation", name, fields)
         self.report("requested_resources", "", {"bundles": self.requested_resources(cluster)})
@@ -126,7 +129,10 @@ class Driver(Observer):
 
     def allocations(self) -> Callable[[Any], Iterator[tuple[str, Json]]]:
         actors = state.actors()
-        groups = {name: ray.util.placement_group_table(it) for name, (it, _) in self.groups.items()}
+        groups = {
+            name: ray.util.placement_group_table(handle)
+            for name, (handle, _) in self.groups.items()
+        }
 
         def finish(cluster: Any) -> Iterator[tuple[str, Json]]:
             pods = {node.node_id.hex(): node.instance_id for node in cluster.node_states}
@@ -137,12 +143,15 @@ class Driver(Observer):
                     self.end_if_expired(name, life)
                     yield name, {"state": life, "pod": pod, "resources": resources}
             for name, group in groups.items():
-                made = self.groups[name][1]
+                spec = self.groups[name][1]
                 for index, node in group.get("bundles_to_node_id", {}).items():
                     pod = pods.get(node) if group["state"] in ("CREATED", "RESCHEDULING") else None
                     life = "dead" if group["state"] == "REMOVED" else "alive" if pod else "pending"
-                    fields = {"resources": made["bundles"][index], "placement_group": made["placement_group"]}
-                    yield made["names"][index], {"state": life, "pod": pod, **fields}
+                    fields = {
+                        "resources": spec["bundles"][index],
+                        "placement_group": spec["placement_group"],
+                    }
+                    yield spec["names"][index], {"state": life, "pod": pod, **fields}
 
         return finish
 
@@ -182,7 +191,7 @@ class Driver(Observer):
 
         # Ray publishes demand bit by bit, and rounds each launch down to whole replicas.
         with autoscaler_paused() if autoscaling else contextlib.nullcontext():
-            # First let the demand of killed actors clear, or it would pass for that of the new.
+            # Let the demand of killed actors clear first, so it is not taken for the new demand.
             self.poll_until(self.demand_is_current)
             for name in names:
                 self.reported.pop(("allocation", name), None)
@@ -193,7 +202,7 @@ class Driver(Observer):
             self.poll_until(self.demand_is_current)
 
     def demand_is_current(self, cluster: Any) -> bool:
-        """Whether the autoscaler would see exactly the actors that wait for a host."""
+        """Returns whether the autoscaler would see exactly the actors that wait for a host."""
         published: Counter[Shape] = Counter()
         for demand in cluster.pending_resource_requests:
             published[shape_of(demand.request.resources_bundle)] += demand.count
@@ -202,9 +211,12 @@ class Driver(Observer):
         waiting = Counter(shapes[name] for name in unplaced)
         return all(published[shape] == waiting[shape] for shape in shapes.values())
 
-    def create_group(self, names: list[str], bundles: list[Resources], placement_group: Json) -> None:
+    def create_group(
+        self, names: list[str], bundles: list[Resources], placement_group: Json
+    ) -> None:
         group = ray.util.placement_group(bundles, placement_group["strategy"], lifetime="detached")
-        self.groups[placement_group["name"]] = group, {"names": names, "bundles": bundles, "placement_group": placement_group}
+        spec = {"names": names, "bundles": bundles, "placement_group": placement_group}
+        self.groups[placement_group["name"]] = group, spec
         for name in names:
             self.reported.pop(("allocation", name), None)
         self.poll_until(lambda _: all(map(self.state_of, names)))
@@ -212,14 +224,16 @@ class Driver(Observer):
     def end(self, names: list[str]) -> None:
         for name in self.actors.keys() & names:
             ray.kill(self.actors[name][0], no_restart=True)
-        for group, made in self.groups.values():
-            if made["names"][0] in names:
+        for group, spec in self.groups.values():
+            if spec["names"][0] in names:
                 ray.util.remove_placement_group(group)
         self.poll_until(lambda _: all(self.state_of(name) == "dead" for name in names))
 
     def request(self, bundles: list[Resources]) -> None:
         # Older releases take only integers.
-        whole = [{name: int(n) if n == int(n) else n for name, n in it.items()} for it in bundles]
+        whole = [
+            {name: int(n) if n == int(n) else n for name, n in bundle.items()} for bundle in bundles
+        ]
         request_resources(bundles=whole)
         self.poll()
 
@@ -247,7 +261,10 @@ class Surveyor(Observer):
             was_used = node.idle_duration_ms < self.idle_ms.get(node.node_id, 0)
             self.idle_ms[node.node_id] = node.idle_duration_ms
             free = node.available_resources
-            used = {name: n - free.get(name, 0) for name, n in own(node.total_resources).items()}
+            used = {
+                name: n - free.get(name, 0)
+                for name, n in without_bundles(node.total_resources).items()
+            }
             is_idle = node.status == autoscaler_pb2.IDLE and not was_used
             is_done = node.status == autoscaler_pb2.DRAINING and not any(used.values())
             if node.status != autoscaler_pb2.DEAD and not is_idle and not is_done:
@@ -276,8 +293,8 @@ def demand(cluster: Any) -> Iterator[tuple[str, Json]]:
             yield f"{name[:8]}[{index}]", pending(request) | {"placement_group": placement_group}
 
 
-def own(resources: Mapping[str, float]) -> Resources:
-    """Without those that Ray makes for the bundles of placement groups."""
+def without_bundles(resources: Mapping[str, float]) -> Resources:
+    """Leaves out the resources that Ray adds for the bundles of placement groups."""
     return {name: amount for name, amount in sorted(resources.items()) if "_group_" not in name}
 
 
@@ -294,7 +311,7 @@ def read_commands(commands: queue.Queue[Json]) -> None:
 
 @contextlib.contextmanager
 def autoscaler_paused() -> Iterator[None]:
-    """Admission gives the head's containers one process namespace, so the sidecar is in reach."""
+    """Admission gives the head's containers one process namespace, so the sidecar is visible."""
     pids = []
     for command in Path("/proc").glob("[0-9]*/cmdline"):
         with contextlib.suppress(OSError):

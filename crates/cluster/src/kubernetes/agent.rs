@@ -1,4 +1,5 @@
-//! Runs `agent.py` in a head pod, and keeps track of what it has told.
+//! An [`Agent`] runs `agent.py` in a head pod, sends it commands, and turns its reports into
+//! changes. Both directions carry one JSON value on each line.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -25,16 +26,17 @@ use tokio::{
 
 use super::{
     API_TIMEOUT,
-    watches::{Message, Outbox},
+    watches::{Message, MessageSender},
 };
 
 const LINES_OF_STDERR: usize = 12;
 
 type Amounts = BTreeMap<Name, f64>;
 
+/// Each variant calls the method of the same name in `agent.py`, with its fields as arguments.
 #[derive(Serialize)]
 #[serde(rename_all = "snake_case")]
-enum Command {
+enum AgentCommand {
     CreateActors {
         names: Vec<Name>,
         resources: Amounts,
@@ -65,7 +67,7 @@ pub enum AgentMessage {
     },
     Allocation {
         name: Name,
-        state: Life,
+        state: ReportedState,
         pod: Option<Name>,
         resources: Resources,
         placement_group: Option<PlacementGroup>,
@@ -73,18 +75,20 @@ pub enum AgentMessage {
     RequestedResources {
         bundles: Bundles,
     },
+    /// The autoscaler has finished a round.
     Round,
-    /// All that it saw in one poll has been told.
+    /// The agent has reported all that it saw in one poll.
     Tick,
-    /// A command has been carried out, and its effects told.
+    /// The agent has carried out a command, and has reported its effects.
     Done,
+    /// The script has ended, for this reason. This message does not come from the script.
     #[serde(skip)]
     Ended(String),
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Life {
+pub enum ReportedState {
     Pending,
     Alive,
     Dead,
@@ -92,46 +96,47 @@ pub enum Life {
 
 pub struct Agent {
     pub cluster: Name,
-    /// Its pod is being deleted, so its end is expected.
+    /// Whether the head pod is being deleted, in which case the agent is expected to end.
     pub is_leaving: bool,
     pub unfinished_commands: usize,
-    /// When it last spoke.
-    pub heard: Option<Time>,
-    /// It has told of all that was there when it began.
-    pub has_told_all: bool,
+    /// When the last message arrived.
+    pub last_heard: Option<Time>,
+    /// Whether the agent has reported all that existed when it started.
+    pub is_synced: bool,
     scope: Scope,
-    commands: mpsc::UnboundedSender<Command>,
+    commands: mpsc::UnboundedSender<AgentCommand>,
     nodes: BTreeMap<Name, RayNode>,
     allocations: BTreeMap<Name, RayAllocation>,
     _task: JoinSet<()>,
 }
 
 impl Agent {
-    /// In a wide scope, it reports on the work of others, and does none.
+    /// Starts the agent. In a wide scope it only reports on others' work, and takes no commands.
     pub fn start(
         pods: Api<core::Pod>,
         scope: &Scope,
         head: Name,
         cluster: Name,
-        outbox: Outbox,
+        outbox: MessageSender,
     ) -> Self {
         let (commands, inbox) = mpsc::unbounded_channel();
-        let (mut task, pod) = (JoinSet::new(), scope.split(&head).1.to_owned());
+        let mut task = JoinSet::new();
+        let pod = scope.split(&head).1.to_owned();
         let mode = if scope.single().is_some() { "drive" } else { "survey" };
         task.spawn(async move {
-            let tell = |event| outbox.send(Message::Agent(head.clone(), event));
-            let last_words = converse(&pods, &pod, mode, inbox, &tell)
+            let report = |message| outbox.send(Message::Agent(head.clone(), message));
+            let reason = run_script(&pods, &pod, mode, inbox, &report)
                 .await
                 .unwrap_or_else(|error| format!("{error:#}"));
-            tell(AgentMessage::Ended(last_words));
+            report(AgentMessage::Ended(reason));
         });
         Self {
             cluster,
             scope: scope.clone(),
             is_leaving: false,
             unfinished_commands: 0,
-            heard: None,
-            has_told_all: false,
+            last_heard: None,
+            is_synced: false,
             commands,
             nodes: BTreeMap::new(),
             allocations: BTreeMap::new(),
@@ -150,11 +155,14 @@ impl Agent {
                     allocations.iter().map(|allocation| amounts(&allocation.resources));
                 match allocations.first().and_then(|allocation| allocation.placement_group.clone())
                 {
-                    Some(placement_group) => {
-                        Command::CreateGroup { names, bundles: bundles.collect(), placement_group }
-                    }
-                    None => Command::CreateActors {
+                    Some(placement_group) => AgentCommand::CreateGroup {
                         names,
+                        bundles: bundles.collect(),
+                        placement_group,
+                    },
+                    None => AgentCommand::CreateActors {
+                        names,
+                        // The actors of a set are alike, and an empty set needs nothing.
                         resources: bundles.next().unwrap_or_default(),
                         max_restarts: *max_restarts,
                         lifetime: lifetime.map(|lifetime| lifetime.as_secs_f64()),
@@ -162,26 +170,27 @@ impl Agent {
                     },
                 }
             }
-            RayAction::End(names) => Command::End {
+            RayAction::End(names) => AgentCommand::End {
                 names: names
                     .iter()
                     .filter(|name| self.allocations.contains_key(*name))
                     .cloned()
                     .collect(),
             },
-            RayAction::RequestResources { bundles, .. } => {
-                Command::Request { bundles: bundles.iter().map(|bundle| amounts(bundle)).collect() }
-            }
+            RayAction::RequestResources { bundles, .. } => AgentCommand::Request {
+                bundles: bundles.iter().map(|bundle| amounts(bundle)).collect(),
+            },
         };
         self.unfinished_commands += 1;
         // If the agent has ended, a message that says so is on its way.
         _ = self.commands.send(command);
     }
 
-    pub fn interpret(&mut self, at: Time, event: AgentMessage) -> Option<Change> {
-        self.heard = Some(at);
-        let (cluster, namespace) = (self.cluster.clone(), self.scope.split(&self.cluster).0);
-        match event {
+    pub fn interpret(&mut self, at: Time, message: AgentMessage) -> Option<Change> {
+        self.last_heard = Some(at);
+        let cluster = self.cluster.clone();
+        let (namespace, _) = self.scope.split(&self.cluster);
+        match message {
             AgentMessage::Node { name, state, resources } => {
                 let pod = self.scope.name(namespace, &name);
                 // Ray forgets what a dead node had.
@@ -194,17 +203,17 @@ impl Agent {
             }
             AgentMessage::Allocation { name, state, pod, resources, placement_group } => {
                 let state = match (state, pod) {
-                    (Life::Alive, Some(pod)) => {
+                    (ReportedState::Alive, Some(pod)) => {
                         AllocationState::Alive(self.scope.name(namespace, &pod))
                     }
-                    (Life::Alive | Life::Pending, _) => AllocationState::Pending,
-                    (Life::Dead, _) => AllocationState::Dead,
+                    (ReportedState::Alive | ReportedState::Pending, _) => AllocationState::Pending,
+                    (ReportedState::Dead, _) => AllocationState::Dead,
                 };
-                // A survey's names are the same in every cluster.
-                let name = self
-                    .scope
-                    .single()
-                    .map_or_else(|| format!("{cluster}/{name}").into(), |_| name.clone());
+                // In a wide scope, the agents of different clusters make up the same names.
+                let name = match self.scope.single() {
+                    Some(_) => name,
+                    None => format!("{cluster}/{name}").into(),
+                };
                 let allocation = RayAllocation {
                     name: name.clone(),
                     cluster,
@@ -224,13 +233,13 @@ impl Agent {
                 None
             }
             AgentMessage::Tick | AgentMessage::Ended(_) => {
-                self.has_told_all = true;
+                self.is_synced = true;
                 None
             }
         }
     }
 
-    /// What a head takes with it.
+    /// Returns the changes that follow when the head pod is gone.
     pub fn into_losses(self) -> impl Iterator<Item = Change> {
         let alive = self.nodes.into_values().filter(|node| node.state == RayNodeState::Alive);
         let nodes =
@@ -244,22 +253,19 @@ impl Agent {
     }
 }
 
-/// Returns the end of what the agent wrote to standard error.
-async fn converse(
+/// Runs the script until it ends, and returns the last lines of its standard error.
+async fn run_script(
     pods: &Api<core::Pod>,
     head: &str,
     mode: &str,
-    mut commands: mpsc::UnboundedReceiver<Command>,
-    tell: &impl Fn(AgentMessage),
+    mut commands: mpsc::UnboundedReceiver<AgentCommand>,
+    report: &impl Fn(AgentMessage),
 ) -> anyhow::Result<String> {
-    let container = pods
-        .get(head)
-        .await?
-        .spec
+    let spec = pods.get(head).await?.spec;
+    let container = spec
         .and_then(|spec| spec.containers.into_iter().next())
-        .unwrap_or_default()
-        .name;
-    let params = AttachParams::default().container(container).stdin(true);
+        .context("the head pod has no container")?;
+    let params = AttachParams::default().container(container.name).stdin(true);
     let mut process =
         pods.exec(head, ["python", "-c", include_str!("agent.py"), mode], &params).await?;
     let (Some(mut stdin), Some(stdout), Some(stderr)) =
@@ -267,35 +273,40 @@ async fn converse(
     else {
         anyhow::bail!("the connection to the head has no streams");
     };
-    let write = async {
+    let write_commands = async {
         while let Some(command) = commands.recv().await {
             stdin.write_all(format!("{}\n", serde_json::to_string(&command)?).as_bytes()).await?;
         }
         anyhow::Ok("the session has ended".to_owned())
     };
-    let events = async {
+    let read_reports = async {
         let mut lines = BufReader::new(stdout).lines();
         while let Some(line) =
             timeout(API_TIMEOUT, lines.next_line()).await.context("it has gone silent")??
         {
             match serde_json::from_str(&line) {
-                Ok(event) => tell(event),
+                Ok(message) => report(message),
                 Err(error) => anyhow::bail!("it wrote `{line}`: {error}"),
             }
         }
         Ok(())
     };
-    let complaints = async {
-        let (mut lines, mut last) = (BufReader::new(stderr).split(b'\n'), VecDeque::new());
+    let read_stderr = async {
+        let mut lines = BufReader::new(stderr).split(b'\n');
+        let mut last = VecDeque::new();
         while let Some(line) = lines.next_segment().await? {
             last.push_back(String::from_utf8_lossy(&line).into_owned());
-            last.drain(..last.len().saturating_sub(LINES_OF_STDERR));
+            if last.len() > LINES_OF_STDERR {
+                last.pop_front();
+            }
         }
-        last.extend(last.is_empty().then(|| "the script there ended, and gave no reason".into()));
+        if last.is_empty() {
+            last.push_back("the script there ended, and gave no reason".into());
+        }
         anyhow::Ok(last.iter().join("\n"))
     };
     tokio::select! {
-        ended = write => ended,
-        ended = async { tokio::try_join!(events, complaints) } => Ok(ended?.1),
+        ended = write_commands => ended,
+        ended = async { tokio::try_join!(read_reports, read_stderr) } => Ok(ended?.1),
     }
 }

@@ -1,4 +1,4 @@
-//! Custom resource definitions, from a folder to a cluster.
+//! This module reads CustomResourceDefinitions from a folder, and creates them in a cluster.
 
 use std::{fs, path::Path};
 
@@ -7,15 +7,15 @@ use chipless_core::{
     input,
 };
 use futures::future::try_join_all;
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition as Crd;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::{
     Api, Client, ResourceExt,
     api::PostParams,
     runtime::wait::{await_condition, conditions::is_crd_established},
 };
 
-/// Other files in the folder, such as a kustomization, are passed over.
-pub fn read(folder: &Path) -> Result<Vec<Crd>, Error> {
+/// Reads the CRDs in a folder, and skips other files such as a kustomization.
+pub fn read(folder: &Path) -> Result<Vec<CustomResourceDefinition>, Error> {
     let mut crds = Vec::new();
     for file in input::files_in(folder, &["yaml", "yml"])? {
         let text = fs::read_to_string(&file).trying_to(format!("read {}", file.display()))?;
@@ -24,15 +24,17 @@ pub fn read(folder: &Path) -> Result<Vec<Crd>, Error> {
             crds.push(serde_saphyr::from_str(&text).map_err(refuse)?);
         }
     }
-    match crds.is_empty() {
-        true => Err(Error::Refused(format!("there is no CRD in {}", folder.display()))),
-        false => Ok(crds),
+    if crds.is_empty() {
+        return Err(Error::Refused(format!("there is no CRD in {}", folder.display())));
     }
+    Ok(crds)
 }
 
-pub async fn establish(client: &Client, crds: &[Crd]) -> Result<(), Error> {
-    let establish = async |crd: &Crd| {
-        let (api, name) = (Api::all(client.clone()), crd.name_any());
+/// Creates the CRDs, and waits until the API server serves them.
+pub async fn establish(client: &Client, crds: &[CustomResourceDefinition]) -> Result<(), Error> {
+    let establish = async |crd: &CustomResourceDefinition| {
+        let api = Api::all(client.clone());
+        let name = crd.name_any();
         api.create(&PostParams::default(), crd).await.trying_to(format!("create {name}"))?;
         await_condition(api, &name, is_crd_established())
             .await

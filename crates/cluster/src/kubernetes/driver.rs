@@ -1,4 +1,4 @@
-//! The driver for a cluster of real machines, on the real clock.
+//! The [`RealDriver`] drives a cluster of real nodes, on the real clock.
 
 use chipless_core::{
     action::{Action, Intervention},
@@ -16,36 +16,38 @@ use kube::{
 };
 use serde_json::json;
 
-use super::{Containers, Mirror, block_on_with_timeout, eventually, writes};
+use super::{ClusterCache, Containers, block_on_with_timeout, eventually, writes};
 use crate::{container_engine::ContainerEngine, runtime};
 
 const OPERATOR: &str = "kuberay-operator";
 
 pub struct RealDriver {
     pub info: DriverInfo,
-    pub mirror: Mirror,
-    /// What the nodes are containers of, if chipless made them.
+    pub cache: ClusterCache,
+    /// The engine that runs the nodes, if chipless made them.
     pub engine: Option<ContainerEngine>,
 }
 
 impl RealDriver {
-    /// The plugin and admission read the node's annotation. The rest takes a hand.
+    /// Annotates the node, for the plugin and the webhook to read. Faults of the kubelet and
+    /// restarts of the plugin are carried out here.
     async fn apply_faults(&self, node: &Node, disruptions: &NodeDisruptions) -> Result<(), Error> {
-        let client = &self.mirror.session.client;
+        let client = &self.cache.connection.client;
         writes::set_disruptions(client, &node.name, disruptions).await?;
-        let turned = |kind| {
-            (node.disruptions.has(kind) != disruptions.has(kind)).then(|| disruptions.has(kind))
-        };
-        if let Some(is_down) = turned(FaultKind::NodeNotReady) {
-            self.tell_kubelet(node, if is_down { "stop" } else { "start" }).await?;
+        let starts = |kind| disruptions.has(kind) && !node.disruptions.has(kind);
+        let ends = |kind| !disruptions.has(kind) && node.disruptions.has(kind);
+        if starts(FaultKind::NodeNotReady) {
+            self.systemctl_kubelet(node, "stop").await?;
+        } else if ends(FaultKind::NodeNotReady) {
+            self.systemctl_kubelet(node, "start").await?;
         }
-        if turned(FaultKind::KubeletRestart) == Some(true) {
-            self.tell_kubelet(node, "restart").await?;
+        if starts(FaultKind::KubeletRestart) {
+            self.systemctl_kubelet(node, "restart").await?;
         }
-        let pods = Api::<core::Pod>::namespaced(client.clone(), NAMESPACE);
-
-        if turned(FaultKind::PluginRestart) == Some(true) {
-            let plugin = named("chipless-plugin").fields(&format!("spec.nodeName={}", node.name));
+        if starts(FaultKind::PluginRestart) {
+            let pods = Api::<core::Pod>::namespaced(client.clone(), NAMESPACE);
+            let plugin =
+                pods_of_app("chipless-plugin").fields(&format!("spec.nodeName={}", node.name));
             pods.delete_collection(&DeleteParams::default(), &plugin)
                 .await
                 .trying_to("restart a plugin")?;
@@ -53,41 +55,54 @@ impl RealDriver {
         Ok(())
     }
 
-    /// The webhook reads the faults from the ConfigMap. The operator is paused by scaling it to zero.
+    /// Stores the faults for the webhook to read, and pauses the operator by scaling it to zero.
     async fn apply_cluster_faults(&self, faults: &ClusterFaults) -> Result<(), Error> {
-        let client = &self.mirror.session.client;
+        let client = &self.cache.connection.client;
         writes::set_cluster_faults(client, faults).await?;
         let is_paused = faults.iter().any(|fault| fault.kind == FaultKind::OperatorPaused);
-        if is_paused != self.mirror.world.has_fault(FaultKind::OperatorPaused) {
+        if is_paused != self.cache.world.has_fault(FaultKind::OperatorPaused) {
             let pods = Api::<core::Pod>::namespaced(client.clone(), NAMESPACE);
-            let scale = Patch::Merge(json!({"spec": {"replicas": u8::from(!is_paused)}}));
+            let replicas = if is_paused { 0 } else { 1 };
+            let scale = Patch::Merge(json!({"spec": {"replicas": replicas}}));
             let operator = Api::<Deployment>::namespaced(client.clone(), NAMESPACE);
             operator
                 .patch(OPERATOR, &PatchParams::default(), &scale)
                 .await
                 .trying_to("scale the operator")?;
             eventually("see the operator scaled", async || {
-                let pods = pods.list(&named(OPERATOR)).await.trying_to("list its pods")?;
-                let ready = operator
-                    .get(OPERATOR)
-                    .await
-                    .trying_to("read it")?
-                    .status
-                    .and_then(|it| it.ready_replicas);
+                let pods = pods.list(&pods_of_app(OPERATOR)).await.trying_to("list its pods")?;
+                let deployment = operator.get(OPERATOR).await.trying_to("read it")?;
+                let ready = deployment.status.and_then(|status| status.ready_replicas);
                 let is_done = if is_paused { pods.items.is_empty() } else { ready == Some(1) };
-                is_done
-                    .then_some(())
-                    .ok_or(Error::Environment("its pod is not there yet, or not gone".into()))
+                if is_done {
+                    Ok(())
+                } else {
+                    Err(Error::Environment("its pod is not there yet, or not gone".into()))
+                }
             })
             .await?;
         }
         Ok(())
     }
 
-    async fn tell_kubelet(&self, node: &Node, command: &str) -> Result<(), Error> {
+    fn check_supported(&self, kind: FaultKind) -> Result<(), Error> {
+        match kind {
+            FaultKind::StockOut => {
+                Err(Error::Unsupported("real nodes are never out of stock".into()))
+            }
+            FaultKind::NodeNotReady | FaultKind::KubeletRestart | FaultKind::OperatorPaused
+                if self.engine.is_none() =>
+            {
+                Err(Error::Unsupported(format!("{kind} needs a cluster that chipless made")))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn systemctl_kubelet(&self, node: &Node, command: &str) -> Result<(), Error> {
         let Some(engine) = self.engine else { return Ok(()) };
         engine
-            .tool()
+            .command()
             .args(["exec", &node.name, "systemctl", command, "kubelet"])
             .run()
             .await
@@ -95,25 +110,25 @@ impl RealDriver {
     }
 }
 
-fn named(name: &str) -> ListParams {
+fn pods_of_app(name: &str) -> ListParams {
     ListParams::default().labels(&format!("app.kubernetes.io/name={name}"))
 }
 
 /// Real kubelets and real heads do most of what the fakes do on the other backends.
 impl Cluster for RealDriver {
     fn next_effect(&mut self) -> Option<Effect> {
-        self.mirror.fakes.next_effect(self.mirror.now())
+        self.cache.fakes.next_effect(self.cache.now())
     }
 
     fn publish(&mut self, change: Change) {
-        self.mirror.publish(change);
+        self.cache.publish(change);
     }
 
     /// A real node reports on itself, so only its disruptions are set.
     fn set_node(&mut self, new: Node) -> Result<(), Error> {
-        let Some(old) = self.mirror.world.nodes.get(&new.name) else { return Ok(()) };
+        let Some(old) = self.cache.world.nodes.get(&new.name) else { return Ok(()) };
         block_on_with_timeout("change a node", self.apply_faults(old, &new.disruptions))?;
-        self.mirror.wait_to_see("a node's faults", |world| {
+        self.cache.wait_to_see("a node's faults", |world| {
             world.nodes.get(&new.name).is_none_or(|node| node.disruptions == new.disruptions)
         })
     }
@@ -124,7 +139,7 @@ impl Cluster for RealDriver {
 
     fn set_cluster_faults(&mut self, faults: ClusterFaults) -> Result<(), Error> {
         block_on_with_timeout("change the cluster's faults", self.apply_cluster_faults(&faults))?;
-        self.mirror.wait_to_see("the cluster's faults", |world| world.cluster_faults == faults)
+        self.cache.wait_to_see("the cluster's faults", |world| world.cluster_faults == faults)
     }
 
     fn set_pod_status(&mut self, name: &Name, _: &PodStatusUpdate) -> Result<(), Error> {
@@ -132,7 +147,7 @@ impl Cluster for RealDriver {
     }
 
     fn delete_pod(&mut self, name: &Name, how: Deletion) -> Result<(), Error> {
-        self.mirror.delete_pod(name, how)
+        self.cache.delete_pod(name, how)
     }
 
     fn reset_autoscaler(&mut self, _: &Name) {}
@@ -144,7 +159,7 @@ impl Driver for RealDriver {
     }
 
     fn now(&self) -> Time {
-        self.mirror.now()
+        self.cache.now()
     }
 
     fn act(&mut self, action: &Action) -> Result<(), Error> {
@@ -152,7 +167,7 @@ impl Driver for RealDriver {
             Action::Ray(action) => {
                 return block_on_with_timeout(
                     "carry out the step",
-                    self.mirror.session.command(action),
+                    self.cache.connection.command(action),
                 );
             }
             Action::Intervene(Intervention::Resize { .. }) => {
@@ -160,21 +175,9 @@ impl Driver for RealDriver {
                     "real nodes stay as they are: pools resize on hollow".into(),
                 ));
             }
-            Action::Intervene(Intervention::Break { fault, .. }) => match fault.kind {
-                FaultKind::StockOut => {
-                    return Err(Error::Unsupported("real nodes are never out of stock".into()));
-                }
-                kind @ (FaultKind::NodeNotReady
-                | FaultKind::KubeletRestart
-                | FaultKind::OperatorPaused)
-                    if self.engine.is_none() =>
-                {
-                    return Err(Error::Unsupported(format!(
-                        "{kind} needs a cluster that chipless made"
-                    )));
-                }
-                _ => {}
-            },
+            Action::Intervene(Intervention::Break { fault, .. }) => {
+                self.check_supported(fault.kind)?
+            }
             Action::Script(..) => {
                 return Err(Error::Unsupported("real containers cannot be scripted".into()));
             }
@@ -184,32 +187,34 @@ impl Driver for RealDriver {
             | Action::Delete { .. }
             | Action::Scale(..) => {}
         }
-        self.mirror.act(action)?;
+        self.cache.act(action)?;
         self.carry_out_effects()
     }
 
     fn observe(&mut self, deadline: Time, _: WaitFor) -> Result<Option<Observation>, Error> {
-        while self.mirror.outbox.is_empty() {
-            let due = self.mirror.fakes.next_due().filter(|&due| due <= deadline);
-            if !self.mirror.receive_by(due.unwrap_or(deadline))? {
-                let Some(_) = due else { break };
-                self.mirror.fakes.advance(&self.mirror.world);
+        while self.cache.pending.is_empty() {
+            let due = self.cache.fakes.next_due().filter(|&due| due <= deadline);
+            if !self.cache.receive_by(due.unwrap_or(deadline))? {
+                if due.is_none() {
+                    break;
+                }
+                self.cache.fakes.advance(&self.cache.world);
                 self.carry_out_effects()?;
             }
         }
-        Ok(self.mirror.outbox.pop_front())
+        Ok(self.cache.pending.pop_front())
     }
 
     fn evidence(&mut self) -> Evidence {
-        self.mirror.evidence(Containers::Real)
+        self.cache.evidence(Containers::Real)
     }
 }
 
 /// A scenario leaves no fault behind, however it ends.
 impl Drop for RealDriver {
     fn drop(&mut self) {
-        let Mirror { world, session, .. } = &self.mirror;
-        if session.scope.single().is_none() {
+        let ClusterCache { world, connection, .. } = &self.cache;
+        if connection.scope.single().is_none() {
             return;
         }
         let healthy = NodeDisruptions::default();

@@ -1,4 +1,4 @@
-//! The namespace that a scenario has to itself.
+//! Each scenario runs in a namespace of its own, which is deleted afterwards.
 
 use chipless_core::driver::{Attempt, Error};
 use chipless_incluster::ADMISSION_LABEL;
@@ -16,18 +16,18 @@ use crate::runtime;
 
 const MANAGED_BY: (&str, &str) = ("app.kubernetes.io/managed-by", "chipless");
 
-/// Dropping it deletes it, and waits until its pods have given back their devices.
-pub struct Namespace {
+/// Dropping this deletes the namespace, and waits until its pods have given back their devices.
+pub struct ScenarioNamespace {
     pub name: String,
     containers: Containers,
     uid: String,
     client: Client,
 }
 
-impl Namespace {
+impl ScenarioNamespace {
     pub fn create(client: &Client, scenario: &str, containers: Containers) -> Result<Self, Error> {
         if containers == Containers::Real {
-            runtime::block_on(wait_for_leftovers(client))?;
+            runtime::block_on(wait_for_old_namespaces(client))?;
         }
         let stem: String = scenario
             .to_lowercase()
@@ -41,22 +41,21 @@ impl Namespace {
             labels: Some(labels.into()),
             ..ObjectMeta::default()
         };
-        // Cut short, this could leave behind a namespace whose name nobody knows.
-        let made = runtime::block_on_uninterruptibly(runtime::within(
-            API_TIMEOUT,
-            "create a namespace",
-            async {
-                let namespace = core::Namespace { metadata, ..core::Namespace::default() };
-                Api::all(client.clone())
-                    .create(&PostParams::default(), &namespace)
-                    .await
-                    .trying_to("create a namespace")
-            },
-        ))?;
+        let what = "create a namespace";
+        let create = async {
+            let namespace = core::Namespace { metadata, ..core::Namespace::default() };
+            Api::all(client.clone())
+                .create(&PostParams::default(), &namespace)
+                .await
+                .trying_to(what)
+        };
+        // An interruption here could leave behind a namespace whose name nobody knows.
+        let created =
+            runtime::block_on_uninterruptibly(runtime::within(API_TIMEOUT, what, create))?;
         let namespace = Self {
-            name: made.name_any(),
+            name: created.name_any(),
             containers,
-            uid: made.uid().unwrap_or_default(),
+            uid: created.uid().ok_or("it has no UID").trying_to(what)?,
             client: client.clone(),
         };
         runtime::block_on(wait_for_admission(client, &namespace.name))?;
@@ -67,11 +66,11 @@ impl Namespace {
     async fn delete(&self) -> Result<(), Error> {
         let namespaces = Api::<core::Namespace>::all(self.client.clone());
         namespaces.delete(&self.name, &DeleteParams::default()).await.trying_to("delete it")?;
-        // With no grace at all, a pod with containers would be gone before its devices were free.
-        let grace = u32::from(self.containers == Containers::Real);
+        // With no grace period, a pod with containers would be gone before its devices were free.
+        let grace_seconds = if self.containers == Containers::Real { 1 } else { 0 };
         let pods = Api::<core::Pod>::namespaced(self.client.clone(), &self.name);
         pods.delete_collection(
-            &DeleteParams::default().grace_period(grace),
+            &DeleteParams::default().grace_period(grace_seconds),
             &ListParams::default(),
         )
         .await
@@ -86,20 +85,17 @@ impl Namespace {
     }
 }
 
-impl Drop for Namespace {
+impl Drop for ScenarioNamespace {
     fn drop(&mut self) {
-        if let Err(error) = runtime::block_on_uninterruptibly(runtime::within(
-            API_TIMEOUT,
-            "see it go",
-            self.delete(),
-        )) {
+        let delete = runtime::within(API_TIMEOUT, "see it go", self.delete());
+        if let Err(error) = runtime::block_on_uninterruptibly(delete) {
             tracing::warn!("the namespace {} may be left over: {error}", self.name);
         }
     }
 }
 
-/// An earlier scenario's pods would hold devices that this one counts on.
-async fn wait_for_leftovers(client: &Client) -> Result<(), Error> {
+/// Waits for earlier scenarios' namespaces to go, because their pods still hold devices.
+async fn wait_for_old_namespaces(client: &Client) -> Result<(), Error> {
     let ours = ListParams::default().labels(&format!("{}={}", MANAGED_BY.0, MANAGED_BY.1));
     eventually("start on a clean cluster", async || {
         let namespaces = Api::<core::Namespace>::all(client.clone())
@@ -124,12 +120,11 @@ pub async fn wait_for_admission(client: &Client, namespace: &str) -> Result<(), 
     let trial =
         json!({"metadata": {"generateName": "trial-"}, "spec": {"containers": [container]}});
     let trial = core::Pod::deserialize(trial).trying_to("describe a pod")?;
-    let (pods, dry_run) = (
-        Api::namespaced(client.clone(), namespace),
-        PostParams { dry_run: true, ..PostParams::default() },
-    );
+    let pods = Api::namespaced(client.clone(), namespace);
+    let dry_run = PostParams { dry_run: true, ..PostParams::default() };
     eventually("get a pod admitted", async || {
         let admitted = json!(pods.create(&dry_run, &trial).await.trying_to("create it")?);
+        // The webhook replaces the CPU limit with an extended resource.
         match admitted["spec"]["containers"][0]["resources"]["limits"].get("cpu") {
             None => Ok(()),
             Some(_) => Err(Error::Environment("chipless's webhook is not called".into())),

@@ -1,4 +1,4 @@
-//! Asks an API server which fields its kinds have.
+//! This module asks an API server which fields its kinds have.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +10,7 @@ use chipless_engine::scenario::Scenario;
 use kube::Client;
 use serde_json::Value;
 
-/// A kind that the server does not serve is left out.
+/// Returns the schema of `kinds`, without those that the server does not serve.
 pub async fn of(client: &Client, kinds: impl IntoIterator<Item = Kind>) -> Result<Schema, Error> {
     let mut schema = Schema::default();
     for kind in kinds {
@@ -27,13 +27,13 @@ pub async fn of(client: &Client, kinds: impl IntoIterator<Item = Kind>) -> Resul
     Ok(schema)
 }
 
-/// Refuses a query that reads a field which no such object can have. Under `has`, that would
-/// otherwise be false for ever.
+/// Refuses a query that reads a field which its kind does not have. Otherwise a typo inside `has`
+/// would just be false for ever.
 pub async fn check_queries(client: &Client, scenario: &Scenario) -> Result<(), Error> {
-    let reading = || scenario.queries().filter(|query| query.expressions().next().is_some());
-    let kinds: BTreeSet<_> = reading().map(|query| query.kind.clone()).collect();
+    let queries = || scenario.queries().filter(|query| query.expressions().next().is_some());
+    let kinds: BTreeSet<_> = queries().map(|query| query.kind.clone()).collect();
     let schema = of(client, kinds).await?;
-    match reading().find_map(|query| query.schema_error_under(&schema)) {
+    match queries().find_map(|query| query.schema_error_under(&schema)) {
         Some(schema_error) => Err(schema_error.error.into()),
         None => Ok(()),
     }

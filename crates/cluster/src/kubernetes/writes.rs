@@ -1,4 +1,4 @@
-//! The changes that steps make through the API server.
+//! This module writes a scenario's changes to the API server.
 
 use chipless_core::{
     catalogue::keys,
@@ -20,11 +20,13 @@ use kube::{
 };
 use serde_json::{Value, json};
 
-/// How to tell when a watch has caught up with a write.
+use super::block_on_with_timeout;
+
+/// What a watch must have seen in order to have caught up with a write.
 #[derive(Clone, Copy)]
-pub struct Written {
+pub struct WriteResult {
     pub version: u64,
-    /// If the write changed the object's spec.
+    /// This is set if the write changed the object's spec.
     pub new_generation: Option<i64>,
     pub is_deletion: bool,
 }
@@ -33,17 +35,21 @@ pub async fn apply(
     client: &Client,
     namespace: &str,
     manifest: &Manifest,
-) -> Result<Written, Error> {
+) -> Result<WriteResult, Error> {
     let what = format!("{} {} ({})", manifest.kind, manifest.name, manifest.document.place());
-    // An older version of the kind has fewer fields, which is for the server to hold it to.
-    let api_version = manifest.document.text("apiVersion").unwrap_or_default().into();
+    // The server validates against the manifest's own version, which may have fewer fields.
+    let api_version = manifest
+        .document
+        .text("apiVersion")
+        .ok_or_else(|| Error::Refused(format!("{what} has no apiVersion")))?
+        .into();
     let (api, _) =
         api_for(client, namespace, &Kind { api_version, ..manifest.kind.clone() }).await?;
     let params = PatchParams::apply("chipless").force().validation_strict();
     let written = update(&api, &manifest.name, async |live| {
-        api.patch(&manifest.name, &params, &Patch::Apply(prepared(manifest, live))).await
+        api.patch(&manifest.name, &params, &Patch::Apply(object_to_apply(manifest, live))).await
     });
-    written.await.map_err(|error| blame(&what, &error))
+    written.await.map_err(|error| write_error(&what, error))
 }
 
 pub async fn patch(
@@ -52,28 +58,29 @@ pub async fn patch(
     kind: &Kind,
     name: &str,
     patch: &Value,
-) -> Result<Written, Error> {
+) -> Result<WriteResult, Error> {
     let (api, _) = api_for(client, namespace, kind).await?;
     let params = PatchParams::default().validation_strict();
     let written =
         update(&api, name, async |_| api.patch(name, &params, &Patch::Merge(patch)).await);
-    written.await.map_err(|error| blame(&format!("the patch of {kind} {name}"), &error))
+    written.await.map_err(|error| write_error(&format!("the patch of {kind} {name}"), error))
 }
 
-/// As with kubectl, what the object owned is collected in the background.
+/// Deletes an object. As with kubectl, its dependents are collected in the background.
 pub async fn delete(
     client: &Client,
     namespace: &str,
     kind: &Kind,
     name: &str,
-) -> Result<Written, Error> {
+) -> Result<WriteResult, Error> {
     let (api, _) = api_for(client, namespace, kind).await?;
     let deleted = api.delete(name, &DeleteParams::background()).await;
-    let lingering =
-        deleted.map_err(|error| blame(&format!("the deletion of {kind} {name}"), &error))?.left();
+    let terminating = deleted
+        .map_err(|error| write_error(&format!("the deletion of {kind} {name}"), error))?
+        .left();
     let version =
-        lingering.map_or(u64::MAX, |object| version(object.metadata.resource_version.as_deref()));
-    Ok(Written { version, new_generation: None, is_deletion: true })
+        terminating.map_or(u64::MAX, |object| version(object.metadata.resource_version.as_deref()));
+    Ok(WriteResult { version, new_generation: None, is_deletion: true })
 }
 
 pub async fn delete_pod(
@@ -83,7 +90,7 @@ pub async fn delete_pod(
     how: Deletion,
 ) -> Result<(), Error> {
     let pods = Api::<core::Pod>::namespaced(client.clone(), namespace);
-    // A disruption budget may refuse an eviction, and holds no node back for good.
+    // If a disruption budget refuses the eviction, the pod is deleted, so that the drain ends.
     if how == Deletion::Eviction && pods.evict(name, &EvictParams::default()).await.is_ok() {
         return Ok(());
     }
@@ -94,7 +101,7 @@ pub async fn delete_pod(
     unless_gone(pods.delete(name, &params).await).trying_to(format!("delete pod {name}"))
 }
 
-/// A node that is leaving is cordoned too.
+/// Annotates a node with its disruptions, and cordons it if it is being drained.
 pub async fn set_disruptions(
     client: &Client,
     node: &str,
@@ -126,16 +133,18 @@ pub async fn set_cluster_faults(client: &Client, faults: &ClusterFaults) -> Resu
     Ok(())
 }
 
-/// A kind that the scenario writes, and that no namespace holds.
-pub async fn cluster_scoped(client: &Client, scenario: &Scenario) -> Result<Option<Kind>, Error> {
-    for kind in scenario.written_kinds() {
-        match api_for(client, "default", &kind).await {
-            Ok((_, Scope::Cluster)) => return Ok(Some(kind)),
-            Ok(_) | Err(Error::Unsupported(_)) => {}
-            Err(error) => return Err(error),
+/// Returns a cluster-scoped kind that the scenario writes, if there is one.
+pub fn cluster_scoped_kind(client: &Client, scenario: &Scenario) -> Result<Option<Kind>, Error> {
+    block_on_with_timeout("look up kinds", async {
+        for kind in scenario.written_kinds() {
+            match api_for(client, "default", &kind).await {
+                Ok((_, Scope::Cluster)) => return Ok(Some(kind)),
+                Ok(_) | Err(Error::Unsupported(_)) => {}
+                Err(error) => return Err(error),
+            }
         }
-    }
-    Ok(None)
+        Ok(None)
+    })
 }
 
 pub fn unless_gone<T>(written: kube::Result<T>) -> kube::Result<()> {
@@ -145,7 +154,7 @@ pub fn unless_gone<T>(written: kube::Result<T>) -> kube::Result<()> {
     }
 }
 
-/// Resource versions count up, for any one kind.
+/// Parses a resource version. Within one kind, a later change has a higher number.
 pub fn version(text: Option<&str>) -> u64 {
     text.and_then(|text| text.parse().ok()).unwrap_or(0)
 }
@@ -155,39 +164,38 @@ pub async fn scale(
     namespace: &str,
     id: &GroupId,
     scale: Scale,
-) -> Result<Written, Error> {
+) -> Result<WriteResult, Error> {
     let api = objects::ray_clusters(client, Some(namespace));
     let written = update(&api, &id.cluster, async |live| {
+        // If the cluster does not exist, the server refuses the patch and says so.
         let mut groups =
-            live.map(|live| live.data["spec"]["workerGroupSpecs"].clone()).unwrap_or_default();
-        for group in groups
-            .as_array_mut()
-            .into_iter()
-            .flatten()
-            .filter(|group| group["groupName"] == *id.group)
-        {
-            json_patch::merge(group, &json!(scale));
+            live.map_or(Value::Null, |live| live.data["spec"]["workerGroupSpecs"].clone());
+        for group in groups.as_array_mut().into_iter().flatten() {
+            if group["groupName"] == *id.group {
+                json_patch::merge(group, &json!(scale));
+            }
         }
-        let patch = json!({"metadata": version_of(live), "spec": {"workerGroupSpecs": groups}});
+        let patch =
+            json!({"metadata": version_precondition(live), "spec": {"workerGroupSpecs": groups}});
         api.patch(&id.cluster, &PatchParams::default(), &Patch::Merge(patch)).await
     });
-    written.await.map_err(|error| blame(&format!("the new counts of {id}"), &error))
+    written.await.map_err(|error| write_error(&format!("the new counts of {id}"), error))
 }
 
-/// Reads and writes until no other writer has come between the two.
+/// Reads an object and writes it, and tries again on a conflict.
 async fn update(
     api: &Api<DynamicObject>,
     name: &str,
     write: impl AsyncFn(Option<&DynamicObject>) -> kube::Result<DynamicObject>,
-) -> kube::Result<Written> {
+) -> kube::Result<WriteResult> {
     loop {
         let live = api.get_opt(name).await?;
         match write(live.as_ref()).await {
             Err(kube::Error::Api(status)) if status.is_conflict() => {}
             written => {
-                let (new, old) =
-                    (written?.metadata, live.and_then(|live| live.metadata.generation));
-                return Ok(Written {
+                let new = written?.metadata;
+                let old = live.and_then(|live| live.metadata.generation);
+                return Ok(WriteResult {
                     version: version(new.resource_version.as_deref()),
                     new_generation: new.generation.filter(|&generation| Some(generation) != old),
                     is_deletion: false,
@@ -197,28 +205,32 @@ async fn update(
     }
 }
 
-fn version_of(live: Option<&DynamicObject>) -> Value {
+fn version_precondition(live: Option<&DynamicObject>) -> Value {
     json!({"resourceVersion": live.and_then(|live| live.metadata.resource_version.as_ref())})
 }
 
-/// The object without what ties it to another cluster or namespace, and with what the autoscaler owns.
-fn prepared(manifest: &Manifest, live: Option<&DynamicObject>) -> Value {
+/// Returns the object to apply. It drops the fields that tie the manifest to another cluster or
+/// namespace, and keeps the live values of the fields that the autoscaler owns.
+fn object_to_apply(manifest: &Manifest, live: Option<&DynamicObject>) -> Value {
     let mut object = manifest.document.value();
-    let stale = json!({"namespace": null, "uid": null, "managedFields": null, "creationTimestamp": null, "generation": null, "ownerReferences": null});
+    let stale = json!({
+        "namespace": null,
+        "uid": null,
+        "managedFields": null,
+        "creationTimestamp": null,
+        "generation": null,
+        "ownerReferences": null,
+    });
     json_patch::merge(&mut object, &json!({"metadata": stale, "status": null}));
-    json_patch::merge(&mut object["metadata"], &version_of(live));
+    json_patch::merge(&mut object["metadata"], &version_precondition(live));
 
     let is_autoscaled =
         manifest.ray_cluster.as_ref().is_some_and(|cluster| cluster.autoscaling.is_some());
     let live_groups = live
         .filter(|_| is_autoscaled)
         .and_then(|live| live.data["spec"]["workerGroupSpecs"].as_array());
-    for group in object
-        .pointer_mut("/spec/workerGroupSpecs")
-        .and_then(Value::as_array_mut)
-        .into_iter()
-        .flatten()
-    {
+    let groups = object.pointer_mut("/spec/workerGroupSpecs").and_then(Value::as_array_mut);
+    for group in groups.into_iter().flatten() {
         if let Some(live) =
             live_groups.into_iter().flatten().find(|live| live["groupName"] == group["groupName"])
         {
@@ -257,9 +269,11 @@ pub async fn api_for(
     }
 }
 
-fn blame(what: &str, error: &kube::Error) -> Error {
+/// Tells a refusal of the user's object from a failure of the cluster.
+fn write_error(what: &str, error: kube::Error) -> Error {
     match error {
-        // A field that the schema lacks fails server-side apply with a 500.
+        // Only the message tells that a webhook refused, or that server-side apply met an unknown
+        // field, which it reports as a 500.
         kube::Error::Api(status)
             if matches!(status.code, 400 | 404 | 413 | 422)
                 || status.message.contains("denied the request")
@@ -267,6 +281,6 @@ fn blame(what: &str, error: &kube::Error) -> Error {
         {
             Error::Refused(format!("the API server refused {what}: {}", status.message))
         }
-        _ => Error::Environment(format!("could not write {what}: {error}")),
+        _ => Error::Failed { action: format!("write {what}"), source: error.into() },
     }
 }

@@ -1,5 +1,5 @@
-//! Serves the fake GCS to a real autoscaler. The cluster stands still during a round, so the
-//! server needs only a view of it.
+//! A [`GcsServer`] serves the fake GCS to a real autoscaler. The cluster does not change during a
+//! round, so the server needs only a snapshot of it.
 
 mod services;
 mod state;
@@ -22,9 +22,9 @@ use api::autoscaler::{ClusterState, NodeStatus};
 use chipless_core::units::{Name, Time};
 use chipless_fakes::gcs::Gcs;
 
-/// What Ray knows of a pod, and goes on knowing after it has gone.
-pub struct Identity {
-    /// Without its namespace.
+/// What Ray knows of a pod. Ray remembers this after the pod is gone.
+pub struct PodIdentity {
+    /// The pod's name, without its namespace.
     pub name: Name,
     pub group: Name,
     pub address: String,
@@ -32,61 +32,67 @@ pub struct Identity {
 }
 
 #[derive(Clone)]
-pub struct Server {
+pub struct GcsServer {
     is_v2: bool,
-    view: Arc<Mutex<View>>,
+    snapshot: Arc<Mutex<Snapshot>>,
 }
 
 #[derive(Default)]
-struct View {
+struct Snapshot {
     state: ClusterState,
-    identities: BTreeMap<Name, Identity>,
-    asked: Asked,
+    identities: BTreeMap<Name, PodIdentity>,
+    calls: RoundCalls,
 }
 
-/// What an autoscaler did to the GCS in one round.
+/// What an autoscaler asked of the GCS in one round.
 #[derive(Default)]
-pub struct Asked {
-    pub stop: Vec<Name>,
-    /// It got to the end of the round with no exception.
-    pub reported: bool,
+pub struct RoundCalls {
+    pub nodes_to_stop: Vec<Name>,
+    /// Whether the autoscaler reported its state, which it does at the end of a successful round.
+    pub has_reported: bool,
 }
 
-impl Server {
+impl GcsServer {
     pub fn new(is_v2: bool) -> Self {
-        Self { is_v2, view: Arc::default() }
+        Self { is_v2, snapshot: Arc::default() }
     }
 
-    /// `identify` is asked once about each pod.
+    /// Takes the snapshot for a round. `identify` is called for each pod that is not yet known.
     pub fn begin_round(
         &self,
         now: Time,
         gcs: &Gcs,
-        mut identify: impl FnMut(&Name) -> Option<Identity>,
+        mut identify: impl FnMut(&Name) -> Option<PodIdentity>,
     ) {
-        let View { state, identities, .. } = &mut *self.view();
+        let Snapshot { state, identities, .. } = &mut *self.snapshot();
         for pod in gcs.nodes().map(|(pod, _)| pod).chain(gcs.stopped()) {
-            if !identities.contains_key(pod) {
-                identities.extend(identify(pod).map(|identity| (pod.clone(), identity)));
+            if !identities.contains_key(pod)
+                && let Some(identity) = identify(pod)
+            {
+                identities.insert(pod.clone(), identity);
             }
         }
         *state = ClusterState { version: state.version + 1, ..state::of(now, gcs, identities) };
     }
 
-    pub fn end_round(&self) -> Asked {
-        std::mem::take(&mut self.view().asked)
+    pub fn end_round(&self) -> RoundCalls {
+        std::mem::take(&mut self.snapshot().calls)
     }
 
-    /// Stops a node, if `is_willing`, and returns whether it is stopped.
-    fn stop(&self, id: &[u8], is_willing: impl Fn(NodeStatus) -> bool) -> bool {
-        let View { state, asked, identities } = &mut *self.view();
+    /// Stops a node if `may_stop` accepts its status, and returns whether the node is stopped.
+    fn stop(&self, id: &[u8], may_stop: impl Fn(NodeStatus) -> bool) -> bool {
+        let Snapshot { state, calls, identities } = &mut *self.snapshot();
         let Some(node) = state.nodes.iter().find(|node| node.id == id) else { return true };
-        let pod = identities.iter().find(|(_, identity)| *identity.name == node.pod);
-        asked.stop.extend(pod.filter(|_| is_willing(node.status())).map(|(pod, _)| pod.clone()));
-        is_willing(node.status())
+        if !may_stop(node.status()) {
+            return false;
+        }
+        if let Some((pod, _)) = identities.iter().find(|(_, identity)| *identity.name == node.pod) {
+            calls.nodes_to_stop.push(pod.clone());
+        }
+        true
     }
 
-    fn view(&self) -> MutexGuard<'_, View> {
-        self.view.lock().unwrap_or_else(PoisonError::into_inner)
+    fn snapshot(&self) -> MutexGuard<'_, Snapshot> {
+        self.snapshot.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -1,4 +1,4 @@
-//! The fake GCS's state, in Ray's messages.
+//! This module converts the state of the fake GCS into Ray's protobuf messages.
 
 use std::collections::BTreeMap;
 
@@ -11,13 +11,13 @@ use chipless_fakes::gcs::Gcs;
 use itertools::Itertools;
 
 use super::{
-    Identity,
+    PodIdentity,
     api::{Group, GroupBundle, GroupLoad, GroupStrategy, autoscaler::*},
 };
 
-pub fn of(now: Time, gcs: &Gcs, identities: &BTreeMap<Name, Identity>) -> ClusterState {
-    let dead = |pod: &Name| {
-        let Identity { name, group, address, .. } = identities.get(pod)?;
+pub fn of(now: Time, gcs: &Gcs, identities: &BTreeMap<Name, PodIdentity>) -> ClusterState {
+    let dead_node = |pod: &Name| {
+        let PodIdentity { name, group, address, .. } = identities.get(pod)?;
         Some(NodeState {
             id: stable_hex(pod, 28).into_bytes(),
             pod: name.to_string(),
@@ -33,37 +33,34 @@ pub fn of(now: Time, gcs: &Gcs, identities: &BTreeMap<Name, Identity>) -> Cluste
             Some(_) => NodeStatus::Idle,
             None => NodeStatus::Running,
         };
-        let head_mark =
+        let head_resource =
             identities.get(pod)?.is_head.then(|| ("node:__internal_head__".to_owned(), 1.0));
         Some(NodeState {
             status: status.into(),
             idle_ms: raylet.idle_for(now).as_millis() as i64,
-            available: amounts(&raylet.available).chain(head_mark.clone()).collect(),
-            total: amounts(&raylet.total).chain(head_mark).collect(),
+            available: amounts(&raylet.available).chain(head_resource.clone()).collect(),
+            total: amounts(&raylet.total).chain(head_resource).collect(),
             labels: gcs
                 .placement_groups_on(raylet)
                 .map(|placement_group| (label(placement_group).name, String::new()))
                 .collect(),
-            ..dead(pod)?
+            ..dead_node(pod)?
         })
     });
-    let requested_resources =
-        gcs.requested_resources().iter().map(|bundle| &**bundle).sorted().dedup_with_count();
-    let requested_resources = RequestedResources {
-        demands: requested_resources.map(|(count, request)| demand((request, count))).collect(),
-    };
+    let requested = gcs.requested_resources().iter().map(|bundle| &**bundle).sorted();
+    let demands =
+        requested.dedup_with_count().map(|(count, bundle)| demand((bundle, count))).collect_vec();
+    let resource_requests =
+        if demands.is_empty() { Vec::new() } else { vec![RequestedResources { demands }] };
     ClusterState {
         version: 0,
-        nodes: alive.chain(gcs.stopped().filter_map(dead)).collect(),
+        nodes: alive.chain(gcs.stopped().filter_map(dead_node)).collect(),
         demands: gcs.demand().map(demand).collect(),
         placement_groups: gcs.placement_groups().map(placement_group_for_v2).collect(),
         groups: Some(GroupLoad {
             groups: gcs.placement_groups().map(placement_group_for_v1).collect(),
         }),
-        resource_requests: Vec::from_iter(
-            Some(requested_resources)
-                .filter(|requested_resources| !requested_resources.demands.is_empty()),
-        ),
+        resource_requests,
     }
 }
 

@@ -1,5 +1,5 @@
-//! A hollow cluster that outlasts one command. A process of chipless serves it, and takes
-//! requests on a socket in the cluster's folder.
+//! A kept hollow cluster outlives the command that made it. A server process runs it, and takes
+//! requests on a socket in the cluster's folder. This module starts and stops that server.
 
 mod remote;
 mod server;
@@ -23,10 +23,9 @@ use chipless_core::{
     fleet::Fleet,
     observation::Change,
     stack::Stack,
-    units::Time,
+    units::{Time, indented},
 };
-use itertools::Itertools;
-pub use remote::Remote;
+pub(crate) use remote::RemoteDriver;
 use rustix::process::{Pid, Signal, kill_process};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -38,43 +37,47 @@ use tokio::{
 
 use super::kubelets::Kubelets;
 use crate::{
-    kubernetes::{API_TIMEOUT, KubeconfigRef, check_it_answers, eventually},
+    kubernetes::{API_TIMEOUT, KubeconfigRef, check_responds, eventually},
     registry::{ClusterEntry, Provisioner},
     runtime,
     toolchain::Toolchain,
 };
 
-const ORDERS: &str = "orders.json";
-const LOG: &str = "log";
-/// Marks a cluster whose kubeconfig is someone else's.
-const JOINED: &str = "joined";
+const CONFIG_FILE: &str = "orders.json";
+const LOG_FILE: &str = "log";
+/// A server that fails writes its error to this file, for the command that started it.
+const ERROR_FILE: &str = "error";
+/// chipless exits with this status when the user's input is at fault.
+const BAD_INPUT_STATUS: i32 = 2;
+/// This file exists if the nodes joined another cluster. It holds the value of the nodes' label.
+const JOINED_FILE: &str = "joined";
 
-/// How long the server gets to end, before it is asked more firmly.
+/// How long the server gets to exit, before it is sent a stronger signal.
 const TIME_TO_STOP: Duration = Duration::from_secs(4);
 
-/// What the server is to make.
+/// The cluster that the server must make.
 #[derive(Serialize, Deserialize)]
-struct Orders {
+struct ServerConfig {
     fleet: Value,
     stack: Stack,
     toolchain: Toolchain,
 }
 
-/// One to a line.
+/// A client's request. Each request and each reply is one line of JSON.
 #[derive(Serialize, Deserialize)]
-enum Request {
+enum ClientRequest {
     Intervene(Intervention),
     Stop,
 }
 
 #[derive(Serialize, Deserialize)]
-enum Reply {
+enum ServerMessage {
     Hello { fleet: Value, info: DriverInfo, now: Time, present: Vec<Change> },
     Seen(Time, Change),
     Done(Result<(), String>),
 }
 
-/// Starts the server, and returns once its nodes are up. If it `is_tied`, it ends with this process.
+/// Starts the server, and waits for its nodes. If it `is_tied`, it ends with this process.
 pub fn start(
     name: &str,
     fleet: &Fleet,
@@ -83,16 +86,21 @@ pub fn start(
     join: Option<&KubeconfigRef>,
     is_tied: bool,
 ) -> Result<ClusterEntry, Error> {
-    super::check_fit(fleet)?;
-    let kubeconfig = join.map(KubeconfigRef::kubeconfig_of_its_own).transpose()?;
+    super::check_supported(fleet)?;
+    let kubeconfig = join.map(KubeconfigRef::minified).transpose()?;
     let entry = ClusterEntry::create(name, Provisioner::Hollow)?;
-    let orders =
-        Orders { fleet: fleet.to_value(), stack: stack.clone(), toolchain: toolchain.clone() };
-    let started = spawn(&entry, &orders, kubeconfig, is_tied).and_then(|mut server| {
-        wait_until_up(&entry, &mut server).inspect_err(|_| {
+    let config = ServerConfig {
+        fleet: fleet.to_value(),
+        stack: stack.clone(),
+        toolchain: toolchain.clone(),
+    };
+    let started = spawn(&entry, &config, kubeconfig, is_tied).and_then(|mut server| {
+        let result = wait_until_up(&entry, &mut server);
+        if result.is_err() {
             _ = kill_process(Pid::from_child(&server), Signal::TERM);
             _ = server.wait();
-        })
+        }
+        result
     });
     match started {
         Ok(()) => Ok(entry),
@@ -101,62 +109,65 @@ pub fn start(
 }
 
 /// Stops the server if it runs, and clears away what it made.
-pub fn delete(entry: &ClusterEntry) -> Result<(), Error> {
+pub(crate) fn delete(entry: &ClusterEntry) -> Result<(), Error> {
     if let Ok(server) = connect(entry) {
         runtime::block_on_uninterruptibly(async {
             stop(server).await.trying_to("stop the cluster's server")
         })?;
     }
-    if entry.folder.join(JOINED).exists() {
+    if entry.folder.join(JOINED_FILE).exists() {
+        let leave = async {
+            let client = entry.address().client().await?;
+            check_responds(&client).await?;
+            Kubelets::leave(&client, &joined_label(entry)?).await
+        };
         runtime::block_on_uninterruptibly(runtime::within(
             API_TIMEOUT,
             "reach the cluster",
-            async {
-                let client = entry.address().client().await?;
-                check_it_answers(&client).await?;
-                Kubelets::leave(&client, &mark(entry)?).await
-            },
+            leave,
         ))?;
     }
     entry.remove()
 }
 
-/// A server that is waiting for its API server reads no request, and one that is stopped takes no
-/// signal but the last. Its children die with it.
+/// Asks the server to stop, and then signals it. A server that is waiting for its API server reads
+/// no request, and a suspended one obeys only SIGKILL. Its children die with it.
 async fn stop(server: UnixStream) -> io::Result<()> {
     server.set_nonblocking(true)?;
     let mut server = tokio::net::UnixStream::from_std(server)?;
     let process = server.peer_cred()?.pid().and_then(Pid::from_raw);
-    _ = server.write_all(line(&Request::Stop).as_bytes()).await;
+    _ = server.write_all(json_line(&ClientRequest::Stop).as_bytes()).await;
     for signal in [Signal::TERM, Signal::KILL, Signal::KILL] {
         // The socket closes as its process ends, whether or not it got the request.
         if timeout(TIME_TO_STOP, server.read_to_end(&mut Vec::new())).await.is_ok() {
             return Ok(());
         }
-        _ = process.map(|process| kill_process(process, signal));
+        if let Some(process) = process {
+            _ = kill_process(process, signal);
+        }
     }
     Err(io::ErrorKind::TimedOut.into())
 }
 
 fn spawn(
     entry: &ClusterEntry,
-    orders: &Orders,
+    config: &ServerConfig,
     joined: Option<String>,
     is_tied: bool,
 ) -> Result<Child, Error> {
     let what = "start the cluster's server";
-    fs::write(entry.folder.join(ORDERS), line(orders)).trying_to(what)?;
+    fs::write(entry.folder.join(CONFIG_FILE), json_line(config)).trying_to(what)?;
     if let Some(kubeconfig) = joined {
         fs::write(entry.kubeconfig(), kubeconfig).trying_to(what)?;
         // Others may join the same cluster under the same name.
         let nonce = std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros();
-        fs::write(entry.folder.join(JOINED), format!("{}-{nonce:x}", entry.name))
+        fs::write(entry.folder.join(JOINED_FILE), format!("{}-{nonce:x}", entry.name))
             .trying_to(what)?;
     }
     let mut command = Command::new("setpriv");
     command.args(["--pdeathsig", if is_tied { "TERM" } else { "clear" }]);
     command.arg(env::current_exe().trying_to(what)?).args(["serve", "--name", &entry.name]);
-    let log = File::create(entry.folder.join(LOG)).trying_to(what)?;
+    let log = File::create(entry.folder.join(LOG_FILE)).trying_to(what)?;
     command
         .process_group(0)
         .stdin(Stdio::null())
@@ -172,41 +183,43 @@ fn wait_until_up(entry: &ClusterEntry, server: &mut Child) -> Result<(), Error> 
         status = server.try_wait().trying_to("wait for its server")?;
         if status.is_some() { Ok(()) } else { connect(entry).map(drop) }
     }))?;
-    match status.map(|status| status.code()) {
-        None => Ok(()),
-        Some(Some(2)) => Err(Error::Refused(last_words(entry))),
-        Some(_) => Err(Error::Environment(last_words(entry))),
+    let Some(status) = status else { return Ok(()) };
+    let message = server_error(entry)?;
+    if status.code() == Some(BAD_INPUT_STATUS) {
+        Err(Error::Refused(message))
+    } else {
+        Err(Error::Environment(message))
     }
 }
 
-fn last_words(entry: &ClusterEntry) -> String {
-    let log = fs::read_to_string(entry.folder.join(LOG)).unwrap_or_default();
-    log.rsplit_once("error: ")
-        .filter(|_| !log.starts_with("error: "))
-        .map_or(log.trim_start_matches("error: "), |(_, last)| last)
-        .lines()
-        .join("\n")
+/// Returns why the server exited. One that crashed has left only its log.
+fn server_error(entry: &ClusterEntry) -> Result<String, Error> {
+    if let Ok(error) = fs::read_to_string(entry.folder.join(ERROR_FILE)) {
+        return Ok(indented(&error, 2));
+    }
+    let log = fs::read_to_string(entry.folder.join(LOG_FILE)).trying_to("read the server's log")?;
+    Ok(log.trim_end().into())
 }
 
-/// The value of the label on the nodes that it has added to a cluster.
-fn mark(entry: &ClusterEntry) -> Result<String, Error> {
-    fs::read_to_string(entry.folder.join(JOINED)).trying_to("read the cluster's record")
+/// Returns the value of the label on the nodes that joined another cluster.
+fn joined_label(entry: &ClusterEntry) -> Result<String, Error> {
+    fs::read_to_string(entry.folder.join(JOINED_FILE)).trying_to("read the cluster's record")
 }
 
 fn connect(entry: &ClusterEntry) -> Result<UnixStream, Error> {
-    at_socket(entry, |path| UnixStream::connect(path))
+    with_socket_path(entry, |path| UnixStream::connect(path))
         .trying_to(format!("reach the server of {}", entry.name))
 }
 
-/// The path of a socket has to be short, which that of the folder need not be.
-fn at_socket<T>(
+/// Calls `open` with a short path to the cluster's socket, since a socket's path has a size limit.
+fn with_socket_path<T>(
     entry: &ClusterEntry,
-    open: impl FnOnce(&Path) -> std::io::Result<T>,
-) -> std::io::Result<T> {
+    open: impl FnOnce(&Path) -> io::Result<T>,
+) -> io::Result<T> {
     let folder = File::open(&entry.folder)?;
     open(&PathBuf::from(format!("/proc/self/fd/{}/socket", folder.as_raw_fd())))
 }
 
-fn line(message: &impl Serialize) -> String {
+fn json_line(message: &impl Serialize) -> String {
     serde_json::to_string(message).expect("every message has only strings for keys") + "\n"
 }

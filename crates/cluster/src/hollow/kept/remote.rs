@@ -1,4 +1,4 @@
-//! The driver for a hollow cluster that another process serves.
+//! The [`RemoteDriver`] drives a hollow cluster that another process serves.
 
 use std::collections::VecDeque;
 
@@ -16,65 +16,65 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-use super::{LOG, Reply, Request, connect, line};
+use super::{ClientRequest, LOG_FILE, ServerMessage, connect, json_line};
 use crate::{
     kubernetes::{ANSWER_TIMEOUT, block_on_with_timeout},
     registry::ClusterEntry,
     runtime,
 };
 
-pub struct Remote {
+pub struct RemoteDriver {
     pub fleet: Fleet,
     info: DriverInfo,
-    connection: Connection,
-    began: Instant,
-    /// What the server's clock showed then.
+    connection: ServerConnection,
+    started_at: Instant,
+    /// The time on the server's clock at `started_at`.
     offset: Time,
     backlog: VecDeque<Observation>,
 }
 
-struct Connection {
+struct ServerConnection {
     lines: Lines<BufReader<UnixStream>>,
-    /// What to say if it ends.
-    exit_error: String,
+    /// The message of the error if the connection ends.
+    stopped_message: String,
 }
 
-impl Remote {
+impl RemoteDriver {
     pub fn attach(entry: &ClusterEntry) -> Result<Self, Error> {
-        runtime::block_on(Self::greet(entry))
+        runtime::block_on(Self::handshake(entry))
     }
 
-    pub fn check_it_answers(entry: &ClusterEntry) -> Result<(), Error> {
-        runtime::block_on_uninterruptibly(Self::greet(entry)).map(drop)
+    pub fn check_responds(entry: &ClusterEntry) -> Result<(), Error> {
+        runtime::block_on_uninterruptibly(Self::handshake(entry)).map(drop)
     }
 
-    async fn greet(entry: &ClusterEntry) -> Result<Self, Error> {
-        let exit_error = format!(
+    async fn handshake(entry: &ClusterEntry) -> Result<Self, Error> {
+        let stopped_message = format!(
             "the server of {} has stopped: see {}",
             entry.name,
-            entry.folder.join(LOG).display()
+            entry.folder.join(LOG_FILE).display()
         );
-        let stream = connect(entry).map_err(|_| Error::Environment(exit_error.clone()))?;
+        let stream = connect(entry).map_err(|_| Error::Environment(stopped_message.clone()))?;
         let stream = stream.set_nonblocking(true).and_then(|()| UnixStream::from_std(stream));
-        let mut connection = Connection {
+        let mut connection = ServerConnection {
             lines: BufReader::new(stream.trying_to("use a socket")?).lines(),
-            exit_error,
+            stopped_message,
         };
         let hello = runtime::within(
             ANSWER_TIMEOUT,
             "get an answer from the cluster's server",
             connection.next(),
         );
-        let Reply::Hello { fleet, info, now, present } = hello.await? else {
+        let ServerMessage::Hello { fleet, info, now, present } = hello.await? else {
             return Err(Error::Environment("the cluster's server did not say hello".into()));
         };
         Ok(Self {
             fleet: input::from_value("the cluster's fleet", &fleet)
-                .and_then(|it| Fleet::read(&it))
+                .and_then(|document| Fleet::read(&document))
                 .trying_to("read the fleet")?,
             info,
             connection,
-            began: Instant::now(),
+            started_at: Instant::now(),
             offset: now,
             backlog: present
                 .into_iter()
@@ -83,35 +83,35 @@ impl Remote {
         })
     }
 
-    /// Returns the answer to a request, if that is what came.
+    /// Receives one message, and returns the result of a request if that is what it holds.
     async fn receive(&mut self) -> Result<Option<Result<(), String>>, Error> {
         match self.connection.next().await? {
-            Reply::Done(done) => return Ok(Some(done)),
-            Reply::Seen(at, change) => {
+            ServerMessage::Done(done) => return Ok(Some(done)),
+            ServerMessage::Seen(at, change) => {
                 self.backlog.push_back(Observation { at: at.saturating_sub(self.offset), change })
             }
-            Reply::Hello { .. } => {}
+            ServerMessage::Hello { .. } => {}
         }
         Ok(None)
     }
 }
 
-impl Connection {
-    async fn next(&mut self) -> Result<Reply, Error> {
+impl ServerConnection {
+    async fn next(&mut self) -> Result<ServerMessage, Error> {
         let line = self.lines.next_line().await.ok().flatten();
-        let line = line.ok_or_else(|| Error::Environment(self.exit_error.clone()))?;
+        let line = line.ok_or_else(|| Error::Environment(self.stopped_message.clone()))?;
         serde_json::from_str(&line)
             .trying_to("understand the cluster's server, which may be of another release")
     }
 }
 
-impl Driver for Remote {
+impl Driver for RemoteDriver {
     fn info(&self) -> &DriverInfo {
         &self.info
     }
 
     fn now(&self) -> Time {
-        self.began.elapsed()
+        self.started_at.elapsed()
     }
 
     fn act(&mut self, action: &Action) -> Result<(), Error> {
@@ -120,7 +120,7 @@ impl Driver for Remote {
                 "a hollow cluster that is kept plays no scenario".into(),
             ));
         };
-        let request = line(&Request::Intervene(intervention.clone()));
+        let request = json_line(&ClientRequest::Intervene(intervention.clone()));
         block_on_with_timeout("hear from the cluster's server", async {
             self.connection
                 .lines
@@ -138,7 +138,7 @@ impl Driver for Remote {
 
     fn observe(&mut self, deadline: Time, _: WaitFor) -> Result<Option<Observation>, Error> {
         if self.backlog.is_empty() {
-            let limit = self.began + deadline;
+            let limit = self.started_at + deadline;
             runtime::block_on(async {
                 timeout_at(limit, self.receive()).await.unwrap_or(Ok(None))
             })?;

@@ -1,10 +1,11 @@
-//! The process behind a hollow cluster that is kept.
+//! This is the server process of a kept hollow cluster. It runs the cluster, sends each change to
+//! its clients, and carries out their requests.
 
 use std::{fs, time::Duration};
 
 use chipless_core::{
     action::Action,
-    driver::{Attempt, Driver, DriverInfo, Error, Parts, WaitFor},
+    driver::{Attempt, Driver, DriverInfo, Error, Parts, WaitFor, explain},
     fleet::Fleet,
     input,
     observation::World,
@@ -15,9 +16,12 @@ use tokio::{
     sync::{mpsc, mpsc::UnboundedSender},
 };
 
-use super::{JOINED, ORDERS, Orders, Reply, Request, at_socket, line, mark};
+use super::{
+    CONFIG_FILE, ClientRequest, ERROR_FILE, JOINED_FILE, ServerConfig, ServerMessage, joined_label,
+    json_line, with_socket_path,
+};
 use crate::{
-    hollow::{ControlPlane, HollowDriver, Sidecars, kubelets::Kubelets, parts},
+    hollow::{ControlPlane, HollowDriver, OwnControlPlane, Sidecars, kubelets::Kubelets, parts},
     kubernetes::{LAG, block_on_with_timeout, wait_for_admission},
     registry::ClusterEntry,
     runtime,
@@ -26,36 +30,53 @@ use crate::{
 /// How long a request may wait to be noticed.
 const TICK: Duration = Duration::from_millis(100);
 
-/// Takes lines for one client.
-type Client = UnboundedSender<String>;
+/// Sends lines to one client.
+type ClientSender = UnboundedSender<String>;
 
-/// Runs until it is asked to stop, or gets a signal.
+enum ClientEvent {
+    Connected,
+    Request(ClientRequest),
+}
+
+/// Runs the cluster until a client asks it to stop, or a signal comes.
 pub fn serve(entry: &ClusterEntry) -> Result<(), Error> {
-    let orders = fs::read(entry.folder.join(ORDERS)).trying_to("read the cluster's record")?;
-    let Orders { fleet, stack, toolchain } =
-        serde_json::from_slice(&orders).trying_to("read the cluster's record")?;
-    let fleet = input::from_value(ORDERS, &fleet)
-        .and_then(|it| Fleet::read(&it))
+    let result = run_cluster(entry);
+    if let Err(error) = &result {
+        // If this write fails, the error is still in the log.
+        _ = fs::write(entry.folder.join(ERROR_FILE), explain(error));
+    }
+    result
+}
+
+fn run_cluster(entry: &ClusterEntry) -> Result<(), Error> {
+    let config = fs::read(entry.folder.join(CONFIG_FILE)).trying_to("read the cluster's record")?;
+    let ServerConfig { fleet, stack, toolchain } =
+        serde_json::from_slice(&config).trying_to("read the cluster's record")?;
+    let fleet = input::from_value(CONFIG_FILE, &fleet)
+        .and_then(|document| Fleet::read(&document))
         .trying_to("read the fleet")?;
     let info = |parts| DriverInfo { lag: LAG, parts, ..DriverInfo::default() };
 
-    let served = if entry.folder.join(JOINED).exists() {
-        let (client, mark) =
-            (block_on_with_timeout("reach the cluster", entry.address().client())?, mark(entry)?);
+    let served = if entry.folder.join(JOINED_FILE).exists() {
+        let client = block_on_with_timeout("reach the cluster", entry.address().client())?;
+        let label = joined_label(entry)?;
         let parts = Parts {
             real: vec!["the cluster that was joined".into()],
             fake: vec!["the hollow nodes, and the containers and Ray nodes on them".into()],
         };
         let served =
-            block_on_with_timeout("register the nodes", Kubelets::join(&client, &mark, &fleet))
+            block_on_with_timeout("register the nodes", Kubelets::join(&client, &label, &fleet))
                 .and_then(|kubelets| {
-                    attend(
-                        entry,
+                    let driver = HollowDriver::for_kept_cluster(
+                        &client,
+                        kubelets,
+                        None,
+                        info(parts),
                         &fleet,
-                        HollowDriver::kept(&client, kubelets, None, info(parts), &fleet)?,
-                    )
+                    )?;
+                    serve_clients(entry, &fleet, driver)
                 });
-        runtime::block_on_uninterruptibly(Kubelets::leave(&client, &mark)).and(served)
+        runtime::block_on_uninterruptibly(Kubelets::leave(&client, &label)).and(served)
     } else {
         let python = toolchain.python(&stack.ray)?;
         let mut plane = block_on_with_timeout(
@@ -68,12 +89,10 @@ pub fn serve(entry: &ClusterEntry) -> Result<(), Error> {
             block_on_with_timeout("register the nodes", Kubelets::replace_all(&client, &fleet))?;
         runtime::block_on(wait_for_admission(&client, "default"))?;
         let sidecars = Sidecars::new(plane.api.clone(), python, stack.ray.clone());
-        let info = info(parts(&toolchain, &stack, false));
-        attend(
-            entry,
-            &fleet,
-            HollowDriver::kept(&client, kubelets, Some((&mut plane, sidecars)), info, &fleet)?,
-        )
+        let info = info(parts(&toolchain, &stack));
+        let own = OwnControlPlane { plane: &mut plane, sidecars };
+        let driver = HollowDriver::for_kept_cluster(&client, kubelets, Some(own), info, &fleet)?;
+        serve_clients(entry, &fleet, driver)
     };
     match served {
         Err(Error::Interrupted) => Ok(()),
@@ -81,63 +100,82 @@ pub fn serve(entry: &ClusterEntry) -> Result<(), Error> {
     }
 }
 
-fn attend(entry: &ClusterEntry, fleet: &Fleet, mut run: HollowDriver<'_>) -> Result<(), Error> {
-    let (sender, mut visits) = mpsc::unbounded_channel();
+fn serve_clients(
+    entry: &ClusterEntry,
+    fleet: &Fleet,
+    mut driver: HollowDriver<'_>,
+) -> Result<(), Error> {
+    let (sender, mut events) = mpsc::unbounded_channel();
     runtime::block_on(async {
-        let listener =
-            at_socket(entry, |path| UnixListener::bind(path)).trying_to("listen for requests")?;
+        let listener = with_socket_path(entry, |path| UnixListener::bind(path))
+            .trying_to("listen for requests")?;
         tokio::spawn(async move {
             while let Ok((stream, _)) = listener.accept().await {
-                tokio::spawn(converse(stream, sender.clone()));
+                tokio::spawn(serve_connection(stream, sender.clone()));
             }
         });
         Ok(())
     })?;
-    let (mut world, mut clients, mut notes) = (World::default(), Vec::<Client>::new(), 0);
-    let mut answers: Vec<(Client, Reply)> = Vec::new();
+    let mut world = World::default();
+    let mut clients: Vec<ClientSender> = Vec::new();
+    let mut logged_notes = 0;
+    // An answer is sent after the changes that its request caused.
+    let mut answers: Vec<(ClientSender, ServerMessage)> = Vec::new();
     loop {
-        let deadline = run.now() + TICK;
-        while let Some(observation) = run.observe(deadline, WaitFor::Time)? {
+        let deadline = driver.now() + TICK;
+        while let Some(observation) = driver.observe(deadline, WaitFor::Time)? {
             world.apply(&observation.change);
-            let told = line(&Reply::Seen(observation.at, observation.change));
-            clients.retain(|client| client.send(told.clone()).is_ok());
+            let message = json_line(&ServerMessage::Seen(observation.at, observation.change));
+            clients.retain(|client| client.send(message.clone()).is_ok());
         }
-        answers.drain(..).for_each(|(client, answer)| _ = client.send(line(&answer)));
-        run.info().notes[notes..].iter().for_each(|note| tracing::warn!("{note}"));
-        notes = run.info().notes.len();
+        for (client, answer) in answers.drain(..) {
+            _ = client.send(json_line(&answer));
+        }
+        for note in &driver.info().notes[logged_notes..] {
+            tracing::warn!("{note}");
+        }
+        logged_notes = driver.info().notes.len();
 
-        while let Ok((client, request)) = visits.try_recv() {
-            match request {
-                None => {
-                    let (fleet, info, present) =
-                        (fleet.to_value(), run.info().clone(), world.snapshot().collect());
-                    _ = client.send(line(&Reply::Hello { fleet, info, now: run.now(), present }));
+        while let Ok((client, event)) = events.try_recv() {
+            match event {
+                ClientEvent::Connected => {
+                    let hello = ServerMessage::Hello {
+                        fleet: fleet.to_value(),
+                        info: driver.info().clone(),
+                        now: driver.now(),
+                        present: world.snapshot().collect(),
+                    };
+                    _ = client.send(json_line(&hello));
                     clients.push(client);
                 }
-                Some(Request::Intervene(intervention)) => {
-                    let done = run.act(&Action::Intervene(intervention));
-                    answers.push((client, Reply::Done(done.map_err(|error| error.to_string()))));
+                ClientEvent::Request(ClientRequest::Intervene(intervention)) => {
+                    let done = driver.act(&Action::Intervene(intervention));
+                    answers.push((
+                        client,
+                        ServerMessage::Done(done.map_err(|error| error.to_string())),
+                    ));
                 }
-                Some(Request::Stop) => return Ok(()),
+                ClientEvent::Request(ClientRequest::Stop) => return Ok(()),
             }
         }
     }
 }
 
-/// Passes on that a client has come, and then each of its requests. It stays until the client
-/// goes, so that the end of the connection tells of the end of this process.
-async fn converse(
+/// Passes on that a client has connected, and then each of its requests. The connection stays open
+/// until the client leaves, so a client that sees it close knows that this process has ended.
+async fn serve_connection(
     stream: UnixStream,
-    visits: UnboundedSender<(Client, Option<Request>)>,
+    events: UnboundedSender<(ClientSender, ClientEvent)>,
 ) -> Option<()> {
     let (reader, mut writer) = stream.into_split();
-    let (mut requests, (client, mut replies)) =
-        (BufReader::new(reader).lines(), mpsc::unbounded_channel());
-    _ = visits.send((client.clone(), None));
+    let mut requests = BufReader::new(reader).lines();
+    let (client, mut replies) = mpsc::unbounded_channel();
+    _ = events.send((client.clone(), ClientEvent::Connected));
     loop {
         tokio::select! {
             request = requests.next_line() => {
-                _ = visits.send((client.clone(), Some(serde_json::from_str(&request.ok()??).ok()?)));
+                let request = serde_json::from_str(&request.ok()??).ok()?;
+                _ = events.send((client.clone(), ClientEvent::Request(request)));
             }
             reply = replies.recv() => writer.write_all(reply?.as_bytes()).await.ok()?,
         }

@@ -1,4 +1,5 @@
-//! A watch against a mock API server, which ends it in each of the ways that a real one can.
+//! These tests run a watch against a mock API server, which ends it in each way that a real one
+//! can.
 
 use kube::Config;
 use serde_json::{Value, json};
@@ -14,8 +15,8 @@ fn added(name: &str, version: u32) -> Value {
     json!({"type": "ADDED", "object": {"apiVersion": "v1", "kind": "Node", "metadata": metadata}})
 }
 
-/// What is passed on, if the first watch sends `event` and then `ending`.
-async fn heard_of(event: Value, ending: &'static str) -> Vec<String> {
+/// Returns the names and errors that arrive if the first watch sends `event` and then `ending`.
+async fn received_after(event: Value, ending: &'static str) -> Vec<String> {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     let client = Client::try_from(Config::new(url.parse().unwrap())).unwrap();
@@ -41,25 +42,26 @@ async fn heard_of(event: Value, ending: &'static str) -> Vec<String> {
     let (outbox, mut inbox) = mpsc::unbounded_channel();
     let read =
         |node: &core::Node, _| Ok(vec![Message::Change(Change::NodeGone(node.name_any().into()))]);
-    let watch = follow("nodes".into(), Api::all(client), Default::default(), Outbox(outbox), read);
-    let _watch = JoinSet::from_iter([watch]);
+    let task =
+        watch("nodes".into(), Api::all(client), Default::default(), MessageSender(outbox), read);
+    let _watch = JoinSet::from_iter([task]);
     let listen = async {
-        let mut heard = Vec::new();
+        let mut received = Vec::new();
         while let Some((_, message)) = inbox.recv().await {
             match message {
-                Message::Change(Change::NodeGone(name)) => heard.push(name.to_string()),
-                Message::Fault(Error::Environment(why)) => heard.push(why),
+                Message::Change(Change::NodeGone(name)) => received.push(name.to_string()),
+                Message::Failed(error) => received.push(error.to_string()),
                 _ => {}
             }
-            if heard.last().is_some_and(|name| name == "later") {
+            if received.last().is_some_and(|name| name == "later") {
                 break;
             }
         }
-        heard
+        received
     };
     tokio::select! {
         () = serve => unreachable!(),
-        heard = listen => heard,
+        received = listen => received,
     }
 }
 
@@ -67,19 +69,19 @@ const END: &str = "0\r\n\r\n";
 
 #[tokio::test]
 async fn a_watch_that_ends_is_resumed_where_it_left_off() {
-    assert_eq!(heard_of(added("first", 2), END).await, ["first", "later"]);
+    assert_eq!(received_after(added("first", 2), END).await, ["first", "later"]);
 }
 
 #[tokio::test]
 async fn a_watch_that_is_dropped_misses_nothing_or_says_so() {
-    let heard = heard_of(added("first", 2), "").await;
-    assert!(heard[1] == "later" || heard[1].contains("without a gap"), "{heard:?}");
+    let received = received_after(added("first", 2), "").await;
+    assert!(received[1] == "later" || received[1].contains("without a gap"), "{received:?}");
 }
 
 #[tokio::test]
 async fn a_watch_that_expires_is_a_gap() {
     let status =
         json!({"status": "Failure", "reason": "Expired", "message": "too old", "code": 410});
-    let heard = heard_of(json!({"type": "ERROR", "object": status}), END).await;
-    assert!(matches!(&heard[..], [only] if only.contains("without a gap")), "{heard:?}");
+    let received = received_after(json!({"type": "ERROR", "object": status}), END).await;
+    assert!(matches!(&received[..], [only] if only.contains("without a gap")), "{received:?}");
 }

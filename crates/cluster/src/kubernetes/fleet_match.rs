@@ -1,4 +1,5 @@
-//! Whether the fleet of a cluster that is up can stand in for a scenario's own.
+//! This module decides whether a scenario can be played on a running cluster whose fleet is not the
+//! scenario's own.
 
 use std::sync::Arc;
 
@@ -9,7 +10,7 @@ use chipless_core::{
 use chipless_engine::scenario::Scenario;
 use itertools::Itertools;
 
-/// It can if the scenario could not tell the two apart. The error says how it could.
+/// Succeeds if the scenario cannot tell `fleet` from its own. The error says how it could.
 pub fn check(fleet: &Fleet, scenario: &Scenario) -> Result<(), String> {
     let looks_at_nodes = scenario.looks_at_nodes();
     let mut spare = fleet.pools.iter().collect_vec();
@@ -17,18 +18,15 @@ pub fn check(fleet: &Fleet, scenario: &Scenario) -> Result<(), String> {
         let is_alike = |pool: &&Arc<Pool>| {
             pool.is_like(wanted) && (!looks_at_nodes || pool.spec.name == wanted.spec.name)
         };
-        match spare.iter().position(|pool| is_alike(pool) && pool.count() == wanted.count()) {
-            Some(index) => _ = spare.remove(index),
-            None => {
-                return Err(match spare.iter().copied().find(is_alike) {
-                    Some(pool) => format!("it needs exactly {wanted}, and the cluster has {pool}"),
-                    None => format!(
-                        "it needs the pool {}, {wanted}, which the cluster lacks",
-                        wanted.spec.name
-                    ),
-                });
-            }
-        }
+        let exact = spare.iter().position(|pool| is_alike(pool) && pool.count() == wanted.count());
+        let Some(index) = exact else {
+            let name = &wanted.spec.name;
+            return Err(match spare.iter().copied().find(is_alike) {
+                Some(pool) => format!("it needs exactly {wanted}, and the cluster has {pool}"),
+                None => format!("it needs the pool {name}, {wanted}, which the cluster lacks"),
+            });
+        };
+        spare.remove(index);
     }
     let specs = scenario.manifests().flat_map(|manifest| pod_specs_in(&manifest.document));
     let mut pods =
@@ -61,20 +59,23 @@ mod tests {
         let read = |text: String| input::parse(Path::new("a.yaml"), text).unwrap().remove(0);
         let container = "{name: a, image: a, resources: {limits: {nvidia.com/gpu: 1}}}";
         let pod = format!(
-            "{{apiVersion: v1, kind: Pod, metadata: {{name: a}}, spec: {{containers: [{container}]}}}}"
+            "{{apiVersion: v1, kind: Pod, metadata: {{name: a}}, \
+             spec: {{containers: [{container}]}}}}"
         );
         let scenario = format!(
-            "{{apiVersion: chipless.test/v1, kind: Scenario, fleet: {{pools: [{L4}]}}, steps: [apply: {pod}, {step}]}}"
+            "{{apiVersion: chipless.test/v1, kind: Scenario, fleet: {{pools: [{L4}]}}, \
+             steps: [apply: {pod}, {step}]}}"
         );
         let fleet = Fleet::read(&read(format!("pools: [{pools}]"))).unwrap();
         check(&fleet, &Scenario::read(&read(scenario)).unwrap())
     }
 
     #[test]
-    fn a_cluster_stands_in_only_where_the_scenario_could_not_tell() {
-        let (renamed, tpus) =
-            (L4.replace("name: l4", "name: other"), "{name: v4, tpu: v4, topology: 2x2x1}");
-        let (uses, counts) = ("expect: {chipsInUse: 1}", "expect: {nodes: 1}");
+    fn another_fleet_is_accepted_only_if_the_scenario_cannot_tell() {
+        let renamed = L4.replace("name: l4", "name: other");
+        let tpus = "{name: v4, tpu: v4, topology: 2x2x1}";
+        let uses = "expect: {chipsInUse: 1}";
+        let counts = "expect: {nodes: 1}";
         for (pools, step, why) in [
             (L4.into(), counts, None),
             (format!("{renamed}, {tpus}"), uses, None),

@@ -1,4 +1,5 @@
-//! Runs a program as a pod would see it, with no route out. `pod.py` is its other half.
+//! A [`ProcessSandbox`] runs a program in Linux namespaces that look like the inside of a pod, with
+//! no route out. `sandbox.py` sets it up from the inside.
 
 use std::{
     fs,
@@ -18,7 +19,7 @@ use tokio::{
 
 use super::process::Process;
 
-/// Nothing in them outlives their first process.
+/// These are flags of `unshare`. Nothing in the namespaces outlives their first process.
 const NAMESPACES: [&str; 8] = [
     "--user",
     "--map-root-user",
@@ -30,7 +31,7 @@ const NAMESPACES: [&str; 8] = [
     "--mount-proc",
 ];
 
-/// What it takes to run pods against one control plane.
+/// What a sandbox needs in order to reach one control plane.
 #[derive(Clone)]
 pub struct ApiEndpoint {
     pub client: Client,
@@ -39,33 +40,34 @@ pub struct ApiEndpoint {
     pub folder: PathBuf,
 }
 
-/// The folder of one such program, and what serves it from outside.
-pub struct Pod {
+/// A sandboxed program's folder, and the tasks that serve its sockets from outside.
+pub struct ProcessSandbox {
     pub servers: JoinSet<()>,
     folder: TempDir,
 }
 
-impl Pod {
+impl ProcessSandbox {
     pub fn new(api: &ApiEndpoint, token: &str) -> Result<Self, Error> {
         let folder = tempfile::tempdir_in(&api.folder).trying_to("make a pod's folder")?;
-        let mut pod = Self { servers: JoinSet::new(), folder };
-        pod.write("token", token)?;
-        pod.write("ca.crt", &api.certificate)?;
-        let (listener, port) = (pod.listen("api.sock")?, api.port);
-        // The API server's port does not exist in the pod's network namespace; a socket file does.
-        pod.servers.spawn(async move {
-            while let Ok((mut near, _)) = listener.accept().await {
+        let mut sandbox = Self { servers: JoinSet::new(), folder };
+        sandbox.write("token", token)?;
+        sandbox.write("ca.crt", &api.certificate)?;
+        let listener = sandbox.listen("api.sock")?;
+        let port = api.port;
+        // The sandbox cannot reach the API server's port, but it can reach a socket file.
+        sandbox.servers.spawn(async move {
+            while let Ok((mut incoming, _)) = listener.accept().await {
                 tokio::spawn(async move {
-                    let mut far = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await?;
-                    far.set_nodelay(true)?;
-                    copy_bidirectional(&mut near, &mut far).await
+                    let mut outgoing = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await?;
+                    outgoing.set_nodelay(true)?;
+                    copy_bidirectional(&mut incoming, &mut outgoing).await
                 });
             }
         });
-        Ok(pod)
+        Ok(sandbox)
     }
 
-    /// What is written under `etc` is all that the program finds in `/etc`.
+    /// Writes a file. If any are under `etc`, they replace the whole of `/etc` for the program.
     pub fn write(&self, path: &str, content: &str) -> Result<(), Error> {
         let path = self.folder.path().join(path);
         let folder = path.parent().unwrap_or(self.folder.path());
@@ -85,21 +87,22 @@ impl Pod {
         let port = listener.local_addr().trying_to("find a free port")?.port();
         let socket = self.folder.path().join("webhook.sock");
         self.servers.spawn(async move {
-            while let Ok((mut near, _)) = listener.accept().await {
-                let far = UnixStream::connect(socket.clone());
+            while let Ok((mut incoming, _)) = listener.accept().await {
+                let outgoing = UnixStream::connect(socket.clone());
                 tokio::spawn(async move {
-                    near.set_nodelay(true)?;
-                    copy_bidirectional(&mut near, &mut far.await?).await
+                    incoming.set_nodelay(true)?;
+                    copy_bidirectional(&mut incoming, &mut outgoing.await?).await
                 });
             }
         });
         Ok(port)
     }
 
-    /// `python` sets the pod up. Arguments that are added go to `program`.
+    /// Returns the command that runs `program`, after `python` has set the sandbox up. Further
+    /// arguments go to `program`.
     pub fn command(&self, python: &Path, program: &Path) -> Command {
         let mut command = Process::command("unshare", self.folder.path());
-        command.args(NAMESPACES).arg(python).args(["-c", include_str!("pod.py")]).arg(program);
+        command.args(NAMESPACES).arg(python).args(["-c", include_str!("sandbox.py")]).arg(program);
         command.env("KUBERNETES_SERVICE_HOST", "127.0.0.1");
         command.envs(
             ["KUBERNETES_SERVICE_PORT", "KUBERNETES_SERVICE_PORT_HTTPS"].map(|name| (name, "443")),

@@ -1,15 +1,14 @@
-//! One spell of attention to a cluster: merges the watches and the agents into one ordered stream.
+//! A [`ClusterConnection`] merges a cluster's watches and agents into one ordered stream of
+//! observations. It also makes writes, and waits until the stream shows them.
 
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
     sync::Arc,
-    time::Duration,
 };
 
 use chipless_core::{
     action::Action,
     driver::{Attempt, Error},
-    fleet::Fleet,
     manifest::Kind,
     observation::{Author, Change, Observation, Role},
     ray::{RayAction, RayCluster},
@@ -26,67 +25,58 @@ use tokio::{
 use super::{
     ANSWER_TIMEOUT, API_TIMEOUT,
     agent::{Agent, AgentMessage},
-    block_on_with_timeout, check_it_answers,
-    namespace::Namespace,
+    block_on_with_timeout, check_responds,
+    namespace::ScenarioNamespace,
     watches,
-    watches::{Message, Outbox},
+    watches::{Message, MessageSender, WatchConfig},
     writes,
-    writes::Written,
+    writes::WriteResult,
 };
 use crate::runtime;
 
-/// What a session follows.
-#[derive(Default)]
-pub struct WatchConfig {
-    /// Whether to follow the cluster-wide faults, which chipless's ConfigMap holds for real nodes.
-    pub follows_stored_faults: bool,
-    pub fleet: Fleet,
-    /// Which nodes, if not all.
-    pub node_selector: Option<String>,
-    /// Whose objects are reported whole.
-    pub kinds: BTreeSet<Kind>,
-    /// How far behind the agents may fall, if it puts one into each head.
-    pub agents: Option<Duration>,
-    /// For a command that someone waits on: how long the first lists may take.
-    pub list_timeout: Option<Duration>,
+/// The latest spec of a RayCluster that the watch has delivered.
+struct SeenCluster {
+    generation: i64,
+    spec: Arc<RayCluster>,
 }
 
-pub struct Session {
+pub struct ClusterConnection {
     pub client: Client,
     pub scope: Scope,
     watch_config: WatchConfig,
-    began: Instant,
+    started_at: Instant,
     inbox: mpsc::UnboundedReceiver<(Instant, Message)>,
-    outbox: Outbox,
+    outbox: MessageSender,
     backlog: VecDeque<Observation>,
+    /// How many watches have delivered their first list.
     synced: usize,
-    /// Each with its latest generation.
-    clusters: BTreeMap<Name, (i64, Arc<RayCluster>)>,
+    clusters: BTreeMap<Name, SeenCluster>,
     /// The latest resource version of each object that is reported whole.
     versions: BTreeMap<(Kind, Name), u64>,
+    /// The generations of RayClusters that steps have written.
     own_writes: BTreeSet<(Name, i64)>,
-    /// By head pod.
+    /// The agent in each head pod.
     agents: BTreeMap<Name, Agent>,
     watches: JoinSet<()>,
-    // Last, so that nothing is still watching when it is deleted.
-    _namespace: Option<Namespace>,
+    // This field is last, so that the watches stop before the namespace is deleted.
+    _namespace: Option<ScenarioNamespace>,
 }
 
-impl Session {
-    /// Without a namespace of its own, it follows all of them.
+impl ClusterConnection {
+    /// Starts the watches on `namespace`, or on all namespaces, and waits for their first lists.
     pub fn start(
         client: &Client,
         watch_config: WatchConfig,
-        namespace: Option<Namespace>,
+        namespace: Option<ScenarioNamespace>,
     ) -> Result<Self, Error> {
         let (sender, inbox) = mpsc::unbounded_channel();
-        let mut session = Self {
+        let mut connection = Self {
             client: client.clone(),
             scope: namespace.as_ref().map_or_else(Scope::wide, |own| Scope::only(&own.name)),
             watch_config,
-            began: Instant::now(),
+            started_at: Instant::now(),
             inbox,
-            outbox: Outbox(sender),
+            outbox: MessageSender(sender),
             backlog: VecDeque::new(),
             synced: 0,
             clusters: BTreeMap::new(),
@@ -96,39 +86,46 @@ impl Session {
             watches: JoinSet::new(),
             _namespace: namespace,
         };
-        let list_timeout = session.watch_config.list_timeout.unwrap_or(API_TIMEOUT);
+        let list_timeout = connection.watch_config.list_timeout.unwrap_or(API_TIMEOUT);
         runtime::block_on(runtime::within(list_timeout, "start watching", async {
-            session.watches =
-                watches::start(client, &session.watch_config, &session.scope, &session.outbox)
-                    .await?;
-            session.receive_until(|session| session.synced >= session.watches.len()).await
+            connection.watches = watches::start(
+                client,
+                &connection.watch_config,
+                &connection.scope,
+                &connection.outbox,
+            )
+            .await?;
+            connection
+                .receive_until(|connection| connection.synced >= connection.watches.len())
+                .await
         }))?;
-        let has_heard_all =
-            |session: &Self| session.agents.values().all(|agent| agent.has_told_all);
-        block_on_with_timeout("hear from Ray", session.receive_until(has_heard_all))?;
-        Ok(session)
+        let agents_are_synced =
+            |connection: &Self| connection.agents.values().all(|agent| agent.is_synced);
+        block_on_with_timeout("hear from Ray", connection.receive_until(agents_are_synced))?;
+        Ok(connection)
     }
 
     pub fn now(&self) -> Time {
-        self.began.elapsed()
+        self.started_at.elapsed()
     }
 
-    /// The next observation, or `None` once there are no more before `deadline`.
+    /// Returns the next observation, or `None` if there is none before `deadline`.
     pub fn observe(&mut self, deadline: Time) -> Result<Option<Observation>, Error> {
-        let limit = self.began + deadline;
+        let limit = self.started_at + deadline;
         runtime::block_on(async {
-            timeout_at(limit, self.receive_until(|session| !session.backlog.is_empty()))
+            timeout_at(limit, self.receive_until(|connection| !connection.backlog.is_empty()))
                 .await
                 .unwrap_or(Ok(()))?;
             // An agent that has stalled is waited for, unless the API server has stalled with it.
-            let is_done =
-                |session: &Self| !session.backlog.is_empty() || session.has_heard_up_to(deadline);
+            let is_done = |connection: &Self| {
+                !connection.backlog.is_empty() || connection.agents_are_current_at(deadline)
+            };
             loop {
                 if let Ok(done) = timeout(ANSWER_TIMEOUT, self.receive_until(is_done)).await {
                     return done;
                 }
                 if self.watch_config.list_timeout.is_some() {
-                    check_it_answers(&self.client).await?;
+                    check_responds(&self.client).await?;
                 }
             }
         })?;
@@ -142,40 +139,39 @@ impl Session {
             objects::ray_clusters(&self.client, Some(namespace)).get_metadata_opt(name).await;
         let generation =
             live.trying_to("read a RayCluster")?.and_then(|live| live.metadata.generation);
-        self.receive_until(|session| {
-            session.clusters.get(cluster).is_none_or(|(seen, _)| Some(*seen) >= generation)
+        self.receive_until(|connection| {
+            connection.clusters.get(cluster).is_none_or(|seen| Some(seen.generation) >= generation)
         })
         .await
     }
 
     /// Carries out an action on objects.
     pub async fn write(&mut self, action: &Action) -> Result<(), Error> {
-        let (client, namespace) = (&self.client.clone(), &self.scope.home().to_owned());
+        let client = &self.client.clone();
+        let namespace = &self.scope.home().to_owned();
         match action {
             Action::Apply(manifests) => {
                 for manifest in manifests {
-                    self.see(
-                        &manifest.kind,
-                        &manifest.name,
-                        writes::apply(client, namespace, manifest),
-                    )
-                    .await?;
+                    let write = writes::apply(client, namespace, manifest);
+                    self.write_and_observe(&manifest.kind, &manifest.name, write).await?;
                 }
                 Ok(())
             }
             Action::Patch { kind, name, patch, .. } => {
-                self.see(kind, name, writes::patch(client, namespace, kind, name, patch)).await
-            }
-            Action::Delete { kind, name } => {
-                self.see(kind, name, writes::delete(client, namespace, kind, name)).await
-            }
-            Action::Scale(id, scale) => {
-                self.see(
-                    &Kind::named("RayCluster"),
-                    &id.cluster,
-                    writes::scale(client, namespace, id, *scale),
+                self.write_and_observe(
+                    kind,
+                    name,
+                    writes::patch(client, namespace, kind, name, patch),
                 )
                 .await
+            }
+            Action::Delete { kind, name } => {
+                self.write_and_observe(kind, name, writes::delete(client, namespace, kind, name))
+                    .await
+            }
+            Action::Scale(id, scale) => {
+                let write = writes::scale(client, namespace, id, *scale);
+                self.write_and_observe(&Kind::named("RayCluster"), &id.cluster, write).await
             }
             Action::Script(..) | Action::Ray(_) | Action::Intervene(_) => Ok(()),
         }
@@ -185,46 +181,49 @@ impl Session {
     pub async fn command(&mut self, action: &RayAction) -> Result<(), Error> {
         for agent in self.agents.values_mut().filter(|agent| action.concerns(&agent.cluster)) {
             let cluster = self.clusters.get(&agent.cluster);
-            agent
-                .command(action, cluster.is_some_and(|(_, cluster)| cluster.autoscaling.is_some()));
+            agent.command(action, cluster.is_some_and(|seen| seen.spec.autoscaling.is_some()));
         }
-        self.receive_until(|session| {
-            session.agents.values().all(|agent| agent.unfinished_commands == 0)
+        self.receive_until(|connection| {
+            connection.agents.values().all(|agent| agent.unfinished_commands == 0)
         })
         .await
     }
 
-    /// Makes a write, and sees that it is observed ahead of the pods that it causes.
-    async fn see(
+    /// Makes a write, and ensures that it is observed before the pods that it causes.
+    async fn write_and_observe(
         &mut self,
         kind: &Kind,
         name: &Name,
-        write: impl Future<Output = Result<Written, Error>>,
+        write: impl Future<Output = Result<WriteResult, Error>>,
     ) -> Result<(), Error> {
         while let Ok((at, message)) = self.inbox.try_recv() {
-            self.take_in(at, message)?;
+            self.handle_message(at, message)?;
         }
-        let (earlier, written) = (self.backlog.len(), write.await?);
+        let earlier = self.backlog.len();
+        let written = write.await?;
         if kind.is("RayCluster") {
-            self.own_writes
-                .extend(written.new_generation.map(|generation| (name.clone(), generation)));
-            self.receive_until(|session| match session.clusters.get(name) {
-                Some((seen, _)) => !written.is_deletion && Some(*seen) >= written.new_generation,
+            if let Some(generation) = written.new_generation {
+                self.own_writes.insert((name.clone(), generation));
+            }
+            self.receive_until(|connection| match connection.clusters.get(name) {
+                Some(seen) => {
+                    !written.is_deletion && Some(seen.generation) >= written.new_generation
+                }
                 None => written.is_deletion,
             })
             .await?;
         }
         if self.watch_config.kinds.contains(kind) {
             let key = (kind.clone(), name.clone());
-            let is_seen = |session: &Self| {
-                session
+            let is_seen = |connection: &Self| {
+                connection
                     .versions
                     .get(&key)
                     .map_or(written.is_deletion, |seen| *seen >= written.version)
             };
             self.receive_until(is_seen).await?;
         }
-        // Only pods give way: every other kind of change keeps its order.
+        // Changes to pods move to the end. The sort is stable, so all others keep their order.
         let is_pod = |observation: &Observation| {
             matches!(observation.change, Change::Pod(_) | Change::PodGone(_))
         };
@@ -236,39 +235,38 @@ impl Session {
         while !is_done(self)
             && let Some((at, message)) = self.inbox.recv().await
         {
-            self.take_in(at, message)?;
+            self.handle_message(at, message)?;
         }
         Ok(())
     }
 
-    fn take_in(&mut self, at: Instant, message: Message) -> Result<(), Error> {
-        let at = at.saturating_duration_since(self.began);
+    fn handle_message(&mut self, at: Instant, message: Message) -> Result<(), Error> {
+        let at = at.saturating_duration_since(self.started_at);
         let changes = match message {
-            Message::Fault(error) => return Err(error),
+            Message::Failed(error) => return Err(error),
             Message::Synced => {
                 self.synced += 1;
                 Vec::new()
             }
             Message::Spec { cluster, generation, has_groups_from_ray } => {
-                let old = self.clusters.insert(cluster.name.clone(), (generation, cluster.clone()));
+                let seen = SeenCluster { generation, spec: cluster.clone() };
+                let old = self.clusters.insert(cluster.name.clone(), seen);
                 let is_by_autoscaler =
                     !self.own_writes.contains(&(cluster.name.clone(), generation))
-                        && old.is_some_and(|(_, old)| cluster.with_counts_of(&old) == *old)
+                        && old.is_some_and(|old| cluster.with_counts_of(&old.spec) == *old.spec)
                         && (has_groups_from_ray || self.scope.single().is_some());
-                vec![Change::RayCluster(
-                    cluster,
-                    if is_by_autoscaler { Author::Autoscaler } else { Author::Step },
-                )]
+                let author = if is_by_autoscaler { Author::Autoscaler } else { Author::Step };
+                vec![Change::RayCluster(cluster, author)]
             }
             Message::Change(change) => {
-                let mut changes = self.follow(&change);
+                let mut changes = self.track(&change);
                 changes.push(change);
                 changes
             }
             Message::Agent(head, event) => match (self.agents.get_mut(&head), event) {
-                (Some(agent), AgentMessage::Ended(last_words)) if !agent.is_leaving => {
+                (Some(agent), AgentMessage::Ended(reason)) if !agent.is_leaving => {
                     return Err(Error::Environment(format!(
-                        "lost sight of Ray in pod {head}:\n{last_words}"
+                        "lost sight of Ray in pod {head}:\n{reason}"
                     )));
                 }
                 (agent, event) => {
@@ -280,22 +278,22 @@ impl Session {
         Ok(())
     }
 
-    /// Whether silence means that nothing has happened, and not that an agent has stalled.
-    fn has_heard_up_to(&self, time: Time) -> bool {
+    /// Returns whether every agent has reported recently enough to know what happened by `time`.
+    fn agents_are_current_at(&self, time: Time) -> bool {
         let listening = self.agents.values().filter(|agent| !agent.is_leaving);
         listening
-            .filter_map(|agent| agent.heard.zip(self.watch_config.agents))
-            .all(|(heard, lag)| heard + lag >= time)
+            .filter_map(|agent| agent.last_heard.zip(self.watch_config.agent_lag))
+            .all(|(last_heard, lag)| last_heard + lag >= time)
     }
 
-    /// Keeps track of versions, and an agent in each head that is up. Returns what was lost with
-    /// a head that has gone.
-    fn follow(&mut self, change: &Change) -> Vec<Change> {
+    /// Tracks resource versions, and keeps an agent in each ready head pod. Returns what was lost
+    /// if a head pod is gone.
+    fn track(&mut self, change: &Change) -> Vec<Change> {
         match change {
             Change::Pod(pod) => match (self.agents.get_mut(&pod.name), &pod.role) {
                 (Some(agent), _) => agent.is_leaving = !pod.is_live(),
                 (None, Role::Head { cluster })
-                    if self.watch_config.agents.is_some() && pod.ready && pod.is_live() =>
+                    if self.watch_config.agent_lag.is_some() && pod.ready && pod.is_live() =>
                 {
                     let pods = Api::namespaced(self.client.clone(), self.scope.split(&pod.name).0);
                     let agent = Agent::start(
@@ -321,7 +319,7 @@ impl Session {
                 self.versions.insert((object.kind.clone(), object.name.clone()), version);
             }
             Change::ObjectGone(kind, name) => {
-                _ = self.versions.remove(&(kind.clone(), name.clone()))
+                self.versions.remove(&(kind.clone(), name.clone()));
             }
             _ => {}
         }

@@ -1,6 +1,6 @@
 """Runs its arguments as a pod's container would be run, in the namespaces that it was started in.
 
-Those have no network but loopback. `pod.rs` holds the other ends of the sockets in its folder.
+Their only network is loopback. `sandbox.rs` serves the sockets in the working folder.
 """
 
 from __future__ import annotations
@@ -23,10 +23,10 @@ INBOUND = {"webhook.sock": 9443}
 SIOCSIFFLAGS = 0x8914
 IFF_UP = 1
 
-Dial = Callable[[], Awaitable[tuple[asyncio.StreamReader, asyncio.StreamWriter]]]
+Connect = Callable[[], Awaitable[tuple[asyncio.StreamReader, asyncio.StreamWriter]]]
 
 
-def become_a_pod() -> None:
+def set_up_sandbox() -> None:
     socket.sethostname("localhost")
     with socket.socket() as any_socket:
         fcntl.ioctl(any_socket, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
@@ -37,7 +37,7 @@ def become_a_pod() -> None:
     if os.path.exists("etc"):
         subprocess.run(["mount", "--bind", "etc", "/etc"], check=True)
 
-    relays: list[tuple[socket.socket, Dial]] = []
+    relays: list[tuple[socket.socket, Connect]] = []
     for port, path in OUTBOUND.items():
         listener = socket.create_server(("127.0.0.1", port))
         relays.append((listener, partial(asyncio.open_unix_connection, path)))
@@ -48,27 +48,27 @@ def become_a_pod() -> None:
         asyncio.run(relay_all(relays))
 
 
-async def relay_all(relays: list[tuple[socket.socket, Dial]]) -> None:
-    await asyncio.gather(*(relay(listener, dial) for listener, dial in relays))
+async def relay_all(relays: list[tuple[socket.socket, Connect]]) -> None:
+    await asyncio.gather(*(relay(listener, connect) for listener, connect in relays))
 
 
-async def relay(listener: socket.socket, dial: Dial) -> None:
+async def relay(listener: socket.socket, connect: Connect) -> None:
     async def pump(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with contextlib.suppress(ConnectionError), contextlib.closing(writer):
             while data := await reader.read(1 << 16):
                 writer.write(data)
                 await writer.drain()
 
-    async def connect(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         if listener.family == socket.AF_INET:
             writer.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         with contextlib.suppress(ConnectionError), contextlib.closing(writer):
-            far_reader, far_writer = await dial()
+            far_reader, far_writer = await connect()
             await asyncio.gather(pump(reader, far_writer), pump(far_reader, writer))
 
-    await (await asyncio.start_server(connect, sock=listener)).serve_forever()
+    await (await asyncio.start_server(accept, sock=listener)).serve_forever()
 
 
 if __name__ == "__main__":
-    become_a_pod()
+    set_up_sandbox()
     os.execv(sys.argv[1], sys.argv[1:])
