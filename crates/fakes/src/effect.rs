@@ -1,3 +1,5 @@
+//! Defines the effects that the fakes produce, and the loop in which a backend carries them out.
+
 use chipless_core::{
     driver::Error,
     fleet::{ClusterFaults, Node},
@@ -5,15 +7,15 @@ use chipless_core::{
     units::Name,
 };
 
-/// What a backend has to carry out, or pass on, for the fakes.
+/// Something that a backend must do, or publish, for the fakes.
 pub enum Effect {
-    /// A node is to be like this, whether or not it exists yet.
+    /// Creates or updates a node.
     Node(Box<Node>),
     RemoveNode(Name),
     ClusterFaults(ClusterFaults),
     PodStatus(Name, PodStatusUpdate),
     DeletePod(Name, Deletion),
-    /// Something that no API server holds.
+    /// Publishes a change that no API server holds, such as a change in Ray.
     Observed(Change),
     HeadUp {
         cluster: Name,
@@ -40,7 +42,7 @@ pub trait Cluster {
 
     fn delete_pod(&mut self, name: &Name, how: Deletion) -> Result<(), Error>;
 
-    /// An autoscaler lives in its head pod, so it starts afresh when a head comes or goes.
+    /// Resets a cluster's autoscaler. It runs in the head pod, so it starts and ends with the head.
     fn reset_autoscaler(&mut self, cluster: &Name);
 
     /// Carries out effects in order, including those that they cause, until none is left.
@@ -65,21 +67,23 @@ pub trait Cluster {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Deletion {
     Graceful,
-    /// The same, with the pod marked as disrupted.
+    /// A graceful deletion that also marks the pod as disrupted.
     Eviction,
-    /// With no grace period, as a kubelet removes a pod whose containers have exited.
+    /// A deletion with no grace period, as when a kubelet removes a pod whose containers have
+    /// exited.
     Immediate,
 }
 
-/// What a kubelet reports of a pod.
+/// A status that a kubelet reports for a pod.
 #[derive(Clone, PartialEq)]
 pub enum PodStatusUpdate {
-    /// At its admission, with the plugin's words.
+    /// The kubelet did not admit the pod. This is the device plugin's message.
     Refused(String),
     Running,
     Ready,
-    /// Its containers exited with this code, and will be started again.
+    /// The containers exited with this code, and will be restarted.
     Crashed(u8),
+    /// The containers exited with this code, and will not be restarted.
     Exited(u8),
 }
 
@@ -97,8 +101,11 @@ impl PodStatusUpdate {
             Self::Exited(0) => (Phase::Succeeded, None),
             Self::Exited(code) => (Phase::Failed, exited(code)),
         };
-        (pod.phase, pod.trouble, pod.ready) =
-            (phase, trouble.map(Name::from), *self == Self::Ready);
-        pod.restarts += u32::from(matches!(self, Self::Crashed(_)));
+        pod.phase = phase;
+        pod.trouble = trouble.map(Name::from);
+        pod.ready = *self == Self::Ready;
+        if let Self::Crashed(_) = self {
+            pod.restarts += 1;
+        }
     }
 }

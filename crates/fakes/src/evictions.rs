@@ -2,29 +2,31 @@
 //! Kubernetes does this too, but on the real clock.
 
 use chipless_core::{
-    manifest,
-    manifest::Taint,
+    manifest::{Taint, TaintEffect},
     observation::{Change, Pod, World},
     units::{Name, Time},
 };
 
-use crate::{Deletion, Effect, EventQueue};
+use crate::EventQueue;
 
-pub struct Evictions(EventQueue<(Name, Reason)>);
+pub struct Evictions {
+    queue: EventQueue<(Name, EvictionReason)>,
+}
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-enum Reason {
-    NodeIsLost,
-    PoolIsTainted,
+enum EvictionReason {
+    NodeUnreachable,
+    PoolTaint,
 }
 
 impl Evictions {
     pub fn new() -> Self {
-        Self(EventQueue::new(0))
+        // Evictions have no random delays, so the seed does not matter.
+        Self { queue: EventQueue::new(0) }
     }
 
     pub fn next_due(&self) -> Option<Time> {
-        self.0.next_due()
+        self.queue.next_due()
     }
 
     pub fn observe(&mut self, now: Time, before: &World, change: &Change) {
@@ -34,37 +36,39 @@ impl Evictions {
             {
                 for pod in before.pods.on_node(&node.name) {
                     if node.ready {
-                        self.0.cancel(&(pod.name.clone(), Reason::NodeIsLost));
+                        self.queue.cancel(&(pod.name.clone(), EvictionReason::NodeUnreachable));
                     } else {
-                        self.plan(now, pod, &Taint::UNREACHABLE, Reason::NodeIsLost);
+                        self.plan(now, pod, &Taint::UNREACHABLE, EvictionReason::NodeUnreachable);
                     }
                 }
             }
             Change::Pod(pod) if before.pods.get(&pod.name).is_none_or(|old| old.node.is_none()) => {
-                let taints =
-                    before.node_of(pod).into_iter().flat_map(|node| &node.host.pool.spec.taints);
-                for taint in taints.filter(|taint| taint.effect == manifest::TaintEffect::NoExecute)
-                {
-                    self.plan(now, pod, taint, Reason::PoolIsTainted);
+                let Some(node) = before.node_of(pod) else { return };
+                for taint in &node.host.pool.spec.taints {
+                    if taint.effect == TaintEffect::NoExecute {
+                        self.plan(now, pod, taint, EvictionReason::PoolTaint);
+                    }
                 }
             }
             Change::PodGone(name) => {
-                self.0.cancel(&(name.clone(), Reason::NodeIsLost));
-                self.0.cancel(&(name.clone(), Reason::PoolIsTainted));
+                self.queue.cancel(&(name.clone(), EvictionReason::NodeUnreachable));
+                self.queue.cancel(&(name.clone(), EvictionReason::PoolTaint));
             }
             _ => {}
         }
     }
 
-    /// The eviction that is due next, if its pod is still there.
-    pub fn advance(&mut self, world: &World) -> Option<Effect> {
-        let (_, (name, _)) = self.0.pop()?;
-        world.pods.get(&name)?.is_live().then(|| Effect::DeletePod(name, Deletion::Eviction))
+    /// Takes the eviction that is due next. Returns its pod, if that is still live.
+    pub fn advance(&mut self, world: &World) -> Option<Name> {
+        let (_, (name, _)) = self.queue.pop()?;
+        world.pods.get(&name)?.is_live().then_some(name)
     }
 
-    fn plan(&mut self, now: Time, pod: &Pod, taint: &Taint, reason: Reason) {
-        if let Some(delay) = pod.requirements.evicted_after(taint).filter(|_| pod.is_workload()) {
-            self.0.plan(now + delay, (pod.name.clone(), reason));
+    fn plan(&mut self, now: Time, pod: &Pod, taint: &Taint, reason: EvictionReason) {
+        if pod.is_workload()
+            && let Some(delay) = pod.requirements.evicted_after(taint)
+        {
+            self.queue.plan(now + delay, (pod.name.clone(), reason));
         }
     }
 }

@@ -1,18 +1,18 @@
-//! What stands in for the hardware and the cloud, as pure logic that every backend shares.
+//! This crate fakes the hardware and the cloud: node pools, kubelets, admission and Ray's nodes.
+//!
+//! It is pure logic that every backend shares. A backend gives [`Fakes`] each change and action
+//! with its time, and carries out the [`Effect`]s that come back.
 
 pub mod admission;
 mod cloud;
 pub mod delays;
 mod effect;
 mod evictions;
-pub mod gcs;
+
 mod kubelet;
 mod nodes;
-pub mod numbering;
-pub mod packing;
 mod queue;
-
-mod rounds;
+pub mod ray;
 pub mod stand_ins;
 
 use chipless_core::{
@@ -24,25 +24,26 @@ use chipless_core::{
 use cloud::Cloud;
 pub use effect::{Cluster, Deletion, Effect, PodStatusUpdate};
 use evictions::Evictions;
-use nodes::Nodes;
+use nodes::FakeNodes;
 pub use queue::EventQueue;
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
-use rounds::Rounds;
+use ray::AutoscalerRounds;
+pub use ray::{gcs, numbering};
 
-/// All of it together: from changes, actions and time to effects.
+/// All the fakes of one cluster. They turn changes, actions and time into effects.
 pub struct Fakes {
-    pub nodes: Nodes,
-    pub rounds: Rounds,
+    pub nodes: FakeNodes,
+    pub rounds: AutoscalerRounds,
     cloud: Cloud,
     evictions: Evictions,
     machines: Machines,
 }
 
-/// What a fleet's hosts are played by.
+/// The kind of machines that a fleet's nodes run on.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Machines {
     Fake,
-    /// Real kubelets run real containers there, and stay for as long as the cluster does.
+    /// Real kubelets run real containers. The nodes stay for as long as the cluster does.
     Real,
 }
 
@@ -50,15 +51,15 @@ impl Fakes {
     pub fn new(fleet: &Fleet, machines: Machines, seed: u64) -> Self {
         let mut rng = ChaCha8Rng::seed_from_u64(seed);
         Self {
-            nodes: Nodes::new(rng.random()),
-            rounds: Rounds::new(rng.random()),
+            nodes: FakeNodes::new(rng.random()),
+            rounds: AutoscalerRounds::new(rng.random()),
             cloud: Cloud::new(fleet, machines, rng.random()),
             evictions: Evictions::new(),
             machines,
         }
     }
 
-    /// `before` is the world without this change.
+    /// Reacts to a change. `before` is the world without that change.
     pub fn observe(&mut self, now: Time, before: &World, change: &Change) {
         self.cloud.observe(now, before, change);
         if self.machines == Machines::Fake {
@@ -68,13 +69,16 @@ impl Fakes {
         }
     }
 
-    /// Does its part of an action. Objects are for the API server.
+    /// Carries out the fakes' part of an action. Writes to objects are left to the API server.
     pub fn act(&mut self, now: Time, world: &World, action: &Action) {
         match action {
-            Action::Ray(action) => self.nodes.act(now, action),
-            Action::Script(pods, exit) => self.nodes.script(pods, *exit),
+            Action::Ray(action) => self.nodes.act_on_ray(now, action),
+            Action::Script(pods, exit) => self.nodes.kubelets.add_script(pods, *exit),
             Action::Intervene(Intervention::DeletePods { names, force }) => {
-                self.nodes.delete(names, *force)
+                let how = if *force { Deletion::Immediate } else { Deletion::Graceful };
+                for name in names {
+                    self.nodes.delete_pod(name.clone(), how);
+                }
             }
             Action::Intervene(intervention) => self.cloud.act(now, world, intervention),
             Action::Apply(_) | Action::Patch { .. } | Action::Delete { .. } | Action::Scale(..) => {
@@ -94,22 +98,28 @@ impl Fakes {
         .min()
     }
 
-    /// Carries out what is due next. If that is an autoscaler's round, returns its cluster.
+    /// Carries out what is due next. If that is an autoscaler's round, returns the name of its
+    /// cluster, and the caller runs the round.
     pub fn advance(&mut self, world: &World) -> Option<Name> {
-        match self.next_due() {
-            due if due == self.cloud.next_due() => self.cloud.advance(world),
-            due if due == self.evictions.next_due() => {
-                self.nodes.effects.extend(self.evictions.advance(world))
+        let due = self.next_due();
+        if due == self.cloud.next_due() {
+            self.cloud.advance(world);
+        } else if due == self.evictions.next_due() {
+            if let Some(pod) = self.evictions.advance(world) {
+                self.nodes.delete_pod(pod, Deletion::Eviction);
             }
-            due if due == self.nodes.next_due() => self.nodes.advance(world),
-            _ => return self.rounds.begin(),
+        } else if due == self.nodes.next_due() {
+            self.nodes.advance(world);
+        } else {
+            return self.rounds.begin();
         }
         None
     }
 
-    /// The next effect of the calls so far. They must be carried out in order.
+    /// Takes the next effect. The caller must carry out effects in this order.
     pub fn next_effect(&mut self, now: Time) -> Option<Effect> {
-        let effect = self.cloud.effects.pop_front().or_else(|| self.nodes.effects.pop_front())?;
+        let effect =
+            self.cloud.effects.pop_front().or_else(|| self.nodes.queues.effects.pop_front())?;
         if let Effect::HeadUp { cluster } = &effect {
             self.rounds.start(now, cluster);
         }

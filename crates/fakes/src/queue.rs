@@ -1,3 +1,5 @@
+//! Orders the events that are planned on a virtual clock.
+
 use std::{collections::BTreeMap, hash::Hash, time::Duration};
 
 use chipless_core::units::Time;
@@ -6,36 +8,38 @@ use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 
 use crate::delays::Delay;
 
-/// What is yet to happen, in order. An event that is planned twice happens once, at the earlier time.
+/// A queue of future events. An event that is planned twice happens once, at the earlier time.
 pub struct EventQueue<E> {
-    queue: BTreeMap<Turn, E>,
-    turns: HashMap<E, Turn>,
+    queue: BTreeMap<QueueKey, E>,
+    keys: HashMap<E, QueueKey>,
     planned: u64,
     rng: ChaCha8Rng,
 }
 
-/// The count breaks ties, in the order of planning.
-type Turn = (Time, u64);
+/// An event's time, and a sequence number that keeps events of the same time in planning order.
+type QueueKey = (Time, u64);
 
 impl<E: Clone + Eq + Hash> EventQueue<E> {
-    /// The seed picks the length of each delay.
+    /// Creates an empty queue. The seed picks the length of each delay.
     pub fn new(seed: u64) -> Self {
         Self {
             queue: BTreeMap::new(),
-            turns: HashMap::default(),
+            keys: HashMap::default(),
             planned: 0,
             rng: ChaCha8Rng::seed_from_u64(seed),
         }
     }
 
     pub fn plan(&mut self, at: Time, event: E) {
-        match self.turns.get(&event) {
+        match self.keys.get(&event) {
             Some(&(earlier, _)) if earlier <= at => return,
-            Some(later) => _ = self.queue.remove(later),
+            Some(later) => {
+                self.queue.remove(later);
+            }
             None => {}
         }
         self.planned += 1;
-        self.turns.insert(event.clone(), (at, self.planned));
+        self.keys.insert(event.clone(), (at, self.planned));
         self.queue.insert((at, self.planned), event);
     }
 
@@ -44,15 +48,17 @@ impl<E: Clone + Eq + Hash> EventQueue<E> {
         self.plan(at, event);
     }
 
-    /// Brings an event forward, if it is planned at all.
-    pub fn hasten(&mut self, to: Time, event: &E) {
-        if self.turns.contains_key(event) {
+    /// Moves an event to an earlier time. Does nothing if the event is not planned.
+    pub(crate) fn bring_forward(&mut self, to: Time, event: &E) {
+        if self.keys.contains_key(event) {
             self.plan(to, event.clone());
         }
     }
 
-    pub fn cancel(&mut self, event: &E) {
-        self.turns.remove(event).map(|turn| self.queue.remove(&turn));
+    pub(crate) fn cancel(&mut self, event: &E) {
+        if let Some(key) = self.keys.remove(event) {
+            self.queue.remove(&key);
+        }
     }
 
     pub fn next_due(&self) -> Option<Time> {
@@ -61,7 +67,7 @@ impl<E: Clone + Eq + Hash> EventQueue<E> {
 
     pub fn pop(&mut self) -> Option<(Time, E)> {
         let ((at, _), event) = self.queue.pop_first()?;
-        self.turns.remove(&event);
+        self.keys.remove(&event);
         Some((at, event))
     }
 }

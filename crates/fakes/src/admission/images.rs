@@ -1,32 +1,34 @@
+//! Replaces the images that a manifest names with the images under test.
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 use super::IncomingPod;
 
-/// Which images run in place of those that manifests name.
+/// The images that run in place of those that manifests name.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Images {
     /// The Ray under test, for Ray pods whose image is not in `swaps`.
     pub ray: String,
-    /// From an image, or from a repository with any tag.
+    /// The replacement for an image, or for a repository with any tag.
     pub swaps: BTreeMap<String, String>,
 }
 
 impl Images {
     pub fn swap_for(&self, image: &str) -> Option<&String> {
-        let named = image.split('@').next().unwrap_or(image);
-        let repository = named
+        let without_digest = image.split('@').next().unwrap_or(image);
+        let repository = without_digest
             .rsplit_once(':')
             .filter(|(_, tag)| !tag.contains('/'))
-            .map_or(named, |(name, _)| name);
-        [image, named, repository].into_iter().find_map(|name| self.swaps.get(name))
+            .map_or(without_digest, |(name, _)| name);
+        [image, without_digest, repository].into_iter().find_map(|name| self.swaps.get(name))
     }
 }
 
 impl IncomingPod {
     pub fn swap_images(&mut self, images: &Images) {
-        // KubeRay's own containers take their image from the first, and so may the user's.
+        // KubeRay's own containers use the image of the first container, and the user's may too.
         let ray_image = self
             .spec
             .containers

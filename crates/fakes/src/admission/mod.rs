@@ -1,8 +1,9 @@
-//! What happens to a pod on its way in: what GKE would add, and what lets it run on a laptop.
+//! Edits a pod at admission. The pod gets what GKE would add, and what it needs to run on a laptop.
 
 mod images;
+mod job_tpu;
 mod ray;
-mod tpu;
+mod ray_tpu;
 
 use std::time::Duration;
 
@@ -15,9 +16,10 @@ use chipless_core::{
     units::Labels,
 };
 pub use images::Images;
+use itertools::Itertools;
+pub use ray_tpu::Replica;
 use serde::Deserialize;
 use serde_json::{Value, json};
-pub use tpu::Replica;
 
 use crate::stand_ins;
 
@@ -35,7 +37,7 @@ impl IncomingPod {
         Ok(Self { labels, spec: PodSpec::deserialize(&json["spec"])?, json })
     }
 
-    /// Why the pod is not admitted, if it is not.
+    /// Returns the reason as an error if the pod must be rejected.
     pub fn check(&self) -> Result<(), String> {
         let annotations =
             Annotations::deserialize(&self.json["metadata"]["annotations"]).unwrap_or_default();
@@ -43,37 +45,42 @@ impl IncomingPod {
         gke_refusal(&PodRequirements::of(&self.spec), &annotations).map_or(Ok(()), Err)
     }
 
-    /// Has the pod start later, by a last init container. `image` must have `sleep`.
+    /// Makes the pod start later, by adding an init container. `image` must have `sleep`.
     pub fn delay(&mut self, by: Duration, image: &str) {
         let command = ["sleep".into(), by.as_secs_f64().to_string()];
-        let container = json!({"name": "chipless-slow-start", "image": image, "imagePullPolicy": "IfNotPresent", "command": command});
+        let container = json!({
+            "name": "chipless-slow-start",
+            "image": image,
+            "imagePullPolicy": "IfNotPresent",
+            "command": command,
+        });
         push(&mut self.json["spec"]["initContainers"], container);
     }
 
-    /// The admitted pod. `replica` is for a Ray pod that asks for TPUs.
+    /// Returns the admitted pod. `replica` is given for a Ray pod that asks for TPUs.
     pub fn admit(mut self, replica: Option<&Replica>) -> Value {
         self.use_stand_ins();
         let requests = self.spec.requests();
-        for toleration in Toleration::implied_by(&requests)
-            .chain([Toleration::of(keys::HOLLOW)])
-            .filter(|implied| !self.spec.tolerations.contains(implied))
-        {
-            push(&mut self.json["spec"]["tolerations"], json!(toleration));
+        for toleration in Toleration::implied_by(&requests).chain([Toleration::of(keys::HOLLOW)]) {
+            if !self.spec.tolerations.contains(&toleration) {
+                push(&mut self.json["spec"]["tolerations"], json!(toleration));
+            }
         }
         if !requests.has(keys::TPU) && !requests.has(keys::GPU) {
             self.prefer_the_system_host();
         }
         if self.is_ray() {
-            self.tame_ray();
+            self.configure_ray();
         }
         if let Some(replica) = replica {
-            self.identify(replica);
+            self.add_ray_tpu_identity(replica);
         } else {
-            self.identify_in_job();
+            self.add_job_tpu_identity();
         }
         self.json
     }
 
+    /// Replaces each container's CPU and memory with their stand-ins.
     fn use_stand_ins(&mut self) {
         for (field, containers) in
             [("containers", &self.spec.containers), ("initContainers", &self.spec.init_containers)]
@@ -96,15 +103,22 @@ impl IncomingPod {
         }
     }
 
-    /// Where accelerator nodes have no taint, a head could otherwise take a worker's room.
+    /// Steers the pod away from accelerator nodes. Where those have no taint, a head could
+    /// otherwise take a worker's resources.
     fn prefer_the_system_host(&mut self) {
         let system = json!({"key": keys::HOST, "operator": "In", "values": [keys::SYSTEM]});
-        let preferences = &mut self.json["spec"]["affinity"]["nodeAffinity"]["preferredDuringSchedulingIgnoredDuringExecution"];
+        let affinity = &mut self.json["spec"]["affinity"]["nodeAffinity"];
+        let preferences = &mut affinity["preferredDuringSchedulingIgnoredDuringExecution"];
         push(preferences, json!({"weight": 100, "preference": {"matchExpressions": [system]}}));
     }
 
+    /// Returns the indices of the containers that ask for TPUs.
+    fn tpu_containers(&self) -> Vec<usize> {
+        self.spec.containers.iter().positions(|container| container.tpus().is_some()).collect()
+    }
+
     /// Adds variables to a container, leaving any that it sets itself.
-    fn default_env(
+    fn add_missing_env(
         &mut self,
         container: usize,
         variables: impl IntoIterator<Item = (&'static str, String)>,
@@ -120,6 +134,7 @@ impl IncomingPod {
     }
 }
 
+/// Appends to a JSON list, and creates the list if it is absent.
 fn push(list: &mut Value, item: Value) {
     match list {
         Value::Array(items) => items.push(item),

@@ -1,4 +1,5 @@
-//! Keeps Ray small, offline and within reach. None of this changes what it decides.
+//! Configures a Ray pod to stay small, offline and controllable. None of this changes what Ray
+//! decides.
 
 use chipless_core::ray::kuberay;
 use serde_json::json;
@@ -6,7 +7,7 @@ use serde_json::json;
 use super::{IncomingPod, push};
 
 const ENV: [(&str, &str); 4] = [
-    // Told of 24 CPUs, Ray would start 24 Python workers ahead of any work.
+    // With 24 CPUs, Ray would start 24 Python workers before it has any work.
     ("RAY_enable_worker_prestart", "0"),
     ("RAY_prestart_worker_first_driver", "0"),
     // Even with statistics off, a head reports that they are off.
@@ -24,26 +25,29 @@ impl IncomingPod {
             && !self.spec.containers.is_empty()
     }
 
-    pub(super) fn tame_ray(&mut self) {
-        self.default_env(0, ENV.map(|(name, value)| (name, value.into())));
+    pub(super) fn configure_ray(&mut self) {
+        self.add_missing_env(0, ENV.map(|(name, value)| (name, value.into())));
         if &*self.labels[kuberay::NODE_TYPE] == "head" {
-            // So that the autoscaler can be paused while a set of actors is made.
+            // This lets chipless pause the autoscaler while it creates a set of actors.
             self.json["spec"]["shareProcessNamespace"] = true.into();
             self.mount_bootstrap_config();
         }
     }
 
-    /// A head asks the clouds' metadata servers where it runs, unless it finds this file.
+    /// Mounts an empty bootstrap config. Without that file, a head asks the clouds' metadata
+    /// servers where it runs.
     fn mount_bootstrap_config(&mut self) {
         const NAME: &str = "chipless-bootstrap";
         self.json["metadata"]["annotations"][NAME] = "{}".into();
-        let item = json!({"path": "config", "fieldRef": {"fieldPath": format!("metadata.annotations['{NAME}']")}});
+        let field = format!("metadata.annotations['{NAME}']");
+        let item = json!({"path": "config", "fieldRef": {"fieldPath": field}});
         push(
             &mut self.json["spec"]["volumes"],
             json!({"name": NAME, "downwardAPI": {"items": [item]}}),
         );
         for home in HOMES {
-            let mount = json!({"name": NAME, "subPath": "config", "mountPath": format!("{home}/ray_bootstrap_config.yaml")});
+            let path = format!("{home}/ray_bootstrap_config.yaml");
+            let mount = json!({"name": NAME, "subPath": "config", "mountPath": path});
             push(&mut self.json["spec"]["containers"][0]["volumeMounts"], mount);
         }
     }

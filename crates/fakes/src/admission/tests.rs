@@ -1,15 +1,24 @@
+//! Tests what admission adds to a Ray worker that asks for TPUs.
+
 use chipless_core::{manifest::PodRequirements, ray::ReplicaHostIndex};
 
 use super::*;
 
 fn worker(labels: Value) -> Value {
     let mut pod = json!({
-        "metadata": {"labels": {"ray.io/cluster": "demo", "ray.io/group": "tpu", "ray.io/node-type": "worker"}},
+        "metadata": {"labels": {
+            "ray.io/cluster": "demo", "ray.io/group": "tpu", "ray.io/node-type": "worker",
+        }},
         "spec": {
-            "initContainers": [{"name": "wait", "image": "corp/ray:9", "resources": {"limits": {"cpu": "200m"}}}],
+            "initContainers": [
+                {"name": "wait", "image": "corp/ray:9", "resources": {"limits": {"cpu": "200m"}}},
+            ],
             "containers": [
                 {"name": "ray", "image": "corp/ray:9", "resources": {
-                    "limits": {"cpu": "32", "memory": "200G", "google.com/tpu": "4", "ephemeral-storage": "1Ti"},
+                    "limits": {
+                        "cpu": "32", "memory": "200G", "google.com/tpu": "4",
+                        "ephemeral-storage": "1Ti",
+                    },
                     "requests": {"cpu": "24", "memory": "200G", "google.com/tpu": "4"},
                 }},
                 {"name": "logs", "image": "localhost:5000/logs:2@sha256:00"},
@@ -21,15 +30,15 @@ fn worker(labels: Value) -> Value {
 }
 
 fn admit(pod: Value, swaps: &[(&str, &str)]) -> Value {
-    let mut draft = IncomingPod::new(pod).unwrap();
+    let mut incoming = IncomingPod::new(pod).unwrap();
     let images = Images {
         ray: "ray:test".into(),
         swaps: swaps.iter().map(|&(from, to)| (from.into(), to.into())).collect(),
     };
     let host_index =
-        draft.labelled_host_index().unwrap_or(ReplicaHostIndex { replica: 3, host: 0 });
-    draft.swap_images(&images);
-    draft.admit(Some(&Replica {
+        incoming.labelled_host_index().unwrap_or(ReplicaHostIndex { replica: 3, host: 0 });
+    incoming.swap_images(&images);
+    incoming.admit(Some(&Replica {
         namespace: "ns".into(),
         cluster: "demo".into(),
         group: "tpu".into(),
@@ -49,8 +58,11 @@ fn env(pod: &Value, name: &str) -> String {
 
 #[test]
 fn a_pod_asks_the_real_node_for_nothing_and_the_fake_one_for_the_same() {
-    let (before, after) = (worker(json!({})), admit(worker(json!({})), &[]));
-    let amounts = json!({"google.com/tpu": "4", "chipless.test/memory": "200G", "chipless.test/millicpu": "24000"});
+    let before = worker(json!({}));
+    let after = admit(before.clone(), &[]);
+    let amounts = json!({
+        "google.com/tpu": "4", "chipless.test/memory": "200G", "chipless.test/millicpu": "24000",
+    });
     assert_eq!(
         after["spec"]["containers"][0]["resources"],
         json!({"limits": amounts, "requests": amounts})
@@ -82,16 +94,10 @@ fn a_host_takes_its_identity_from_kuberay_where_there_is_one() {
 }
 
 #[test]
-fn a_pod_without_numbers_fills_the_first_gap() {
-    let taken =
-        [(0, 0), (0, 1), (1, 1), (2, 0)].map(|(replica, host)| ReplicaHostIndex { replica, host });
-    assert_eq!(crate::numbering::first_free(taken, 2), ReplicaHostIndex { replica: 1, host: 0 });
-}
-
-#[test]
 fn a_new_replica_with_an_old_index_is_not_drawn_to_the_old_one() {
     let key = |name| {
-        admit(worker(json!({"ray.io/worker-group-replica-name": name})), &[])["spec"]["affinity"]["podAffinity"].clone()
+        let pod = admit(worker(json!({"ray.io/worker-group-replica-name": name})), &[]);
+        pod["spec"]["affinity"]["podAffinity"].clone()
     };
     assert_eq!(key("tpu-aaaaa"), key("tpu-aaaaa"));
     assert_ne!(key("tpu-aaaaa"), key("tpu-bbbbb"));
@@ -118,7 +124,10 @@ fn ray_containers_run_the_ray_under_test_unless_swapped() {
 fn tpu7x_containers_that_share_a_host_each_get_an_id_and_a_port() {
     let mut pod =
         worker(json!({"ray.io/worker-group-replica-index": "1", "ray.io/replica-host-index": "1"}));
-    let half = json!({"env": [{"name": "MEGASCALE_NUM_SLICES", "value": "2"}], "resources": {"limits": {"google.com/tpu": "2"}}});
+    let half = json!({
+        "env": [{"name": "MEGASCALE_NUM_SLICES", "value": "2"}],
+        "resources": {"limits": {"google.com/tpu": "2"}},
+    });
     pod["spec"] =
         json!({"nodeSelector": {keys::TPU_ACCELERATOR: "tpu7x"}, "containers": [half, half]});
     let mut second = admit(pod, &[]);

@@ -15,7 +15,7 @@ use crate::{Effect, delays};
 const AUTO_REPAIR: Duration = Duration::from_mins(10);
 
 impl Cloud {
-    /// A fault without a `node` is cluster-wide.
+    /// Injects a fault, and plans its end. A fault without a `node` is cluster-wide.
     pub(super) fn inject(
         &mut self,
         now: Time,
@@ -28,11 +28,11 @@ impl Cloud {
             let Some(node) = world.nodes.get(name) else { return };
             if fault.kind == FaultKind::Preemption {
                 if let Some(unit) = self.unit_of(&node.host) {
-                    self.depart(now, world, unit, DrainReason::Preemption);
+                    self.cordon(now, world, unit, DrainReason::Preemption);
                 }
                 return;
             }
-            self.edit(node, |disruptions| {
+            self.edit_disruptions(node, |disruptions| {
                 disruptions.faults.insert(fault.clone());
             });
         } else {
@@ -57,7 +57,7 @@ impl Cloud {
     pub(super) fn repair(&mut self, now: Time, world: &World, node: Option<&Name>, fault: &Fault) {
         match node.and_then(|name| self.unit_of(&world.nodes.get(name)?.host)) {
             Some(unit) if fault.kind.needs_new_hardware() => {
-                self.depart(now, world, unit, DrainReason::Repair)
+                self.cordon(now, world, unit, DrainReason::Repair)
             }
             _ => self.heal(now, world, node, fault),
         }
@@ -66,7 +66,7 @@ impl Cloud {
     pub(super) fn heal(&mut self, now: Time, world: &World, node: Option<&Name>, fault: &Fault) {
         if let Some(name) = node {
             let Some(node) = world.nodes.get(name) else { return };
-            self.edit(node, |disruptions| {
+            self.edit_disruptions(node, |disruptions| {
                 disruptions.faults.remove(fault);
             });
         } else {
@@ -78,7 +78,8 @@ impl Cloud {
         self.retry_blocked(now);
     }
 
-    /// Keeps the events of a node that is going from reaching the next node of the same name.
+    /// Cancels the planned events of a removed node's faults, so that they do not reach the next
+    /// node of the same name.
     pub(super) fn forget_faults(&mut self, node: &Node) {
         for fault in &node.disruptions.faults {
             self.cancel_events(Some(&node.name), fault);

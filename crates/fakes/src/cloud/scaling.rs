@@ -1,4 +1,5 @@
-//! Pools that grow for Pending pods, and give back what stands empty.
+//! Fakes the Kubernetes cluster autoscaler. It grows pools for Pending pods, and removes empty
+//! units.
 
 use std::{sync::Arc, time::Duration};
 
@@ -9,17 +10,18 @@ use chipless_core::{
 };
 use itertools::Itertools;
 
-use super::{Cloud, CloudEvent, Unit, UnitState};
+use super::{Cloud, CloudEvent, UnitId, UnitState};
 use crate::Machines;
 
 /// The defaults of the Kubernetes cluster autoscaler.
 const SCAN_INTERVAL: Duration = Duration::from_secs(10);
 const UNNEEDED_FOR: Duration = Duration::from_mins(10);
 
-/// A unit as it is, or as it will be once it is up.
+/// A unit that Pending pods might be scheduled on, as it is or as it will be once it is up.
 struct CandidateUnit {
+    /// Each node, with the resources that are requested on it.
     nodes: Vec<(Arc<Node>, Resources)>,
-    /// The team that has it to itself.
+    /// The pod group that has the unit to itself.
     owner: Option<PodGroup>,
 }
 
@@ -34,11 +36,14 @@ impl Cloud {
 
     pub(super) fn scan(&mut self, now: Time, world: &World) {
         self.grow(now, world);
-        for (unit, _) in self.units.clone().into_iter().filter(|(_, state)| *state == UnitState::Up)
-        {
-            match self.is_spare(world, unit) {
-                true => self.queue.plan(now + UNNEEDED_FOR, CloudEvent::Release(unit)),
-                false => self.queue.cancel(&CloudEvent::Release(unit)),
+        for (&unit, state) in &self.units {
+            if *state != UnitState::Up {
+                continue;
+            }
+            if self.is_unneeded(world, unit) {
+                self.queue.plan(now + UNNEEDED_FOR, CloudEvent::Release(unit));
+            } else {
+                self.queue.cancel(&CloudEvent::Release(unit));
             }
         }
     }
@@ -50,31 +55,37 @@ impl Cloud {
         if pending.is_empty() {
             return;
         }
-        let usable = self.units.iter().filter(|(_, state)| !matches!(state, UnitState::Blocked(_)));
-        let usable = usable
-            .filter(|(_, state)| !matches!(state, UnitState::Leaving(why) if why.is_scale_down()));
+        let usable = self.units.iter().filter(|(_, state)| {
+            !matches!(state, UnitState::Blocked(_)) && !state.is_scaling_down()
+        });
         let mut candidates = usable.map(|(&unit, _)| self.candidate(world, unit)).collect_vec();
         for pod in pending {
             let pod_group = world.exclusive_pod_group(pod);
-            let has_home = candidates
+            // A pod group that has a slice already must not get a second one.
+            let has_slice = candidates
                 .iter()
                 .any(|candidate| candidate.owner.is_some() && candidate.owner == pod_group);
-            if !candidates.iter_mut().any(|candidate| candidate.take(pod, &pod_group, has_home))
-                && !has_home
+            let fits = candidates
+                .iter_mut()
+                .filter(|unit| !(has_slice && unit.is_slice()) || unit.owner == pod_group)
+                .any(|unit| unit.try_schedule(pod, &pod_group));
+            if !fits
+                && !has_slice
+                && let Some(ordered) = self.grow_for(now, world, pod, &pod_group)
             {
-                candidates.extend(self.grow_for(now, world, pod, &pod_group));
+                candidates.push(ordered);
             }
         }
     }
 
-    pub(super) fn release(&mut self, now: Time, world: &World, unit: Unit) {
-        if self.units.get(&unit) == Some(&UnitState::Up) && self.is_spare(world, unit) {
-            self.depart(now, world, unit, DrainReason::Unneeded);
-            self.report(unit.0, None);
+    pub(super) fn release(&mut self, now: Time, world: &World, unit: UnitId) {
+        if self.units.get(&unit) == Some(&UnitState::Up) && self.is_unneeded(world, unit) {
+            self.cordon(now, world, unit, DrainReason::Unneeded);
+            self.publish_pool(unit.pool, None);
         }
     }
 
-    /// Orders a unit of the first pool that would take the pod, and can have one.
+    /// Orders a unit from the first pool that fits the pod and is able to grow.
     fn grow_for(
         &mut self,
         now: Time,
@@ -83,60 +94,66 @@ impl Cloud {
         pod_group: &Option<PodGroup>,
     ) -> Option<CandidateUnit> {
         for pool in 0..self.fleet.pools.len() {
-            let max = self.fleet.pools[pool].spec.autoscale.map_or(0, |it| it.max);
-            if self.staying(pool).count() >= max as usize {
+            let max = self.fleet.pools[pool].spec.autoscale.map_or(0, |bounds| bounds.max);
+            if self.staying_units(pool).count() >= max as usize {
                 continue;
             }
             let unit = self.next_unit(pool);
             let mut candidate = self.candidate(world, unit);
-            if !candidate.take(pod, pod_group, false) {
+            if !candidate.try_schedule(pod, pod_group) {
                 continue;
             }
             let blocked = self.why_blocked(world, pool, |_| true);
             if blocked.is_none() {
                 self.order(now, unit);
-                self.report(pool, None);
+                self.publish_pool(pool, None);
                 return Some(candidate);
             }
-            self.report(pool, blocked);
+            self.publish_pool(pool, blocked);
         }
         None
     }
 
-    fn is_spare(&self, world: &World, unit: Unit) -> bool {
-        let bounds = self.pool(unit).spec.autoscale;
-        let above = |min| self.staying(unit.0).nth(min).is_some();
-        bounds.is_some_and(|bounds| above(bounds.min as usize))
-            && self.workloads_on(world, unit).next().is_none()
+    fn is_unneeded(&self, world: &World, unit: UnitId) -> bool {
+        let Some(bounds) = self.pool(unit).spec.autoscale else { return false };
+        let is_above_minimum = self.staying_units(unit.pool).nth(bounds.min as usize).is_some();
+        is_above_minimum && self.workloads_on(world, unit).next().is_none()
     }
 
-    fn candidate(&self, world: &World, unit: Unit) -> CandidateUnit {
+    fn candidate(&self, world: &World, unit: UnitId) -> CandidateUnit {
         let is_up = self.units.get(&unit) == Some(&UnitState::Up);
         let node = |host: Host| match world.nodes.get(&host.name).filter(|_| is_up) {
             Some(node) => (node.clone(), world.pods.requests_on(&node.name).clone()),
             None => (host.node().into(), Resources::default()),
         };
-        let nodes = Host::of_unit(self.pool(unit).clone(), unit.1).map(node).collect_vec();
-        let owner =
-            || self.workloads_on(world, unit).find_map(|pod| world.exclusive_pod_group(pod));
-        CandidateUnit { owner: (is_up && nodes.len() > 1).then(owner).flatten(), nodes }
+        let nodes = self.hosts_of(unit).map(node).collect_vec();
+        let mut candidate = CandidateUnit { nodes, owner: None };
+        if is_up && candidate.is_slice() {
+            candidate.owner =
+                self.workloads_on(world, unit).find_map(|pod| world.exclusive_pod_group(pod));
+        }
+        candidate
     }
 
-    fn workloads_on<'a>(&self, world: &'a World, unit: Unit) -> impl Iterator<Item = &'a Arc<Pod>> {
-        let hosts = Host::of_unit(self.pool(unit).clone(), unit.1);
+    fn workloads_on<'a>(
+        &self,
+        world: &'a World,
+        unit: UnitId,
+    ) -> impl Iterator<Item = &'a Arc<Pod>> {
+        let hosts = self.hosts_of(unit);
         hosts.flat_map(|host| world.pods.on_node(&host.name)).filter(|pod| pod.is_workload())
     }
 }
 
 impl CandidateUnit {
-    /// Counts the pod in, if it would be scheduled here.
-    fn take(&mut self, pod: &Pod, pod_group: &Option<PodGroup>, has_home: bool) -> bool {
-        let is_slice = self.nodes.len() > 1;
-        if pod_group.is_some()
-            && is_slice
-            && self.owner != *pod_group
-            && (has_home || self.owner.is_some())
-        {
+    fn is_slice(&self) -> bool {
+        self.nodes.len() > 1
+    }
+
+    /// Reserves a pod's resources on a node of this unit. Returns whether the pod fits.
+    fn try_schedule(&mut self, pod: &Pod, pod_group: &Option<PodGroup>) -> bool {
+        let takes_slice = pod_group.is_some() && self.is_slice();
+        if takes_slice && self.owner.is_some() && self.owner != *pod_group {
             return false;
         }
         let mut nodes = self.nodes.iter_mut();
@@ -146,7 +163,7 @@ impl CandidateUnit {
             return false;
         };
         *used += &pod.requirements.requests;
-        if is_slice && pod_group.is_some() {
+        if takes_slice {
             self.owner.clone_from(pod_group);
         }
         true

@@ -1,4 +1,5 @@
-//! sim's API server: it takes writes, and tells of the objects that a scenario asks about.
+//! Stands in for the API server. It takes writes, and publishes the objects that a scenario
+//! queries.
 
 use std::{collections::BTreeSet, sync::Arc};
 
@@ -9,42 +10,15 @@ use chipless_core::{
     units::Name,
 };
 use chipless_fakes::{Cluster, Deletion};
-use foldhash::HashSet;
-use itertools::Itertools;
-use rand::{rngs::ChaCha8Rng, seq::IndexedRandom};
-use serde_json::Value;
-use smol_str::format_smolstr;
 
-use super::{Error, Pass, Simulation};
+use itertools::Itertools;
+
+use serde_json::Value;
+
+use super::{Error, SimDriver, controllers::ControllerRun};
 use crate::model::fields;
 
-pub struct Namer {
-    rng: ChaCha8Rng,
-    taken: HashSet<Name>,
-}
-
-impl Namer {
-    pub fn new(rng: ChaCha8Rng) -> Self {
-        Self { rng, taken: HashSet::default() }
-    }
-
-    /// A name like the API server's, and one that no pod or Ray node has had.
-    pub fn generate(&mut self, prefix: &str) -> Name {
-        loop {
-            let letters =
-                (0..5).filter_map(|_| b"bcdfghjklmnpqrstvwxz2456789".choose(&mut self.rng));
-            let name = format_smolstr!(
-                "{prefix}-{}",
-                letters.map(|&letter| char::from(letter)).format("")
-            );
-            if self.taken.insert(name.clone()) {
-                return name;
-            }
-        }
-    }
-}
-
-impl Simulation {
+impl SimDriver {
     pub(super) fn apply(&mut self, manifest: &Manifest) {
         self.applied.insert((manifest.kind.clone(), manifest.name.clone()));
         if let Some(cluster) = &manifest.ray_cluster {
@@ -53,17 +27,18 @@ impl Simulation {
                 live.map_or_else(|| cluster.clone(), |live| cluster.applied_over(live).into());
             self.publish(Change::RayCluster(updated, Author::Step));
         }
-        if let Some(pod) =
-            self.workloads.apply(manifest).filter(|pod| self.world.pods.get(&pod.name).is_none())
+        if let Some(pod) = self.workloads.apply(manifest)
+            && self.world.pods.get(&pod.name).is_none()
         {
-            self.create(pod);
+            self.create_pod(pod);
         }
         if manifest.workload.is_some() {
-            self.passes.plan(self.now, Pass::Workloads);
+            self.controller_runs.plan(self.now, ControllerRun::Workloads);
         }
     }
 
-    /// `outcome` is the patch on the object as it was applied, which others may have scaled since.
+    /// Patches an object. `outcome` is the patched manifest, which lacks any scaling that others
+    /// have done since it was applied.
     pub(super) fn patch(&mut self, outcome: &Manifest, patch: &Value) -> Result<(), Error> {
         if !self.applied.contains(&(outcome.kind.clone(), outcome.name.clone())) {
             return Err(Error::Refused(format!(
@@ -80,7 +55,9 @@ impl Simulation {
         let mut cluster = cluster.clone();
         if patch["spec"].get("workerGroupSpecs").is_none() {
             for (group, live) in Arc::make_mut(&mut cluster).groups.iter_mut().zip(&live.groups) {
-                (group.replicas, group.min, group.max) = (live.replicas, live.min, live.max);
+                group.replicas = live.replicas;
+                group.min = live.min;
+                group.max = live.max;
                 group.workers_to_delete.clone_from(&live.workers_to_delete);
             }
         }
@@ -96,13 +73,15 @@ impl Simulation {
         Ok(())
     }
 
-    /// The garbage collector takes what the object owned.
+    /// Deletes an object and, as the garbage collector does, the pods that it owns.
     pub(super) fn delete(&mut self, kind: &Kind, name: &Name) -> Result<(), Error> {
         if !self.applied.remove(&(kind.clone(), name.clone())) {
             return Err(Error::Refused(format!("there is no {kind} {name} to delete")));
         }
         let mut pods = self.workloads.delete(&self.world, kind, name);
-        pods.extend(kind.is("Pod").then(|| name.clone()));
+        if kind.is("Pod") {
+            pods.push(name.clone());
+        }
         if kind.group() == "ray.io" {
             self.publish(Change::RayClusterGone(name.clone()));
             pods.extend(
@@ -113,17 +92,19 @@ impl Simulation {
                     .map(|pod| pod.name.clone()),
             );
         }
-        pods.iter().for_each(|pod| self.begin_deletion(pod, Deletion::Graceful));
-        self.show_workloads();
+        for pod in &pods {
+            self.begin_deletion(pod, Deletion::Graceful);
+        }
+        self.publish_workloads();
         Ok(())
     }
 
-    pub(super) fn create(&mut self, pod: Pod) {
+    pub(super) fn create_pod(&mut self, pod: Pod) {
         self.unbound.push(pod.name.clone());
         self.publish(Change::Pod(pod.into()));
     }
 
-    pub(super) fn edit(&mut self, name: &Name, edit: impl FnOnce(&mut Pod)) {
+    pub(super) fn edit_pod(&mut self, name: &Name, edit: impl FnOnce(&mut Pod)) {
         if let Some(mut pod) = self.world.pods.get(name).cloned() {
             edit(Arc::make_mut(&mut pod));
             self.publish(Change::Pod(pod));
@@ -132,19 +113,25 @@ impl Simulation {
 
     pub(super) fn begin_deletion(&mut self, name: &Name, how: Deletion) {
         // With no containers to stop, there is no grace period.
-        match how == Deletion::Immediate
-            || self.world.pods.get(name).is_some_and(|pod| pod.occupied_node().is_none())
-        {
-            true => self.publish(Change::PodGone(name.clone())),
-            false => self.edit(name, |pod| pod.terminating = true),
+        let has_no_containers =
+            self.world.pods.get(name).is_some_and(|pod| pod.occupied_node().is_none());
+        if how == Deletion::Immediate || has_no_containers {
+            self.publish(Change::PodGone(name.clone()));
+        } else {
+            self.edit_pod(name, |pod| pod.terminating = true);
         }
     }
 
-    /// The change to an object that a change amounts to, if the scenario asks about its kind.
+    /// Returns a change as a change to a Kubernetes object, if the scenario queries that kind.
     pub(super) fn as_object(&self, change: &Change) -> Option<Change> {
-        self.queried.first()?;
+        if self.queried.is_empty() {
+            return None;
+        }
         let cluster = |name: &Name| {
-            self.applied.get(&(Kind::named("RayCluster"), name.clone()))?;
+            if !self.applied.contains(&(Kind::named("RayCluster"), name.clone())) {
+                return None;
+            }
+            // A new RayCluster has an empty status until the operator writes one.
             Some(fields::of_cluster(
                 self.world.ray.cluster(name)?,
                 self.world.ray.status(name).unwrap_or_default(),
@@ -164,11 +151,12 @@ impl Simulation {
         self.queried.contains(&object.kind).then(|| Change::Object(object.into()))
     }
 
-    pub(super) fn show_workloads(&mut self) {
+    pub(super) fn publish_workloads(&mut self) {
         let objects = self.workloads.objects(&self.world);
         let kinds = ["Deployment", "Job", "JobSet"].map(Kind::named);
         let shown = kinds.iter().flat_map(|kind| self.world.objects.of_kind(kind));
-        let present: BTreeSet<_> = objects.iter().map(|it| (&it.kind, &it.name)).collect();
+        let present: BTreeSet<_> =
+            objects.iter().map(|object| (&object.kind, &object.name)).collect();
         let gone = shown.filter(|old| !present.contains(&(&old.kind, &old.name)));
         let gone =
             gone.map(|old| Change::ObjectGone(old.kind.clone(), old.name.clone())).collect_vec();

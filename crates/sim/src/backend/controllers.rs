@@ -1,4 +1,4 @@
-//! Gives each of the model's controllers its turn, and carries out what it decides.
+//! Runs each of the model's controllers, and carries out what it decides.
 
 use chipless_core::{
     fleet::FaultKind,
@@ -6,82 +6,56 @@ use chipless_core::{
     ray::{RayCluster, ReplicaHostIndex, WorkerGroup},
     units::Name,
 };
-use chipless_fakes::{Cluster, Deletion, numbering};
+use chipless_fakes::{Cluster, Deletion, ray::numbering};
 use rand::{RngExt, seq::SliceRandom};
 
-use super::{Error, Pass, Simulation};
+use super::{Error, MAX_PODS, SimDriver};
 use crate::model::{
-    autoscaler::Autoscaler, operator, operator::Order, scheduler::SchedulingCycle, workloads,
-    workloads::Orders,
+    autoscaler::RayAutoscaler,
+    operator::{self, PodOperation},
+    scheduler::SchedulingCycle,
+    workloads::{Decisions, ReconcileContext},
 };
 
-/// The most pods that a cluster may ask for, so that a typo cannot exhaust memory.
-pub const MAX_PODS: usize = 500_000;
+/// A controller that is queued to run.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum ControllerRun {
+    Operator { cluster: Name },
+    Workloads,
+    Scheduler,
+}
 
-impl Simulation {
+impl SimDriver {
     pub(super) fn run_controller(&mut self) -> Result<(), Error> {
-        match self.passes.pop() {
-            Some((_, Pass::Reconcile { cluster }))
-                if !self.world.has_fault(FaultKind::OperatorPaused) =>
-            {
-                self.reconcile(&cluster)?
+        let Some((_, run)) = self.controller_runs.pop() else { return Ok(()) };
+        match run {
+            ControllerRun::Operator { cluster } => {
+                if !self.world.has_fault(FaultKind::OperatorPaused) {
+                    self.reconcile(&cluster)?;
+                }
             }
-            Some((_, Pass::Workloads)) => self.run_workloads(),
-            Some((_, Pass::Schedule)) if !self.unbound.is_empty() => self.schedule(),
-            _ => {}
+            ControllerRun::Workloads => self.run_workloads(),
+            ControllerRun::Scheduler => self.schedule(),
         }
         Ok(())
     }
 
     fn reconcile(&mut self, name: &Name) -> Result<(), Error> {
         let Some(cluster) = self.world.ray.cluster(name).cloned() else { return Ok(()) };
-        if cluster
-            .groups
-            .iter()
-            .map(|group| cluster.desired_pods(group))
-            .fold(0, usize::saturating_add)
-            > MAX_PODS
-        {
+        let desired = cluster.groups.iter().map(|group| cluster.desired_pods(group));
+        if desired.fold(0, usize::saturating_add) > MAX_PODS {
             return Err(Error::Refused(format!(
                 "RayCluster {name} asks for more than sim's limit of {MAX_PODS} pods"
             )));
         }
         #[cfg(test)]
         let cluster = self.planted_view_of_the_operator(&cluster);
-        let orders = operator::reconcile(&self.world, &cluster, self.indexing, self.sim.defects);
+        let operations =
+            operator::reconcile(&self.world, &cluster, self.multi_host_indexing, self.sim.defects);
         #[cfg(test)]
-        let orders = self.planted_orders(orders);
-        for order in orders {
-            match order {
-                Order::CreateHead => {
-                    let head = self.namer.generate(&format!("{name}-head"));
-                    self.create(Pod::new(
-                        head,
-                        Role::Head { cluster: name.clone() },
-                        &cluster.head,
-                    ));
-                }
-                Order::CreateWorker(group, index) => {
-                    self.create_worker(
-                        &cluster,
-                        group,
-                        None,
-                        index.map(|replica| ReplicaHostIndex { replica, host: 0 }),
-                    );
-                }
-                Order::CreateReplica(group, replica) => {
-                    let name = self.namer.generate(&group.name);
-                    for host in 0..group.hosts {
-                        self.create_worker(
-                            &cluster,
-                            group,
-                            Some(name.clone()),
-                            Some(ReplicaHostIndex { replica, host }),
-                        );
-                    }
-                }
-                Order::Delete(pod) => self.begin_deletion(&pod, Deletion::Graceful),
-            }
+        let operations = self.planted_operations(operations);
+        for operation in operations {
+            self.carry_out(&cluster, operation);
         }
         self.publish(Change::RayClusterStatus {
             cluster: name.clone(),
@@ -90,22 +64,45 @@ impl Simulation {
         Ok(())
     }
 
+    fn carry_out(&mut self, cluster: &RayCluster, operation: PodOperation<'_>) {
+        match operation {
+            PodOperation::CreateHead => {
+                let name = self.names.generate(&format!("{}-head", cluster.name));
+                let role = Role::Head { cluster: cluster.name.clone() };
+                self.create_pod(Pod::new(name, role, &cluster.head));
+            }
+            PodOperation::CreateWorker(group, index) => {
+                let host_index = index.map(|replica| ReplicaHostIndex { replica, host: 0 });
+                self.create_worker(cluster, group, None, host_index);
+            }
+            PodOperation::CreateReplica(group, replica) => {
+                let name = self.names.generate(&group.name);
+                for host in 0..group.hosts {
+                    let host_index = ReplicaHostIndex { replica, host };
+                    self.create_worker(cluster, group, Some(name.clone()), Some(host_index));
+                }
+            }
+            PodOperation::Delete(pod) => self.begin_deletion(&pod, Deletion::Graceful),
+        }
+    }
+
+    /// Creates a worker. `replica` and `host_index` are the labels that the operator gives it.
     fn create_worker(
         &mut self,
         cluster: &RayCluster,
         group: &WorkerGroup,
         replica: Option<Name>,
-        host_index: Option<ReplicaHostIndex>,
+        mut host_index: Option<ReplicaHostIndex>,
     ) {
-        let (id, wants_tpus) = (cluster.id_of(group), group.template.requirements.wants_tpus());
+        let id = cluster.id_of(group);
+        let wants_tpus = group.template.requirements.wants_tpus();
         let name =
-            self.namer.generate(&format!("{}-{}-worker", cluster.name, group.name).to_lowercase());
+            self.names.generate(&format!("{}-{}-worker", cluster.name, group.name).to_lowercase());
         // Admission numbers the TPU pods that the operator did not.
-        let host_index = host_index.or_else(|| {
-            wants_tpus.then(|| {
-                numbering::next_index(self.world.pods.in_group(&id).map(|pod| &**pod), group.hosts)
-            })
-        });
+        if wants_tpus && host_index.is_none() {
+            let siblings = self.world.pods.in_group(&id).map(|pod| &**pod);
+            host_index = Some(numbering::next_index(siblings, group.hosts));
+        }
         let by_admission = || {
             host_index
                 .filter(|_| group.spans_a_slice())
@@ -117,42 +114,46 @@ impl Simulation {
             replica_index: host_index.map(|host_index| host_index.replica),
             worker_id: host_index.filter(|_| wants_tpus).map(|host_index| host_index.host),
         };
-        self.create(Pod::new(name, Role::Worker(worker), &group.template));
+        self.create_pod(Pod::new(name, Role::Worker(worker), &group.template));
     }
 
     pub(super) fn run_workloads(&mut self) {
-        let mut namer = |prefix: &str| self.namer.generate(prefix);
-        let mut pass = workloads::Pass {
+        let mut context = ReconcileContext {
             now: self.now,
             world: &self.world,
-            namer: &mut namer,
-            orders: Orders::default(),
+            generate_name: &mut |prefix| self.names.generate(prefix),
+            decisions: Decisions::default(),
         };
-        self.workloads.reconcile(&mut pass);
-        let Orders { create, delete, wake } = pass.orders;
-        create.into_iter().for_each(|pod| self.create(pod));
-        delete.iter().for_each(|pod| self.begin_deletion(pod, Deletion::Graceful));
-        self.alarm = wake;
-        self.show_workloads();
+        self.workloads.reconcile(&mut context);
+        let Decisions { create, delete, requeue_at } = context.decisions;
+        for pod in create {
+            self.create_pod(pod);
+        }
+        for pod in &delete {
+            self.begin_deletion(pod, Deletion::Graceful);
+        }
+        self.workloads_due = requeue_at;
+        self.publish_workloads();
     }
 
+    /// Runs one round of a cluster's autoscaler.
     pub(super) fn autoscale(&mut self, name: &Name) -> Result<(), Error> {
         let cluster = self.world.ray.cluster(name).filter(|cluster| cluster.autoscaling.is_some());
         let Some((cluster, gcs)) = cluster.zip(self.fakes.nodes.gcs(name)) else { return Ok(()) };
         #[cfg(test)]
         let cluster = &self.planted_view_of_the_autoscaler(cluster);
         let autoscaler = self.autoscalers.entry(name.clone());
-        let autoscaler =
-            autoscaler.or_insert_with(|| Autoscaler::new(self.sim.defects, self.luck.random()));
+        let autoscaler = autoscaler
+            .or_insert_with(|| RayAutoscaler::new(self.sim.defects, self.race_rng.random()));
         let round = autoscaler.round(self.now, &self.world, cluster, gcs);
         let deadline = || autoscaler.next_deadline(self.now, cluster, gcs);
         self.fakes.rounds.finish(self.now, name, cluster.round_interval(), round.quiet, deadline);
 
         self.fakes.nodes.stop_ray(self.now, name, &round.stop);
         self.carry_out_effects()?;
-        for (earlier, patched) in round.patches.into_iter().enumerate() {
+        for (index, patched) in round.patches.into_iter().enumerate() {
             // A second patch is only made once the operator has acted on the first.
-            if earlier > 0 {
+            if index > 0 {
                 self.reconcile(name)?;
             }
             self.publish(Change::RayCluster(patched.into(), Author::Autoscaler));
@@ -164,23 +165,28 @@ impl Simulation {
     }
 
     fn schedule(&mut self) {
+        if self.unbound.is_empty() {
+            return;
+        }
         let mut cycle = SchedulingCycle::new(&self.world);
         let has_failed = |name: &Name| {
             self.world.pods.get(name).is_none_or(|pod| pod.phase == Phase::Unschedulable)
         };
-        // The real one queues them by their last attempt, which soon has little to do with their age.
+        // The real scheduler retries pods in the order of their last attempt, which soon has little
+        // to do with their age.
         let failed = self.unbound.iter().take_while(|name| has_failed(name)).count();
-        if self.luck.random() {
-            self.unbound[..failed].shuffle(&mut self.luck);
+        if self.race_rng.random() {
+            self.unbound[..failed].shuffle(&mut self.race_rng);
         }
         for name in std::mem::take(&mut self.unbound) {
             let Some(pod) = self.world.pods.get(&name) else { continue };
             match cycle.choose(&self.world, pod) {
-                Some(node) => self.edit(&name, |pod| {
-                    (pod.node, pod.phase) = (Some(node.name.clone()), Phase::Pending)
+                Some(node) => self.edit_pod(&name, |pod| {
+                    pod.node = Some(node.name.clone());
+                    pod.phase = Phase::Pending;
                 }),
                 None => {
-                    self.edit(&name, |pod| pod.phase = Phase::Unschedulable);
+                    self.edit_pod(&name, |pod| pod.phase = Phase::Unschedulable);
                     self.unbound.push(name);
                 }
             }

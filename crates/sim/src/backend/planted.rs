@@ -1,4 +1,5 @@
-//! Defects that tests plant in the model, to show that the fuzzer and the invariants can catch them.
+//! Plants defects in the model, so that tests can show that the fuzzer and the invariants catch
+//! them.
 
 use std::time::Duration;
 
@@ -9,11 +10,11 @@ use chipless_core::{
     units::Resources,
 };
 
-use super::Simulation;
-use crate::model::operator::Order;
+use super::SimDriver;
+use crate::model::operator::PodOperation;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Plant {
+pub enum PlantedDefect {
     DeviceGivenTwice,
     NodeOverbooked,
     ReplicaScattered,
@@ -34,9 +35,9 @@ pub enum Plant {
     ReadyCountSticks,
 }
 
-use Plant::*;
+use PlantedDefect::*;
 
-impl Simulation {
+impl SimDriver {
     pub(super) fn planted_view_of_the_operator(&self, cluster: &RayCluster) -> RayCluster {
         with_groups(cluster, |group| match self.sim.planted {
             Some(NumOfHostsIgnored) => group.hosts = 1,
@@ -54,33 +55,36 @@ impl Simulation {
         })
     }
 
-    pub(super) fn planted_orders<'a>(&self, orders: Vec<Order<'a>>) -> Vec<Order<'a>> {
-        let twist = |order| {
-            let Order::Delete(name) = &order else { return Some(order) };
-            let Some(worker) = self.world.pods.get(name)?.worker() else { return Some(order) };
+    pub(super) fn planted_operations<'a>(
+        &self,
+        operations: Vec<PodOperation<'a>>,
+    ) -> Vec<PodOperation<'a>> {
+        let corrupt = |operation| {
+            let PodOperation::Delete(name) = &operation else { return Some(operation) };
+            let Some(worker) = self.world.pods.get(name)?.worker() else { return Some(operation) };
             match self.sim.planted {
                 Some(SliceHalfDeleted) if worker.worker_id == Some(1) => None,
                 Some(WrongPodDeleted) => {
                     let mut pods = self.world.pods.in_group(&worker.group);
                     let busy = pods.find(|pod| self.world.ray.allocations_on(&pod.name).len() > 0);
-                    Some(busy.map_or(order, |pod| Order::Delete(pod.name.clone())))
+                    Some(busy.map_or(operation, |pod| PodOperation::Delete(pod.name.clone())))
                 }
-                _ => Some(order),
+                _ => Some(operation),
             }
         };
-        orders.into_iter().filter_map(twist).collect()
+        operations.into_iter().filter_map(corrupt).collect()
     }
 
     pub(super) fn planted_change(&self, change: Change) -> Option<Change> {
-        let (Some(plant), world) = (self.sim.planted, &self.world) else { return Some(change) };
-        Some(match (plant, change) {
+        let (Some(defect), world) = (self.sim.planted, &self.world) else { return Some(change) };
+        Some(match (defect, change) {
             (DeviceGivenTwice, Change::Devices { pod, ids }) => {
                 let mut neighbours = world.pods.on_node(world.pods.get(&pod)?.node.as_ref()?);
-                let theirs =
-                    neighbours.find_map(|it| world.pods.devices(&it.name).first().cloned());
-                Change::Devices { pod, ids: theirs.into_iter().chain(ids).collect() }
+                let shared_device =
+                    neighbours.find_map(|other| world.pods.devices(&other.name).first().cloned());
+                Change::Devices { pod, ids: shared_device.into_iter().chain(ids).collect() }
             }
-            (_, Change::Pod(pod)) => Change::Pod(self.planted_pod(plant, Pod::clone(&pod)).into()),
+            (_, Change::Pod(pod)) => Change::Pod(self.planted_pod(defect, Pod::clone(&pod)).into()),
             (WrongNodeReleased, Change::Node(node))
                 if node.disruptions.drain_reason == Some(DrainReason::Unneeded) =>
             {
@@ -88,7 +92,7 @@ impl Simulation {
                     .pods
                     .iter()
                     .filter_map(|pod| world.node_of(pod))
-                    .find(|it| it.host.pool == node.host.pool);
+                    .find(|other| other.host.pool == node.host.pool);
                 Change::Node(
                     Node {
                         disruptions: node.disruptions.clone(),
@@ -102,7 +106,7 @@ impl Simulation {
                 let patched = with_groups(&live.with_counts_of(&patched), |group| {
                     let is_raised =
                         live.group(&group.name).is_some_and(|old| group.replicas > old.replicas);
-                    match plant {
+                    match defect {
                         HostsWrittenAsReplicas if is_raised => {
                             group.replicas = group.max.min(group.replicas * group.hosts)
                         }
@@ -130,8 +134,8 @@ impl Simulation {
         })
     }
 
-    fn planted_pod(&self, plant: Plant, mut pod: Pod) -> Pod {
-        let is_new_here = self.world.pods.get(&pod.name).is_some_and(|old| old.node.is_none());
+    fn planted_pod(&self, defect: PlantedDefect, mut pod: Pod) -> Pod {
+        let was_unbound = self.world.pods.get(&pod.name).is_some_and(|old| old.node.is_none());
         let fitting = |used: &dyn Fn(&Node) -> Resources| {
             let nodes =
                 self.world.nodes.iter().filter(|node| {
@@ -139,16 +143,16 @@ impl Simulation {
                 });
             nodes.map(|node| node.name.clone()).collect::<Vec<_>>()
         };
-        match plant {
+        match defect {
             NodeOverbooked
-                if is_new_here
+                if was_unbound
                     && pod.node.is_some()
                     && !pod.requirements.wants_tpus()
                     && pod.worker().is_some() =>
             {
                 pod.node = fitting(&|_| Resources::default()).first().cloned()
             }
-            ReplicaScattered if is_new_here && pod.node.is_some() && pod.rank() == Some(1) => {
+            ReplicaScattered if was_unbound && pod.node.is_some() && pod.rank() == Some(1) => {
                 pod.node = fitting(&|node| self.world.pods.requests_on(&node.name).clone()).pop()
             }
             WorkersCrash if pod.worker().is_some() && pod.phase == Phase::Running => {

@@ -1,3 +1,5 @@
+//! Defines a generated case, and the proptest strategies that generate cases.
+
 use std::{fmt, sync::Arc};
 
 use chipless_core::{input, input::Document};
@@ -11,11 +13,10 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::{
-    Fixture, Fleet, Timers,
-    draft::draft,
-    fleets,
+    Fixture, Fleet, Timers, fleets,
     moves::{Move, moves},
     params::cluster_params,
+    steps::scenario_file,
 };
 
 /// A generated scenario. It prints as a scenario file, which `chipless run` plays.
@@ -26,12 +27,13 @@ pub struct Case {
     pub(super) seed: u64,
 }
 
-/// Fleets, RayClusters on them, and sequences of actors, placement groups, edits, faults and waits.
+/// Generates fleets, RayClusters on them, and sequences of actors, placement groups, edits, faults
+/// and waits.
 pub fn cases() -> impl Strategy<Value = Case> {
     Source { fixture: None, timers: Timers::All, seed: 0 }.strategy()
 }
 
-/// The same, on one fleet.
+/// Generates cases as [`cases`] does, all on one fleet.
 pub fn cases_on(fleet: Fleet) -> impl Strategy<Value = Case> {
     with_fixtures(
         cluster_params().prop_map(move |params| Fixture::of(fleet.0.clone(), &params).into()),
@@ -50,9 +52,9 @@ fn with_fixtures(
     })
 }
 
-/// An endless row of cases, any of which can be made without the others.
+/// An endless sequence of cases. Each can be generated from its index alone.
 pub struct Source {
-    /// The user's, if it is not to be generated too.
+    /// The user's fleet and RayCluster. Without them, each case generates its own.
     pub fixture: Option<Arc<Fixture>>,
     pub timers: Timers,
     pub seed: u64,
@@ -68,6 +70,12 @@ impl Source {
         }
     }
 
+    pub(super) fn case(&self, index: u64) -> Case {
+        self.tree(&self.strategy(), index).current()
+    }
+
+    /// Returns a case as a tree that proptest can shrink. `strategy` is from [`Self::strategy`],
+    /// and is passed in so that it can be reused.
     pub(super) fn tree(
         &self,
         strategy: &BoxedStrategy<Case>,
@@ -81,21 +89,21 @@ impl Source {
 }
 
 impl Case {
-    /// What it prints as, ready to be played.
+    /// Returns the scenario that the case prints as, ready to be played.
     pub fn scenario(&self) -> Scenario {
         Scenario::read(&Document::unplaced("generated", &self.file())).expect("every case is valid")
     }
 
-    /// A seed to play it with.
+    /// Returns the seed to play the case with.
     pub fn seed(&self) -> u64 {
         self.seed
     }
 
     pub(super) fn file(&self) -> Value {
-        draft(&self.fixture, &self.moves)
+        scenario_file(&self.fixture, &self.moves)
     }
 
-    /// The verb of each step that is written, and the kind of each fault in place of its verb.
+    /// Returns the verb of each step. For a fault, it returns the kind of fault.
     pub(super) fn verbs(&self) -> Vec<String> {
         let file = self.file();
         let steps =

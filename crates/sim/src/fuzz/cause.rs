@@ -1,132 +1,143 @@
-//! Why a case fails, told by playing it on the model with some of the known defects fixed.
-//! Every failing case is also played with all of them fixed, so that none can hide a new one.
+//! Finds out why a case fails, by playing it on the model with some of the known defects fixed.
 
 use std::fmt;
 
-use chipless_core::{driver::Error, stack::Stack};
-use chipless_engine::{
-    backend::Backend,
-    invariants::Invariant,
-    player,
-    report::{Outcome, Verdict},
-    scenario::Scenario,
-};
+use chipless_engine::{invariants::Invariant, player, report::Outcome, scenario::Scenario};
 use itertools::Itertools;
 
-use super::Case;
 use crate::{
     backend::Sim,
     model::{Defect, Defects},
 };
 
-/// How many seeds sim gets, to do what the real software did.
-const SEEDS: u64 = 8;
-
-/// The invariant that broke. Without one, a step failed: the cluster never settled, or had no head.
+/// How a case fails.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Symptom(pub Option<Invariant>);
+pub enum Symptom {
+    /// A step failed, because the cluster never settled or had no head.
+    NeverSettles,
+    Breaks(Invariant),
+}
 
+/// Why a case fails.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Cause {
+pub enum FailureCause {
+    /// No known defect explains the symptom.
     New(Symptom),
-    /// The real software did what sim does with none of its seeds.
+    /// The real software did something that sim does not do with any of the seeds that were tried.
     Disagreement,
     Known(Defect, Symptom),
 }
 
-/// What is to be run in place of a case's own stack.
-type Restack<'a> = &'a dyn Fn(Stack) -> Stack;
-
-/// Where cases are played.
-pub struct Runner<'a> {
-    pub sim: Sim,
-    /// The real software.
-    pub real: Option<(&'a mut dyn Backend, Restack<'a>)>,
-    /// Whether to look for disagreements between the two, in place of failures.
-    pub is_differential: bool,
-    /// Tells whether the user has pressed Ctrl-C.
-    pub was_interrupted: fn() -> bool,
+/// The outcome of a case, and the causes of its failure.
+pub struct Diagnosis {
+    pub outcome: Outcome,
+    /// The cause of the failure in `outcome` comes first. A case that passes has none.
+    pub causes: Vec<FailureCause>,
 }
 
-/// What came of a case.
-pub struct Trial {
-    pub outcome: Outcome,
-    pub causes: Vec<Cause>,
+/// A scenario and a seed, to be played on sim with different sets of defects.
+pub struct Experiment<'a> {
+    pub sim: Sim,
+    pub scenario: &'a Scenario,
+    pub seed: u64,
 }
 
 impl Symptom {
+    /// Returns `None` for a run that did not fail.
     pub fn of(outcome: &Outcome) -> Option<Self> {
-        outcome.failure.as_ref().map(|failure| Self(failure.invariant.clone()))
+        let failure = outcome.failure.as_ref()?;
+        Some(failure.invariant.clone().map_or(Self::NeverSettles, Self::Breaks))
     }
 }
 
-impl Runner<'_> {
-    pub(super) fn play(&mut self, case: &Case) -> Result<Trial, Error> {
-        let scenario = case.scenario();
-        let Some(outcome) = self.play_for_real(&scenario, case.seed)? else {
-            return Ok(trial(self.sim, &scenario, case.seed));
-        };
-        let seeds = (case.seed..).take(SEEDS as usize);
-        let mut predictions = seeds.map(|seed| trial(self.sim, &scenario, seed));
-        let alike = predictions.find(|predicted| agree(&predicted.outcome, &outcome));
-        let causes = match alike {
-            None if self.is_differential => vec![Cause::Disagreement],
-            None => Symptom::of(&outcome).map(Cause::New).into_iter().collect(),
-            Some(_) if self.is_differential => Vec::new(),
-            Some(predicted) => predicted.causes.into_iter().take(1).collect(),
-        };
-        Ok(Trial { outcome, causes })
+impl Experiment<'_> {
+    pub fn play(&self, defects: Defects) -> Outcome {
+        player::play(self.scenario, &mut self.sim.with_defects(defects), self.seed)
     }
 
-    pub(super) fn play_for_real(
-        &mut self,
-        scenario: &Scenario,
-        seed: u64,
-    ) -> Result<Option<Outcome>, Error> {
-        let Some((backend, restack)) = &mut self.real else { return Ok(None) };
-        let scenario = Scenario { stack: restack(scenario.stack.clone()), ..scenario.clone() };
-        let outcome = player::play(&scenario, *backend, seed);
-        match outcome.verdict {
-            Verdict::Passed | Verdict::Failed => Ok(Some(outcome)),
-            _ => Err(Error::Environment(outcome.reason.unwrap_or_default())),
+    /// Plays the scenario, and finds the causes if it fails.
+    pub fn diagnose(&self) -> Diagnosis {
+        let outcome = self.play(self.sim.defects);
+        let causes = match Symptom::of(&outcome) {
+            Some(symptom) => self.causes_of(symptom),
+            None => Vec::new(),
+        };
+        Diagnosis { outcome, causes }
+    }
+
+    /// Returns whether the scenario fails for this cause. A known defect counts only if the
+    /// scenario passes once that defect alone is fixed.
+    pub fn shows(&self, cause: &FailureCause) -> bool {
+        match cause {
+            FailureCause::New(symptom) => self.fails_with(Defects::NONE, symptom),
+            FailureCause::Known(defect, symptom) => {
+                self.fails_with(self.sim.defects, symptom)
+                    && self.symptom(self.sim.defects.without(*defect)).is_none()
+            }
+            FailureCause::Disagreement => false,
         }
     }
-}
 
-/// The cause of the failure that ended the run comes first.
-pub fn trial(sim: Sim, scenario: &Scenario, seed: u64) -> Trial {
-    let play = |defects| player::play(scenario, &mut sim.with(defects), seed);
-    let outcome = play(sim.defects);
-    let Some(symptom) = Symptom::of(&outcome) else { return Trial { outcome, causes: Vec::new() } };
-    let new = match sim.defects {
-        Defects::NONE => Some(symptom.clone()),
-        _ => Symptom::of(&play(Defects::NONE)),
-    };
-    let suffice = |defects: &Defects| Symptom::of(&play(*defects)).as_ref() == Some(&symptom);
-    let blame = || {
-        let drop_if_needless =
-            |left: Defects, defect| Some(left.without(defect)).filter(suffice).unwrap_or(left);
-        let is_needed = |&defect: &Defect| !suffice(&sim.defects.without(defect));
-        let fewest = sim.defects.iter().map(Defects::only).find(suffice);
-        let fewest =
-            fewest.unwrap_or_else(|| sim.defects.iter().fold(sim.defects, drop_if_needless));
-        fewest.iter().exactly_one().ok().or_else(|| fewest.iter().find_or_first(is_needed))
-    };
-    let known = (new.as_ref() != Some(&symptom)).then(blame).flatten();
-    let known = known.map(|defect| Cause::Known(defect, symptom.clone()));
-    Trial { outcome, causes: known.into_iter().chain(new.map(Cause::New)).collect_vec() }
-}
+    fn causes_of(&self, symptom: Symptom) -> Vec<FailureCause> {
+        if self.sim.defects == Defects::NONE {
+            return vec![FailureCause::New(symptom)];
+        }
+        // The scenario is played with every defect fixed, so that none of them can hide a new one.
+        let when_fixed = self.symptom(Defects::NONE);
+        let mut causes = Vec::new();
+        if when_fixed.as_ref() != Some(&symptom)
+            && let Some(defect) = self.blame(&symptom)
+        {
+            causes.push(FailureCause::Known(defect, symptom));
+        }
+        if let Some(new) = when_fixed {
+            causes.push(FailureCause::New(new));
+        }
+        causes
+    }
 
-/// A run that fails stops short of settling, so its counts are of no account.
-fn agree(one: &Outcome, other: &Outcome) -> bool {
-    Symptom::of(one) == Symptom::of(other) && (one.failure.is_some() || one.groups == other.groups)
+    /// Picks the known defect to report for a symptom.
+    fn blame(&self, symptom: &Symptom) -> Option<Defect> {
+        let suspects = self.fewest_defects_for(symptom);
+        if let Ok(only) = suspects.iter().exactly_one() {
+            return Some(only);
+        }
+        // It takes several together. Prefer one whose fix alone would remove the symptom.
+        suspects
+            .iter()
+            .find_or_first(|&defect| !self.fails_with(self.sim.defects.without(defect), symptom))
+    }
+
+    /// Returns a small set of defects that is enough to cause a symptom.
+    fn fewest_defects_for(&self, symptom: &Symptom) -> Defects {
+        let all = self.sim.defects;
+        if let Some(one) = all.iter().map(Defects::only).find(|&one| self.fails_with(one, symptom))
+        {
+            return one;
+        }
+        let mut needed = all;
+        for defect in all.iter() {
+            if self.fails_with(needed.without(defect), symptom) {
+                needed = needed.without(defect);
+            }
+        }
+        needed
+    }
+
+    fn fails_with(&self, defects: Defects, symptom: &Symptom) -> bool {
+        self.symptom(defects).as_ref() == Some(symptom)
+    }
+
+    fn symptom(&self, defects: Defects) -> Option<Symptom> {
+        Symptom::of(&self.play(defects))
+    }
 }
 
 impl fmt::Display for Symptom {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.0 {
-            Some(invariant) => invariant.fmt(f),
-            None => f.write_str("never-settles"),
+        match self {
+            Self::Breaks(invariant) => invariant.fmt(f),
+            Self::NeverSettles => f.write_str("never-settles"),
         }
     }
 }

@@ -1,47 +1,60 @@
-//! A shrunk case, and what it shows.
+//! Describes a shrunk failing case to the user, and confirms it on the real software.
 
 use std::{fmt, sync::Arc};
 
 use chipless_core::{driver::Error, units::one_line};
-use chipless_engine::{player, report::Outcome};
+use chipless_engine::report::Outcome;
 use itertools::Itertools;
 
 use super::{
     Case, Runner,
-    cause::{Cause, Symptom},
+    cause::{Experiment, FailureCause, Symptom},
 };
 use crate::{backend::Sim, model::Defects};
 
 /// The order of events on a real backend differs from run to run, as it does from seed to seed.
 const CONFIRMING_RUNS: u64 = 3;
 
+/// A shrunk case that fails, with its cause.
 pub struct Finding {
     pub case: Case,
-    pub(super) cause: Cause,
+    pub(super) cause: FailureCause,
     pub(super) outcome: Arc<Outcome>,
-    /// What sim gives, where that is not `outcome`.
+    /// sim's outcome, if `outcome` is from the real software.
     prediction: Option<Arc<Outcome>>,
     confirmation: Confirmation,
 }
 
+/// Where a finding has been seen.
 enum Confirmation {
+    /// Only sim has played it.
     Predicted,
-    /// A known defect strikes first, so it takes the slice-aware policy to see it.
+    /// A known defect fails first, so sim shows it only with the slice-aware policy.
     Masked,
+    /// Only the real software shows it.
     Real,
+    /// Both sim and the real software show it.
     Confirmed,
+    /// sim shows it, but the real software did what this summary says.
     Unconfirmed(String),
 }
 
 impl Finding {
-    /// `real` is what came of it on the real software, where sim does not show it.
-    pub(super) fn new(case: Case, cause: Cause, real: Option<Arc<Outcome>>, sim: Sim) -> Self {
+    /// Creates a finding. `real` is the outcome on the real software, if sim does not show the
+    /// cause.
+    pub(super) fn new(
+        case: Case,
+        cause: FailureCause,
+        real: Option<Arc<Outcome>>,
+        sim: Sim,
+    ) -> Self {
         let scenario = case.scenario();
-        let on_sim = |defects| Arc::new(player::play(&scenario, &mut sim.with(defects), case.seed));
+        let experiment = Experiment { sim, scenario: &scenario, seed: case.seed };
+        let on_sim = |defects| Arc::new(experiment.play(defects));
         let predicted = on_sim(sim.defects);
         let (outcome, prediction, confirmation) = match (real, &cause) {
             (Some(real), _) => (real, Some(predicted), Confirmation::Real),
-            (None, Cause::New(symptom))
+            (None, FailureCause::New(symptom))
                 if sim.defects == Defects::NONE
                     || Symptom::of(&predicted).as_ref() != Some(symptom) =>
             {
@@ -52,15 +65,16 @@ impl Finding {
         Self { case, cause, outcome, prediction, confirmation }
     }
 
-    /// Sets a prediction against the real software.
+    /// Replays sim's prediction on the real software, if the runner has a real backend.
     pub fn confirm(&mut self, runner: &mut Runner<'_>) -> Result<(), Error> {
         for seed in (self.case.seed..).take(CONFIRMING_RUNS as usize) {
             if matches!(self.confirmation, Confirmation::Predicted | Confirmation::Unconfirmed(_))
                 && let Some(real) = runner.play_for_real(&self.case.scenario(), seed)?
             {
-                self.confirmation = match Symptom::of(&real) == Symptom::of(&self.outcome) {
-                    true => Confirmation::Confirmed,
-                    false => Confirmation::Unconfirmed(gist(&real)),
+                self.confirmation = if Symptom::of(&real) == Symptom::of(&self.outcome) {
+                    Confirmation::Confirmed
+                } else {
+                    Confirmation::Unconfirmed(summary(&real))
                 };
             }
         }
@@ -72,21 +86,22 @@ impl Finding {
         matches!(self.confirmation, Confirmation::Real)
     }
 
-    /// A run on the real software may not repeat, so its course is worth keeping.
+    /// Returns the timeline of a finding that only the real software shows, since a rerun may
+    /// differ.
     pub fn real_timeline(&self) -> Option<String> {
         self.needs_hollow().then(|| format!("{}\n", self.outcome.timeline.iter().format("\n")))
     }
 
-    /// For its file.
+    /// Returns a name for its file.
     pub fn name(&self) -> String {
         match &self.cause {
-            Cause::New(symptom) => symptom.to_string(),
-            Cause::Known(defect, symptom) => format!("{defect}-breaks-{symptom}"),
-            Cause::Disagreement => "disagreement".into(),
+            FailureCause::New(symptom) => symptom.to_string(),
+            FailureCause::Known(defect, symptom) => format!("{defect}-breaks-{symptom}"),
+            FailureCause::Disagreement => "disagreement".into(),
         }
     }
 
-    /// What `chipless run` needs, beside the file, to show it again.
+    /// Returns the flags that `chipless run` needs to reproduce it.
     pub fn flags(&self) -> String {
         let more = match self.confirmation {
             Confirmation::Masked => " --policy slice-aware",
@@ -97,11 +112,12 @@ impl Finding {
     }
 }
 
-fn gist(outcome: &Outcome) -> String {
-    let groups = outcome.groups.iter().map(|it| {
+/// Describes an outcome in one line.
+fn summary(outcome: &Outcome) -> String {
+    let groups = outcome.groups.iter().map(|counts| {
         format!(
             "{} at {} replicas, {} pods ({} ready) and {} actors",
-            it.group, it.replicas, it.pods, it.ready_pods, it.alive_actors
+            counts.group, counts.replicas, counts.pods, counts.ready_pods, counts.alive_actors
         )
     });
     match Symptom::of(outcome).zip(outcome.failure.as_ref()) {
@@ -113,9 +129,9 @@ fn gist(outcome: &Outcome) -> String {
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (mark, title) = match &self.cause {
-            Cause::New(symptom) => ("NEW", symptom.to_string()),
-            Cause::Known(defect, symptom) => ("KNOWN", format!("{defect} breaks {symptom}")),
-            Cause::Disagreement => ("DIFF", "sim and hollow disagree".into()),
+            FailureCause::New(symptom) => ("NEW", symptom.to_string()),
+            FailureCause::Known(defect, symptom) => ("KNOWN", format!("{defect} breaks {symptom}")),
+            FailureCause::Disagreement => ("DIFF", "sim and hollow disagree".into()),
         };
         let confirmation = match &self.confirmation {
             Confirmation::Predicted | Confirmation::Masked => "predicted by sim",
@@ -129,11 +145,13 @@ impl fmt::Display for Finding {
         for (number, step) in scenario.steps.iter().take(self.case.verbs().len()).enumerate() {
             field(if number == 0 { "steps" } else { "" }, &step.text)?;
         }
-        field(self.outcome.backend, &gist(&self.outcome))?;
-        self.prediction.iter().try_for_each(|it| field(it.backend, &gist(it)))?;
-        match &self.confirmation {
-            Confirmation::Unconfirmed(real) => field("hollow", real),
-            _ => Ok(()),
+        field(self.outcome.backend, &summary(&self.outcome))?;
+        if let Some(prediction) = &self.prediction {
+            field(prediction.backend, &summary(prediction))?;
         }
+        if let Confirmation::Unconfirmed(real) = &self.confirmation {
+            field("hollow", real)?;
+        }
+        Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! What the moves of a case are played on.
+//! Holds the fleet and the RayCluster that the moves of a case are played on.
 
 use std::{path::Path, sync::Arc};
 
@@ -28,16 +28,17 @@ pub struct Fixture {
 impl Fixture {
     pub(super) fn of(fleet: Fleet, params: &ClusterParams) -> Self {
         let object = params.cluster(&fleet);
-        let cluster = RayCluster::read(&Document::unplaced("a rig", &object));
+        let cluster = RayCluster::read(&Document::unplaced("a generated RayCluster", &object));
         Self {
             stack: params.stack(),
             fleet,
             object,
-            cluster: cluster.expect("every rig is valid").into(),
+            cluster: cluster.expect("every generated RayCluster is valid").into(),
         }
     }
 
-    /// The one RayCluster in a file, even inside another object. Also returns what was assumed.
+    /// Loads the only RayCluster in a file, even from inside a RayJob or RayService. Also returns
+    /// notes on what was assumed to derive a fleet.
     pub fn load(path: &Path, fleet: Option<Fleet>) -> Result<(Self, Vec<String>), InputError> {
         let manifests: Vec<_> = input::read(path)?.into_iter().map(Manifest::new).try_collect()?;
         let found = manifests.iter().filter_map(|manifest| Some((manifest, manifest.ray_spec()?)));
@@ -50,7 +51,9 @@ impl Fixture {
         if cluster.groups.is_empty() {
             return Err(spec.error("there is no worker group, so nothing can scale"));
         }
-        manifest.rejection_by_pinned_releases().map_or(Ok(()), Err)?;
+        if let Some(rejection) = manifest.rejection_by_pinned_releases() {
+            return Err(rejection);
+        }
         let gaps = coverage::gaps_in(manifest);
         if !gaps.is_empty() {
             return Err(InputError::new(format!(
@@ -70,7 +73,12 @@ impl Fixture {
         if !cluster.groups.iter().any(has_a_host) {
             return Err(spec.error("no worker fits on the fleet, so nothing can scale"));
         }
-        let mut object = json!({"apiVersion": "ray.io/v1", "kind": "RayCluster", "metadata": {"name": cluster.name}, "spec": spec.value()});
+        let mut object = json!({
+            "apiVersion": "ray.io/v1",
+            "kind": "RayCluster",
+            "metadata": {"name": cluster.name},
+            "spec": spec.value(),
+        });
         json_patch::merge(&mut object, &json!({"spec": {"suspend": null}}));
         Ok((Self { stack: None, fleet, object, cluster: cluster.clone() }, notes))
     }

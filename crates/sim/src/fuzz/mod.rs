@@ -1,24 +1,28 @@
-//! Scenarios that nobody wrote: generated, grouped by cause, and shrunk.
+//! Generates scenarios, plays them, groups those that fail by cause, and shrinks them.
+//!
+//! A [`Case`] is a fleet, a RayCluster and a list of moves. A [`Search`] plays cases, and turns the
+//! failures into [`Finding`]s.
 
 mod case;
 mod cause;
-mod draft;
+
 mod finding;
 mod fixture;
 mod moves;
 mod params;
-
+mod runner;
 mod search;
 mod shrink;
-mod tally;
+mod stats;
+mod steps;
 #[cfg(test)]
 mod tests;
 
 pub use case::{Case, Source, cases, cases_on};
-pub use cause::Runner;
 pub use finding::Finding;
 pub use fixture::Fixture;
 pub use moves::Timers;
 pub use params::{Fleet, fleets};
+pub use runner::Runner;
 pub use search::Search;
-pub use tally::Tally;
+pub use stats::Tally;

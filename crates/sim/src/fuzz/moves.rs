@@ -1,6 +1,7 @@
-//! What may happen to a cluster, in terms that fit any cluster, so that each shrinks by itself.
+//! Generates moves, which are the things that happen to a cluster in a case.
 //!
-//! A `usize` picks one of whatever there is, counting round.
+//! A move fits any cluster, so each one can shrink by itself. A `usize` in a move picks one of the
+//! groups, pools or hosts that exist, modulo their number.
 
 use chipless_core::{fleet::FaultKind, ray::PlacementStrategy};
 use clap::ValueEnum;
@@ -10,9 +11,9 @@ use proptest::{collection::vec, option, prelude::*, sample::select, strategy::Un
 pub enum Move {
     Wait { timer: Timer, seconds_late: i32 },
     Settle,
-    Actors { demand: RequestParams, max_restarts: i32, lifetime: Option<u32> },
+    Actors { request: RequestParams, max_restarts: i32, lifetime: Option<u32> },
     Kill { set: usize, only: Option<usize> },
-    PlacementGroup { demand: RequestParams, strategy: PlacementStrategy },
+    PlacementGroup { request: RequestParams, strategy: PlacementStrategy },
     RemovePlacementGroup(usize),
     RequestedResources(Option<RequestParams>),
     Replicas { group: usize, replicas: u32 },
@@ -25,22 +26,23 @@ pub enum Move {
     Repair,
 }
 
-/// Requests for so many replicas' worth of hosts, give or take one.
+/// Enough requests to use `replicas` replicas of a group, plus `extra`, which may be negative.
 #[derive(Clone, Copy, Debug)]
 pub struct RequestParams {
     pub group: usize,
     pub replicas: u32,
     pub extra: i32,
-    pub ask: Ask,
+    pub size: RequestSize,
 }
 
+/// What each request asks for.
 #[derive(Clone, Copy, Debug)]
-pub enum Ask {
+pub enum RequestSize {
     Host,
     HalfAHost,
     Cpu,
-    /// What only the first host of a slice has.
-    Head,
+    /// The resource that only the first host of a slice has.
+    HeadResource,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -49,15 +51,16 @@ pub enum Timer {
     Seconds(u32),
 }
 
-/// Which timers a case may run into.
+/// The timers that a case may wait for.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Timers {
     All,
-    /// Those that hollow can skip, in cases that are short enough to play there.
+    /// Only the timers that hollow can skip. Cases are also short enough to play there.
     Skippable,
 }
 
-/// The seed picks the mix too: each family of moves is left out of some cases.
+/// Generates the moves of a case. The mix is random too, so some cases lack whole families of
+/// moves.
 pub fn moves(timers: Timers) -> impl Strategy<Value = Vec<Move>> {
     let families = [
         waits(timers).boxed(),
@@ -77,7 +80,7 @@ pub fn moves(timers: Timers) -> impl Strategy<Value = Vec<Move>> {
             length.clone(),
         )
     });
-    // Liveness is judged once the faults have stopped, and again once the time-outs have run out.
+    // Liveness is checked after the faults stop, and again after the idle time-outs run out.
     let idle = |group| Move::Wait { timer: Timer::IdleOf { group }, seconds_late: 30 };
     mixed
         .prop_map(move |moves| [moves, vec![Move::Repair, Move::Settle, idle(0), idle(1)]].concat())
@@ -88,7 +91,8 @@ fn pick() -> impl Strategy<Value = usize> + Clone {
 }
 
 fn waits(timers: Timers) -> impl Strategy<Value = Move> {
-    // A round, a drain, an eviction, a request's time-out and an allocation's.
+    // These are the lengths of an autoscaler round, a drain, an eviction, a request's time-out and
+    // an allocation's time-out.
     let seconds: &[u32] =
         if timers == Timers::All { &[5, 30, 300, 600, 3600] } else { &[5, 30, 600] };
     let timer = prop_oneof![
@@ -101,17 +105,26 @@ fn waits(timers: Timers) -> impl Strategy<Value = Move> {
     ]
 }
 
-fn demands() -> impl Strategy<Value = RequestParams> {
-    let asks = select(&[Ask::Host, Ask::Host, Ask::Host, Ask::HalfAHost, Ask::Cpu, Ask::Head][..]);
-    (pick(), 0..=2u32, select(&[0, 0, 1, -1][..]), asks)
-        .prop_map(|(group, replicas, extra, ask)| RequestParams { group, replicas, extra, ask })
+fn requests() -> impl Strategy<Value = RequestParams> {
+    let sizes = select(
+        &[
+            RequestSize::Host,
+            RequestSize::Host,
+            RequestSize::Host,
+            RequestSize::HalfAHost,
+            RequestSize::Cpu,
+            RequestSize::HeadResource,
+        ][..],
+    );
+    (pick(), 0..=2u32, select(&[0, 0, 1, -1][..]), sizes)
+        .prop_map(|(group, replicas, extra, size)| RequestParams { group, replicas, extra, size })
 }
 
 fn actors() -> impl Strategy<Value = Move> {
     let lives = (select(&[0, -1, 1][..]), option::weighted(0.2, 1..120u32));
     prop_oneof![
-        (demands(), lives).prop_map(|(demand, (max_restarts, lifetime))| Move::Actors {
-            demand,
+        (requests(), lives).prop_map(|(request, (max_restarts, lifetime))| Move::Actors {
+            request,
             max_restarts,
             lifetime
         }),
@@ -121,16 +134,19 @@ fn actors() -> impl Strategy<Value = Move> {
 
 fn placement_groups() -> impl Strategy<Value = Move> {
     use PlacementStrategy::*;
+    let strategies = select(&[Pack, StrictSpread, Spread, StrictPack][..]);
     prop_oneof![
-        2 => (demands(), select(&[Pack, StrictSpread, Spread, StrictPack][..])).prop_map(|(demand, strategy)| Move::PlacementGroup { demand, strategy }),
+        2 => (requests(), strategies)
+            .prop_map(|(request, strategy)| Move::PlacementGroup { request, strategy }),
         2 => pick().prop_map(Move::RemovePlacementGroup),
-        1 => option::of(demands()).prop_map(Move::RequestedResources),
+        1 => option::of(requests()).prop_map(Move::RequestedResources),
     ]
 }
 
 fn edits() -> impl Strategy<Value = Move> {
     prop_oneof![
-        6 => (pick(), 0..=2u32, 0..=3u32).prop_map(|(group, min, headroom)| Move::Bounds { group, min, headroom }),
+        6 => (pick(), 0..=2u32, 0..=3u32)
+            .prop_map(|(group, min, headroom)| Move::Bounds { group, min, headroom }),
         3 => (pick(), 0..=3u32).prop_map(|(group, replicas)| Move::Replicas { group, replicas }),
         1 => Just(Move::Reapply),
         1 => Just(Move::SuspendAndResume),

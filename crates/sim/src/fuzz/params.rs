@@ -1,4 +1,4 @@
-//! Generated fleets, and RayClusters to run on them.
+//! Generates fleets, and RayClusters to run on them.
 
 use std::fmt;
 
@@ -18,7 +18,8 @@ use serde_json::{Value, json};
 #[derive(Clone)]
 pub struct Fleet(pub(super) fleet::Fleet);
 
-/// One or two pools of TPU slices or GPU machines from the catalogue, some of them autoscaled.
+/// Generates one or two pools of TPU slices or GPU machines from the catalogue. Some are
+/// autoscaled.
 pub fn fleets() -> impl Strategy<Value = Fleet> {
     let pool = (hardware(), 1..=3u32, weighted(0.2), weighted(0.3));
     vec(pool, 1..=2).prop_map(|pools| {
@@ -49,11 +50,12 @@ fn hardware() -> impl Strategy<Value = Hardware> {
     prop_oneof![3 => gpus, 2 => slices(1..=1), 6 => slices(2..=4), 1 => slices(5..=16)]
 }
 
-/// A RayCluster, for whichever fleet it is put on.
+/// The choices that make up a RayCluster. They fit any fleet.
 #[derive(Clone, Debug)]
 pub struct ClusterParams {
     groups: Vec<GroupParams>,
     idle_seconds: u32,
+    /// Whether autoscaling is off.
     is_fixed: bool,
     is_conservative: bool,
     raises_the_launch_limit: bool,
@@ -62,13 +64,15 @@ pub struct ClusterParams {
 
 #[derive(Clone, Debug)]
 struct GroupParams {
-    /// Without one, its workers have only CPUs.
+    /// The pool that the workers run on. Without one, they ask only for CPUs.
     pool: Option<usize>,
-    /// Off TPUs: whether a replica has two hosts, and whether a pod takes half a machine.
+    /// Whether a replica has two hosts. On TPUs, the slice decides instead.
     is_paired: bool,
+    /// Whether a pod takes only half of the GPUs of a machine.
     shares_machines: bool,
     replicas: u32,
     min: u32,
+    /// How far `maxReplicas` is above `minReplicas`.
     headroom: u32,
     idle_seconds: Option<u32>,
 }
@@ -125,7 +129,12 @@ impl ClusterParams {
         let groups = ["first", "second"].into_iter().zip(&self.groups);
         spec["workerGroupSpecs"] =
             groups.map(|(name, group)| group.spec(name, fleet, !self.is_fixed)).collect();
-        json!({"apiVersion": "ray.io/v1", "kind": "RayCluster", "metadata": {"name": "demo"}, "spec": spec})
+        json!({
+            "apiVersion": "ray.io/v1",
+            "kind": "RayCluster",
+            "metadata": {"name": "demo"},
+            "spec": spec,
+        })
     }
 }
 
@@ -138,7 +147,7 @@ impl GroupParams {
             "replicas": self.replicas,
             "minReplicas": self.min,
             "maxReplicas": self.min + self.headroom,
-            "numOfHosts": shape.map_or(1 + u32::from(self.is_paired), |shape| shape.hosts()),
+            "numOfHosts": shape.map_or(if self.is_paired { 2 } else { 1 }, |shape| shape.hosts()),
         });
         if let Some(seconds) = self.idle_seconds.filter(|_| is_autoscaled) {
             group["idleTimeoutSeconds"] = seconds.into();
@@ -155,7 +164,8 @@ impl GroupParams {
                 json!({"cpu": 2, keys::TPU: shape.host.chips})
             }
             None => {
-                json!({"cpu": 2, keys::GPU: machine.gpus().div_ceil(1 + u32::from(self.shares_machines))})
+                let pods_per_machine = if self.shares_machines { 2 } else { 1 };
+                json!({"cpu": 2, keys::GPU: machine.gpus().div_ceil(pods_per_machine)})
             }
         };
         group["template"] = template(limits);
@@ -166,7 +176,8 @@ impl GroupParams {
 
 fn template(limits: Value) -> Value {
     let image = format!("rayproject/ray:{}", RayVersion::default());
-    json!({"spec": {"containers": [{"name": "ray", "image": image, "resources": {"limits": limits}}]}})
+    let container = json!({"name": "ray", "image": image, "resources": {"limits": limits}});
+    json!({"spec": {"containers": [container]}})
 }
 
 impl fmt::Display for Fleet {

@@ -1,39 +1,47 @@
-//! Plays cases, and boils those that fail down to findings.
+//! Plays cases, and reduces the ones that fail to a few short findings.
 
 use std::{cmp::Reverse, collections::BTreeSet, sync::Arc};
 
 use chipless_core::driver::Error;
-use chipless_engine::{player, report::Outcome};
+use chipless_engine::report::Outcome;
 use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::{
-    Case, Finding, Runner, Source,
-    cause::{Cause, Symptom, trial},
+    Case, Finding, Runner, Source, Tally,
+    cause::{Experiment, FailureCause},
     shrink,
-    tally::Tally,
 };
-use crate::model::Defects;
 
-/// A finding that shows with this many seeds in a row is no matter of luck.
-const STEADY: u64 = 4;
+/// A failure that shows with this many seeds in a row does not depend on timing.
+const STEADY_SEEDS: u64 = 4;
 
+/// A run of the fuzzer. Call [`Search::play`] any number of times, and then [`Search::findings`].
 pub struct Search<'a> {
     pub source: Source,
     pub runner: Runner<'a>,
     pub tally: Tally,
 }
 
-struct Example {
+/// A case that failed for one cause.
+struct FailingCase {
     index: u64,
     case: Case,
-    /// With how many seeds in a row sim shows it, if it does at all.
-    seeds: Option<u64>,
+    cause: FailureCause,
+    /// With how many seeds in a row sim shows the cause. Shrinking must keep it that reliable.
+    /// This is `None` if sim does not show the cause by itself.
+    seeds_on_sim: Option<u64>,
     outcome: Arc<Outcome>,
 }
 
-fn essence(case: &Case) -> BTreeSet<String> {
-    case.verbs().into_iter().filter(|verb| verb != "wait" && verb != "settle").collect()
+/// Which of the failures that known defects cause become findings.
+#[derive(Clone, Copy, PartialEq)]
+enum KnownDefects {
+    Ignore,
+    /// Only cases that would pass with that one defect fixed.
+    Isolated,
+    /// Also cases that several defects break.
+    Any,
 }
 
 impl<'a> Search<'a> {
@@ -41,123 +49,151 @@ impl<'a> Search<'a> {
         Self { source, runner, tally: Tally::default() }
     }
 
-    /// On sim, that takes every core, and the result is the same as with one.
+    /// Plays the cases that have these indices, and records the results.
     pub fn play(&mut self, indices: &[u64]) -> Result<(), Error> {
-        let (source, sim) = (&self.source, self.runner.sim);
-        if self.runner.real.is_some() {
-            return indices.iter().try_for_each(|&index| {
-                let case = source.tree(&source.strategy(), index).current();
-                self.tally.add(index, &case.verbs(), self.runner.play(&case)?);
-                Ok(())
-            });
+        if self.runner.real.is_none() {
+            return self.play_on_sim(indices);
         }
-        let trials = indices.par_iter().map_init(
-            || source.strategy(),
-            |strategy, &index| {
-                let case = source.tree(strategy, index).current();
-                (index, case.verbs(), trial(sim, &case.scenario(), case.seed))
-            },
-        );
-        for (index, verbs, trial) in trials.collect::<Vec<_>>() {
-            // A case that was not played has not passed.
-            if let Some(why) = trial.outcome.reason {
-                return Err(Error::Unsupported(format!("case {index} cannot be played: {why}")));
-            }
-            self.tally.add(index, &verbs, trial);
+        for &index in indices {
+            let case = self.source.case(index);
+            self.tally.add(index, &case.verbs(), self.runner.play(&case)?);
         }
         Ok(())
     }
 
-    /// A known defect gets one if `wants_known`, and if some case would pass with it alone fixed.
-    /// If none would, cases that take several defects stand in, so that there is one to see.
-    /// What sim does not show is shrunk on the real software, in `real_tries` runs at most.
-    pub fn findings(&mut self, wants_known: bool, real_tries: usize) -> Vec<Finding> {
-        let findings = self.find(wants_known, true, real_tries);
-        match wants_known && findings.is_empty() {
-            true => self.find(wants_known, false, real_tries),
-            false => findings,
+    /// Shrinks the failures so far to findings. Known defects get findings only if `wants_known`.
+    /// A failure that sim does not show is shrunk in at most `real_runs` runs of the real software.
+    pub fn findings(&mut self, wants_known: bool, real_runs: usize) -> Vec<Finding> {
+        if !wants_known {
+            return self.find(KnownDefects::Ignore, real_runs);
         }
+        let findings = self.find(KnownDefects::Isolated, real_runs);
+        if findings.is_empty() { self.find(KnownDefects::Any, real_runs) } else { findings }
     }
 
-    fn find(
-        &mut self,
-        wants_known: bool,
-        needs_one_cause: bool,
-        real_tries: usize,
-    ) -> Vec<Finding> {
+    /// Uses every core. The results are recorded in order, so they do not depend on how many.
+    fn play_on_sim(&mut self, indices: &[u64]) -> Result<(), Error> {
+        let source = &self.source;
+        let sim = self.runner.sim;
+        let results = indices.par_iter().map_init(
+            || source.strategy(),
+            |strategy, &index| {
+                let case = source.tree(strategy, index).current();
+                let experiment = Experiment { sim, scenario: &case.scenario(), seed: case.seed };
+                (index, case.verbs(), experiment.diagnose())
+            },
+        );
+        for (index, verbs, diagnosis) in results.collect::<Vec<_>>() {
+            // A case that was not played has not passed.
+            if let Some(why) = diagnosis.outcome.reason {
+                return Err(Error::Unsupported(format!("case {index} cannot be played: {why}")));
+            }
+            self.tally.add(index, &verbs, diagnosis);
+        }
+        Ok(())
+    }
+
+    fn find(&mut self, known: KnownDefects, real_runs: usize) -> Vec<Finding> {
         let mut findings = Vec::new();
-        let causes =
-            self.tally.causes.iter().map(|(cause, seen)| (cause.clone(), seen.examples.clone()));
-        for (cause, examples) in causes.collect_vec() {
-            let is_known = matches!(cause, Cause::Known(..));
-            if is_known && !wants_known {
+        for cause in self.tally.causes.keys().cloned().collect_vec() {
+            let is_known = matches!(cause, FailureCause::Known(..));
+            if is_known && known == KnownDefects::Ignore {
                 continue;
             }
-            let examples =
-                examples.into_iter().map(|(index, outcome)| self.example(index, outcome, &cause));
-            let examples =
-                examples.filter(|it| !is_known || !needs_one_cause || it.seeds.is_some());
-            let examples = examples.sorted_by_key(|it| (Reverse(it.seeds), it.case.moves.len()));
-            let mut distinct: Vec<BTreeSet<String>> = Vec::new();
-            for mut example in examples.take(if is_known { 1 } else { usize::MAX }) {
-                self.shorten(&mut example, &cause, real_tries);
-                // A case that takes all the verbs of a simpler one is taken to have the same cause.
-                if cause == Cause::Disagreement
-                    || !distinct.iter().any(|it| it.is_subset(&essence(&example.case)))
-                {
-                    let case = self.simplify(&example, &cause);
-                    distinct.push(essence(&case));
-                    let real = example.seeds.is_none().then_some(example.outcome);
-                    let real = real.filter(|_| self.runner.real.is_some());
-                    findings.push(Finding::new(case, cause.clone(), real, self.runner.sim));
+            let mut cases = self.failing_cases(&cause);
+            if is_known {
+                if known == KnownDefects::Isolated {
+                    cases.retain(|failing| failing.seeds_on_sim.is_some());
                 }
+                // One finding is enough for a known defect. A new symptom may have several causes.
+                cases.truncate(1);
             }
+            findings.extend(self.distinct_findings(cases, real_runs));
         }
         findings
     }
 
-    fn example(&self, index: u64, outcome: Arc<Outcome>, cause: &Cause) -> Example {
-        let case = self.source.tree(&self.source.strategy(), index).current();
-        let seeds = [STEADY, 1].into_iter().find(|&seeds| self.shows_on_sim(&case, cause, seeds));
-        Example { index, case, seeds, outcome }
+    /// Returns the recorded cases of a cause: the most reliable first, and then the shortest.
+    fn failing_cases(&self, cause: &FailureCause) -> Vec<FailingCase> {
+        let mut cases = Vec::new();
+        for (index, outcome) in self.tally.causes[cause].examples.iter().cloned() {
+            let case = self.source.case(index);
+            let seeds_on_sim =
+                [STEADY_SEEDS, 1].into_iter().find(|&seeds| self.shows_on_sim(&case, cause, seeds));
+            cases.push(FailingCase { index, case, cause: cause.clone(), seeds_on_sim, outcome });
+        }
+        cases.sort_by_key(|failing| (Reverse(failing.seeds_on_sim), failing.case.moves.len()));
+        cases
     }
 
-    /// A run that comes to no verdict, as after Ctrl-C, leaves the case as it was.
-    fn shorten(&mut self, example: &mut Example, cause: &Cause, real_tries: usize) {
-        let was_interrupted = self.runner.was_interrupted;
-        let mut tries = (0..real_tries).take_while(|_| !was_interrupted());
-        example.case = shrink::by_steps(example.case.clone(), &mut |case| match example.seeds {
-            Some(seeds) => self.shows_on_sim(case, cause, seeds),
-            None => {
-                let trial = tries.next().and_then(|_| self.runner.play(case).ok());
-                let alike = trial.filter(|trial| trial.causes.contains(cause));
-                alike.map(|trial| example.outcome = trial.outcome.into()).is_some()
+    /// Shrinks the cases of one cause. A case that does all that an earlier finding does is
+    /// probably the same bug, and is left out. Every disagreement is kept.
+    fn distinct_findings(&mut self, cases: Vec<FailingCase>, real_runs: usize) -> Vec<Finding> {
+        let mut findings: Vec<Finding> = Vec::new();
+        for mut failing in cases {
+            self.drop_moves(&mut failing, real_runs);
+            let verbs = active_verbs(&failing.case);
+            let is_duplicate = failing.cause != FailureCause::Disagreement
+                && findings.iter().any(|earlier| active_verbs(&earlier.case).is_subset(&verbs));
+            if is_duplicate {
+                continue;
+            }
+            let case = self.simplify(&failing);
+            let is_real_only = failing.seeds_on_sim.is_none() && self.runner.real.is_some();
+            let real = is_real_only.then_some(failing.outcome);
+            findings.push(Finding::new(case, failing.cause, real, self.runner.sim));
+        }
+        findings
+    }
+
+    /// Drops the moves that the failure does not need. This is the cheap part of shrinking.
+    fn drop_moves(&mut self, failing: &mut FailingCase, real_runs: usize) {
+        let FailingCase { case, cause, seeds_on_sim, outcome, .. } = failing;
+        if let Some(seeds) = *seeds_on_sim {
+            *case = shrink::by_steps(case.clone(), &mut |shorter| {
+                self.shows_on_sim(shorter, cause, seeds)
+            });
+            return;
+        }
+        let mut runs_left = real_runs;
+        *case = shrink::by_steps(case.clone(), &mut |shorter| {
+            if runs_left == 0 || (self.runner.was_interrupted)() {
+                return false;
+            }
+            runs_left -= 1;
+            match self.runner.play(shorter) {
+                Ok(diagnosis) if diagnosis.causes.contains(cause) => {
+                    *outcome = diagnosis.outcome.into();
+                    true
+                }
+                // A run with no verdict, as after Ctrl-C, also leaves the case as it was.
+                _ => false,
             }
         });
     }
 
-    fn simplify(&self, example: &Example, cause: &Cause) -> Case {
-        let Some(seeds) = example.seeds else { return example.case.clone() };
-        let fails = &mut |case: &Case| self.shows_on_sim(case, cause, seeds);
-        let mut tree = self.source.tree(&self.source.strategy(), example.index);
+    /// Shrinks the fleet, the RayCluster and the values too. This takes many runs, so it is done
+    /// only on sim.
+    fn simplify(&self, failing: &FailingCase) -> Case {
+        let Some(seeds) = failing.seeds_on_sim else { return failing.case.clone() };
+        let fails = &mut |case: &Case| self.shows_on_sim(case, &failing.cause, seeds);
+        let mut tree = self.source.tree(&self.source.strategy(), failing.index);
         let simplest = shrink::by_steps(shrink::by_values(tree.as_mut(), fails), fails);
-        let shortest = std::cmp::min_by_key(simplest, example.case.clone(), |it| it.verbs().len());
+        // proptest starts again from the original case, so it may end with more steps.
+        let shortest =
+            std::cmp::min_by_key(simplest, failing.case.clone(), |case| case.verbs().len());
         shrink::by_waiting(shortest, fails)
     }
 
-    fn shows_on_sim(&self, case: &Case, cause: &Cause, seeds: u64) -> bool {
-        let (sim, scenario) = (self.runner.sim, case.scenario());
-        (case.seed..case.seed + seeds).all(|seed| {
-            let symptom =
-                |defects| Symptom::of(&player::play(&scenario, &mut sim.with(defects), seed));
-            match cause {
-                Cause::New(wanted) => symptom(Defects::NONE).as_ref() == Some(wanted),
-                Cause::Known(defect, wanted) => {
-                    symptom(sim.defects).as_ref() == Some(wanted)
-                        && symptom(sim.defects.without(*defect)).is_none()
-                }
-                Cause::Disagreement => false,
-            }
-        })
+    /// Returns whether a case fails for `cause` with this many seeds in a row.
+    fn shows_on_sim(&self, case: &Case, cause: &FailureCause, seeds: u64) -> bool {
+        let scenario = &case.scenario();
+        (case.seed..case.seed + seeds)
+            .all(|seed| Experiment { sim: self.runner.sim, scenario, seed }.shows(cause))
     }
+}
+
+/// Returns the verbs of a case, except for those that only pass time.
+fn active_verbs(case: &Case) -> BTreeSet<String> {
+    case.verbs().into_iter().filter(|verb| verb != "wait" && verb != "settle").collect()
 }

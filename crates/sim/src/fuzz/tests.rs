@@ -1,12 +1,14 @@
+//! Tests that the fuzzer finds each planted defect, and shrinks it to a short scenario.
+
 use chipless_engine::invariants::Invariant;
 use itertools::Itertools;
 
 use super::{
-    cause::{Cause, Symptom},
+    cause::{FailureCause, Symptom},
     *,
 };
 use crate::{
-    backend::{Sim, planted::Plant},
+    backend::{Sim, planted::PlantedDefect},
     model::{Defect, Policy},
 };
 
@@ -21,8 +23,9 @@ fn search(sim: Sim) -> Search<'static> {
 /// Plays until a case fails in a way that no known defect explains.
 fn find(sim: Sim) -> (Search<'static>, Vec<Finding>) {
     let mut search = search(sim);
-    let is_found =
-        |search: &Search<'_>| matches!(search.tally.causes.keys().next(), Some(Cause::New(_)));
+    let is_found = |search: &Search<'_>| {
+        matches!(search.tally.causes.keys().next(), Some(FailureCause::New(_)))
+    };
     for index in 0..2000 {
         search.play(&[index]).unwrap();
         if is_found(&search) {
@@ -33,21 +36,27 @@ fn find(sim: Sim) -> (Search<'static>, Vec<Finding>) {
     (search, findings)
 }
 
+fn assert_found(defect: PlantedDefect, invariant: &str) {
+    let (_, findings) = find(Sim { planted: Some(defect), ..Sim::new(Policy::SliceAware) });
+    let finding = findings.iter().exactly_one().unwrap_or_else(|_| panic!("not found"));
+    let expected = FailureCause::New(Symptom::Breaks(Invariant::named(invariant)));
+    assert_eq!(finding.cause, expected, "{finding}{}", finding.case);
+    assert!(finding.case.verbs().len() <= 6, "{finding}");
+}
+
 macro_rules! planted {
-    ($($test:ident: $plant:ident => $invariant:literal,)*) => {
+    ($($test:ident: $defect:ident => $invariant:literal,)*) => {
         $(#[test]
         fn $test() {
-            let (_, findings) = find(Sim { planted: Some(Plant::$plant), ..Sim::new(Policy::SliceAware) });
-            let finding = findings.iter().exactly_one().unwrap_or_else(|_| panic!("not found"));
-            assert_eq!(finding.cause, Cause::New(Symptom(Some(Invariant::named($invariant)))), "{finding}{}", finding.case);
-            assert!(finding.case.verbs().len() <= 6, "{finding}");
+            assert_found(PlantedDefect::$defect, $invariant);
         })*
 
         #[test]
         fn every_invariant_catches_a_planted_defect() {
             let caught = [$($invariant),*];
             for invariant in Invariant::built_in() {
-                assert!(caught.contains(&invariant.name()), "plant a defect that {invariant} catches");
+                let is_covered = caught.contains(&invariant.name());
+                assert!(is_covered, "plant a defect that {invariant} catches");
             }
         }
     };
@@ -77,9 +86,9 @@ planted! {
 #[test]
 fn a_known_defect_does_not_hide_a_new_one_that_breaks_the_same_invariant() {
     let (mut search, findings) =
-        find(Sim { planted: Some(Plant::MaximumOffByOne), ..Sim::new(Policy::Ray) });
-    let symptom = Symptom(Some(Invariant::named("demand-served")));
-    assert_eq!(findings[0].cause, Cause::New(symptom.clone()));
+        find(Sim { planted: Some(PlantedDefect::MaximumOffByOne), ..Sim::new(Policy::Ray) });
+    let symptom = Symptom::Breaks(Invariant::named("demand-served"));
+    assert_eq!(findings[0].cause, FailureCause::New(symptom.clone()));
     search.play(&(0..60).collect_vec()).unwrap();
-    assert!(search.tally.causes.contains_key(&Cause::Known(Defect::RoundsDown, symptom)));
+    assert!(search.tally.causes.contains_key(&FailureCause::Known(Defect::RoundsDown, symptom)));
 }

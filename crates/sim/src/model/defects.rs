@@ -1,5 +1,7 @@
-//! The known defects of the real software. The model can run without any of them, to show what a
-//! fix would give, and so to tell which of them is behind a failure.
+//! Lists the known defects of the real software.
+//!
+//! The model can run without any of them. That shows what a fix would give, and which defect causes
+//! a failure.
 
 use std::fmt;
 
@@ -10,9 +12,9 @@ use serde::Serialize;
 pub enum Defect {
     /// A launch of part of a replica starts nothing.
     RoundsDown,
-    /// The limits on launches count hosts, and so cut replicas up.
+    /// The limits on launches count hosts, and so split replicas.
     LaunchLimit,
-    /// One idle host is released, whatever its siblings do.
+    /// One idle host is released, even if the other hosts of its replica are busy.
     IdlePerHost,
     /// Hosts over the maximum are picked with no regard for replicas.
     MaximumPerHost,
@@ -34,7 +36,7 @@ pub enum Defect {
     PodByPod,
 }
 
-/// A set of them.
+/// A set of defects.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Defects(u16);
 
@@ -75,7 +77,7 @@ impl Defects {
     }
 
     pub fn has(self, defect: Defect) -> bool {
-        self.without(defect) != self
+        self.0 & Self::only(defect).0 != 0
     }
 
     pub fn without(self, defect: Defect) -> Self {

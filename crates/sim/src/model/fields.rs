@@ -4,13 +4,13 @@
 
 use chipless_core::{
     fleet::Node,
+    manifest::Kind,
     observation::{Object, Phase, Pod},
     ray::{RayCluster, WorkerCounts},
+    units::Name,
 };
 use itertools::Itertools;
-use serde_json::json;
-
-use super::workloads::{condition, object, unless_zero};
+use serde_json::{Value, json};
 
 pub fn of_pod(pod: &Pod) -> Object {
     let phase = if pod.phase == Phase::Unschedulable { Phase::Pending } else { pod.phase };
@@ -45,4 +45,18 @@ pub fn of_cluster(cluster: &RayCluster, counts: WorkerCounts) -> Object {
         ("readyWorkerReplicas", counts.ready),
     ]);
     object("RayCluster", &cluster.name, json!({"workerGroupSpecs": groups.collect_vec()}), status)
+}
+
+pub fn object(kind: &str, name: &Name, spec: Value, status: Value) -> Object {
+    let json = json!({"metadata": {"name": name}, "spec": spec, "status": status});
+    Object { kind: Kind::named(kind), name: name.clone(), json }
+}
+
+pub fn condition(kind: &str, is_true: bool) -> Value {
+    json!({"type": kind, "status": if is_true { "True" } else { "False" }})
+}
+
+/// Builds a status from counts. Kubernetes leaves out most counts that are zero.
+pub fn unless_zero<const N: usize>(counts: [(&str, usize); N]) -> Value {
+    counts.into_iter().filter(|(_, count)| *count > 0).collect()
 }

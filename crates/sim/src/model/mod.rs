@@ -1,12 +1,15 @@
-//! The decisions of the real software that sim cannot run, defects included. No I/O, and no clock.
+//! Models the decisions of the real software that sim cannot run, including its known defects.
+//!
+//! The model does no I/O and has no clock of its own.
 
-pub mod autoscaler;
+pub(crate) mod autoscaler;
 mod defects;
-pub mod fields;
-pub mod operator;
+pub(crate) mod fields;
+pub(crate) mod operator;
 mod pending_work;
-pub mod scheduler;
-pub mod workloads;
+pub(crate) mod scheduler;
+pub(crate) mod workloads;
 
-pub use defects::{Defect, Defects, Policy};
+pub use defects::Policy;
+pub(crate) use defects::{Defect, Defects};
 pub use pending_work::controllers_have_work;

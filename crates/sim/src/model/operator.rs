@@ -1,4 +1,4 @@
-//! KubeRay's RayCluster controller.
+//! Models KubeRay's RayCluster controller.
 
 use std::{cmp::Reverse, collections::BTreeSet, sync::Arc};
 
@@ -11,28 +11,29 @@ use itertools::Itertools;
 
 use super::{Defect, Defects};
 
+/// A write that the operator makes to pods.
 #[derive(Debug, PartialEq)]
-pub enum Order<'a> {
+pub enum PodOperation<'a> {
     CreateHead,
-    /// One pod, numbered if `RayMultiHostIndexing` is on.
+    /// Creates one pod. It has a replica index if `RayMultiHostIndexing` is on.
     CreateWorker(&'a WorkerGroup, Option<u32>),
-    /// All the hosts of one replica.
+    /// Creates all the hosts of the replica that has this index.
     CreateReplica(&'a WorkerGroup, u32),
     Delete(Name),
 }
 
-/// One pass over a cluster. `indexing` is the `RayMultiHostIndexing` gate.
+/// Reconciles a cluster once. `indexing` is the `RayMultiHostIndexing` feature gate.
 pub fn reconcile<'a>(
     world: &World,
     cluster: &'a RayCluster,
     indexing: bool,
     defects: Defects,
-) -> Vec<Order<'a>> {
+) -> Vec<PodOperation<'a>> {
     if cluster.suspended {
         return delete(world.pods.iter().filter(|pod| pod.cluster() == Some(&cluster.name)));
     }
-    let mut orders = match world.pods.ray_head(&cluster.name) {
-        None => vec![Order::CreateHead],
+    let mut operations = match world.pods.ray_head(&cluster.name) {
+        None => vec![PodOperation::CreateHead],
         Some(head) if head.has_ended() => return delete([head]),
         Some(_) => Vec::new(),
     };
@@ -45,14 +46,18 @@ pub fn reconcile<'a>(
         if group.template.refusal.is_some() && pods.is_empty() {
             continue;
         }
-        orders.extend(match group.hosts {
-            _ if group.suspended => delete(pods),
-            2.. if indexing => by_replica(world, cluster, group),
-            2.. if !defects.has(Defect::PodByPod) => by_pod_with_care(pods, cluster, group),
-            _ => by_pod(pods, cluster, group, indexing),
-        });
+        let for_group = if group.suspended {
+            delete(pods)
+        } else if group.hosts > 1 && indexing {
+            reconcile_replicas(world, cluster, group)
+        } else if group.hosts > 1 && !defects.has(Defect::PodByPod) {
+            reconcile_pods_without_defect(pods, cluster, group)
+        } else {
+            reconcile_pods(pods, cluster, group, indexing)
+        };
+        operations.extend(for_group);
     }
-    orders
+    operations
 }
 
 pub fn status(world: &World, cluster: &RayCluster) -> WorkerCounts {
@@ -63,53 +68,64 @@ pub fn status(world: &World, cluster: &RayCluster) -> WorkerCounts {
             counts.min += group.pods_for(group.min);
             counts.max = (counts.max + group.pods_for(group.max)).min(i32::MAX as usize);
         }
-        let running = |are_ready| world.pods.count_running(&cluster.id_of(group), are_ready);
-        counts.available += running(true) + running(false);
-        counts.ready += running(true);
+        let id = cluster.id_of(group);
+        let ready = world.pods.count_running(&id, true);
+        let not_ready = world.pods.count_running(&id, false);
+        counts.available += ready + not_ready;
+        counts.ready += ready;
     }
     counts
 }
 
-fn by_pod<'a>(
+/// Reconciles a group by counting its pods, with no regard for replicas.
+fn reconcile_pods<'a>(
     pods: Vec<&Arc<Pod>>,
     cluster: &RayCluster,
     group: &'a WorkerGroup,
     indexing: bool,
-) -> Vec<Order<'a>> {
+) -> Vec<PodOperation<'a>> {
     if pods.iter().any(|pod| pod.has_ended()) {
         return delete(pods.into_iter().filter(|pod| pod.has_ended()));
     }
     let (named, kept): (Vec<_>, Vec<_>) =
         pods.into_iter().partition(|pod| group.workers_to_delete.contains(&pod.name));
     let desired = group.pods_for(group.desired_replicas());
-    let mut orders = delete(named);
+    let mut operations = delete(named);
     let missing = free_indices(kept.iter().copied()).take(desired.saturating_sub(kept.len()));
-    orders.extend(missing.map(|index| Order::CreateWorker(group, indexing.then_some(index))));
+    operations
+        .extend(missing.map(|index| PodOperation::CreateWorker(group, indexing.then_some(index))));
     // Under autoscaling, only Ray knows which pods are safe to delete.
     if cluster.autoscaling.is_none() {
-        orders.extend(delete(kept.iter().copied().take(kept.len().saturating_sub(desired))));
+        operations.extend(delete(kept.iter().copied().take(kept.len().saturating_sub(desired))));
     }
-    orders
+    operations
 }
 
-/// What KubeRay does not do: clears away part of a replica, and takes a surplus replica by replica.
-fn by_pod_with_care<'a>(
+/// Reconciles a group as KubeRay would without [`Defect::PodByPod`]. It deletes partial replicas,
+/// and removes a surplus one replica at a time.
+fn reconcile_pods_without_defect<'a>(
     mut pods: Vec<&Arc<Pod>>,
     cluster: &RayCluster,
     group: &'a WorkerGroup,
-) -> Vec<Order<'a>> {
+) -> Vec<PodOperation<'a>> {
     let replica = |pod: &&Arc<Pod>| pod.worker()?.replica_index;
     let sizes = pods.iter().filter_map(replica).counts();
-    let is_a_remnant =
-        |pod: &&Arc<Pod>| replica(pod).is_some_and(|it| sizes[&it] < group.hosts as usize);
-    if pods.len() >= cluster.desired_pods(group) && pods.iter().any(is_a_remnant) {
-        return delete(pods.into_iter().filter(is_a_remnant));
+    let is_in_partial_replica =
+        |pod: &&Arc<Pod>| replica(pod).is_some_and(|index| sizes[&index] < group.hosts as usize);
+    if pods.len() >= cluster.desired_pods(group) && pods.iter().any(is_in_partial_replica) {
+        return delete(pods.into_iter().filter(is_in_partial_replica));
     }
     pods.sort_by_key(|pod| Reverse(replica(pod)));
-    by_pod(pods, cluster, group, false)
+    let indexing = false;
+    reconcile_pods(pods, cluster, group, indexing)
 }
 
-fn by_replica<'a>(world: &World, cluster: &RayCluster, group: &'a WorkerGroup) -> Vec<Order<'a>> {
+/// Reconciles a multi-host group in whole replicas, as `RayMultiHostIndexing` does.
+fn reconcile_replicas<'a>(
+    world: &World,
+    cluster: &RayCluster,
+    group: &'a WorkerGroup,
+) -> Vec<PodOperation<'a>> {
     let id = cluster.id_of(group);
     let replicas = world.pods.pod_groups(Some(&id)).map(|(_, pods)| pods).collect_vec();
     if let Some(incomplete) = replicas.iter().find(|pods| pods.len() < group.hosts as usize) {
@@ -117,31 +133,31 @@ fn by_replica<'a>(world: &World, cluster: &RayCluster, group: &'a WorkerGroup) -
     }
     let is_unhealthy = |pods: &Vec<&Arc<Pod>>| pods.iter().any(|pod| pod.has_ended());
     let (unhealthy, healthy): (Vec<_>, Vec<_>) = replicas.into_iter().partition(is_unhealthy);
-    let mut orders = delete(unhealthy.into_iter().flatten());
+    let mut operations = delete(unhealthy.into_iter().flatten());
 
     let is_named =
         |pods: &&Vec<&Arc<Pod>>| pods.iter().any(|pod| group.workers_to_delete.contains(&pod.name));
     let named = delete(healthy.iter().filter(is_named).flatten().copied());
     if !named.is_empty() {
-        orders.extend(named);
-        return orders;
+        operations.extend(named);
+        return operations;
     }
     let desired = group.desired_replicas() as usize;
     let missing =
         free_indices(healthy.iter().flatten().copied()).take(desired.saturating_sub(healthy.len()));
-    orders.extend(missing.map(|index| Order::CreateReplica(group, index)));
+    operations.extend(missing.map(|index| PodOperation::CreateReplica(group, index)));
     if cluster.autoscaling.is_none() {
-        orders.extend(delete(
+        operations.extend(delete(
             healthy.iter().take(healthy.len().saturating_sub(desired)).flatten().copied(),
         ));
     }
-    orders
+    operations
 }
 
-fn delete<'a, 'p>(pods: impl IntoIterator<Item = &'p Arc<Pod>>) -> Vec<Order<'a>> {
+fn delete<'a, 'p>(pods: impl IntoIterator<Item = &'p Arc<Pod>>) -> Vec<PodOperation<'a>> {
     pods.into_iter()
         .filter(|pod| !pod.terminating)
-        .map(|pod| Order::Delete(pod.name.clone()))
+        .map(|pod| PodOperation::Delete(pod.name.clone()))
         .collect()
 }
 

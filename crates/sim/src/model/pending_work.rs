@@ -11,21 +11,22 @@ use chipless_core::{
 
 use super::{Defects, operator, scheduler::SchedulingCycle};
 
+/// Returns whether the model of the operator or of the scheduler would change anything.
 pub fn controllers_have_work(world: &World, stack: &Stack) -> bool {
     operator_is_busy(world, stack.multi_host_indexing()) || scheduler_is_busy(world)
 }
 
 fn operator_is_busy(world: &World, indexing: bool) -> bool {
-    let is_owed = |cluster: &RayCluster| {
+    let needs_reconcile = |cluster: &RayCluster| {
         !operator::reconcile(world, cluster, indexing, Defects::ALL).is_empty()
             || world.ray.status(&cluster.name) != Some(operator::status(world, cluster))
     };
     let is_orphan = |pod: &Pod| {
-        pod.is_live() && pod.cluster().is_some_and(|it| world.ray.cluster(it).is_none())
+        pod.is_live() && pod.cluster().is_some_and(|cluster| world.ray.cluster(cluster).is_none())
     };
     world.pods.iter().any(|pod| is_orphan(pod))
         || (!world.has_fault(FaultKind::OperatorPaused)
-            && world.ray.clusters().any(|cluster| is_owed(cluster)))
+            && world.ray.clusters().any(|cluster| needs_reconcile(cluster)))
 }
 
 fn scheduler_is_busy(world: &World) -> bool {

@@ -1,4 +1,5 @@
-//! The Kubernetes scheduler, with the affinities that admission adds: first fit, one pod at a time.
+//! Models the Kubernetes scheduler, with the affinities that admission adds. It takes one pod at a
+//! time, and chooses the first node that fits.
 
 use std::sync::Arc;
 
@@ -10,15 +11,16 @@ use chipless_core::{
 };
 use foldhash::{HashMap, HashSet};
 
-/// One sweep over the pending pods, during which room only shrinks.
+/// One run of the scheduler over the pending pods, during which free resources only shrink.
 pub struct SchedulingCycle {
     nodes: Vec<Arc<Node>>,
-    /// How many nodes each search has ruled out, so that no search starts over.
+    /// How many nodes are known not to fit, for each pod template and each pod group's own node
+    /// pool. The next search skips them.
     ruled_out: HashMap<(usize, Option<Name>), usize>,
     node_pools: HashMap<Name, Vec<Arc<Node>>>,
-    /// The node pools that a team has to itself.
-    taken: HashSet<Name>,
-    homes: HashMap<PodGroup, Name>,
+    /// The node pools that a pod group has to itself.
+    exclusive_pools: HashSet<Name>,
+    pool_of_group: HashMap<PodGroup, Name>,
 }
 
 impl SchedulingCycle {
@@ -27,20 +29,20 @@ impl SchedulingCycle {
         nodes.sort_by_key(|node| !node.host.pool.is_system());
         let mut node_pools = HashMap::<_, Vec<_>>::default();
         for node in &nodes {
-            node_pool(node)
-                .into_iter()
-                .for_each(|pool| node_pools.entry(pool.clone()).or_default().push(node.clone()));
+            if let Some(pool) = node_pool(node) {
+                node_pools.entry(pool.clone()).or_default().push(node.clone());
+            }
         }
         let mut cycle = Self {
             nodes,
             ruled_out: HashMap::default(),
             node_pools,
-            taken: HashSet::default(),
-            homes: HashMap::default(),
+            exclusive_pools: HashSet::default(),
+            pool_of_group: HashMap::default(),
         };
         for pod in world.pods.iter() {
             if let Some(node) = pod.occupied_node().and_then(|name| world.nodes.get(name)) {
-                cycle.settle_in(world, pod, node);
+                cycle.record_binding(world, pod, node);
             }
         }
         cycle
@@ -49,51 +51,50 @@ impl SchedulingCycle {
     /// Chooses a node. The caller binds the pod to it before asking again.
     pub fn choose(&mut self, world: &World, pod: &Pod) -> Option<Arc<Node>> {
         let pod_group = world.exclusive_pod_group(pod);
-        let home = pod_group.as_ref().and_then(|pod_group| self.homes.get(pod_group));
-        let candidates = home.map_or(&self.nodes, |home| &self.node_pools[home]);
-        let is_welcome = |node: &Node| {
+        let own_pool = pod_group.as_ref().and_then(|pod_group| self.pool_of_group.get(pod_group));
+        let candidates = own_pool.map_or(&self.nodes, |own_pool| &self.node_pools[own_pool]);
+        let is_allowed = |node: &Node| {
             pod_group.is_none()
-                || home.is_some()
-                || node_pool(node).is_some_and(|pool| !self.taken.contains(pool))
+                || own_pool.is_some()
+                || node_pool(node).is_some_and(|pool| !self.exclusive_pools.contains(pool))
         };
-        // Pods of one template share their needs, so the address tells templates apart.
+        // Pods of one template share their requirements, so the address identifies the template.
         let ruled_out = self
             .ruled_out
-            .entry((Arc::as_ptr(&pod.requirements).addr(), home.cloned()))
+            .entry((Arc::as_ptr(&pod.requirements).addr(), own_pool.cloned()))
             .or_default();
         let fits = |node: &&Arc<Node>| {
-            is_welcome(node)
+            is_allowed(node)
                 && node
                     .unschedulable_reason(&pod.requirements, world.pods.requests_on(&node.name))
                     .is_none()
         };
         *ruled_out += candidates[*ruled_out..].iter().take_while(|node| !fits(node)).count();
-        let mut left =
-            candidates[*ruled_out..].iter().cycle().take(2 * (candidates.len() - *ruled_out));
-        // The real one breaks ties at random, which scatters a Job that nothing keeps to one slice.
-        if pod_group.is_none()
+        let left = &candidates[*ruled_out..];
+        // The real scheduler breaks ties at random, which scatters a Job that nothing keeps on one
+        // slice.
+        let is_scattered = pod_group.is_none()
             && pod.requirements.wants_tpus()
-            && matches!(pod.role, Role::JobPod(_))
-        {
-            let luck = pod
-                .name
-                .bytes()
-                .fold(0usize, |luck, byte| luck.wrapping_mul(31).wrapping_add(byte.into()));
-            left.by_ref().take(luck.checked_rem(candidates.len() - *ruled_out)?).for_each(drop);
-        }
-        let node = left.find(fits)?.clone();
-        self.settle_in(world, pod, &node);
+            && matches!(pod.role, Role::JobPod(_));
+        let start = if is_scattered { hash(&pod.name).checked_rem(left.len())? } else { 0 };
+        let node = left[start..].iter().chain(&left[..start]).find(fits)?.clone();
+        self.record_binding(world, pod, &node);
         Some(node)
     }
 
-    fn settle_in(&mut self, world: &World, pod: &Pod, node: &Node) {
+    fn record_binding(&mut self, world: &World, pod: &Pod, node: &Node) {
         if let Some((pod_group, pool)) = world.exclusive_pod_group(pod).zip(node_pool(node)) {
-            self.homes.insert(pod_group, pool.clone());
-            self.taken.insert(pool.clone());
+            self.pool_of_group.insert(pod_group, pool.clone());
+            self.exclusive_pools.insert(pool.clone());
         }
     }
 }
 
 fn node_pool(node: &Node) -> Option<&Name> {
     node.labels.get(keys::NODE_POOL)
+}
+
+/// Returns a number that looks random, but is the same on every run.
+fn hash(name: &str) -> usize {
+    name.bytes().fold(0, |hash: usize, byte| hash.wrapping_mul(31).wrapping_add(byte.into()))
 }

@@ -1,10 +1,11 @@
-//! Ray 2.61's autoscaler v2 with its KubeRay provider.
+//! Models Ray 2.61's autoscaler v2 with its KubeRay provider.
 //!
-//! It plans in hosts (`plan`) and writes replicas (`provider`), and nothing in between knows of
-//! slices. Its defects on multi-host groups all follow from that.
+//! The autoscaler plans in hosts (`plan`) and writes replicas (`provider`), and nothing in between
+//! knows about slices. That is the source of all its defects on multi-host groups.
 
 mod packing;
 mod plan;
+mod planned_cluster;
 mod provider;
 mod settings;
 
@@ -16,18 +17,18 @@ use chipless_core::{
     ray::{RayCluster, RayNodeState},
     units::{Name, Time},
 };
-use chipless_fakes::gcs::Gcs;
+use chipless_fakes::ray::gcs::Gcs;
 use foldhash::HashMap;
 use itertools::Itertools;
-use provider::Provider;
-pub use settings::Settings;
+use provider::KubeRayProvider;
+use settings::AutoscalerSettings;
 
 use super::{Defect, Defects};
 
-pub struct Autoscaler {
+pub struct RayAutoscaler {
     defects: Defects,
-    /// The operator deletes pods in the moment between two requests of one round.
-    is_outrun: bool,
+    /// Whether the operator deletes pods between two requests of one round.
+    operator_wins_race: bool,
     instances: Vec<Instance>,
 }
 
@@ -38,53 +39,56 @@ struct Instance {
     status: InstanceStatus,
     since: Time,
     pod: Option<Name>,
+    /// How many times it has been requested.
     requests: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum InstanceStatus {
     Queued,
-    /// Counted as on its way, whether or not the request changed `replicas`.
+    /// It counts as on its way, whether or not the request changed `replicas`.
     Requested,
-    /// Requested, and the provider said no.
+    /// The provider rejected the request.
     Rejected,
     /// It has a pod, even if only a Pending one.
     Allocated,
     Running,
     /// Its pod is yet to be named in `workersToDelete`.
-    Doomed,
+    ToTerminate,
     Terminating,
 }
 
-/// What a round does to the cluster.
+/// The result of one round.
 #[derive(Default)]
 pub struct Round {
-    /// Ray nodes to stop.
+    /// The Ray nodes to stop.
     pub stop: Vec<Name>,
     /// The spec after each patch.
     pub patches: Vec<RayCluster>,
-    /// It ended in an exception, and reported nothing.
+    /// Whether the round ended in an exception, and so reported nothing.
     pub failed: bool,
-    /// Nothing changed, even within the autoscaler.
+    /// Whether nothing changed, even inside the autoscaler.
     pub quiet: bool,
 }
 
-impl Autoscaler {
-    pub fn new(defects: Defects, is_outrun: bool) -> Self {
-        Self { defects, is_outrun, instances: Vec::new() }
+impl RayAutoscaler {
+    pub fn new(defects: Defects, operator_wins_race: bool) -> Self {
+        Self { defects, operator_wins_race, instances: Vec::new() }
     }
 
     pub fn round(&mut self, now: Time, world: &World, cluster: &RayCluster, gcs: &Gcs) -> Round {
-        let settings = Settings::of(cluster);
+        let settings = AutoscalerSettings::of(cluster);
         let before = self.instances.clone();
-        let mut provider = Provider::new(world, cluster, self.defects);
-        self.sync(now, &provider.pods, world, gcs);
+        let mut provider = KubeRayProvider::new(world, cluster, self.defects);
+        self.match_pods(now, &provider.pods);
+        self.match_ray_nodes(now, world, gcs);
         self.time_out(now, &settings);
-        self.follow_the_spec(now, cluster, &provider);
+        self.match_spec(now, cluster, &provider);
 
         let mut round = Round::default();
         let plan = self.plan(now, world, cluster, gcs);
-        // Ray asks a Requested instance to stop like a running one, which its state machine forbids.
+        // Ray tries to stop a Requested instance like a running one, which its own state machine
+        // forbids.
         round.failed = plan
             .remove
             .iter()
@@ -92,8 +96,9 @@ impl Autoscaler {
         if !round.failed {
             round.stop = self.carry_out(now, plan);
             self.terminate(now, &mut provider);
-            // The operator replaces a victim that a minimum needs, so this launch may ask for it twice.
-            if self.is_outrun
+            // The operator replaces a deleted pod that `minReplicas` needs, so this launch may ask
+            // for that host a second time.
+            if self.operator_wins_race
                 && self.defects.has(Defect::AsksTwice)
                 && !world.has_fault(FaultKind::OperatorPaused)
             {
@@ -106,9 +111,9 @@ impl Autoscaler {
         round
     }
 
-    /// When time alone could next make a round do something.
+    /// Returns when a time-out could next make a round do something.
     pub fn next_deadline(&self, now: Time, cluster: &RayCluster, gcs: &Gcs) -> Option<Time> {
-        let settings = Settings::of(cluster);
+        let settings = AutoscalerSettings::of(cluster);
         let deadline = |instance: &Instance| match instance.status {
             InstanceStatus::Running => Some(
                 gcs.node(instance.pod.as_ref()?)?.idle_since()?
@@ -119,43 +124,48 @@ impl Autoscaler {
         self.instances.iter().filter_map(deadline).filter(|&deadline| deadline >= now).min()
     }
 
-    /// Matches instances to the pods and Ray nodes that exist.
-    fn sync(&mut self, now: Time, pods: &HashMap<Name, Name>, world: &World, gcs: &Gcs) {
+    /// Matches instances to the worker pods that exist, and adopts the pods that it did not
+    /// request.
+    fn match_pods(&mut self, now: Time, pods: &HashMap<Name, Name>) {
         let mut unassigned: HashMap<_, _> = pods.iter().collect();
-        self.instances
-            .retain(|it| it.pod.as_ref().is_none_or(|pod| unassigned.remove(pod).is_some()));
-        let mut spare = BTreeMap::<&Name, Vec<&Name>>::new();
+        self.instances.retain(|instance| {
+            instance.pod.as_ref().is_none_or(|pod| unassigned.remove(pod).is_some())
+        });
+        let mut unmatched = BTreeMap::<&Name, Vec<&Name>>::new();
         for (pod, group) in unassigned.into_iter().sorted() {
-            spare.entry(group).or_default().push(pod);
+            unmatched.entry(group).or_default().push(pod);
         }
         for instance in self.instances.iter_mut().filter(|instance| instance.status.is_requested())
         {
-            if let Some(pod) = spare.get_mut(&instance.group).and_then(Vec::pop) {
+            if let Some(pod) = unmatched.get_mut(&instance.group).and_then(Vec::pop) {
                 instance.pod = Some(pod.clone());
                 instance.enter(InstanceStatus::Allocated, now);
             }
         }
         self.instances.retain(|instance| instance.status != InstanceStatus::Rejected);
-        for (group, unasked) in spare {
+        for (group, adopted) in unmatched {
             let adopt = |pod: &Name| Instance {
                 pod: Some(pod.clone()),
                 ..Instance::new(group, InstanceStatus::Allocated, now)
             };
-            self.instances.extend(unasked.into_iter().map(adopt));
+            self.instances.extend(adopted.into_iter().map(adopt));
         }
-        let has_stopped = |pod: &Name| match self.defects.has(Defect::ForgetsDrains) {
-            true => gcs.has_stopped(pod),
-            false => {
-                world.ray.node(pod).is_some_and(|node| node.state == RayNodeState::Stopped)
-                    || gcs.has_stopped(pod)
-            }
+    }
+
+    /// Updates each instance whose Ray node has joined or stopped.
+    fn match_ray_nodes(&mut self, now: Time, world: &World, gcs: &Gcs) {
+        let remembers_drains = !self.defects.has(Defect::ForgetsDrains);
+        let was_drained = |pod: &Name| {
+            world.ray.node(pod).is_some_and(|node| node.state == RayNodeState::Stopped)
         };
+        let has_stopped =
+            |pod: &Name| gcs.has_stopped(pod) || (remembers_drains && was_drained(pod));
         for instance in &mut self.instances {
             match (instance.status, &instance.pod) {
                 (InstanceStatus::Allocated | InstanceStatus::Running, Some(pod))
                     if has_stopped(pod) =>
                 {
-                    instance.enter(InstanceStatus::Doomed, now)
+                    instance.enter(InstanceStatus::ToTerminate, now)
                 }
                 (InstanceStatus::Allocated, Some(pod)) if gcs.node(pod).is_some() => {
                     instance.enter(InstanceStatus::Running, now)
@@ -165,50 +175,59 @@ impl Autoscaler {
         }
     }
 
-    fn time_out(&mut self, now: Time, settings: &Settings) {
+    fn time_out(&mut self, now: Time, settings: &AutoscalerSettings) {
         self.instances.retain_mut(|instance| {
+            let timeout = settings.timeout(instance.status);
+            if timeout.is_none_or(|timeout| now - instance.since <= timeout) {
+                return true;
+            }
             match instance.status {
-                status
-                    if settings
-                        .timeout(status)
-                        .is_none_or(|timeout| now - instance.since <= timeout) => {}
                 InstanceStatus::Requested if instance.requests > settings.request_retries => {
                     return false;
                 }
                 InstanceStatus::Requested => instance.enter(InstanceStatus::Queued, now),
-                _ => instance.enter(InstanceStatus::Doomed, now),
+                _ => instance.enter(InstanceStatus::ToTerminate, now),
             }
             true
         });
     }
 
-    /// What Ray does not do: takes `replicas` for the truth about the hosts that are on their way.
-    fn follow_the_spec(&mut self, now: Time, cluster: &RayCluster, provider: &Provider) {
+    /// Makes the instances that have no pod agree with `replicas`. Real Ray does not: see
+    /// [`Defect::StaleRequests`] and [`Defect::AsksTwice`].
+    fn match_spec(&mut self, now: Time, cluster: &RayCluster, provider: &KubeRayProvider) {
         for group in &cluster.groups {
-            let mut owed = provider.owed(group);
+            let mut to_come = provider.pods_to_come(group);
             self.instances.retain(|instance| {
-                let is_wish = instance.group == group.name && instance.pod.is_none();
-                let is_owed = is_wish && instance.status == InstanceStatus::Requested && owed > 0;
-                owed -= usize::from(is_owed);
-                !is_wish || is_owed || self.defects.has(Defect::StaleRequests)
+                if instance.group != group.name || instance.pod.is_some() {
+                    return true;
+                }
+                if instance.status == InstanceStatus::Requested && to_come > 0 {
+                    to_come -= 1;
+                    return true;
+                }
+                self.defects.has(Defect::StaleRequests)
             });
             if !self.defects.has(Defect::AsksTwice) {
-                let promised = Instance::new(&group.name, InstanceStatus::Requested, now);
-                self.instances.extend(vec![Instance { requests: 1, ..promised }; owed]);
+                let requested = Instance::new(&group.name, InstanceStatus::Requested, now);
+                self.instances.extend(vec![Instance { requests: 1, ..requested }; to_come]);
             }
         }
     }
 
-    /// Returns the Ray nodes to stop. Their pods are deleted only once a later round sees them dead.
+    /// Applies a plan, and returns the Ray nodes to stop. Their pods are deleted only after a later
+    /// round sees that they have stopped.
     fn carry_out(&mut self, now: Time, plan: plan::Plan) -> Vec<Name> {
         let mut stop = Vec::new();
-        let mut index = 0..;
+        let mut index = 0;
         self.instances.retain_mut(|instance| {
-            match instance.status {
-                _ if index.next().is_none_or(|index| !plan.remove.contains(&index)) => {}
-                InstanceStatus::Queued => return false,
-                InstanceStatus::Running => stop.extend(instance.pod.clone()),
-                _ => instance.enter(InstanceStatus::Doomed, now),
+            let is_removed = plan.remove.contains(&index);
+            index += 1;
+            if is_removed {
+                match instance.status {
+                    InstanceStatus::Queued => return false,
+                    InstanceStatus::Running => stop.extend(instance.pod.clone()),
+                    _ => instance.enter(InstanceStatus::ToTerminate, now),
+                }
             }
             true
         });
@@ -218,61 +237,72 @@ impl Autoscaler {
         stop
     }
 
-    fn terminate(&mut self, now: Time, provider: &mut Provider) {
-        let doomed = self
+    fn terminate(&mut self, now: Time, provider: &mut KubeRayProvider) {
+        let to_terminate = self
             .instances
             .iter_mut()
-            .filter(|instance| instance.status == InstanceStatus::Doomed)
+            .filter(|instance| instance.status == InstanceStatus::ToTerminate)
             .collect_vec();
-        let pods = doomed.iter().filter_map(|instance| instance.pod.clone()).collect_vec();
+        let pods = to_terminate.iter().filter_map(|instance| instance.pod.clone()).collect_vec();
         if !pods.is_empty() && provider.terminate(&pods) {
-            doomed
-                .into_iter()
-                .for_each(|instance| instance.enter(InstanceStatus::Terminating, now));
+            for instance in to_terminate {
+                instance.enter(InstanceStatus::Terminating, now);
+            }
         }
     }
 
+    /// Requests queued instances, as many as the limits on launches allow.
     fn launch(
         &mut self,
         now: Time,
         cluster: &RayCluster,
-        settings: &Settings,
-        provider: &mut Provider,
+        settings: &AutoscalerSettings,
+        provider: &mut KubeRayProvider,
     ) {
-        let with = |status| self.instances.iter().filter(move |instance| instance.status == status);
-        let mut slots =
-            settings.max_launches.saturating_sub(with(InstanceStatus::Requested).count());
-        let running = with(InstanceStatus::Running).counts_by(|instance| instance.group.clone());
+        let with_status =
+            |status| self.instances.iter().filter(move |instance| instance.status == status);
+        let mut launches_left =
+            settings.max_launches.saturating_sub(with_status(InstanceStatus::Requested).count());
+        let running =
+            with_status(InstanceStatus::Running).counts_by(|instance| instance.group.clone());
         let mut first_requests = BTreeMap::<Name, Vec<usize>>::new();
 
-        for group in with(InstanceStatus::Queued)
-            .map(|instance| instance.group.clone())
-            .unique()
-            .collect_vec()
-        {
-            let at_once = cluster.group(&group).map_or(1, |it| self.unit(it, Defect::LaunchLimit));
+        let queued_groups =
+            with_status(InstanceStatus::Queued).map(|instance| instance.group.clone());
+        for group in queued_groups.unique().collect_vec() {
+            let at_once =
+                cluster.group(&group).map_or(1, |group| self.unit_size(group, Defect::LaunchLimit));
             let pace = settings.speed * running.get(&group).copied().unwrap_or(1);
             let queued = self.instances.iter_mut().enumerate().filter(|(_, instance)| {
-                (instance.status, &instance.group) == (InstanceStatus::Queued, &group)
+                instance.status == InstanceStatus::Queued && instance.group == group
             });
-            for (index, instance) in queued.take(pace.min(slots).next_multiple_of(at_once)) {
-                slots = slots.saturating_sub(1);
+            let allowed = pace.min(launches_left).next_multiple_of(at_once);
+            for (index, instance) in queued.take(allowed) {
+                launches_left = launches_left.saturating_sub(1);
                 instance.requests += 1;
                 instance.enter(InstanceStatus::Requested, now);
-                // A retry keeps its request's id, so the provider takes it for done.
+                // A retry keeps its request's ID, so the provider ignores it as already done.
                 if instance.requests == 1 {
                     first_requests.entry(group.clone()).or_default().push(index);
                 }
             }
         }
         if !first_requests.is_empty() {
-            let rejected = provider.launch(
-                &first_requests.iter().map(|(group, new)| (group.clone(), new.len())).collect(),
-            );
-            for (group, count) in rejected {
-                for &index in first_requests.get(&group).into_iter().flatten().rev().take(count) {
-                    self.instances[index].status = InstanceStatus::Rejected;
-                }
+            self.send_requests(&first_requests, provider);
+        }
+    }
+
+    /// Asks the provider for each group's instances, which are given by index. If it rejects some,
+    /// those are the last ones.
+    fn send_requests(
+        &mut self,
+        requests: &BTreeMap<Name, Vec<usize>>,
+        provider: &mut KubeRayProvider,
+    ) {
+        let hosts = requests.iter().map(|(group, indices)| (group.clone(), indices.len()));
+        for (group, rejected) in provider.launch(&hosts.collect()) {
+            for &index in requests.get(&group).into_iter().flatten().rev().take(rejected) {
+                self.instances[index].status = InstanceStatus::Rejected;
             }
         }
     }
@@ -284,7 +314,8 @@ impl Instance {
     }
 
     fn enter(&mut self, status: InstanceStatus, now: Time) {
-        (self.status, self.since) = (status, now);
+        self.status = status;
+        self.since = now;
     }
 }
 

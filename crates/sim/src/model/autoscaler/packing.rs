@@ -1,4 +1,5 @@
-//! How the autoscaler fits pending requests onto hosts: greedily, the best-used host first.
+//! Models how the autoscaler fits pending requests onto hosts. It is greedy, and fills first the
+//! host that would be best used.
 
 use std::cmp::{Ordering, Reverse};
 
@@ -19,15 +20,15 @@ pub struct Requests<'a> {
     most_on_a_host: usize,
 }
 
-/// What one host would take.
+/// The requests that one host would take.
 struct Fill {
     score: Score,
-    /// How many of each request.
+    /// How many of each request the host takes.
     taken: Vec<usize>,
     left: Resources,
 }
 
-/// Higher is better, compared field by field.
+/// Ray's score for a host. Higher is better, and the fields are compared in order.
 #[derive(PartialEq, PartialOrd)]
 struct Score {
     spares_gpus: bool,
@@ -65,9 +66,11 @@ impl<'a> Requests<'a> {
         self.requests.iter().all(|(_, count)| *count == 0)
     }
 
-    /// Fills hosts from a supply of each kind. Returns the kind of each, and what it has left.
+    /// Fills hosts from `supply`, which has each kind of host and how many there are. Returns the
+    /// kind of each filled host, and the resources that it has left.
     pub fn pack(&mut self, supply: &[(Bin<'_>, usize)]) -> Vec<(usize, Resources)> {
-        let (mut filled, mut used) = (Vec::new(), vec![0; supply.len()]);
+        let mut filled = Vec::new();
+        let mut used = vec![0; supply.len()];
         // Demand only shrinks, so a kind that takes nothing is not tried again.
         let mut open = (0..supply.len()).collect_vec();
         loop {
@@ -80,23 +83,28 @@ impl<'a> Requests<'a> {
                 .min_by(|(_, a), (_, b)| b.score.partial_cmp(&a.score).unwrap_or(Ordering::Equal));
             let Some((kind, Fill { taken, left, .. })) = best else { return filled };
             used[kind] += 1;
-            // It goes to the back, so that kinds which tie take turns.
+            // The chosen kind goes to the back, so that kinds with equal scores take turns.
             open.sort_by_key(|&other| other == kind);
             filled.push((kind, left));
-            self.requests.iter_mut().zip(taken).for_each(|((_, count), taken)| *count -= taken);
+            for ((_, count), taken) in self.requests.iter_mut().zip(taken) {
+                *count -= taken;
+            }
         }
     }
 
     fn fill(&self, bin: Bin<'_>) -> Option<Fill> {
-        let (mut left, mut slots) = (bin.available.clone(), self.most_on_a_host);
-        let mut take = |&(request, count): &(&Resources, usize)| {
+        let mut left = bin.available.clone();
+        let mut allowed = self.most_on_a_host;
+        let mut taken = Vec::with_capacity(self.requests.len());
+        for &(request, count) in &self.requests {
             let fitting = request.times_in(&left).try_into().unwrap_or(usize::MAX);
-            let fitting = fitting.min(count).min(slots);
-            slots -= fitting;
-            (0..fitting).for_each(|_| left -= request);
-            fitting
-        };
-        let taken = self.requests.iter().map(&mut take).collect_vec();
+            let fitting = fitting.min(count).min(allowed);
+            allowed -= fitting;
+            for _ in 0..fitting {
+                left -= request;
+            }
+            taken.push(fitting);
+        }
         let served = self
             .requests
             .iter()

@@ -1,169 +1,95 @@
-//! Which hosts to add and remove: minimums, maximums, demand of three kinds, and then idleness.
+//! Plans which hosts to add and remove. It considers minimums and maximums first, then demand, and
+//! then idleness.
 
 use std::{
     borrow::Cow,
-    cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-    time::Duration,
 };
 
 use chipless_core::{
-    catalogue::{Generation, Shape},
-    observation::{Phase, Pod, World},
-    ray,
-    ray::{Bundles, PlacementGroup, PlacementStrategy, RayCluster, WorkerGroup, raylet},
+    catalogue::Generation,
+    observation::{Phase, World},
+    ray::{self, PlacementStrategy, RayCluster, WorkerGroup, raylet},
     units::{Name, Quantity, Resources, Time},
 };
-use chipless_fakes::gcs::{Gcs, Raylet};
+use chipless_fakes::ray::{gcs::Gcs, packing};
 use itertools::Itertools;
 
 use super::{
-    Autoscaler, Instance, InstanceStatus,
-    packing::{Bin, Requests},
+    Instance, InstanceStatus, RayAutoscaler,
+    planned_cluster::{PlannedCluster, PlannedHost},
 };
 use crate::model::Defect;
 
 pub struct Plan {
-    /// A group's name for each host to add.
+    /// The group of each host to add.
     pub launch: Vec<Name>,
-    /// Indices of instances.
+    /// The indices of the instances to remove.
     pub remove: BTreeSet<usize>,
 }
 
-/// A host that exists or is counted on.
-#[derive(Clone)]
-struct Host<'a> {
-    /// None for the head.
-    group: Option<&'a WorkerGroup>,
-    /// The index of its instance, unless it is to be launched.
-    instance: Option<usize>,
-    pod: Option<&'a Arc<Pod>>,
-    ray: Option<&'a Raylet>,
-    total: &'a Resources,
-    /// What is left for pending demand.
-    room: Cow<'a, Resources>,
-    idle: Duration,
-    is_needed: bool,
-    holds_requested_resources: bool,
-    /// It fits on no node, and the autoscaler takes note of that.
-    is_stuck: bool,
+/// The resources that the autoscaler expects a group's hosts to have, before they join.
+struct AssumedResources {
+    /// The first host of a slice also has the slice's head resource.
+    first_host: Resources,
+    other_hosts: Resources,
 }
 
-/// What requests are packed against.
-#[derive(Clone, Copy, PartialEq)]
-enum Against {
-    /// All that hosts have, as for `request_resources`.
-    Totals,
-    Room,
-}
-
-/// The cluster as it would be if the plan so far were carried out.
-#[derive(Clone)]
-struct PlannedCluster<'a> {
-    hosts: Vec<Host<'a>>,
-    /// For each kind of new host, one and how many more of those it may have.
-    allowance: Vec<(Host<'a>, usize)>,
-}
-
-impl Autoscaler {
+impl RayAutoscaler {
     pub(super) fn plan(&self, now: Time, world: &World, cluster: &RayCluster, gcs: &Gcs) -> Plan {
-        let mut remove = Vec::new();
         let assumed =
             cluster.groups.iter().map(|group| self.assumed_resources(group)).collect_vec();
         let head = world.pods.ray_head(&cluster.name).and_then(|head| gcs.node(&head.name));
-        let head = head.map(|ray| Host::new(None, &ray.total).running(ray, now));
-        let mut planned = PlannedCluster { hosts: Vec::from_iter(head), allowance: Vec::new() };
+        let head = head.map(|ray| PlannedHost::new(None, &ray.total).running(ray, now));
+        let mut planned = PlannedCluster { hosts: Vec::from_iter(head), launchable: Vec::new() };
+        let mut remove = Vec::new();
 
-        for (group, [first, other]) in cluster.groups.iter().zip(&assumed) {
-            let mut new = Host::new(Some(group), first);
+        for (group, assumed) in cluster.groups.iter().zip(&assumed) {
+            let new = PlannedHost::new(Some(group), &assumed.first_host);
             let mut hosts = self.existing(now, &new, world, gcs);
-            hosts.resize(hosts.len().max(group.pods_for(group.min)), new.clone());
-            new.is_stuck = hosts.iter().any(|host| host.is_stuck);
-            let allowed = group.pods_for(group.max).saturating_sub(hosts.len());
-            let (size, mut rest) = (self.unit(group, Defect::EveryHostAHead), new.clone());
-            let mut podless = 0..;
-            let mut is_first = |host: &Host<'_>| {
-                let rank = host.pod.map_or_else(|| podless.next(), |pod| pod.rank());
-                (rank.unwrap_or(0) as usize).is_multiple_of(size)
-            };
-            let on_their_way = hosts.iter_mut().filter(|host| host.ray.is_none());
-            for host in on_their_way.filter(|host| !is_first(host)).chain([&mut rest]) {
-                (host.total, host.room) = (other, Cow::Borrowed(other));
-            }
-            planned.allowance.extend([(new, allowed / size), (rest, allowed - allowed / size)]);
-            hosts.sort_by_cached_key(Host::worth);
-            let mut over = hosts.len().saturating_sub(group.pods_for(group.max));
-            for unit in in_units(hosts, self.unit(group, Defect::MaximumPerHost)) {
-                let is_over = over > 0;
-                over = over.saturating_sub(unit.len());
-                if is_over { remove.extend(unit) } else { planned.hosts.extend(unit) }
-            }
+            hosts.resize(hosts.len().max(group.pods_for(group.min)), new);
+            self.assume_one_head_per_slice(group, assumed, &mut hosts);
+            planned.launchable.extend(self.launchable(group, assumed, &hosts));
+            self.enforce_maximum(group, hosts, &mut planned.hosts, &mut remove);
         }
         planned.pack_demand(gcs);
 
         let mut launch = Vec::new();
         for group in &cluster.groups {
             let hosts = planned.hosts.iter().filter(|host| host.is_of(group)).collect_vec();
-            let new = hosts.iter().filter(|host| host.instance.is_none()).count();
-            let padding =
-                hosts.len().next_multiple_of(self.unit(group, Defect::RoundsDown)) - hosts.len();
-            launch.extend(vec![group.name.clone(); if new > 0 { new + padding } else { 0 }]);
+            launch.extend(vec![group.name.clone(); self.launch_count(group, &hosts)]);
             self.release_idle(world, cluster, group, &hosts, &mut remove);
         }
         Plan { launch, remove: remove.iter().filter_map(|host| host.instance).collect() }
     }
 
-    fn release_idle<'a>(
-        &self,
-        world: &World,
-        cluster: &RayCluster,
-        group: &WorkerGroup,
-        hosts: &[&Host<'a>],
-        remove: &mut Vec<Host<'a>>,
-    ) {
-        let size = self.unit(group, Defect::IdlePerHost);
-        let mut spare = hosts.len().saturating_sub(group.pods_for(group.min)) / size;
-        let idle = hosts.iter().filter(|host| host.idle > group.idle_timeout && !host.is_needed);
-        for unit in in_units(idle.map(|&host| host.clone()).collect(), size) {
-            // The packing scatters the floor over replicas, and so cannot say which of them it needs.
-            let short = |more: &[Host<'_>]| {
-                let gone: BTreeSet<_> =
-                    remove.iter().chain(more).filter_map(|host| Some(&host.pod?.name)).collect();
-                let staying = world.ray_hosts(&cluster.name).filter(|(pod, _)| !gone.contains(pod));
-                let rooms = staying.map(|(_, total)| total.clone()).collect();
-                chipless_fakes::packing::unplaced(
-                    PlacementStrategy::Pack,
-                    world.ray.requested_resources(&cluster.name),
-                    rooms,
-                )
-            };
-            let holds_requested_resources = match size {
-                1 => unit[0].holds_requested_resources,
-                _ => {
-                    !world.ray.requested_resources(&cluster.name).is_empty()
-                        && short(&unit) > short(&[])
-                }
-            };
-            if spare > 0 && unit.len() == size && !holds_requested_resources {
-                spare -= 1;
-                remove.extend(unit);
-            }
-        }
-    }
-
-    /// How many hosts it treats as one, in the matter that a defect concerns.
-    pub(super) fn unit(&self, group: &WorkerGroup, defect: Defect) -> usize {
+    /// Returns how many hosts the autoscaler treats as one unit. That is a whole replica, or one
+    /// host if the model has `defect`.
+    pub(super) fn unit_size(&self, group: &WorkerGroup, defect: Defect) -> usize {
         if self.defects.has(defect) { 1 } else { group.hosts as usize }
     }
 
+    fn assumed_resources(&self, group: &WorkerGroup) -> AssumedResources {
+        let other_hosts = Resources::from(group.template.ray_resources.clone());
+        let mut first_host = other_hosts.clone();
+        if let Some(shape) = group.template.requirements.shape()
+            && first_host.has(ray::TPU)
+            && !(shape.host.generation == Generation::V3 && self.defects.has(Defect::NoV3Head))
+        {
+            first_host.set(raylet::head_resource(shape), Quantity::whole(1));
+        }
+        AssumedResources { first_host, other_hosts }
+    }
+
+    /// Returns the hosts that the instances of `new`'s group stand for. Each starts as a copy of
+    /// `new`.
     fn existing<'a>(
         &self,
         now: Time,
-        new: &Host<'a>,
+        new: &PlannedHost<'a>,
         world: &'a World,
         gcs: &'a Gcs,
-    ) -> Vec<Host<'a>> {
+    ) -> Vec<PlannedHost<'a>> {
         let is_ours =
             |instance: &Instance| new.group.is_some_and(|group| group.name == instance.group);
         let of_group = self.instances.iter().enumerate().filter(|(_, instance)| is_ours(instance));
@@ -171,7 +97,7 @@ impl Autoscaler {
             let pod = instance.pod.as_ref().and_then(|pod| world.pods.get(pod));
             let is_stuck = !self.defects.has(Defect::WaitsOnPending)
                 && pod.is_some_and(|pod| pod.phase == Phase::Unschedulable);
-            let on_its_way = Host { instance: Some(index), pod, is_stuck, ..new.clone() };
+            let on_its_way = PlannedHost { instance: Some(index), pod, is_stuck, ..new.clone() };
             match instance.status {
                 InstanceStatus::Queued | InstanceStatus::Requested | InstanceStatus::Allocated => {
                     Some(on_its_way)
@@ -179,36 +105,137 @@ impl Autoscaler {
                 InstanceStatus::Running => {
                     Some(on_its_way.running(gcs.node(instance.pod.as_ref()?)?, now))
                 }
-                InstanceStatus::Rejected | InstanceStatus::Doomed | InstanceStatus::Terminating => {
-                    None
-                }
+                InstanceStatus::Rejected
+                | InstanceStatus::ToTerminate
+                | InstanceStatus::Terminating => None,
             }
         });
         hosts.collect()
     }
 
-    /// What it expects of the first host of a new replica, and of any other.
-    fn assumed_resources(&self, group: &WorkerGroup) -> [Resources; 2] {
-        let other = Resources::from(group.template.ray_resources.clone());
-        let mut resources = other.clone();
-        let is_known = |shape: &Shape| {
-            shape.host.generation != Generation::V3 || !self.defects.has(Defect::NoV3Head)
-        };
-        if let Some(shape) = group
-            .template
-            .requirements
-            .shape()
-            .filter(|shape| is_known(shape) && resources.has(ray::TPU))
-        {
-            resources.set(raylet::head_resource(shape), Quantity::whole(1));
+    /// Takes the head resource from each host that has not joined and is not first in its slice.
+    fn assume_one_head_per_slice<'a>(
+        &self,
+        group: &WorkerGroup,
+        assumed: &'a AssumedResources,
+        hosts: &mut [PlannedHost<'a>],
+    ) {
+        let size = self.unit_size(group, Defect::EveryHostAHead);
+        // Hosts that have no pod yet are numbered in order.
+        let mut next_rank = 0..;
+        for host in hosts.iter_mut().filter(|host| host.ray.is_none()) {
+            let rank = match host.pod {
+                Some(pod) => pod.rank(),
+                None => next_rank.next(),
+            };
+            if !(rank.unwrap_or(0) as usize).is_multiple_of(size) {
+                host.total = &assumed.other_hosts;
+                host.free = Cow::Borrowed(&assumed.other_hosts);
+            }
         }
-        [resources, other]
+    }
+
+    /// Returns how many first hosts and other hosts a group may launch beside its `hosts`.
+    fn launchable<'a>(
+        &self,
+        group: &'a WorkerGroup,
+        assumed: &'a AssumedResources,
+        hosts: &[PlannedHost<'_>],
+    ) -> [(PlannedHost<'a>, usize); 2] {
+        // If one pod of the group is unschedulable, a new one would be too.
+        let is_stuck = hosts.iter().any(|host| host.is_stuck);
+        let new = |resources| PlannedHost { is_stuck, ..PlannedHost::new(Some(group), resources) };
+        let allowed = group.pods_for(group.max).saturating_sub(hosts.len());
+        let first_hosts = allowed / self.unit_size(group, Defect::EveryHostAHead);
+        [
+            (new(&assumed.first_host), first_hosts),
+            (new(&assumed.other_hosts), allowed - first_hosts),
+        ]
+    }
+
+    /// Divides a group's hosts into those to keep and those that are over `maxReplicas`.
+    fn enforce_maximum<'a>(
+        &self,
+        group: &WorkerGroup,
+        mut hosts: Vec<PlannedHost<'a>>,
+        keep: &mut Vec<PlannedHost<'a>>,
+        remove: &mut Vec<PlannedHost<'a>>,
+    ) {
+        hosts.sort_by_cached_key(PlannedHost::removal_order);
+        let mut surplus = hosts.len().saturating_sub(group.pods_for(group.max));
+        for unit in in_units(hosts, self.unit_size(group, Defect::MaximumPerHost)) {
+            if surplus > 0 {
+                surplus = surplus.saturating_sub(unit.len());
+                remove.extend(unit);
+            } else {
+                keep.extend(unit);
+            }
+        }
+    }
+
+    /// Returns how many of a group's planned hosts are new, with any more that complete a replica.
+    fn launch_count(&self, group: &WorkerGroup, hosts: &[&PlannedHost<'_>]) -> usize {
+        let new = hosts.iter().filter(|host| host.instance.is_none()).count();
+        if new == 0 {
+            return 0;
+        }
+        let rounded_up = hosts.len().next_multiple_of(self.unit_size(group, Defect::RoundsDown));
+        new + rounded_up - hosts.len()
+    }
+
+    /// Adds to `remove` the hosts that have been idle for too long and that nothing needs.
+    fn release_idle<'a>(
+        &self,
+        world: &World,
+        cluster: &RayCluster,
+        group: &WorkerGroup,
+        hosts: &[&PlannedHost<'a>],
+        remove: &mut Vec<PlannedHost<'a>>,
+    ) {
+        let size = self.unit_size(group, Defect::IdlePerHost);
+        let mut above_minimum = hosts.len().saturating_sub(group.pods_for(group.min)) / size;
+        let idle = hosts.iter().filter(|host| host.idle > group.idle_timeout && !host.is_needed);
+        for unit in in_units(idle.map(|&host| host.clone()).collect(), size) {
+            let is_requested = if size == 1 {
+                unit[0].holds_requested_resources
+            } else {
+                is_needed_for_requested_resources(world, cluster, &unit, remove)
+            };
+            if above_minimum > 0 && unit.len() == size && !is_requested {
+                above_minimum -= 1;
+                remove.extend(unit);
+            }
+        }
     }
 }
 
-/// Hosts of the same replica, `size` at a time. A unit comes when its last host does.
-fn in_units(hosts: Vec<Host<'_>>, size: usize) -> impl Iterator<Item = Vec<Host<'_>>> {
-    let (mut whole, mut partial) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
+/// Returns whether less of `request_resources` would fit without `replica`. The plan's own packing
+/// cannot tell, because it scatters the bundles over replicas.
+fn is_needed_for_requested_resources(
+    world: &World,
+    cluster: &RayCluster,
+    replica: &[PlannedHost<'_>],
+    removed: &[PlannedHost<'_>],
+) -> bool {
+    let bundles = world.ray.requested_resources(&cluster.name);
+    let unplaced_without = |hosts: &[PlannedHost<'_>]| {
+        let gone: BTreeSet<_> =
+            removed.iter().chain(hosts).filter_map(|host| Some(&host.pod?.name)).collect();
+        let staying = world.ray_hosts(&cluster.name).filter(|(pod, _)| !gone.contains(pod));
+        let totals = staying.map(|(_, total)| total.clone()).collect();
+        packing::unplaced(PlacementStrategy::Pack, bundles, totals)
+    };
+    !bundles.is_empty() && unplaced_without(replica) > unplaced_without(&[])
+}
+
+/// Groups the hosts of each replica into units of `size`. Incomplete units come first, and then
+/// whole units in the order of their last hosts.
+fn in_units(
+    hosts: Vec<PlannedHost<'_>>,
+    size: usize,
+) -> impl Iterator<Item = Vec<PlannedHost<'_>>> {
+    let mut whole = Vec::new();
+    let mut partial = BTreeMap::<_, Vec<_>>::new();
     for host in hosts {
         let replica = host.pod.filter(|_| size > 1).and_then(|pod| pod.worker()?.replica_index);
         let unit = partial.entry(replica).or_default();
@@ -218,144 +245,4 @@ fn in_units(hosts: Vec<Host<'_>>, size: usize) -> impl Iterator<Item = Vec<Host<
         }
     }
     partial.into_values().filter(|unit| !unit.is_empty()).chain(whole)
-}
-
-impl PlannedCluster<'_> {
-    fn pack_demand(&mut self, gcs: &Gcs) {
-        if !gcs.requested_resources().is_empty() {
-            self.pack_all_or_none(Requests::of(gcs.requested_resources()), Against::Totals, |_| {
-                false
-            });
-        }
-        let is_strict = |placement_group: &PlacementGroup| {
-            matches!(
-                placement_group.strategy,
-                PlacementStrategy::StrictPack | PlacementStrategy::StrictSpread
-            )
-        };
-        let hardest_first = |(placement_group, bundles): &(&PlacementGroup, Bundles)| {
-            Reverse((if is_strict(placement_group) { bundles.len() } else { 0 }, bundles.len()))
-        };
-        for (placement_group, bundles) in gcs.placement_groups().sorted_by_key(hardest_first) {
-            self.pack_placement_group(placement_group, &bundles, gcs);
-        }
-        self.pack(&mut Requests::new(gcs.demand()), Against::Room, |host| host.is_stuck);
-    }
-
-    fn pack_placement_group(
-        &mut self,
-        placement_group: &PlacementGroup,
-        bundles: &Bundles,
-        gcs: &Gcs,
-    ) {
-        let all: Resources = bundles.iter().map(|bundle| &**bundle).sum();
-        let demand = match placement_group.strategy {
-            PlacementStrategy::Pack | PlacementStrategy::Spread => Requests::of(bundles),
-            PlacementStrategy::StrictPack => Requests::new(std::iter::once((&all, 1))),
-            PlacementStrategy::StrictSpread => Requests::of(bundles).one_to_a_host(),
-        };
-        self.pack_all_or_none(demand, Against::Room, |host| {
-            placement_group.strategy == PlacementStrategy::StrictSpread
-                && host
-                    .ray
-                    .is_some_and(|ray| gcs.placement_groups_on(ray).contains(placement_group))
-        });
-    }
-
-    fn pack_all_or_none(
-        &mut self,
-        mut demand: Requests<'_>,
-        against: Against,
-        is_barred: impl Fn(&Host<'_>) -> bool,
-    ) {
-        let mut attempt = self.clone();
-        // A host that is stuck is counted on only for what no other could take.
-        let mut pack_on = |are_stuck| {
-            attempt.pack(&mut demand, against, |host| host.is_stuck != are_stuck || is_barred(host))
-        };
-        if pack_on(false) || pack_on(true) {
-            *self = attempt;
-        }
-    }
-
-    /// Fills the hosts that there are, and then new ones. Returns whether all of it fitted.
-    fn pack(
-        &mut self,
-        demand: &mut Requests<'_>,
-        against: Against,
-        is_barred: impl Fn(&Host<'_>) -> bool,
-    ) -> bool {
-        if demand.is_met() {
-            return true;
-        }
-        let open = self.hosts.iter().enumerate().filter(|(_, host)| !is_barred(host));
-        let alike = open.map(|(index, host)| (host.bin(against), index)).into_group_map();
-        let (supply, mut classes): (Vec<_>, Vec<_>) = alike
-            .into_iter()
-            .sorted_by_key(|(_, class)| class[0])
-            .map(|(bin, class)| ((bin, class.len()), class.into_iter()))
-            .unzip();
-        for (class, left) in demand.pack(&supply) {
-            if let Some(index) = classes[class].next() {
-                self.hosts[index].fill(against, left);
-            }
-        }
-        let supply = self
-            .allowance
-            .iter()
-            .map(|(new, count)| (new.bin(against), if is_barred(new) { 0 } else { *count }));
-        for (group, left) in demand.pack(&supply.collect_vec()) {
-            let (new, count) = &mut self.allowance[group];
-            *count -= 1;
-            let mut host = new.clone();
-            host.fill(against, left);
-            self.hosts.push(host);
-        }
-        demand.is_met()
-    }
-}
-
-impl<'a> Host<'a> {
-    fn new(group: Option<&'a WorkerGroup>, total: &'a Resources) -> Self {
-        let room = Cow::Borrowed(total);
-        Self {
-            group,
-            instance: None,
-            pod: None,
-            ray: None,
-            total,
-            room,
-            idle: Duration::ZERO,
-            is_needed: false,
-            holds_requested_resources: false,
-            is_stuck: false,
-        }
-    }
-
-    fn running(self, ray: &'a Raylet, now: Time) -> Self {
-        let room = Cow::Borrowed(&ray.available);
-        Self { ray: Some(ray), total: &ray.total, room, idle: ray.idle_for(now), ..self }
-    }
-
-    fn is_of(&self, group: &WorkerGroup) -> bool {
-        self.group.is_some_and(|own| own.name == group.name)
-    }
-
-    fn bin(&self, against: Against) -> Bin<'_> {
-        let available = if against == Against::Totals { self.total } else { &self.room };
-        Bin { priority: self.group.map_or(0, |group| group.priority), total: self.total, available }
-    }
-
-    fn fill(&mut self, against: Against, left: Resources) {
-        match against {
-            Against::Totals => self.holds_requested_resources = true,
-            Against::Room => (self.is_needed, self.room) = (true, Cow::Owned(left)),
-        }
-    }
-
-    /// Those worth the least are the first to go.
-    fn worth(&self) -> impl Ord + use<> {
-        // A share is never negative, so its bits are in its order.
-        (self.ray.is_some(), Reverse(self.idle), self.bin(Against::Room).mean_use().to_bits())
-    }
 }

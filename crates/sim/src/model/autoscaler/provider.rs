@@ -1,4 +1,5 @@
-//! From a number of hosts to a patch of the RayCluster.
+//! Models the autoscaler's KubeRay provider, which turns numbers of hosts into patches of a
+//! RayCluster.
 
 use std::collections::BTreeMap;
 
@@ -14,7 +15,7 @@ use crate::model::{Defect, Defects};
 
 type HostsByGroup = BTreeMap<Name, usize>;
 
-pub struct Provider {
+pub struct KubeRayProvider {
     /// The worker pods that are not terminating, each with its group.
     pub pods: HashMap<Name, Name>,
     pub patches: Vec<RayCluster>,
@@ -22,7 +23,7 @@ pub struct Provider {
     defects: Defects,
 }
 
-impl Provider {
+impl KubeRayProvider {
     pub fn new(world: &World, cluster: &RayCluster, defects: Defects) -> Self {
         let mut pods = HashMap::with_capacity(world.pods.iter().len());
         for group in &cluster.groups {
@@ -32,31 +33,36 @@ impl Provider {
         Self { pods, patches: Vec::new(), cluster: cluster.clone(), defects }
     }
 
-    /// How many pods the operator has yet to make for a group.
-    pub fn owed(&self, group: &WorkerGroup) -> usize {
-        let present = self.pods.values().filter(|of| **of == group.name).count();
+    /// Returns how many pods the operator has yet to create for a group.
+    pub fn pods_to_come(&self, group: &WorkerGroup) -> usize {
+        let present = self.pods.values().filter(|name| **name == group.name).count();
         let named = group.workers_to_delete.iter();
         let leaving = named.filter(|pod| self.pods.get(*pod) == Some(&group.name)).count();
         group.pods_for(group.desired_replicas()).saturating_sub(present - leaving)
     }
 
-    /// Returns whether it could.
+    /// Names pods in `workersToDelete`. Returns whether the request was accepted.
     pub fn terminate(&mut self, victims: &[Name]) -> bool {
         self.scale(&HostsByGroup::new(), victims).is_some()
     }
 
-    /// Ray reads the cluster afresh for each request, and the operator may have been at it since.
+    /// Forgets the pods in `workersToDelete`. Ray reads the cluster again for each request, and the
+    /// operator may have deleted them by then.
     pub fn see_victims_gone(&mut self) {
         let victims = self.cluster.groups.iter().flat_map(|group| &group.workers_to_delete);
-        victims.for_each(|pod| _ = self.pods.remove(pod));
+        for pod in victims {
+            self.pods.remove(pod);
+        }
     }
 
-    /// Returns how many hosts it turned down. What it rounds away is not among them.
+    /// Asks for more hosts, and returns how many were rejected. Hosts that are lost in rounding to
+    /// replicas do not count as rejected.
     pub fn launch(&mut self, hosts: &HostsByGroup) -> HostsByGroup {
         self.scale(hosts, &[]).unwrap_or_else(|| hosts.clone())
     }
 
-    /// Every request rewrites every group, and none is taken while a deletion is outstanding.
+    /// Rewrites every group, and returns the rejected hosts. Returns `None`, and does nothing,
+    /// while an earlier deletion is not finished.
     fn scale(&mut self, launch: &HostsByGroup, victims: &[Name]) -> Option<HostsByGroup> {
         let mut named = self.cluster.groups.iter().flat_map(|group| &group.workers_to_delete);
         if named.any(|pod| self.pods.contains_key(pod)) {
@@ -70,14 +76,15 @@ impl Provider {
                 .filter(|pod| self.pods.get(*pod) == Some(&group.name))
                 .cloned()
                 .collect();
-            let now = group
+            let current = group
                 .pods_for(group.replicas.max(group.min))
                 .max(present.get(&group.name).copied().unwrap_or(0));
-            let hosts = now + launch.get(&group.name).unwrap_or(&0) - group.workers_to_delete.len();
-            let replicas = match launch.is_empty() && !self.defects.has(Defect::LossPerHost) {
-                true => hosts.div_ceil(group.hosts as usize),
-                false => hosts / group.hosts as usize,
-            };
+            let hosts =
+                current + launch.get(&group.name).unwrap_or(&0) - group.workers_to_delete.len();
+            let rounds_up = launch.is_empty() && !self.defects.has(Defect::LossPerHost);
+            let per_replica = group.hosts as usize;
+            let replicas =
+                if rounds_up { hosts.div_ceil(per_replica) } else { hosts / per_replica };
             let replicas = u32::try_from(replicas).unwrap_or(u32::MAX);
             rejected.insert(group.name.clone(), group.pods_for(replicas.saturating_sub(group.max)));
             group.replicas = replicas.min(group.max).max(group.min);

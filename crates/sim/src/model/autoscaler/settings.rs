@@ -1,11 +1,13 @@
+//! Reads the autoscaler's limits and time-outs from a RayCluster.
+
 use std::time::Duration;
 
 use chipless_core::ray::{Autoscaling, RayCluster};
 
 use super::InstanceStatus;
 
-/// What `autoscalerOptions` can change.
-pub struct Settings {
+/// The settings that `autoscalerOptions` can change.
+pub struct AutoscalerSettings {
     pub(super) max_launches: usize,
     pub(super) speed: usize,
     pub(super) request_retries: u32,
@@ -13,7 +15,7 @@ pub struct Settings {
     allocate_timeout: Duration,
 }
 
-impl Settings {
+impl AutoscalerSettings {
     pub(super) fn of(cluster: &RayCluster) -> Self {
         let options = cluster.autoscaling.as_ref();
         let number = |variable, default| {
@@ -30,7 +32,7 @@ impl Settings {
         }
     }
 
-    /// How long an instance may keep a status.
+    /// Returns how long an instance may keep a status, if there is a limit.
     pub(super) fn timeout(&self, status: InstanceStatus) -> Option<Duration> {
         match status {
             InstanceStatus::Requested => Some(self.request_timeout),

@@ -1,4 +1,4 @@
-//! Kubernetes' Job controller.
+//! Models the Kubernetes Job controller.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -12,9 +12,10 @@ use chipless_core::{
     units::{Name, Time},
 };
 use itertools::Itertools;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{Pass, condition, object, unless_zero};
+use super::ReconcileContext;
+use crate::model::fields::{condition, object, unless_zero};
 
 /// The wait before a failed pod is replaced, which doubles with each failure in a row.
 const FIRST_BACK_OFF: Duration = Duration::from_secs(10);
@@ -33,7 +34,7 @@ pub struct JobRun {
     failures_in_a_row: u32,
     back_off_until: Time,
     ending: Option<Ending>,
-    /// Its ending is decided, and its pods have gone.
+    /// Whether the ending is decided and all pods have ended.
     is_finished: bool,
 }
 
@@ -80,17 +81,17 @@ impl JobRun {
         !self.active.is_empty()
     }
 
-    /// As JobSet counts it.
+    /// Returns whether the JobSet controller counts this Job as ready.
     pub(super) fn is_ready(&self, world: &World) -> bool {
         !self.is_finished
             && self.succeeded as usize + self.ready(world) >= self.spec.at_once() as usize
     }
 
-    pub(super) fn reconcile(&mut self, pass: &mut Pass<'_>) {
-        self.count_ended(pass);
+    pub(super) fn reconcile(&mut self, context: &mut ReconcileContext<'_>) {
+        self.count_ended(context);
         self.has_been_suspended |= self.spec.suspended;
-        self.started = (!self.spec.suspended).then(|| self.started.unwrap_or(pass.now));
-        self.ending = self.ending.or_else(|| self.decide(pass));
+        self.started = (!self.spec.suspended).then(|| self.started.unwrap_or(context.now));
+        self.ending = self.ending.or_else(|| self.decide_ending(context));
 
         let wanted = match self.spec.completions {
             _ if self.ending.is_some() || self.spec.suspended => 0,
@@ -99,81 +100,90 @@ impl JobRun {
             None => self.spec.parallelism as usize,
         };
         let surplus = self.active.keys().skip(wanted).cloned().collect_vec();
-        surplus.iter().for_each(|pod| _ = self.active.remove(pod));
+        for pod in &surplus {
+            self.active.remove(pod);
+        }
         if matches!(self.ending, Some(Ending::Failed { .. })) {
             self.failed += surplus.len() as u32;
         }
-        pass.orders.delete.extend(surplus);
-        match wanted - self.active.len() {
-            0 => {}
-            _ if pass.now < self.back_off_until => pass.wake_at(self.back_off_until),
-            missing => self.create(pass, missing),
+        context.decisions.delete.extend(surplus);
+        let missing = wanted - self.active.len();
+        if missing > 0 {
+            if context.now < self.back_off_until {
+                context.requeue_at(self.back_off_until);
+            } else {
+                self.create_pods(context, missing);
+            }
         }
         self.is_finished =
-            self.ending.is_some() && self.pods(pass.world).all(|pod| pod.has_ended());
+            self.ending.is_some() && self.pods(context.world).all(|pod| pod.has_ended());
     }
 
     pub(super) fn object(&self, world: &World) -> Object {
-        let because = |kind, reason: &str| {
-            let mut condition = condition(kind, kind != "Suspended" || self.spec.suspended);
-            condition["reason"] = reason.into();
-            condition
-        };
-        let suspension = if self.spec.suspended { "JobSuspended" } else { "JobResumed" };
-        let ending = self.ending.map(|ending| match ending {
-            Ending::Complete => {
-                ["SuccessCriteriaMet", "Complete"].map(|kind| because(kind, "CompletionsReached"))
-            }
-            Ending::Failed { reason } => {
-                ["FailureTarget", "Failed"].map(|kind| because(kind, reason))
-            }
-        });
-        let ending = ending.into_iter().flatten().take(1 + usize::from(self.is_finished));
-        let conditions = self
-            .has_been_suspended
-            .then(|| because("Suspended", suspension))
-            .into_iter()
-            .chain(ending)
-            .collect_vec();
         let mut status = unless_zero([
             ("active", self.active.len()),
             ("succeeded", self.succeeded as usize),
             ("failed", self.failed as usize),
         ]);
-        let conditions = Some(conditions).filter(|conditions| !conditions.is_empty());
-        json_patch::merge(
-            &mut status,
-            &json!({"ready": self.ready(world), "conditions": conditions}),
-        );
+        status["ready"] = self.ready(world).into();
+        let conditions = self.conditions();
+        if !conditions.is_empty() {
+            status["conditions"] = conditions.into();
+        }
         let mut spec =
             json!({"parallelism": self.spec.parallelism, "suspend": self.spec.suspended});
-        json_patch::merge(&mut spec, &json!({"completions": self.spec.completions}));
+        if let Some(completions) = self.spec.completions {
+            spec["completions"] = completions.into();
+        }
         object("Job", &self.name, spec, status)
     }
 
-    /// A pod that someone else deletes counts as failed.
-    fn count_ended(&mut self, pass: &Pass<'_>) {
+    fn conditions(&self) -> Vec<Value> {
+        let with_reason = |mut condition: Value, reason: &str| {
+            condition["reason"] = reason.into();
+            condition
+        };
+        let mut conditions = Vec::new();
+        if self.has_been_suspended {
+            let reason = if self.spec.suspended { "JobSuspended" } else { "JobResumed" };
+            conditions.push(with_reason(condition("Suspended", self.spec.suspended), reason));
+        }
+        let (decided, finished, reason) = match self.ending {
+            None => return conditions,
+            Some(Ending::Complete) => ("SuccessCriteriaMet", "Complete", "CompletionsReached"),
+            Some(Ending::Failed { reason }) => ("FailureTarget", "Failed", reason),
+        };
+        conditions.push(with_reason(condition(decided, true), reason));
+        if self.is_finished {
+            conditions.push(with_reason(condition(finished, true), reason));
+        }
+        conditions
+    }
+
+    /// Counts the pods that have ended. A pod that someone else deletes counts as failed.
+    fn count_ended(&mut self, context: &ReconcileContext<'_>) {
         let has_ended =
-            |name: &Name, _: &mut _| pass.world.pods.get(name).is_none_or(|pod| !pod.is_live());
+            |name: &Name, _: &mut _| context.world.pods.get(name).is_none_or(|pod| !pod.is_live());
         for (name, index) in self.active.extract_if(.., has_ended) {
-            if pass.world.pods.get(&name).is_some_and(|pod| pod.phase == Phase::Succeeded) {
+            if context.world.pods.get(&name).is_some_and(|pod| pod.phase == Phase::Succeeded) {
                 self.done_indices.extend(index);
-                (self.succeeded, self.failures_in_a_row) = (self.succeeded + 1, 0);
+                self.succeeded += 1;
+                self.failures_in_a_row = 0;
             } else {
                 let back_off =
                     FIRST_BACK_OFF.saturating_mul(2u32.saturating_pow(self.failures_in_a_row));
-                self.back_off_until = pass.now + back_off.min(LONGEST_BACK_OFF);
-                (self.failed, self.failures_in_a_row) =
-                    (self.failed + 1, self.failures_in_a_row + 1);
+                self.back_off_until = context.now + back_off.min(LONGEST_BACK_OFF);
+                self.failed += 1;
+                self.failures_in_a_row += 1;
             }
         }
     }
 
-    fn decide(&self, pass: &mut Pass<'_>) -> Option<Ending> {
+    fn decide_ending(&self, context: &mut ReconcileContext<'_>) -> Option<Ending> {
         let restarts: u32 = self
             .active
             .keys()
-            .filter_map(|pod| pass.world.pods.get(pod))
+            .filter_map(|pod| context.world.pods.get(pod))
             .map(|pod| pod.restarts)
             .sum();
         let restarts_too_much = self.spec.template.behaviour.restart == RestartPolicy::OnFailure
@@ -181,12 +191,12 @@ impl JobRun {
         if self.failed > self.spec.backoff_limit || restarts_too_much {
             return Some(Ending::Failed { reason: "BackoffLimitExceeded" });
         }
-        match self.started.zip(self.spec.deadline).map(|(started, limit)| started + limit) {
-            Some(deadline) if pass.now >= deadline => {
+        if let Some((started, limit)) = self.started.zip(self.spec.deadline) {
+            let deadline = started + limit;
+            if context.now >= deadline {
                 return Some(Ending::Failed { reason: "DeadlineExceeded" });
             }
-            Some(deadline) => pass.wake_at(deadline),
-            None => {}
+            context.requeue_at(deadline);
         }
         let is_done = self
             .spec
@@ -195,7 +205,7 @@ impl JobRun {
         is_done.then_some(Ending::Complete)
     }
 
-    fn create(&mut self, pass: &mut Pass<'_>, count: usize) {
+    fn create_pods(&mut self, context: &mut ReconcileContext<'_>, count: usize) {
         let taken: BTreeSet<_> = self.active.values().flatten().copied().collect();
         let free =
             (0..).filter(|index| !taken.contains(index) && !self.done_indices.contains(index));
@@ -204,15 +214,16 @@ impl JobRun {
         // Under exclusive placement, JobSet admits the other pods only once the first has a node.
         let exclusive = self.spec.exclusive.is_some();
         let has_leader =
-            self.pods(pass.world).any(|pod| pod.rank() == Some(0) && pod.node.is_some());
+            self.pods(context.world).any(|pod| pod.rank() == Some(0) && pod.node.is_some());
         for index in
             indices.into_iter().filter(|index| !exclusive || has_leader || *index == Some(0))
         {
             let prefix = index
                 .map_or_else(|| self.name.to_string(), |index| format!("{}-{index}", self.name));
             let role = Role::JobPod(JobPod { job: self.name.clone(), index, exclusive });
-            self.active
-                .extend(pass.create(&prefix, role, &self.spec.template).map(|pod| (pod, index)));
+            if let Some(pod) = context.create(&prefix, role, &self.spec.template) {
+                self.active.insert(pod, index);
+            }
         }
     }
 

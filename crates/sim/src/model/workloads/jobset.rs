@@ -1,4 +1,4 @@
-//! The JobSet controller, with its default policies for success and failure.
+//! Models the JobSet controller, with its default policies for success and failure.
 
 use chipless_core::{
     manifest::workload::JobSet,
@@ -8,15 +8,16 @@ use chipless_core::{
 use itertools::Itertools;
 use serde_json::json;
 
-use super::{JobRun, Pass, condition, object};
+use super::{JobRun, ReconcileContext};
+use crate::model::fields::{condition, object};
 
 pub struct JobSetRun {
     pub spec: JobSet,
     name: Name,
-    /// Each with the index of its replicated Job.
+    /// The Jobs, each with its index in `replicatedJobs`.
     jobs: Vec<(usize, JobRun)>,
-    /// Deleted, and waiting for their pods to go.
-    outgoing: Vec<JobRun>,
+    /// The deleted Jobs whose pods still exist.
+    deleted_jobs: Vec<JobRun>,
     restarts: u32,
     terminal_state: Option<&'static str>,
 }
@@ -27,7 +28,7 @@ impl JobSetRun {
             spec,
             name,
             jobs: Vec::new(),
-            outgoing: Vec::new(),
+            deleted_jobs: Vec::new(),
             restarts: 0,
             terminal_state: None,
         }
@@ -41,9 +42,9 @@ impl JobSetRun {
         self.jobs.into_iter().map(|(_, job)| job).collect()
     }
 
-    pub(super) fn reconcile(&mut self, pass: &mut Pass<'_>) {
-        self.outgoing.retain(|job| job.pods(pass.world).next().is_some());
-        if self.terminal_state.is_some() || !self.outgoing.is_empty() {
+    pub(super) fn reconcile(&mut self, context: &mut ReconcileContext<'_>) {
+        self.deleted_jobs.retain(|job| job.pods(context.world).next().is_some());
+        if self.terminal_state.is_some() || !self.deleted_jobs.is_empty() {
             return;
         }
         if self.jobs.is_empty() {
@@ -57,12 +58,12 @@ impl JobSetRun {
         }
         for (_, job) in &mut self.jobs {
             job.spec.suspended = self.spec.suspended;
-            job.reconcile(pass);
+            job.reconcile(context);
         }
         if !self.jobs.is_empty() && self.jobs().all(JobRun::is_complete) {
             self.terminal_state = Some("Completed");
         } else if self.jobs().any(JobRun::has_failed) {
-            self.fail(pass);
+            self.fail(context);
         }
     }
 
@@ -87,21 +88,27 @@ impl JobSetRun {
             "replicatedJobsStatus": members.collect_vec(),
             "conditions": kinds.map(|kind| condition(kind, true)).collect_vec(),
         });
-        json_patch::merge(&mut status, &json!({"terminalState": self.terminal_state}));
+        if let Some(state) = self.terminal_state {
+            status["terminalState"] = state.into();
+        }
         object("JobSet", &self.name, json!({}), status)
     }
 
-    /// A restart deletes every Job. A failure for good deletes those that have not finished.
-    fn fail(&mut self, pass: &mut Pass<'_>) {
+    /// Handles a failed Job. A restart deletes every Job. A final failure deletes the unfinished
+    /// ones.
+    fn fail(&mut self, context: &mut ReconcileContext<'_>) {
         let may_restart = self.restarts < self.spec.max_restarts;
-        self.restarts += u32::from(may_restart);
-        self.terminal_state = (!may_restart).then_some("Failed");
-        let is_doomed = |(_, job): &mut (usize, JobRun)| {
+        if may_restart {
+            self.restarts += 1;
+        } else {
+            self.terminal_state = Some("Failed");
+        }
+        let must_delete = |(_, job): &mut (usize, JobRun)| {
             may_restart || !(job.is_complete() || job.has_failed())
         };
-        self.outgoing.extend(self.jobs.extract_if(.., is_doomed).map(|(_, job)| job));
-        let pods = self.outgoing.iter().flat_map(|job| job.pods(pass.world));
-        pass.orders.delete.extend(pods.map(|pod| pod.name.clone()));
-        pass.wake_at(pass.now);
+        self.deleted_jobs.extend(self.jobs.extract_if(.., must_delete).map(|(_, job)| job));
+        let pods = self.deleted_jobs.iter().flat_map(|job| job.pods(context.world));
+        context.decisions.delete.extend(pods.map(|pod| pod.name.clone()));
+        context.requeue_at(context.now);
     }
 }

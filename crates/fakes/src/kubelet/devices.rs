@@ -1,33 +1,34 @@
-//! The kubelet's part in handing out devices.
+//! Allocates a node's devices to pods, as a kubelet does with the help of its device plugins.
 
 use chipless_core::{
     catalogue::{AllocateError, keys},
     fleet::{FaultKind, Node},
     manifest::PodRequirements,
+    observation::World,
     units::Name,
 };
 
-/// The devices that a pod gets on `node`, where `in_use` are taken, or its plugin's refusal.
-pub fn admit(
+/// Returns the devices that a pod gets on `node`, or the error of the plugin that refuses it.
+pub fn allocate(
     node: &Node,
     requirements: &PodRequirements,
     in_use: &[&Name],
 ) -> Result<Vec<Name>, AllocateError> {
     let mut granted = Vec::new();
     for set in node.host.devices() {
-        let all = set
+        let healthy = set
             .devices
             .iter()
             .take(set.good(node.disruptions.bad_chips()))
             .map(|device| device.id.clone());
         let mut free: Vec<String> =
-            all.filter(|id| !in_use.iter().any(|used| ***used == **id)).collect();
+            healthy.filter(|id| !in_use.iter().any(|used| ***used == **id)).collect();
         // The plugin is asked once for each container, which matters only to the TPU plugin.
-        let shares = match set.resource {
+        let counts = match set.resource {
             keys::TPU => requirements.tpu_containers.iter().map(|&chips| chips as usize).collect(),
             resource => vec![requirements.requests.get(resource).units() as usize],
         };
-        for count in shares.into_iter().filter(|&count| count > 0) {
+        for count in counts.into_iter().filter(|&count| count > 0) {
             if node.disruptions.has(FaultKind::AllocateFails) {
                 return Err(AllocateError::Fault);
             }
@@ -38,4 +39,12 @@ pub fn admit(
         }
     }
     Ok(granted)
+}
+
+/// Returns the devices that the pods on a node hold.
+pub fn in_use<'a>(world: &'a World, node: &Node) -> Vec<&'a Name> {
+    if node.host.pool.hardware.machine.accelerator.is_none() {
+        return Vec::new();
+    }
+    world.pods.on_node(&node.name).flat_map(|pod| world.pods.devices(&pod.name)).collect()
 }

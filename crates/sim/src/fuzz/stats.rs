@@ -1,4 +1,4 @@
-//! What a search has reached, and what it has found.
+//! Counts what a search has covered and what it has found.
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
@@ -10,51 +10,55 @@ use chipless_engine::{
 use clap::ValueEnum;
 use itertools::Itertools;
 
-use super::cause::{Cause, Trial};
+use super::cause::{Diagnosis, FailureCause};
 
-/// Of each cause. Several, since a new symptom may have several causes.
-const EXAMPLES: usize = 12;
+/// This many cases are kept for each cause, since one new symptom may come from several bugs.
+const MAX_EXAMPLES: usize = 12;
 
 #[derive(Default)]
 pub struct Tally {
     pub cases: u64,
-    /// The cases that failed for known defects alone, and the others that failed.
+    /// The number of cases that failed only because of known defects.
     pub known: u64,
+    /// The number of other cases that failed.
     pub new: u64,
+    /// How many steps of each verb were played.
     verbs: BTreeMap<String, u64>,
+    /// In how many cases each invariant was checked.
     judged: BTreeMap<Invariant, u64>,
-    pub(super) causes: BTreeMap<Cause, Sightings>,
+    pub(super) causes: BTreeMap<FailureCause, Occurrences>,
 }
 
 #[derive(Default)]
-pub struct Sightings {
+pub struct Occurrences {
     pub count: u64,
-    /// The first cases, by index, and what came of each.
+    /// The index and the outcome of each of the first cases.
     pub examples: Vec<(u64, Arc<Outcome>)>,
 }
 
 impl Tally {
-    pub(super) fn add(&mut self, index: u64, verbs: &[String], trial: Trial) {
+    pub(super) fn add(&mut self, index: u64, verbs: &[String], diagnosis: Diagnosis) {
         self.cases += 1;
-        if trial.causes.iter().any(|cause| !matches!(cause, Cause::Known(..))) {
+        if diagnosis.causes.iter().any(|cause| !matches!(cause, FailureCause::Known(..))) {
             self.new += 1;
-        } else if !trial.causes.is_empty() {
+        } else if !diagnosis.causes.is_empty() {
             self.known += 1;
         }
-        for verb in trial.outcome.steps_taken.iter().filter_map(|number| verbs.get(number - 1)) {
+        for verb in diagnosis.outcome.steps_taken.iter().filter_map(|number| verbs.get(number - 1))
+        {
             *self.verbs.entry(verb.clone()).or_default() += 1;
         }
-        for (invariant, standing) in &trial.outcome.invariants {
+        for (invariant, status) in &diagnosis.outcome.invariants {
             *self.judged.entry(invariant.clone()).or_default() +=
-                u64::from(*standing != InvariantStatus::NotJudged);
+                u64::from(*status != InvariantStatus::NotJudged);
         }
-        let outcome = Arc::new(trial.outcome);
-        for cause in trial.causes {
-            let sightings = self.causes.entry(cause).or_default();
-            sightings.count += 1;
-            sightings
-                .examples
-                .extend((sightings.examples.len() < EXAMPLES).then(|| (index, outcome.clone())));
+        let outcome = Arc::new(diagnosis.outcome);
+        for cause in diagnosis.causes {
+            let occurrences = self.causes.entry(cause).or_default();
+            occurrences.count += 1;
+            if occurrences.examples.len() < MAX_EXAMPLES {
+                occurrences.examples.push((index, outcome.clone()));
+            }
         }
     }
 }
@@ -69,8 +73,8 @@ impl fmt::Display for Tally {
         }
         let judged = self.judged.iter().map(|(invariant, cases)| format!("{invariant} {cases}"));
         writeln!(f, "judged, in so many cases: {}", judged.format(", "))?;
-        for (cause, Sightings { count, .. }) in &self.causes {
-            if let Cause::Known(defect, symptom) = cause {
+        for (cause, Occurrences { count, .. }) in &self.causes {
+            if let FailureCause::Known(defect, symptom) = cause {
                 writeln!(f, "known: {defect} breaks {symptom} in {}", counted(*count, "case"))?;
             }
         }

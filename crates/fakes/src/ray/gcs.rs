@@ -1,4 +1,5 @@
-//! Ray's view of one cluster: its nodes, its actors and placement groups, and where they go.
+//! Fakes the GCS of one Ray cluster. It tracks the cluster's nodes, and places its actors and
+//! placement groups on them.
 
 use std::{
     cmp::Reverse,
@@ -18,38 +19,40 @@ use chipless_core::{
 };
 use itertools::Itertools;
 
-use crate::packing;
+use super::packing;
 
 /// Ray packs a node until it is this full, in thousandths, and then turns to the emptiest.
 const SPREAD_THRESHOLD: i64 = 500;
-const WITHOUT_LIMIT: i32 = -1;
+const UNLIMITED_RESTARTS: i32 = -1;
 
-/// Its methods record what they change; [`Gcs::changes`] hands that over.
+/// The state of one cluster. Its methods record each change, for the caller to take and publish.
 #[derive(Default)]
 pub struct Gcs {
     nodes: OrderedHashMap<Name, Raylet>,
     stopped: OrderedHashMap<Name, ()>,
-    allocations: OrderedHashMap<Name, (RayAllocation, Life)>,
+    allocations: OrderedHashMap<Name, TrackedAllocation>,
     waiting_actors: BTreeMap<Arc<Resources>, VecDeque<Name>>,
     waiting_bundles: BTreeMap<PlacementGroup, Vec<Name>>,
     requested_resources: Bundles,
     changes: Vec<Change>,
 }
 
+/// A Ray node that is alive.
 pub struct Raylet {
     pub total: Arc<Resources>,
     pub available: Resources,
     allocations: BTreeSet<Name>,
     idle_since: Time,
-    /// Its pod is being deleted: it takes no more work, and stops once it has none.
+    /// Whether its pod is being deleted. It then takes no more work, and stops once it has none.
     pub draining: bool,
 }
 
-#[derive(Clone, Copy)]
-struct Life {
+/// An actor or a bundle, with the rules for its restarts.
+struct TrackedAllocation {
+    allocation: RayAllocation,
     max_restarts: i32,
     restarts: i32,
-    span: Option<Duration>,
+    lifetime: Option<Duration>,
 }
 
 impl Raylet {
@@ -61,8 +64,9 @@ impl Raylet {
         self.idle_since().map_or(Duration::ZERO, |since| now - since)
     }
 
-    /// By CPU and memory alone, as Ray measures it.
-    fn fullness(&self) -> i64 {
+    /// Returns the utilization in thousandths, by CPU and memory alone, as Ray measures it.
+    /// Anything below the spread threshold counts as zero.
+    fn utilization(&self) -> i64 {
         let share = |name| {
             let total = self.total.get(name).as_f64();
             if total > 0.0 {
@@ -71,13 +75,13 @@ impl Raylet {
                 0
             }
         };
-        let fullness = share(ray::CPU).max(share(ray::MEMORY));
-        if fullness < SPREAD_THRESHOLD { 0 } else { fullness }
+        let utilization = share(ray::CPU).max(share(ray::MEMORY));
+        if utilization < SPREAD_THRESHOLD { 0 } else { utilization }
     }
 }
 
 impl Gcs {
-    pub fn changes(&mut self) -> Vec<Change> {
+    pub(super) fn take_changes(&mut self) -> Vec<Change> {
         std::mem::take(&mut self.changes)
     }
 
@@ -97,12 +101,12 @@ impl Gcs {
         self.stopped.get(pod).is_some()
     }
 
-    /// Each request of actors that is pending, and how many times.
+    /// Returns each distinct request of the pending actors, with the number of actors that make it.
     pub fn demand(&self) -> impl Iterator<Item = (&Resources, usize)> {
         self.waiting_actors.iter().map(|(request, actors)| (&**request, actors.len()))
     }
 
-    /// Each placement group that is pending, with its bundles that have no host.
+    /// Returns each pending placement group, with its bundles that have no node.
     pub fn placement_groups(&self) -> impl Iterator<Item = (&PlacementGroup, Bundles)> {
         self.waiting_bundles
             .iter()
@@ -113,19 +117,21 @@ impl Gcs {
         &'a self,
         node: &'a Raylet,
     ) -> impl Iterator<Item = &'a PlacementGroup> {
-        node.allocations.iter().filter_map(|name| self.allocations[name].0.placement_group.as_ref())
+        node.allocations
+            .iter()
+            .filter_map(|name| self.allocations[name].allocation.placement_group.as_ref())
     }
 
     pub fn requested_resources(&self) -> &Bundles {
         &self.requested_resources
     }
 
-    /// How long an actor runs, each time that it starts.
-    pub fn lifetime(&self, actor: &str) -> Option<Duration> {
-        self.allocations.get(actor)?.1.span
+    /// Returns how long an actor runs each time that it starts.
+    pub(super) fn lifetime(&self, actor: &str) -> Option<Duration> {
+        self.allocations.get(actor)?.lifetime
     }
 
-    pub fn join(&mut self, now: Time, pod: &Name, resources: Resources) {
+    pub(super) fn join(&mut self, now: Time, pod: &Name, resources: Resources) {
         let total = Arc::new(resources.clone());
         self.changes.push(Change::RayNode(RayNode {
             pod: pod.clone(),
@@ -144,29 +150,30 @@ impl Gcs {
         self.place(std::slice::from_ref(pod));
     }
 
-    /// What SIGTERM does to a node that is in use. Returns whether it is.
-    pub fn drain_if_busy(&mut self, pod: &Name) -> bool {
-        self.nodes
-            .get_mut(pod)
-            .filter(|node| !node.allocations.is_empty())
-            .map(|node| node.draining = true)
-            .is_some()
+    /// Starts to drain a node if it is in use, as SIGTERM does. Returns whether it is in use.
+    pub(super) fn drain_if_busy(&mut self, pod: &Name) -> bool {
+        let Some(node) = self.nodes.get_mut(pod) else { return false };
+        let is_busy = !node.allocations.is_empty();
+        if is_busy {
+            node.draining = true;
+        }
+        is_busy
     }
 
     /// Ends a node now. Its actors restart if they may, and its bundles always do.
-    pub fn stop(&mut self, pod: &Name, state: RayNodeState) {
+    pub(super) fn stop(&mut self, pod: &Name, state: RayNodeState) {
         self.stop_together(std::slice::from_ref(pod), state);
     }
 
-    /// What loses its host does not move to another of these.
-    pub fn stop_together(&mut self, pods: &[Name], state: RayNodeState) {
+    /// Ends several nodes at once, so that nothing moves from one of them to another.
+    pub(super) fn stop_together(&mut self, pods: &[Name], state: RayNodeState) {
         let displaced: usize = pods.iter().map(|pod| self.remove(pod, state)).sum();
         if displaced > 0 {
             self.place_anywhere();
         }
     }
 
-    /// Returns how many claims it held.
+    /// Removes a node, and returns how many actors and bundles it held.
     fn remove(&mut self, pod: &Name, state: RayNodeState) -> usize {
         let Some(node) = self.nodes.remove(pod) else { return 0 };
         self.stopped.insert(pod.clone(), ());
@@ -176,28 +183,33 @@ impl Gcs {
             resources: node.total,
         }));
         for name in &node.allocations {
-            let Some((_, life)) = self.allocations.get_mut(name) else { continue };
+            let Some(tracked) = self.allocations.get_mut(name) else { continue };
             // A drain counts as a preemption, which uses up no restart.
-            let may_restart = life.max_restarts == WITHOUT_LIMIT
-                || life.restarts < life.max_restarts
-                || (node.draining && life.max_restarts > 0);
-            life.restarts += i32::from(!node.draining);
-            self.set_state(
-                name,
-                if may_restart { AllocationState::Pending } else { AllocationState::Dead },
-            );
+            let may_restart = tracked.max_restarts == UNLIMITED_RESTARTS
+                || tracked.restarts < tracked.max_restarts
+                || (node.draining && tracked.max_restarts > 0);
+            if !node.draining {
+                tracked.restarts += 1;
+            }
+            let state = if may_restart { AllocationState::Pending } else { AllocationState::Dead };
+            self.set_state(name, state);
         }
         node.allocations.len()
     }
 
-    pub fn act(&mut self, now: Time, action: &RayAction) {
+    pub(super) fn act(&mut self, now: Time, action: &RayAction) {
         match action {
             &RayAction::Create(AllocationSet { ref allocations, max_restarts, lifetime }) => {
                 for allocation in allocations {
                     let max_restarts =
-                        if allocation.is_actor() { max_restarts } else { WITHOUT_LIMIT };
-                    let life = Life { max_restarts, restarts: 0, span: lifetime };
-                    self.allocations.insert(allocation.name.clone(), (allocation.clone(), life));
+                        if allocation.is_actor() { max_restarts } else { UNLIMITED_RESTARTS };
+                    let tracked = TrackedAllocation {
+                        allocation: allocation.clone(),
+                        max_restarts,
+                        restarts: 0,
+                        lifetime,
+                    };
+                    self.allocations.insert(allocation.name.clone(), tracked);
                     self.set_state(&allocation.name, AllocationState::Pending);
                 }
                 self.place_anywhere();
@@ -205,17 +217,21 @@ impl Gcs {
             RayAction::End(names) => self.end(now, names),
             RayAction::RequestResources { cluster, bundles } => {
                 self.requested_resources.clone_from(bundles);
-                let (cluster, bundles) = (cluster.clone(), bundles.clone());
-                self.changes.push(Change::RequestedResources { cluster, bundles });
+                self.changes.push(Change::RequestedResources {
+                    cluster: cluster.clone(),
+                    bundles: bundles.clone(),
+                });
             }
         }
     }
 
-    /// Names that are not this cluster's are passed over.
-    pub fn end(&mut self, now: Time, names: &[Name]) {
+    /// Ends actors and bundles. Ignores the names that belong to other clusters.
+    fn end(&mut self, now: Time, names: &[Name]) {
         let mut freed = BTreeSet::new();
         for name in names {
-            let Some((allocation, _)) = self.allocations.get(name) else { continue };
+            let Some(TrackedAllocation { allocation, .. }) = self.allocations.get(name) else {
+                continue;
+            };
             if let AllocationState::Alive(pod) = &allocation.state
                 && let Some(node) = self.nodes.get_mut(pod)
             {
@@ -226,8 +242,11 @@ impl Gcs {
             }
             self.set_state(name, AllocationState::Dead);
         }
-        let is_waiting = |name: &Name| self.allocations[name].0.state == AllocationState::Pending;
-        self.waiting_actors.values_mut().for_each(|queue| queue.retain(is_waiting));
+        let is_waiting =
+            |name: &Name| self.allocations[name].allocation.state == AllocationState::Pending;
+        for queue in self.waiting_actors.values_mut() {
+            queue.retain(is_waiting);
+        }
         self.waiting_bundles.retain(|_, bundles| bundles.iter().all(is_waiting));
         for pod in &freed {
             if self.nodes[pod].draining && self.nodes[pod].allocations.is_empty() {
@@ -237,11 +256,13 @@ impl Gcs {
         self.place(&Vec::from_iter(freed));
     }
 
-    /// Without fault tolerance, everything goes with the head.
-    pub fn shut_down(&mut self, now: Time) {
+    /// Ends every node and actor. Without GCS fault tolerance, nothing outlives the head.
+    pub(super) fn shut_down(&mut self, now: Time) {
         let allocations = self.allocations.keys().cloned().collect_vec();
         for name in &allocations {
-            self.allocations.get_mut(name).into_iter().for_each(|(_, life)| life.max_restarts = 0);
+            if let Some(tracked) = self.allocations.get_mut(name) {
+                tracked.max_restarts = 0;
+            }
         }
         for pod in self.nodes.keys().cloned().collect_vec() {
             self.stop(&pod, RayNodeState::Lost);
@@ -253,25 +274,38 @@ impl Gcs {
         self.place(&self.nodes.keys().cloned().collect_vec());
     }
 
-    /// `candidates` are the nodes that have gained room.
+    /// Places what is pending. Actors are tried only on `candidates`, the nodes that have gained
+    /// free resources.
     fn place(&mut self, candidates: &[Name]) {
+        self.place_bundles();
+        self.place_actors(candidates);
+    }
+
+    fn place_bundles(&mut self) {
         for (placement_group, names) in std::mem::take(&mut self.waiting_bundles) {
-            match self.hosts_for(&placement_group, &self.bundles(&names)) {
-                Some(pods) => names.iter().zip(pods).for_each(|(name, pod)| self.grant(name, &pod)),
-                None => _ = self.waiting_bundles.insert(placement_group, names),
+            if let Some(pods) = self.hosts_for(&placement_group, &self.bundles(&names)) {
+                for (name, pod) in names.iter().zip(pods) {
+                    self.grant(name, &pod);
+                }
+            } else {
+                self.waiting_bundles.insert(placement_group, names);
             }
         }
+    }
+
+    /// Places each waiting actor on the least utilized of the candidates that it fits on.
+    fn place_actors(&mut self, candidates: &[Name]) {
         for (request, mut queue) in std::mem::take(&mut self.waiting_actors) {
             let open = candidates
                 .iter()
                 .filter_map(|pod| Some((self.nodes.get(pod).filter(|node| !node.draining)?, pod)));
             let mut best: BinaryHeap<_> =
-                open.map(|(node, pod)| Reverse((node.fullness(), pod))).collect();
+                open.map(|(node, pod)| Reverse((node.utilization(), pod))).collect();
             while let Some(Reverse((_, pod))) = best.pop() {
                 if request.fits_in(&self.nodes[pod].available) {
                     let Some(name) = queue.pop_front() else { break };
                     self.grant(&name, pod);
-                    best.push(Reverse((self.nodes[pod].fullness(), pod)));
+                    best.push(Reverse((self.nodes[pod].utilization(), pod)));
                 }
             }
             if !queue.is_empty() {
@@ -285,32 +319,31 @@ impl Gcs {
         if spreads && self.nodes.len() < bundles.len() {
             return None;
         }
-        let is_barred = |node| spreads && self.placement_groups_on(node).contains(placement_group);
-        let open = self.nodes().filter(|(_, node)| !node.draining && !is_barred(node));
-        let (pods, rooms): (Vec<_>, _) =
+        let is_excluded =
+            |node| spreads && self.placement_groups_on(node).contains(placement_group);
+        let open = self.nodes().filter(|(_, node)| !node.draining && !is_excluded(node));
+        let (pods, free): (Vec<_>, _) =
             open.map(|(pod, node)| (pod, node.available.clone())).unzip();
-        Some(
-            packing::fit(placement_group.strategy, bundles, rooms)?
-                .into_iter()
-                .map(|room| pods[room].clone())
-                .collect(),
-        )
+        let chosen = packing::fit(placement_group.strategy, bundles, free)?;
+        Some(chosen.into_iter().map(|index| pods[index].clone()).collect())
     }
 
     fn bundles(&self, names: &[Name]) -> Bundles {
-        names.iter().map(|name| self.allocations[name].0.resources.clone()).collect()
+        names.iter().map(|name| self.allocations[name].allocation.resources.clone()).collect()
     }
 
     fn grant(&mut self, name: &Name, pod: &Name) {
         if let Some(node) = self.nodes.get_mut(pod) {
-            node.available -= &self.allocations[name].0.resources;
+            node.available -= &self.allocations[name].allocation.resources;
             node.allocations.insert(name.clone());
             self.set_state(name, AllocationState::Alive(pod.clone()));
         }
     }
 
     fn set_state(&mut self, name: &Name, state: AllocationState) {
-        let Some((allocation, _)) = self.allocations.get_mut(name) else { return };
+        let Some(TrackedAllocation { allocation, .. }) = self.allocations.get_mut(name) else {
+            return;
+        };
         match (&state, &allocation.placement_group) {
             (AllocationState::Pending, Some(placement_group)) => {
                 self.waiting_bundles.entry(placement_group.clone()).or_default().push(name.clone())

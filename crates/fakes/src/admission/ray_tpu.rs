@@ -1,20 +1,20 @@
-//! What GKE and its Ray add-on give a pod that asks for TPUs.
+//! Gives a Ray worker that asks for TPUs what GKE's Ray add-on would: its identity in its slice,
+//! and the affinities that keep a replica on one slice.
 
 use chipless_core::{
     catalogue::{keys, stable_hex},
-    manifest::PodRequirements,
     ray::{ReplicaHostIndex, kuberay},
     units::Name,
 };
 use itertools::{Itertools, iproduct};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{IncomingPod, push};
 
-/// The same for the hosts of one replica, and for no other pod in any namespace.
+/// This label has one value for the hosts of a replica, which no other pod in any namespace has.
 const REPLICA_KEY: &str = "chipless.test/replica";
 
-/// What admission must be told about a pod's replica.
+/// The replica that a pod belongs to, and its place there.
 pub struct Replica {
     pub namespace: String,
     pub cluster: Name,
@@ -24,7 +24,7 @@ pub struct Replica {
 }
 
 impl IncomingPod {
-    /// The pod's place, if KubeRay has numbered it.
+    /// Returns the pod's replica and host index, if KubeRay has numbered it.
     pub fn labelled_host_index(&self) -> Option<ReplicaHostIndex> {
         let number = |label| self.labels.get(label)?.parse().ok();
         Some(ReplicaHostIndex {
@@ -33,7 +33,7 @@ impl IncomingPod {
         })
     }
 
-    pub(super) fn identify(&mut self, replica: &Replica) {
+    pub(super) fn add_ray_tpu_identity(&mut self, replica: &Replica) {
         let name = replica.host_index.tpu_name(&replica.group);
         if self.labelled_host_index().is_none() {
             self.json["metadata"]["labels"][kuberay::GKE_REPLICA] = name.as_str().into();
@@ -44,56 +44,29 @@ impl IncomingPod {
             self.json["spec"]["hostname"] = replica.hostname(replica.host_index).into();
             self.json["spec"]["subdomain"] = replica.subdomain().into();
             let name = self.labels.get(kuberay::REPLICA_NAME).map_or(name.as_str(), |name| name);
-            self.keep_to_one_slice(stable_hex(
-                &format!("{}/{}/{name}", replica.namespace, replica.cluster),
-                16,
-            ));
+            let full_name = format!("{}/{}/{name}", replica.namespace, replica.cluster);
+            self.keep_to_one_slice(stable_hex(&full_name, 16));
         }
-        let containers = self
-            .spec
-            .containers
-            .iter()
-            .positions(|container| container.tpus().is_some())
-            .collect_vec();
+        let containers = self.tpu_containers();
         for (process, &container) in (0..).zip(&containers) {
             if self.spec.containers[container].env("TPU_DEVICE_PLUGIN_HOST_IP").is_none() {
-                let host_ip = json!({"name": "TPU_DEVICE_PLUGIN_HOST_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.hostIP"}}});
+                let source = json!({"fieldRef": {"fieldPath": "status.hostIP"}});
+                let host_ip = json!({"name": "TPU_DEVICE_PLUGIN_HOST_IP", "valueFrom": source});
                 push(&mut self.json["spec"]["containers"][container]["env"], host_ip);
             }
-            let is_multislice =
-                self.spec.containers[container].env("MEGASCALE_NUM_SLICES").is_some();
-            self.default_env(
-                container,
-                self.tpu_env(replica, process, containers.len() as u32, is_multislice),
-            );
+            let env = self.tpu_env(replica, container, process, containers.len() as u32);
+            self.add_missing_env(container, env);
         }
     }
 
-    /// What GKE gives the pods of an Indexed Job that has a subdomain and spans a slice.
-    pub(super) fn identify_in_job(&mut self) {
-        let (job, index) = (self.labels.get(keys::JOB_NAME), self.labels.get(keys::JOB_INDEX));
-        let hosts = PodRequirements::of(&self.spec).slice_hosts().filter(|&hosts| hosts > 1);
-        let (Some(job), Some(index), Some(subdomain), Some(hosts)) =
-            (job, index, &self.spec.subdomain, hosts)
-        else {
-            return;
-        };
-        let names = (0..hosts).map(|host| format!("{job}-{host}.{subdomain}")).join(",");
-        let env = [("TPU_WORKER_ID", index.to_string()), ("TPU_WORKER_HOSTNAMES", names)];
-        for container in
-            self.spec.containers.iter().positions(|it| it.tpus().is_some()).collect_vec()
-        {
-            self.default_env(container, env.clone());
-        }
-    }
-
-    /// Only tpu7x can run several TPU `processes` on a host, one to a container.
+    /// Returns the variables of one TPU container. Only tpu7x can run several TPU `processes` on a
+    /// host, one in each container.
     fn tpu_env(
         &self,
         replica: &Replica,
+        container: usize,
         process: u32,
         processes: u32,
-        is_multislice: bool,
     ) -> Vec<(&'static str, String)> {
         let host_index = replica.host_index;
         let is_tpu7x = self
@@ -117,7 +90,7 @@ impl IncomingPod {
             env.push(("TPU_PROCESS_ADDRESSES", addresses.format(",").to_string()));
             env.push(("TPU_PROCESS_PORT", (8471 + process).to_string()));
         }
-        if is_multislice {
+        if self.spec.containers[container].env("MEGASCALE_NUM_SLICES").is_some() {
             let coordinator =
                 replica.address(ReplicaHostIndex::default()) + if is_tpu7x { ":8081" } else { "" };
             env.push(("MEGASCALE_SLICE_ID", host_index.replica.to_string()));
@@ -127,19 +100,20 @@ impl IncomingPod {
         env
     }
 
-    /// Draws the pod to its siblings' node pool, and keeps it from any other replica's.
+    /// Requires the node pool of the pod's own replica, and forbids that of any other replica.
     fn keep_to_one_slice(&mut self, replica: String) {
-        let term = |expressions: Value| json!({"labelSelector": {"matchExpressions": expressions}, "namespaceSelector": {}, "topologyKey": keys::NODE_POOL});
-        let is =
+        let key_is =
             |operator: &str| json!({"key": REPLICA_KEY, "operator": operator, "values": [replica]});
-        let others = json!([{"key": REPLICA_KEY, "operator": "Exists"}, is("NotIn")]);
-        for (kind, term) in
-            [("podAffinity", term(json!([is("In")]))), ("podAntiAffinity", term(others))]
-        {
-            push(
-                &mut self.json["spec"]["affinity"][kind]["requiredDuringSchedulingIgnoredDuringExecution"],
-                term,
-            );
+        let siblings = json!([key_is("In")]);
+        let others = json!([{"key": REPLICA_KEY, "operator": "Exists"}, key_is("NotIn")]);
+        for (kind, expressions) in [("podAffinity", siblings), ("podAntiAffinity", others)] {
+            let term = json!({
+                "labelSelector": {"matchExpressions": expressions},
+                "namespaceSelector": {},
+                "topologyKey": keys::NODE_POOL,
+            });
+            let affinity = &mut self.json["spec"]["affinity"][kind];
+            push(&mut affinity["requiredDuringSchedulingIgnoredDuringExecution"], term);
         }
         self.json["metadata"]["labels"][REPLICA_KEY] = replica.into();
     }

@@ -1,0 +1,168 @@
+//! Takes a unit through its life: it is ordered, boots, and is later drained and removed.
+
+use chipless_core::{
+    fleet::{DrainReason, Node, NodeDisruptions},
+    observation::World,
+    units::{HumanDuration, Name, Time},
+};
+
+use super::{Cloud, CloudEvent, UnitId, UnitState};
+use crate::{Deletion, Effect, Machines, delays, delays::Delay};
+
+impl Cloud {
+    pub(super) fn order(&mut self, now: Time, unit: UnitId) {
+        self.units.insert(unit, UnitState::Ordered);
+        self.plan_progress(now, unit, self.pool(unit).spec.provisioning_delay, delays::PROVISION);
+    }
+
+    /// Moves a unit to its next state.
+    pub(super) fn progress(&mut self, now: Time, world: &World, unit: UnitId) {
+        let Some(state) = self.units.get(&unit) else { return };
+        match *state {
+            UnitState::Ordered | UnitState::Blocked(_) => self.provision(now, world, unit),
+            UnitState::Booting if !self.pool(unit).accelerators().is_empty() => {
+                self.enter(unit, UnitState::InstallingDrivers);
+                self.plan_progress(now, unit, self.pool(unit).spec.device_delay, delays::DRIVERS);
+            }
+            UnitState::Booting | UnitState::InstallingDrivers => self.enter(unit, UnitState::Up),
+            UnitState::Up => {}
+            UnitState::Draining(why) => self.drain(now, world, unit, why),
+        }
+    }
+
+    /// Cordons a unit, so that it is drained and removed.
+    pub(super) fn cordon(&mut self, now: Time, world: &World, unit: UnitId, why: DrainReason) {
+        let Some(state) = self.units.get(&unit) else { return };
+        if !state.has_machines() {
+            self.units.remove(&unit);
+            return;
+        }
+        // Only a scale-down overrides the reason of a drain that has begun.
+        if matches!(state, UnitState::Draining(_)) && !why.is_scale_down() {
+            return;
+        }
+        for node in self.nodes_of(world, unit) {
+            self.edit_disruptions(node, |disruptions| disruptions.drain_reason = Some(why));
+        }
+        self.units.insert(unit, UnitState::Draining(why));
+        self.queue.plan_after(now, delays::CONTROLLER, CloudEvent::Progress(unit));
+    }
+
+    /// Returns why a pool cannot have one more unit. `uses_quota` selects the units to count.
+    pub(super) fn why_blocked(
+        &self,
+        world: &World,
+        pool: usize,
+        uses_quota: fn(&UnitState) -> bool,
+    ) -> Option<Name> {
+        let name = &self.fleet.pools[pool].spec.name;
+        if world.cluster_faults.iter().any(|fault| fault.pool.as_ref() == Some(name)) {
+            return Some("its machines are out of stock".into());
+        }
+        let sizes = self.fleet.pools.iter().enumerate().map(|(index, each)| {
+            let counted = self.units_of(index).filter(|(_, state)| uses_quota(state)).count();
+            (&**each, counted + usize::from(index == pool))
+        });
+        self.fleet.exceeded_quota(sizes).map(|quota| format!("it would be over the {quota}").into())
+    }
+
+    pub(super) fn retry_blocked(&mut self, now: Time) {
+        for (&unit, state) in &self.units {
+            if let UnitState::Blocked(_) = state {
+                self.queue.plan_after(now, delays::CONTROLLER, CloudEvent::Progress(unit));
+            }
+        }
+    }
+
+    fn provision(&mut self, now: Time, world: &World, unit: UnitId) {
+        if let Some(why) = self.why_blocked(world, unit.pool, UnitState::has_machines) {
+            self.units.insert(unit, UnitState::Blocked(why));
+        } else {
+            self.enter(unit, UnitState::Booting);
+            self.plan_progress(now, unit, None, delays::BOOT);
+        }
+        self.publish_pool(unit.pool, None);
+    }
+
+    fn enter(&mut self, unit: UnitId, state: UnitState) {
+        self.units.insert(unit, state);
+        for host in self.hosts_of(unit) {
+            self.publish_node(host.name.clone(), &host);
+        }
+    }
+
+    /// Evicts a unit's pods. This runs again whenever one of them changes, and removes the unit
+    /// once no Ready node has any left.
+    fn drain(&mut self, now: Time, world: &World, unit: UnitId, why: DrainReason) {
+        let nodes = self.nodes_of(world, unit);
+        for node in &nodes {
+            self.evict_from(world, node);
+        }
+        let has_workloads =
+            |node: &Node| world.pods.on_node(&node.name).any(|pod| pod.is_workload());
+        if nodes.iter().any(|node| node.ready && has_workloads(node)) {
+            return;
+        }
+        self.force_delete_pods(world, unit);
+        if self.machines == Machines::Real {
+            // A real node cannot be replaced, so it comes back as if it were new.
+            for node in nodes {
+                self.forget_faults(node);
+                self.edit_disruptions(node, |disruptions| {
+                    *disruptions = NodeDisruptions::default()
+                });
+            }
+            self.units.insert(unit, UnitState::Up);
+            return;
+        }
+        for node in nodes {
+            self.forget_faults(node);
+            self.disruptions.remove(&node.name);
+            self.effects.push_back(Effect::RemoveNode(node.name.clone()));
+        }
+        match why {
+            DrainReason::Repair | DrainReason::Preemption => self.order(now, unit),
+            DrainReason::Resize | DrainReason::Unneeded => {
+                self.units.remove(&unit);
+            }
+        }
+        self.publish_pool(unit.pool, None);
+        self.retry_blocked(now);
+    }
+
+    fn evict_from(&mut self, world: &World, node: &Node) {
+        for pod in world.pods.on_node(&node.name) {
+            if pod.is_live() && pod.is_workload() {
+                self.effects.push_back(Effect::DeletePod(pod.name.clone(), Deletion::Eviction));
+            }
+        }
+    }
+
+    /// Deletes the pods that a drain has left on a unit. A real node keeps running, so only its
+    /// terminating workload pods are deleted.
+    fn force_delete_pods(&mut self, world: &World, unit: UnitId) {
+        for pod in world.pods.iter() {
+            let is_on_unit =
+                world.node_of(pod).is_some_and(|node| self.unit_of(&node.host) == Some(unit));
+            let must_go = self.machines == Machines::Fake || (pod.is_workload() && pod.terminating);
+            if is_on_unit && must_go {
+                self.effects.push_back(Effect::DeletePod(pod.name.clone(), Deletion::Immediate));
+            }
+        }
+    }
+
+    /// Plans a unit's next state after the delay that its pool sets, or else after the usual one.
+    fn plan_progress(
+        &mut self,
+        now: Time,
+        unit: UnitId,
+        configured: Option<HumanDuration>,
+        usual: Delay,
+    ) {
+        self.queue.cancel(&CloudEvent::Progress(unit));
+        match configured {
+            Some(HumanDuration(delay)) => self.queue.plan(now + delay, CloudEvent::Progress(unit)),
+            None => self.queue.plan_after(now, usual, CloudEvent::Progress(unit)),
+        }
+    }
+}

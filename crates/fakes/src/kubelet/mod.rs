@@ -1,0 +1,279 @@
+//! Fakes the kubelets of all nodes: they admit, start, probe, restart and terminate pods.
+//!
+//! No container runs. [`ContainerProcesses`] says what the software in a pod would do, and a
+//! scenario's scripts say when a container exits.
+
+mod devices;
+mod processes;
+
+use std::{collections::BTreeMap, time::Duration};
+
+use chipless_core::{
+    fleet::Node,
+    manifest::ScriptedExit,
+    observation::{Change, Phase, Pod, Role, World},
+    units::{Name, Time},
+};
+use foldhash::HashSet;
+pub use processes::{ContainerProcesses, StopReason};
+use wildmatch::WildMatch;
+
+use crate::{
+    Deletion, Effect, PodStatusUpdate, delays,
+    nodes::{NodeQueues, PlannedEvent},
+};
+
+/// A kubelet restarts a container at once, then after this long, and doubles that up to a limit.
+const FIRST_BACK_OFF: Duration = Duration::from_secs(10);
+const LONGEST_BACK_OFF: Duration = Duration::from_mins(5);
+const SIGTERM_EXIT_CODE: u8 = 143;
+
+#[derive(Default)]
+pub struct FakeKubelets {
+    /// The steps that wait for a node to be Ready again, by node.
+    postponed: BTreeMap<Name, Vec<PlannedEvent>>,
+    /// The pods whose probes pass, whatever the API server has been told.
+    healthy: HashSet<Name>,
+    /// The scripted exits, by pattern of pod names. The last pattern that matches wins.
+    scripts: Vec<(WildMatch, Option<ScriptedExit>)>,
+}
+
+/// A step in the life of a pod on its node.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum PodStep {
+    /// The kubelet allocates the pod's devices.
+    Admit,
+    /// The kubelet reports this error of a device plugin, and the pod fails.
+    Refuse(String),
+    /// The containers start.
+    Start,
+    /// The software in the containers is up.
+    FinishStartup,
+    /// The readiness probe passes.
+    Ready,
+    /// The containers exit with this code.
+    Exit(u8),
+    /// The containers get SIGTERM.
+    Terminate,
+    /// The containers of a terminating pod stop.
+    Kill,
+    /// The kubelet removes the pod from the API server.
+    Remove,
+}
+
+impl FakeKubelets {
+    pub fn add_script(&mut self, pods: &WildMatch, exit: Option<ScriptedExit>) {
+        self.scripts.push((pods.clone(), exit));
+    }
+
+    pub fn observe(&mut self, queues: &mut NodeQueues, now: Time, before: &World, change: &Change) {
+        match change {
+            Change::Pod(pod) if pod.role != Role::Foreign => {
+                self.sync_pod(queues, now, before, pod)
+            }
+            Change::PodGone(name) => {
+                self.healthy.remove(name);
+            }
+            Change::Node(node)
+                if before.nodes.get(&node.name).is_some_and(|old| old.ready != node.ready) =>
+            {
+                self.follow_node_readiness(queues, now, before, node);
+            }
+            _ => {}
+        }
+    }
+
+    pub fn take_step(
+        &mut self,
+        queues: &mut NodeQueues,
+        processes: &mut impl ContainerProcesses,
+        now: Time,
+        world: &World,
+        pod: &Pod,
+        step: PodStep,
+    ) {
+        let Some(node) = world.node_of(pod) else { return };
+        if !node.ready {
+            let event = PlannedEvent::Pod(pod.name.clone(), step);
+            self.postponed.entry(node.name.clone()).or_default().push(event);
+            return;
+        }
+        match step {
+            PodStep::Terminate => self.terminate(queues, processes, now, pod),
+            PodStep::Kill => self.kill(queues, processes, now, pod),
+            PodStep::Remove => {
+                queues.effects.push_back(Effect::DeletePod(pod.name.clone(), Deletion::Immediate));
+            }
+            // The other steps do not apply to a pod that has ended or is being deleted.
+            _ if !pod.is_live() => {}
+            PodStep::Admit => admit(queues, processes, now, world, node, pod),
+            PodStep::Refuse(why) => self.report(queues, pod, PodStatusUpdate::Refused(why)),
+            PodStep::Start => self.start(queues, processes, now, pod),
+            PodStep::FinishStartup => processes.finish_startup(queues, now, world, pod),
+            PodStep::Ready => self.report(queues, pod, PodStatusUpdate::Ready),
+            PodStep::Exit(code) => self.exit(queues, processes, now, pod, code),
+        }
+    }
+
+    /// Plans the steps that a change to a pod calls for.
+    fn sync_pod(&self, queues: &mut NodeQueues, now: Time, before: &World, pod: &Pod) {
+        let old = before.pods.get(&pod.name);
+        if pod.node.is_some() && old.is_none_or(|old| old.node.is_none()) {
+            queues.plan_step(now, delays::CONTROLLER, &pod.name, PodStep::Admit);
+        }
+        if pod.terminating && old.is_none_or(|old| !old.terminating) {
+            queues.plan_step(now, delays::CONTROLLER, &pod.name, PodStep::Terminate);
+        }
+        // Kubernetes marks the pods of a NotReady node as not ready, even after the node is back.
+        if !pod.ready && self.healthy.contains(&pod.name) {
+            queues.plan_step(now, delays::CONTROLLER, &pod.name, PodStep::Ready);
+        }
+    }
+
+    /// Makes a node's healthy pods as ready as the node is, and resumes its postponed steps.
+    fn follow_node_readiness(
+        &mut self,
+        queues: &mut NodeQueues,
+        now: Time,
+        before: &World,
+        node: &Node,
+    ) {
+        let status = if node.ready { PodStatusUpdate::Ready } else { PodStatusUpdate::Running };
+        for pod in before.pods.on_node(&node.name) {
+            if self.healthy.contains(&pod.name) {
+                queues.effects.push_back(Effect::PodStatus(pod.name.clone(), status.clone()));
+            }
+        }
+        for event in self.postponed.remove(&node.name).into_iter().flatten() {
+            queues.events.plan_after(now, delays::CONTROLLER, event);
+        }
+    }
+
+    fn start(
+        &mut self,
+        queues: &mut NodeQueues,
+        processes: &mut impl ContainerProcesses,
+        now: Time,
+        pod: &Pod,
+    ) {
+        if !processes.try_init(pod) {
+            return;
+        }
+        self.report(queues, pod, PodStatusUpdate::Running);
+        if let Some(startup_time) = processes.startup_time(pod) {
+            queues.plan_step(now, startup_time, &pod.name, PodStep::FinishStartup);
+        } else {
+            let first_probe = now + pod.behaviour.first_probe.unwrap_or(Duration::ZERO);
+            queues.plan_step(first_probe, delays::CONTROLLER, &pod.name, PodStep::Ready);
+        }
+        if let Some(ScriptedExit { after, code }) = self.scripted_exit(pod) {
+            queues
+                .events
+                .plan(now + after, PlannedEvent::Pod(pod.name.clone(), PodStep::Exit(code)));
+        }
+    }
+
+    /// A scenario's script takes priority over the pod's own annotations.
+    fn scripted_exit(&self, pod: &Pod) -> Option<ScriptedExit> {
+        match self.scripts.iter().rfind(|(pods, _)| pods.matches(&pod.name)) {
+            Some((_, exit)) => *exit,
+            None => pod.behaviour.exit,
+        }
+    }
+
+    fn exit(
+        &mut self,
+        queues: &mut NodeQueues,
+        processes: &mut impl ContainerProcesses,
+        now: Time,
+        pod: &Pod,
+        code: u8,
+    ) {
+        processes.stop(queues, now, pod, StopReason::Exited);
+        for step in [PodStep::FinishStartup, PodStep::Ready] {
+            queues.events.cancel(&PlannedEvent::Pod(pod.name.clone(), step));
+        }
+        if pod.behaviour.restarts_after(code) {
+            self.report(queues, pod, PodStatusUpdate::Crashed(code));
+            queues.plan_step(
+                now + back_off(pod.restarts),
+                delays::START,
+                &pod.name,
+                PodStep::Start,
+            );
+        } else {
+            self.report(queues, pod, PodStatusUpdate::Exited(code));
+        }
+    }
+
+    /// Sends SIGTERM. A pod that does not exit at once is killed within its grace period.
+    fn terminate(
+        &mut self,
+        queues: &mut NodeQueues,
+        processes: &mut impl ContainerProcesses,
+        now: Time,
+        pod: &Pod,
+    ) {
+        if let Some(shutdown) = processes.terminate(pod) {
+            let wait = pod.behaviour.grace_period.map_or(shutdown, |grace| grace.min(shutdown));
+            queues.plan_step(now, delays::exactly(wait), &pod.name, PodStep::Kill);
+        } else {
+            self.kill(queues, processes, now, pod);
+        }
+    }
+
+    fn kill(
+        &mut self,
+        queues: &mut NodeQueues,
+        processes: &mut impl ContainerProcesses,
+        now: Time,
+        pod: &Pod,
+    ) {
+        processes.stop(queues, now, pod, StopReason::Terminated);
+        // A Job may wait to see how its pod ended.
+        if matches!(pod.role, Role::JobPod(_))
+            && matches!(pod.phase, Phase::Pending | Phase::Running)
+        {
+            self.report(queues, pod, PodStatusUpdate::Exited(SIGTERM_EXIT_CODE));
+        }
+        queues.plan_step(now, delays::CLEAN_UP, &pod.name, PodStep::Remove);
+    }
+
+    fn report(&mut self, queues: &mut NodeQueues, pod: &Pod, status: PodStatusUpdate) {
+        if status == PodStatusUpdate::Ready {
+            self.healthy.insert(pod.name.clone());
+        } else {
+            self.healthy.remove(&pod.name);
+        }
+        queues.effects.push_back(Effect::PodStatus(pod.name.clone(), status));
+    }
+}
+
+/// Allocates a pod's devices, and plans its start or its refusal.
+fn admit(
+    queues: &mut NodeQueues,
+    processes: &impl ContainerProcesses,
+    now: Time,
+    world: &World,
+    node: &Node,
+    pod: &Pod,
+) {
+    match devices::allocate(node, &pod.requirements, &devices::in_use(world, node)) {
+        Ok(ids) => {
+            queues.publish(Change::Devices { pod: pod.name.clone(), ids });
+            let slow_start = world.cluster_faults.iter().filter_map(|fault| fault.by).max();
+            let from = now + slow_start.map_or(Duration::ZERO, |by| by.0);
+            let delay = processes.init_time(pod).unwrap_or(delays::START);
+            queues.plan_step(from, delay, &pod.name, PodStep::Start);
+        }
+        Err(refusal) => {
+            queues.plan_step(now, delays::START, &pod.name, PodStep::Refuse(refusal.to_string()));
+        }
+    }
+}
+
+/// Returns how long a container stays in CrashLoopBackOff after this many earlier restarts.
+fn back_off(restarts: u32) -> Duration {
+    let Some(doublings) = restarts.checked_sub(1) else { return Duration::ZERO };
+    FIRST_BACK_OFF.saturating_mul(2u32.saturating_pow(doublings)).min(LONGEST_BACK_OFF)
+}

@@ -1,0 +1,102 @@
+//! Places the bundles of a placement group on Ray nodes, as the GCS does.
+//!
+//! The invariants do not use this. They have their own packing.
+
+use std::{cmp::Reverse, sync::Arc};
+
+use chipless_core::{ray::PlacementStrategy, units::Resources};
+use itertools::Itertools;
+
+/// Returns the index of a node for each bundle, if a greedy search places them all. `free` has the
+/// free resources of each node.
+pub(super) fn fit(
+    strategy: PlacementStrategy,
+    bundles: &[Arc<Resources>],
+    free: Vec<Resources>,
+) -> Option<Vec<usize>> {
+    fit_some(strategy, bundles, free).into_iter().collect()
+}
+
+/// Returns how many bundles fit on no node.
+pub fn unplaced(
+    strategy: PlacementStrategy,
+    bundles: &[Arc<Resources>],
+    free: Vec<Resources>,
+) -> usize {
+    fit_some(strategy, bundles, free).iter().filter(|node| node.is_none()).count()
+}
+
+/// Returns the node of each bundle, or `None` for a bundle that fits nowhere.
+fn fit_some(
+    strategy: PlacementStrategy,
+    bundles: &[Arc<Resources>],
+    mut free: Vec<Resources>,
+) -> Vec<Option<usize>> {
+    let fillings: &[Filling] = match strategy {
+        PlacementStrategy::StrictPack => {
+            let all: Resources = bundles.iter().map(|bundle| &**bundle).sum();
+            return vec![free.iter().position(|node| all.fits_in(node)); bundles.len()];
+        }
+        PlacementStrategy::Pack => &[Filling::AsManyAsFit],
+        PlacementStrategy::Spread => &[Filling::OnePerNode, Filling::AsManyAsFit],
+        PlacementStrategy::StrictSpread => &[Filling::OnePerNode],
+    };
+    let mut chosen = vec![None; bundles.len()];
+    let mut is_used = vec![false; free.len()];
+    let largest_first = bundles
+        .iter()
+        .enumerate()
+        .sorted_by_key(|(_, bundle)| Reverse(bundle.weight()))
+        .chunk_by(|(_, bundle)| *bundle);
+    for (bundle, copies) in &largest_first {
+        let mut unplaced = copies.map(|(index, _)| index).peekable();
+        for &filling in fillings {
+            for (node, available) in free.iter_mut().enumerate() {
+                while let Some(index) = unplaced.next_if(|_| {
+                    (filling == Filling::AsManyAsFit || !is_used[node]) && bundle.fits_in(available)
+                }) {
+                    *available -= bundle;
+                    chosen[index] = Some(node);
+                    is_used[node] = true;
+                }
+            }
+        }
+    }
+    chosen
+}
+
+/// A way to go through the nodes once.
+#[derive(Clone, Copy, PartialEq)]
+enum Filling {
+    /// Gives one bundle to each node that has none.
+    OnePerNode,
+    /// Gives each node as many bundles as fit.
+    AsManyAsFit,
+}
+
+#[cfg(test)]
+mod tests {
+    use chipless_core::units::Quantity;
+
+    use super::{PlacementStrategy::*, *};
+
+    fn fit(strategy: PlacementStrategy, bundles: &[i64], free: &[i64]) -> Option<Vec<usize>> {
+        let cpus = |&count: &i64| Resources::from_iter([("CPU", Quantity::whole(count))]);
+        let bundles: Vec<_> = bundles.iter().map(|count| cpus(count).into()).collect();
+        super::fit(strategy, &bundles, free.iter().map(cpus).collect())
+    }
+
+    #[test]
+    fn a_strict_strategy_fails_where_its_lenient_twin_gives_way() {
+        assert_eq!(fit(Pack, &[1, 1, 1], &[2, 2]), Some(vec![0, 0, 1]));
+        assert_eq!(fit(StrictPack, &[1, 1, 1], &[2, 2]), None);
+        assert_eq!(fit(StrictPack, &[1, 1, 1], &[2, 3]), Some(vec![1, 1, 1]));
+        assert_eq!(fit(Spread, &[1, 1, 1], &[2, 2]), Some(vec![0, 1, 0]));
+        assert_eq!(fit(StrictSpread, &[1, 1, 1], &[2, 2]), None);
+    }
+
+    #[test]
+    fn the_largest_bundle_chooses_first() {
+        assert_eq!(fit(Pack, &[1, 2], &[2, 1]), Some(vec![1, 0]));
+    }
+}

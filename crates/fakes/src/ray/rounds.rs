@@ -1,0 +1,97 @@
+//! Decides when each cluster's autoscaler runs a round. Rounds that can change nothing are skipped.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use chipless_core::{
+    observation::Change,
+    units::{Name, Time},
+};
+
+use super::delays;
+use crate::EventQueue;
+
+/// After this many rounds that change nothing, the rest are skipped until something could.
+const QUIET_ROUNDS: u32 = 3;
+/// A round itself takes time, so even an interval of zero lets the clock move.
+const ROUND_DURATION: Duration = Duration::from_millis(80);
+
+pub struct AutoscalerRounds {
+    queue: EventQueue<Name>,
+    schedules: BTreeMap<Name, RoundSchedule>,
+}
+
+/// The timing of an autoscaler that has run at least one round.
+struct RoundSchedule {
+    last: Time,
+    period: Duration,
+    quiet_rounds: u32,
+}
+
+impl AutoscalerRounds {
+    pub(crate) fn new(seed: u64) -> Self {
+        Self { queue: EventQueue::new(seed), schedules: BTreeMap::new() }
+    }
+
+    pub(crate) fn start(&mut self, now: Time, cluster: &Name) {
+        self.schedules.remove(cluster);
+        self.queue.plan_after(now, delays::AUTOSCALER_START, cluster.clone());
+    }
+
+    /// Wakes every autoscaler on any change, because a cluster counts as settled only after each of
+    /// them has run some rounds since the last change.
+    pub(crate) fn observe(&mut self, now: Time, change: &Change) {
+        if !matches!(change, Change::AutoscalerRound(_) | Change::RayClusterStatus { .. }) {
+            for (cluster, schedule) in &mut self.schedules {
+                schedule.quiet_rounds = 0;
+                self.queue.plan(schedule.first_after(now), cluster.clone());
+            }
+        }
+    }
+
+    pub(crate) fn next_due(&self) -> Option<Time> {
+        self.queue.next_due()
+    }
+
+    /// Returns the cluster whose round is due. [`Self::finish`] plans the round after it.
+    pub(crate) fn begin(&mut self) -> Option<Name> {
+        self.queue.pop().map(|(_, cluster)| cluster)
+    }
+
+    /// Records a round and plans the next. `was_quiet` says that the round changed nothing.
+    /// `deadline` returns when a time-out could next make a round do something.
+    pub fn finish(
+        &mut self,
+        now: Time,
+        cluster: &Name,
+        interval: Duration,
+        was_quiet: bool,
+        deadline: impl FnOnce() -> Option<Time>,
+    ) {
+        let quiet_before = self.schedules.get(cluster).map_or(0, |schedule| schedule.quiet_rounds);
+        let schedule = RoundSchedule {
+            last: now,
+            period: interval + ROUND_DURATION,
+            quiet_rounds: if was_quiet { quiet_before + 1 } else { 0 },
+        };
+        // One round runs just before the deadline, to expose an autoscaler that acts early.
+        let just_short = |deadline: Time| deadline.saturating_sub(schedule.period).max(now);
+        let wake = if schedule.quiet_rounds < QUIET_ROUNDS {
+            Some(now)
+        } else {
+            deadline().map(just_short)
+        };
+        if let Some(wake) = wake {
+            self.queue.plan(schedule.first_after(wake), cluster.clone());
+        }
+        self.schedules.insert(cluster.clone(), schedule);
+    }
+}
+
+impl RoundSchedule {
+    /// Returns the time of the first round after `time`, as if no round had been skipped.
+    fn first_after(&self, time: Time) -> Time {
+        let period = self.period.as_millis() as u64;
+        let skipped = (time - self.last).as_millis() as u64 / period;
+        self.last + Duration::from_millis((skipped + 1) * period)
+    }
+}

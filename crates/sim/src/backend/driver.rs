@@ -1,0 +1,255 @@
+//! Holds the state of one simulated cluster, and moves its clock from each event to the next.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    time::Duration,
+};
+
+use chipless_core::{
+    action::Action,
+    driver::{Driver, DriverInfo, Error, Parts, WaitFor},
+    fleet::{ClusterFaults, Node},
+    manifest::Kind,
+    observation::{Change, Observation, World},
+    ray::RayVersion,
+    stack::KUBERAY,
+    units::{Name, Time},
+};
+use chipless_engine::{coverage, scenario::Scenario};
+use chipless_fakes::{
+    Cluster, Deletion, Effect, EventQueue, Fakes, Machines, PodStatusUpdate, delays,
+};
+use itertools::Itertools;
+use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
+
+use super::{Sim, controllers::ControllerRun, names::NameGenerator};
+use crate::model::{Defects, autoscaler::RayAutoscaler, workloads::Workloads};
+
+pub struct SimDriver {
+    pub sim: Sim,
+    info: DriverInfo,
+    pub now: Time,
+    /// The model reads only what it has published, as controllers read the API server.
+    pub world: World,
+    /// The observations that the engine has yet to take.
+    outbox: VecDeque<Observation>,
+    pub fakes: Fakes,
+
+    /// The objects that steps have applied and not deleted.
+    pub applied: BTreeSet<(Kind, Name)>,
+    /// The kinds that the scenario queries.
+    pub queried: BTreeSet<Kind>,
+    pub names: NameGenerator,
+
+    pub controller_runs: EventQueue<ControllerRun>,
+    pub multi_host_indexing: bool,
+    pub autoscalers: BTreeMap<Name, RayAutoscaler>,
+    pub workloads: Workloads,
+    /// The time when a workload's deadline or back-off next runs out.
+    pub workloads_due: Option<Time>,
+    /// The scheduler's queue of pods that have no node.
+    pub unbound: Vec<Name>,
+    /// Decides the races that real controllers have with each other.
+    pub race_rng: ChaCha8Rng,
+}
+
+impl SimDriver {
+    pub fn new(sim: Sim, scenario: &Scenario, seed: u64) -> Self {
+        let mut rng = ChaCha8Rng::seed_from_u64(!seed);
+        let mut driver = Self {
+            sim,
+            info: driver_info(sim, scenario),
+            now: Time::ZERO,
+            world: World::default(),
+            outbox: VecDeque::new(),
+            fakes: Fakes::new(&scenario.fleet, Machines::Fake, seed),
+            applied: BTreeSet::new(),
+            queried: scenario.queried_kinds(),
+            controller_runs: EventQueue::new(rng.random()),
+            race_rng: ChaCha8Rng::from_rng(&mut rng),
+            names: NameGenerator::new(rng),
+            multi_host_indexing: scenario.stack.multi_host_indexing(),
+            autoscalers: BTreeMap::new(),
+            workloads: Workloads::default(),
+            workloads_due: None,
+            unbound: Vec::new(),
+        };
+        for host in scenario.fleet.hosts() {
+            driver.publish(Change::Node(host.node().into()));
+        }
+        driver
+    }
+
+    /// Returns the controllers that watch for a change, which is not yet in the world.
+    fn woken_by(&self, change: &Change) -> Vec<ControllerRun> {
+        match change {
+            Change::RayCluster(cluster, _) => {
+                vec![ControllerRun::Operator { cluster: cluster.name.clone() }]
+            }
+            // A change of faults may be the end of the operator's pause.
+            Change::Node(_) | Change::ClusterFaults(_) => {
+                let clusters = self.world.ray.clusters();
+                let operators = clusters
+                    .map(|cluster| ControllerRun::Operator { cluster: cluster.name.clone() });
+                operators.chain([ControllerRun::Scheduler]).collect()
+            }
+            Change::Pod(pod) => {
+                let mut woken = Vec::from_iter(self.controller_of(pod.cluster()));
+                let is_new = self.world.pods.get(&pod.name).is_none();
+                if is_new || pod.has_ended() {
+                    woken.push(ControllerRun::Scheduler);
+                }
+                woken
+            }
+            Change::PodGone(name) => {
+                let cluster = self.world.pods.get(name).and_then(|pod| pod.cluster());
+                self.controller_of(cluster).into_iter().chain([ControllerRun::Scheduler]).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// Returns the controller that may own a pod, given the RayCluster that the pod is part of.
+    fn controller_of(&self, cluster: Option<&Name>) -> Option<ControllerRun> {
+        match cluster {
+            Some(cluster) => Some(ControllerRun::Operator { cluster: cluster.clone() }),
+            None if self.workloads.is_empty() => None,
+            None => Some(ControllerRun::Workloads),
+        }
+    }
+}
+
+impl Cluster for SimDriver {
+    fn next_effect(&mut self) -> Option<Effect> {
+        self.fakes.next_effect(self.now)
+    }
+
+    /// Applies a change to the world, and wakes the controllers that watch for it.
+    fn publish(&mut self, change: Change) {
+        #[cfg(test)]
+        let Some(change) = self.planted_change(change) else { return };
+        if !self.world.is_news(&change) {
+            return;
+        }
+        let busy_until = self.now + delays::time_to_scan(self.world.pods.iter().len());
+        for run in self.woken_by(&change) {
+            self.controller_runs.plan_after(busy_until, delays::CONTROLLER, run);
+        }
+        self.fakes.observe(self.now, &self.world, &change);
+        self.world.apply(&change);
+        let object = self.as_object(&change);
+        self.outbox.push_back(Observation { at: self.now, change });
+        if let Some(object) = object {
+            self.publish(object);
+        }
+    }
+
+    fn set_node(&mut self, node: Node) -> Result<(), Error> {
+        self.publish(Change::Node(node.into()));
+        Ok(())
+    }
+
+    fn remove_node(&mut self, name: Name) -> Result<(), Error> {
+        self.publish(Change::NodeGone(name));
+        Ok(())
+    }
+
+    fn set_cluster_faults(&mut self, faults: ClusterFaults) -> Result<(), Error> {
+        self.publish(Change::ClusterFaults(faults));
+        Ok(())
+    }
+
+    fn set_pod_status(&mut self, name: &Name, status: &PodStatusUpdate) -> Result<(), Error> {
+        self.edit_pod(name, |pod| status.apply(pod));
+        Ok(())
+    }
+
+    fn delete_pod(&mut self, name: &Name, how: Deletion) -> Result<(), Error> {
+        self.begin_deletion(name, how);
+        Ok(())
+    }
+
+    fn reset_autoscaler(&mut self, cluster: &Name) {
+        self.autoscalers.remove(cluster);
+    }
+}
+
+impl Driver for SimDriver {
+    fn info(&self) -> &DriverInfo {
+        &self.info
+    }
+
+    fn now(&self) -> Time {
+        self.now
+    }
+
+    fn act(&mut self, action: &Action) -> Result<(), Error> {
+        match action {
+            Action::Apply(manifests) => {
+                for manifest in manifests {
+                    self.apply(manifest);
+                }
+            }
+            Action::Patch { outcome: Some(outcome), patch, .. } => self.patch(outcome, patch)?,
+            Action::Delete { kind, name } => self.delete(kind, name)?,
+            Action::Scale(id, scale) => self.scale(id, *scale)?,
+            Action::Patch { kind, name, outcome: None, .. } => {
+                return Err(Error::Unsupported(format!(
+                    "sim cannot patch {kind} {name}, which no step applies"
+                )));
+            }
+            Action::Script(..) | Action::Ray(_) | Action::Intervene(_) => {
+                self.fakes.act(self.now, &self.world, action)
+            }
+        }
+        self.carry_out_effects()
+    }
+
+    fn observe(&mut self, deadline: Time, _: WaitFor) -> Result<Option<Observation>, Error> {
+        while self.outbox.is_empty() {
+            // As on hollow, the controllers catch up before the next step.
+            let controller_due =
+                self.controller_runs.next_due().map(|due| due.min(deadline).max(self.now));
+            let due = [controller_due, self.workloads_due, self.fakes.next_due()];
+            let Some(at) = due.into_iter().flatten().min().filter(|&at| at <= deadline) else {
+                self.now = self.now.max(deadline);
+                break;
+            };
+            self.now = at;
+            if controller_due == Some(at) {
+                self.run_controller()?;
+            } else if self.workloads_due == Some(at) {
+                self.run_workloads();
+            } else if let Some(cluster) = self.fakes.advance(&self.world) {
+                self.autoscale(&cluster)?;
+            }
+            self.carry_out_effects()?;
+        }
+        Ok(self.outbox.pop_front())
+    }
+}
+
+fn driver_info(sim: Sim, scenario: &Scenario) -> DriverInfo {
+    let policy =
+        if sim.defects == Defects::NONE { "a slice-aware autoscaler" } else { "autoscaler v2" };
+    let ray = format!("Ray {} with {policy}", RayVersion::default());
+    let fake = vec![
+        "hardware".into(),
+        "scheduler".into(),
+        "kubelets".into(),
+        format!("KubeRay {}", KUBERAY.version),
+        ray,
+    ];
+    let inert = coverage::inert_objects(scenario)
+        .map(|object| format!("sim does nothing with {} {}", object.kind, object.name));
+    let wrappers = scenario.manifests().filter(|manifest| manifest.wraps_a_cluster());
+    let wrappers = wrappers.map(|manifest| {
+        format!("sim runs the cluster of {} {}, and no more of it", manifest.kind, manifest.name)
+    });
+    DriverInfo {
+        default_timeout: Duration::from_mins(10),
+        lag: Duration::ZERO,
+        parts: Parts { real: vec!["manifests".into()], fake },
+        notes: inert.chain(wrappers).unique().collect(),
+    }
+}

@@ -1,0 +1,219 @@
+//! Turns moves into the steps of a scenario file.
+
+use std::collections::BTreeMap;
+
+use chipless_core::{
+    fleet::{API_VERSION, FaultKind, Host},
+    ray,
+    ray::{WorkerGroup, raylet},
+    units::Name,
+};
+use chipless_engine::scenario::cloud::Break;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{
+    Fixture,
+    moves::{Move, RequestParams, RequestSize, Timer},
+};
+
+pub fn scenario_file(fixture: &Fixture, moves: &[Move]) -> Value {
+    let mut writer = StepWriter {
+        fixture,
+        steps: vec![json!({"apply": fixture.object})],
+        actor_sets: Vec::new(),
+        placement_groups: Vec::new(),
+        grown: BTreeMap::new(),
+        has_faults: false,
+    };
+    for next_move in moves {
+        if let Some(step) = writer.step(next_move) {
+            writer.steps.push(step);
+        }
+    }
+    let mut file = json!({"apiVersion": API_VERSION, "kind": "Scenario"});
+    if let Some(stack) = &fixture.stack {
+        file["stack"] = stack.clone();
+    }
+    file["fleet"] = fixture.fleet.to_inline_value();
+    file["steps"] = writer.steps.into();
+    file
+}
+
+struct StepWriter<'a> {
+    fixture: &'a Fixture,
+    steps: Vec<Value>,
+    /// The name and size of each set of actors that is not yet killed.
+    actor_sets: Vec<(String, usize)>,
+    placement_groups: Vec<String>,
+    /// The size of each pool that a step has resized.
+    grown: BTreeMap<Name, u32>,
+    has_faults: bool,
+}
+
+impl<'a> StepWriter<'a> {
+    /// Returns the step for a move, or `None` if the move has no meaning here, such as a kill
+    /// before any actor exists.
+    fn step(&mut self, next_move: &Move) -> Option<Value> {
+        let cluster = &self.fixture.cluster;
+        let number = self.steps.len() + 1;
+        Some(match *next_move {
+            Move::Wait { timer, seconds_late } => {
+                let seconds = match timer {
+                    Timer::IdleOf { group } => self.group(group).idle_timeout.as_secs(),
+                    Timer::Seconds(seconds) => seconds.into(),
+                };
+                json!({"wait": format!("{}s", seconds.saturating_add_signed(seconds_late.into()))})
+            }
+            Move::Settle => json!({"settle": {}}),
+            Move::Actors { request, max_restarts, lifetime } => {
+                let name = format!("set{number}");
+                let mut body = self.with_requests(json!({"name": name}), request);
+                self.actor_sets.push((name, self.count(request)));
+                if max_restarts != 0 {
+                    body["maxRestarts"] = max_restarts.into();
+                }
+                if let Some(seconds) = lifetime {
+                    body["lifetime"] = duration(seconds).into();
+                }
+                json!({"createActors": body})
+            }
+            Move::Kill { set, only } => {
+                let set = set.checked_rem(self.actor_sets.len())?;
+                let (name, size) = &self.actor_sets[set];
+                let victims = match only {
+                    Some(actor) if *size > 1 => format!("{name}-{}", actor % size),
+                    _ => self.actor_sets.remove(set).0,
+                };
+                json!({"killActors": victims})
+            }
+            Move::PlacementGroup { request, strategy } => {
+                let name = format!("gang{number}");
+                let body = self.with_requests(json!({"name": name, "strategy": strategy}), request);
+                self.placement_groups.push(name);
+                json!({"createPlacementGroup": body})
+            }
+            Move::RemovePlacementGroup(pick) => {
+                let index = pick.checked_rem(self.placement_groups.len())?;
+                json!({"removePlacementGroup": self.placement_groups.remove(index)})
+            }
+            Move::RequestedResources(None) => json!({"requestResources": {}}),
+            Move::RequestedResources(Some(request)) => {
+                json!({"requestResources": self.with_requests(json!({}), request)})
+            }
+            Move::Replicas { group, replicas } => {
+                json!({"scale": {"group": self.group(group).name, "replicas": replicas}})
+            }
+            Move::Bounds { group, min, headroom } => {
+                let group = &self.group(group).name;
+                let max = min + headroom;
+                json!({"scale": {"group": group, "minReplicas": min, "maxReplicas": max}})
+            }
+            Move::Reapply => self.steps[0].clone(),
+            Move::SuspendAndResume => {
+                let set_suspend = |suspend| {
+                    let merge = json!({"spec": {"suspend": suspend}});
+                    json!({"patch": {"kind": "RayCluster", "name": cluster.name, "merge": merge}})
+                };
+                self.steps.extend([set_suspend(true), json!({"settle": {}})]);
+                set_suspend(false)
+            }
+            Move::DeletePod { group: Some(group) } => {
+                let group = &self.group(group).name;
+                json!({"deletePods": {"group": group, "count": 1, "optional": true}})
+            }
+            Move::DeletePod { group: None } => {
+                let head = format!("{}-head-*", cluster.name);
+                json!({"deletePods": {"name": head, "optional": true}})
+            }
+            Move::Grow { pool } => {
+                let pool = pick_from(&self.fixture.fleet.pools, pool)
+                    .filter(|pool| pool.spec.autoscale.is_none())?;
+                let size = self.grown.entry(pool.spec.name.clone()).or_insert(pool.count());
+                *size += 1;
+                json!({"resize": {"pool": pool.spec.name, format!("{}s", pool.noun()): size}})
+            }
+            Move::Fault { kind, group, host, seconds } => {
+                json!({"fault": self.fault(kind, group, host, seconds)?})
+            }
+            Move::Repair if self.has_faults => {
+                self.has_faults = false;
+                json!({"repair": {}})
+            }
+            Move::Repair => return None,
+        })
+    }
+
+    fn group(&self, pick: usize) -> &'a WorkerGroup {
+        let groups = &self.fixture.cluster.groups;
+        &groups[pick % groups.len()]
+    }
+
+    fn count(&self, RequestParams { group, replicas, extra, .. }: RequestParams) -> usize {
+        self.group(group).pods_for(replicas).saturating_add_signed(extra as isize).max(1)
+    }
+
+    /// Returns `body` with the `count` and `resources` of the requests.
+    fn with_requests(&self, mut body: Value, request: RequestParams) -> Value {
+        let template = &self.group(request.group).template;
+        let (name, amount) = template.scarcest_resource();
+        body["count"] = self.count(request).into();
+        body["resources"] = match (request.size, template.requirements.shape()) {
+            (RequestSize::HeadResource, Some(shape)) => json!({raylet::head_resource(shape): 1}),
+            (RequestSize::Cpu, _) => json!({ray::CPU: 1}),
+            (RequestSize::HalfAHost, _) => json!({name: (amount / 2).max(1)}),
+            _ => json!({name: amount}),
+        };
+        body
+    }
+
+    fn fault(
+        &mut self,
+        kind: FaultKind,
+        group: usize,
+        host: Option<usize>,
+        seconds: Option<u32>,
+    ) -> Option<Value> {
+        let fleet = &self.fixture.fleet;
+        let mut body = json!({"kind": kind});
+        match (kind, host.zip(pick_from(&fleet.pools, group))) {
+            (FaultKind::SlowStart, _) => body["by"] = duration(seconds.unwrap_or(20)).into(),
+            (FaultKind::StockOut, _) => {
+                body["pool"] = json!(pick_from(&fleet.pools, group)?.spec.name)
+            }
+            (FaultKind::OperatorPaused, _) => {}
+            (_, Some((host, pool))) if kind != FaultKind::PodKilled => {
+                let hosts: Vec<_> = Host::of_unit(pool.clone(), 0).collect();
+                body["host"] = json!(pick_from(&hosts, host)?.name);
+            }
+            _ => {
+                body["pod"] =
+                    format!("{}-{}-worker-*", self.fixture.cluster.name, self.group(group).name)
+                        .to_lowercase()
+                        .into()
+            }
+        }
+        // While either of these lasts, a cluster may never settle, or never have a head.
+        let must_end = matches!(kind, FaultKind::AllocateFails | FaultKind::OperatorPaused);
+        if !kind.is_transient()
+            && let Some(seconds) = seconds.or(must_end.then_some(30))
+        {
+            body["for"] = duration(seconds).into();
+        }
+        if !kind.is_cluster_wide() {
+            body["optional"] = true.into();
+        }
+        // A fault that does not apply to this fleet is left out.
+        Break::deserialize(&body).ok()?.on(fleet).ok()?;
+        self.has_faults |= !kind.is_transient();
+        Some(body)
+    }
+}
+
+fn pick_from<T>(items: &[T], pick: usize) -> Option<&T> {
+    items.get(pick.checked_rem(items.len())?)
+}
+
+fn duration(seconds: u32) -> String {
+    format!("{seconds}s")
+}
