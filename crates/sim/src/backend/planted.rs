@@ -171,6 +171,8 @@ impl SimDriver {
 
 fn with_groups(cluster: &RayCluster, edit: impl Fn(&mut WorkerGroup)) -> RayCluster {
     let mut cluster = cluster.clone();
-    cluster.groups.iter_mut().for_each(edit);
+    for group in &mut cluster.groups {
+        edit(group);
+    }
     cluster
 }
