@@ -7,7 +7,7 @@ mod common;
 use chipless::Policy;
 use chipless_sim::{
     backend::Sim,
-    fuzz::{Runner, Search, Source, Tally, Timers},
+    fuzz::{CaseGenerator, Runner, Search, SearchStats, Timers},
 };
 use common::{INVARIANTS, Sandbox, cluster, edit, fuzz_counts, run};
 
@@ -20,17 +20,17 @@ const MULTI_HOST_DEFECTS: [&str; 5] = [
 ];
 
 /// Plays the first cases that `chipless fuzz` plays, and returns the counts of their results.
-fn tally_of(cases: u64) -> Tally {
-    let source = Source { fixture: None, timers: Timers::All, seed: 0 };
+fn tally_of(cases: u64) -> SearchStats {
+    let generator = CaseGenerator { fixture: None, timers: Timers::All, seed: 0 };
     let runner = Runner {
         sim: Sim::new(Policy::Ray),
         real: None,
         is_differential: false,
         was_interrupted: || false,
     };
-    let mut search = Search::new(source, runner);
+    let mut search = Search::new(generator, runner);
     search.play(&Vec::from_iter(0..cases)).unwrap();
-    search.tally
+    search.stats
 }
 
 #[test]
@@ -65,7 +65,7 @@ fn the_known_defects_are_rediscovered_and_are_no_finding() {
 
 #[test]
 fn the_summary_accounts_for_every_case() {
-    let Tally { cases, known, new, .. } = tally_of(50);
+    let SearchStats { cases, known, new, .. } = tally_of(50);
     assert!(cases == 50 && known > 0 && new == 0, "{cases} cases, {known} known, {new} new");
     let output = Sandbox::empty().chipless("fuzz --cases 50").exits(0);
     let summary = format!(": {} passed, {known} met known defects", cases - known);

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use chipless_check::{Checker, Reviews, Source};
+use chipless_check::{ManifestChecker, ManifestSource, Reviews};
 use chipless_core::fleet::Fleet;
 use clap::Args;
 
@@ -37,9 +37,9 @@ pub struct CheckArgs {
 impl CheckArgs {
     pub fn run(self) -> anyhow::Result<u8> {
         let fleet = self.fleet.as_deref().map(Fleet::load).transpose()?;
-        let checker = Checker { fleet, values: self.values.into_iter().collect() };
+        let checker = ManifestChecker { fleet, values: self.values.into_iter().collect() };
         let mut reviews = Reviews::default();
-        for source in self.paths.iter().flat_map(|path| Source::all_at(path)) {
+        for source in self.paths.iter().flat_map(|path| ManifestSource::all_at(path)) {
             for review in checker.check(&source) {
                 let review = if self.verbose { review } else { review.brief() };
                 Stream::Stdout.print_coloured(&review)?;

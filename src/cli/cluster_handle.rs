@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use chipless_cluster::{kept, kept::Attached, kubernetes::KubeconfigRef};
+use chipless_cluster::{kept, kept::AttachedCluster, kubernetes::KubeconfigRef};
 use chipless_core::{
     action::Action,
     driver::{BackendName, Error, WaitFor},
@@ -19,18 +19,18 @@ use chipless_engine::{
 pub struct ClusterHandle {
     /// The state of the cluster, as of the last change that was observed.
     pub world: World,
-    cluster: Attached,
+    cluster: AttachedCluster,
 }
 
 impl ClusterHandle {
     pub fn attach(address: &KubeconfigRef) -> Result<Self, Error> {
         let follows_ray = false;
         let mut cluster = kept::attach(address, follows_ray)?;
-        Ok(Self { world: player::present(cluster.driver.as_mut())?, cluster })
+        Ok(Self { world: player::current_world(cluster.driver.as_mut())?, cluster })
     }
 
     pub fn has_real_nodes(&self) -> bool {
-        BackendName::named(self.cluster.backend) == Some(BackendName::Kind)
+        self.cluster.backend == BackendName::Kind
     }
 
     pub fn fleet(&self) -> &Fleet {
@@ -66,7 +66,7 @@ impl ClusterHandle {
     pub fn wait_until(&mut self, is_done: impl Fn(&World) -> bool) -> anyhow::Result<()> {
         while !is_done(&self.world) {
             self.observe(Duration::from_secs(1))?;
-            self.cluster.health_check.check_now_and_then()?;
+            self.cluster.health_check.check_if_due()?;
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! `chipless fault` injects a fault into a cluster that is up.
 
-use chipless_engine::scenario::{DeferredAction, cloud::Break};
+use chipless_engine::scenario::{DeferredAction, cloud::FaultSpec};
 use clap::Args;
 
 use super::{
@@ -8,26 +8,28 @@ use super::{
     flags::TargetFlags,
 };
 
-/// Break something on a cluster that is up
+/// FaultSpec something on a cluster that is up
 ///
 /// It returns once a fault that passes by itself has passed. `chipless repair` ends the others.
 #[derive(Args)]
 pub struct FaultArgs {
     #[command(flatten)]
-    fault: Break,
+    fault: FaultSpec,
     #[command(flatten)]
     target: TargetFlags,
 }
 
 impl FaultArgs {
     pub fn run(self) -> anyhow::Result<()> {
-        let mut cluster = ClusterHandle::attach(&self.target.address()?)?;
-        let action = cluster.validate(|fleet| self.fault.on(fleet))?;
+        let mut cluster = ClusterHandle::attach(&self.target.kubeconfig_ref()?)?;
+        let action = cluster.validate(|fleet| self.fault.validate(fleet))?;
         cluster.resolve_and_act(&action)?;
         match &action {
-            DeferredAction::Break { fault, duration: Some(_), .. } => cluster.wait_until(|world| {
-                nodes_are_stable(world) && world.faults().all(|active| active != fault)
-            }),
+            DeferredAction::InjectFault { fault, duration: Some(_), .. } => {
+                cluster.wait_until(|world| {
+                    nodes_are_stable(world) && world.faults().all(|active| active != fault)
+                })
+            }
             _ => cluster.wait_until(nodes_are_stable),
         }
     }

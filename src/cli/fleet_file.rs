@@ -8,7 +8,7 @@ use chipless_engine::scenario::Scenario;
 /// Returns the hardware and the software that the file needs, and logs what had to be assumed.
 pub fn load(file: &Path) -> Result<(Fleet, Stack), InputError> {
     let documents = input::read(file)?;
-    if documents.iter().any(Scenario::is_meant) {
+    if documents.iter().any(Scenario::is_intended_as_scenario) {
         let scenario = Scenario::load(file)?;
         log_assumptions(&scenario.assumptions);
         return Ok((scenario.fleet, scenario.stack));

@@ -2,7 +2,7 @@
 
 use std::{env, path::PathBuf, time::Instant};
 
-use chipless_cluster::{hollow::Hollow, runtime};
+use chipless_cluster::{hollow::HollowBackend, runtime};
 use chipless_core::{
     driver::{BackendName, Error},
     fleet::Fleet,
@@ -12,7 +12,7 @@ use chipless_core::{
 use chipless_engine::backend::Backend;
 use chipless_sim::{
     backend::Sim,
-    fuzz::{Fixture, Runner, Search, Source, Tally, Timers},
+    fuzz::{CaseGenerator, Fixture, Runner, Search, SearchStats, Timers},
     model::{Policy, controllers_have_work},
 };
 use clap::Args;
@@ -104,7 +104,7 @@ impl FuzzArgs {
     pub fn run(self) -> anyhow::Result<u8> {
         self.check_flags()?;
         runtime::catch_signals()?;
-        let mut hollow = Hollow::new(self.builds.toolchain()?, controllers_have_work);
+        let mut hollow = HollowBackend::new(self.builds.toolchain()?, controllers_have_work);
         let override_stack = |stack| self.software.apply_to(stack);
         let mut real = Some((&mut hollow as &mut dyn Backend, &override_stack as _));
         let runner = Runner {
@@ -113,12 +113,12 @@ impl FuzzArgs {
             is_differential: self.differential,
             was_interrupted: runtime::was_interrupted,
         };
-        let mut search = Search::new(self.source()?, runner);
+        let mut search = Search::new(self.generator()?, runner);
 
         let began = Instant::now();
         // An error, such as Ctrl-C, is returned only after the findings so far are saved.
         let played = self.play(&mut search);
-        print(format_args!("{}{}\n", search.tally, self.summary(&search.tally, began)))?;
+        print(format_args!("{}{}\n", search.stats, self.summary(&search.stats, began)))?;
 
         let mut findings = search.findings(self.all, self.shrink_runs);
         if self.confirm && !self.searches_on_hollow() {
@@ -130,11 +130,11 @@ impl FuzzArgs {
             confirmed?;
         }
         print(format_args!("\n{}\n", counted(findings.len(), "finding")))?;
-        if search.tally.known > 0 && !self.all {
+        if search.stats.known > 0 && !self.all {
             suggest_all_flag()?;
         }
         played?;
-        if search.tally.cases == 0 {
+        if search.stats.cases == 0 {
             print("No case was played, so this is no pass\n")?;
             return Ok(1);
         }
@@ -165,9 +165,9 @@ impl FuzzArgs {
         [self.software.to_args(), self.builds.to_args()].concat()
     }
 
-    fn source(&self) -> Result<Source, InputError> {
+    fn generator(&self) -> Result<CaseGenerator, InputError> {
         let timers = if self.searches_on_hollow() { Timers::Skippable } else { Timers::All };
-        Ok(Source { fixture: self.fixture()?.map(Into::into), timers, seed: self.seed })
+        Ok(CaseGenerator { fixture: self.fixture()?.map(Into::into), timers, seed: self.seed })
     }
 
     fn fixture(&self) -> Result<Option<Fixture>, InputError> {
@@ -198,7 +198,7 @@ impl FuzzArgs {
                 break;
             }
             let played = search.play(&batch.collect_vec());
-            progress.show(self.summary(&search.tally, began));
+            progress.show(self.summary(&search.stats, began));
             if runtime::was_interrupted() {
                 return Err(Error::Interrupted);
             }
@@ -208,8 +208,8 @@ impl FuzzArgs {
     }
 
     /// Returns a line that says how many cases were played, in what time, and how they ended.
-    fn summary(&self, tally: &Tally, began: Instant) -> String {
-        let Tally { cases, known, new, .. } = tally;
+    fn summary(&self, stats: &SearchStats, began: Instant) -> String {
+        let SearchStats { cases, known, new, .. } = stats;
         let results = if self.differential {
             format!("sim and hollow agreed on {}, and disagreed on {new}", cases - new)
         } else {

@@ -36,8 +36,8 @@ enum PoolCommand {
 impl PoolArgs {
     pub fn run(self) -> anyhow::Result<()> {
         let PoolCommand::Resize { resize, target } = self.command;
-        let mut cluster = ClusterHandle::attach(&target.address()?)?;
-        let intervention = cluster.validate(|fleet| resize.on(fleet))?;
+        let mut cluster = ClusterHandle::attach(&target.kubeconfig_ref()?)?;
+        let intervention = cluster.validate(|fleet| resize.validate(fleet))?;
         if let Intervention::Resize { pool, size } = &intervention {
             check_size(BackendName::Hollow, hosts_after(&cluster, pool, *size))?;
         }
@@ -55,8 +55,10 @@ impl PoolArgs {
 
 /// Returns whether the pool has grown as far as it can, and has no node left to drain.
 fn resize_has_ended(world: &World, pool: &Name) -> bool {
-    let has_grown =
-        world.nodes.pool(pool).is_some_and(|status| status.coming == 0 || status.blocked.is_some());
+    let has_grown = world
+        .nodes
+        .pool(pool)
+        .is_some_and(|status| status.provisioning == 0 || status.blocked.is_some());
     let mut nodes = world.nodes.iter().filter(|node| node.host.pool.spec.name == *pool);
     has_grown && nodes.all(|node| node.disruptions.drain_reason.is_none())
 }

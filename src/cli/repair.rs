@@ -26,9 +26,9 @@ pub struct RepairArgs {
 
 impl RepairArgs {
     pub fn run(self) -> anyhow::Result<()> {
-        let mut cluster = ClusterHandle::attach(&self.target.address()?)?;
+        let mut cluster = ClusterHandle::attach(&self.target.kubeconfig_ref()?)?;
         let repair = Repair { kind: self.kind, host: self.host };
-        let action = cluster.validate(|fleet| repair.on(fleet))?;
+        let action = cluster.validate(|fleet| repair.validate(fleet))?;
         cluster.resolve_and_act(&action)?;
         cluster.wait_until(nodes_are_stable)
     }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use chipless_cluster::{hollow::Hollow, kept, kind::KindBackend, runtime};
+use chipless_cluster::{hollow::HollowBackend, kept, kind::KindBackend, runtime};
 use chipless_core::{driver::BackendName, input::InputError};
 use chipless_engine::{
     backend::Backend,
@@ -84,7 +84,7 @@ impl RunArgs {
     pub fn shows_timeline(&self) -> bool {
         self.verbose
             || self.backend == Some(BackendName::Kind)
-            || self.existing_cluster.address().is_some()
+            || self.existing_cluster.kubeconfig_ref().is_some()
     }
 
     pub fn run(self) -> anyhow::Result<u8> {
@@ -152,12 +152,12 @@ impl RunArgs {
     fn backend(&self) -> anyhow::Result<Box<dyn Backend>> {
         let refuse = |message| Err(InputError::new(message).into());
         let has_swaps = !self.software.image_swaps().is_empty();
-        match (self.backend, self.existing_cluster.address()) {
+        match (self.backend, self.existing_cluster.kubeconfig_ref()) {
             (Some(BackendName::Hollow | BackendName::Kind), _) if self.policy != Policy::Ray => {
                 refuse("only sim has another --policy: the other backends run the real autoscaler")
             }
             (Some(BackendName::Hollow), None) => {
-                Ok(Box::new(Hollow::new(self.builds.toolchain()?, controllers_have_work)))
+                Ok(Box::new(HollowBackend::new(self.builds.toolchain()?, controllers_have_work)))
             }
             (Some(BackendName::Kind), None) => {
                 Ok(Box::new(KindBackend::new(self.kind.options(&self.software, &self.builds)?)))

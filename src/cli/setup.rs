@@ -33,7 +33,7 @@ impl SetupArgs {
         let mut stack = Stack::default();
         stack.add(self.add_ons);
         for add_on in stack.add_ons {
-            runtime::block_on(toolchain::Installed::install(add_on.controller()))?;
+            runtime::block_on(toolchain::InstalledController::install(add_on.controller()))?;
         }
         tracing::info!("ready for `chipless run SCENARIO --backend hollow`");
         Ok(())

@@ -4,7 +4,6 @@ use chipless_cluster::{kubernetes::KubeconfigRef, registry::ClusterEntry};
 use chipless_core::{
     catalogue::keys, driver::Error, fleet::Node, input::InputError, observation::World,
 };
-
 use clap::Args;
 use itertools::Itertools;
 
@@ -27,7 +26,7 @@ pub struct StatusArgs {
 
 impl StatusArgs {
     pub fn run(self) -> anyhow::Result<()> {
-        if let Some(address) = self.existing_cluster.address() {
+        if let Some(address) = self.existing_cluster.kubeconfig_ref() {
             return print(host_table(&address)?);
         }
         let entries = match &self.name {
@@ -48,7 +47,7 @@ impl StatusArgs {
                 entry.provisioner.name(),
                 entry.kubeconfig().display()
             ))?;
-            match host_table(&entry.address()) {
+            match host_table(&entry.kubeconfig_ref()) {
                 Ok(hosts) => print(hosts)?,
                 Err(Error::Interrupted) => return Err(Error::Interrupted.into()),
                 Err(error) => errors.push(format!("{}: {error}", entry.name)),

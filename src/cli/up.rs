@@ -107,7 +107,7 @@ impl UpArgs {
             None => DEFAULT_CLUSTER.into(),
         };
         let no_operator = self.no_operator;
-        let cluster_to_join = self.existing_cluster.address();
+        let cluster_to_join = self.existing_cluster.kubeconfig_ref();
         let refuse = |message| Err(InputError::new(message).into());
         match (self.backend, &cluster_to_join) {
             (Some(BackendName::Kind), Some(_)) => {
@@ -115,7 +115,7 @@ impl UpArgs {
             }
             (None | Some(BackendName::Kind), None) => {
                 let options = self.kind.options(&self.software, &self.builds)?;
-                let options = kind::Options { no_operator, ..options };
+                let options = kind::KindOptions { no_operator, ..options };
                 Ok(kind::KindCluster::create(&name, &fleet, &stack, &options)?.keep())
             }
             (_, Some(_)) if self.builds.is_given() => {
@@ -131,7 +131,7 @@ impl UpArgs {
 }
 
 fn print_next_steps(entry: &ClusterEntry) -> anyhow::Result<()> {
-    let hosts = status::host_table(&entry.address())?;
+    let hosts = status::host_table(&entry.kubeconfig_ref())?;
     let kubeconfig = shell_word(&entry.kubeconfig().to_string_lossy());
     let name_flag = if entry.name == DEFAULT_CLUSTER {
         String::new()

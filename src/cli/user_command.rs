@@ -25,7 +25,7 @@ pub fn run(
     invariants: Option<&InvariantFlags>,
 ) -> anyhow::Result<u8> {
     let follows_ray = invariants.is_some();
-    let mut cluster = kept::attach(&entry.address(), follows_ray)?;
+    let mut cluster = kept::attach(&entry.kubeconfig_ref(), follows_ray)?;
     let known_failures = invariants.map_or_else(Vec::new, InvariantFlags::known_failures);
     let mut watch = Watch::start(cluster.driver, &known_failures)?;
     let mut child = spawn(entry, command)?;
@@ -41,8 +41,7 @@ pub fn run(
             return Err(Error::Interrupted.into());
         }
         if watch_error.is_none() {
-            watch_error =
-                watch.tick().and_then(|()| cluster.health_check.check_now_and_then()).err();
+            watch_error = watch.tick().and_then(|()| cluster.health_check.check_if_due()).err();
         } else {
             thread::sleep(Duration::from_millis(100));
         }
@@ -61,7 +60,7 @@ pub fn run(
         return Ok(status);
     };
     let watch_error = watch_error.or_else(|| cluster.health_check.check().err());
-    let mut outcome = Outcome::of_watch(&entry.name, cluster.backend);
+    let mut outcome = Outcome::of_watch(&entry.name, cluster.backend.as_str());
     watch.finish(watch_error, &mut outcome);
     let watch_status = invariants.report(outcome)?;
     Ok(if status == 0 { watch_status } else { status })

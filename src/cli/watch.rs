@@ -26,12 +26,12 @@ impl WatchArgs {
     pub fn run(self) -> anyhow::Result<u8> {
         self.invariants.reports.check()?;
         let follows_ray = true;
-        let mut cluster = kept::attach(&self.target.address()?, follows_ray)?;
+        let mut cluster = kept::attach(&self.target.kubeconfig_ref()?, follows_ray)?;
         let known_failures = self.invariants.known_failures();
         let mut watch = Watch::start(cluster.driver, &known_failures)?;
         tracing::info!("watching");
         let watch_error = loop {
-            match watch.tick().and_then(|()| cluster.health_check.check_now_and_then()) {
+            match watch.tick().and_then(|()| cluster.health_check.check_if_due()) {
                 Ok(()) => {}
                 Err(Error::Interrupted) => break None,
                 Err(error) => break Some(error),
@@ -41,7 +41,7 @@ impl WatchArgs {
             }
         };
         let watch_error = watch_error.or_else(|| cluster.health_check.check().err());
-        let mut outcome = Outcome::of_watch(&self.target.name(), cluster.backend);
+        let mut outcome = Outcome::of_watch(&self.target.name(), cluster.backend.as_str());
         watch.finish(watch_error, &mut outcome);
         self.invariants.report(outcome)
     }

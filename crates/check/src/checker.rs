@@ -11,20 +11,20 @@ use chipless_engine::{coverage, coverage::Impact};
 use serde_json::{Value, json};
 
 use crate::{
-    Problem, Review, Source, accelerators, api, dry_run, fit, given_fleet, known_defects, launcher,
-    placeholders, ray_work, skip,
+    ManifestSource, Problem, Review, accelerators, api, dry_run, fit, given_fleet, known_defects,
+    launcher, placeholders, ray_work, skip,
 };
 
-pub struct Checker {
+pub struct ManifestChecker {
     /// If this is absent, a fleet is derived from each workload.
     pub fleet: Option<Fleet>,
     /// These fill placeholders such as `${NAME}`.
     pub values: BTreeMap<String, String>,
 }
 
-impl Checker {
+impl ManifestChecker {
     /// Returns one review for each document. A bad document does not stop the rest.
-    pub fn check(&self, source: &Source) -> Vec<Review> {
+    pub fn check(&self, source: &ManifestSource) -> Vec<Review> {
         let review = |document: Result<Document, InputError>| match document {
             Ok(document) => self.review(source, &document),
             Err(error) => Review::unreadable(source.name(), error),
@@ -32,7 +32,7 @@ impl Checker {
         source.documents(&self.values).into_iter().map(review).collect()
     }
 
-    fn review(&self, source: &Source, written: &Document) -> Review {
+    fn review(&self, source: &ManifestSource, written: &Document) -> Review {
         let mut review = Review::of(written);
         if let Some(why) = skip::reason(source, written) {
             return review.skipped(why);
@@ -106,10 +106,10 @@ impl Checker {
         for gap in coverage::gaps_in(whole) {
             let assumption = format!("it plays the same without {gap}");
             match (gap.impact, &self.fleet) {
-                (Impact::Fit, _) | (Impact::Room, Some(_)) => {
+                (Impact::Fit, _) | (Impact::NodeCount, Some(_)) => {
                     review.mark_unchecked_if_accelerated(format!("sim does not model {gap}"))
                 }
-                (Impact::Room | Impact::Behaviour, _) => review.add_assumption(assumption),
+                (Impact::NodeCount | Impact::Behaviour, _) => review.add_assumption(assumption),
                 (Impact::Ending, _) => review.add_minor_assumption(assumption),
             }
         }
@@ -168,7 +168,7 @@ impl Checker {
 }
 
 /// Returns the object with the fields that the API server or kustomize would fill in.
-fn as_built(object: &Document, source: &Source) -> Document {
+fn as_built(object: &Document, source: &ManifestSource) -> Document {
     let mut object = object.clone();
     if let (None, Some(prefix)) =
         (object.text("metadata.name"), object.text("metadata.generateName"))

@@ -9,7 +9,7 @@ use chipless_core::{
     fleet,
     fleet::{API_VERSION, Fleet, REPLICA_CAP},
     input::{Document, InputError},
-    manifest::{Manifest, Template},
+    manifest::{Manifest, PodTemplate},
     observation::{Phase, World},
     ray::{Autoscaling, RayCluster, WorkerGroup},
     units::{HumanDuration, Quantity, counted},
@@ -19,7 +19,7 @@ use chipless_engine::{
     invariants::Invariant,
     player::{Play, hints},
     report::{Outcome, Verdict},
-    scenario::{Scenario, Verb},
+    scenario::{Instruction, Scenario},
 };
 use chipless_sim::{backend::Sim, model::Policy};
 use itertools::Itertools;
@@ -60,7 +60,7 @@ fn try_to_play(
     let mut play = Play::new(&scenario, driver, Outcome::new(&scenario, sim.name(), 0));
     let mut pods_at_first = None;
     while let Some(step) = play.step() {
-        if !matches!(step.verb, Verb::Settle { .. }) {
+        if !matches!(step.instruction, Instruction::Settle { .. }) {
             continue;
         }
         if let Some(cause) = why_stuck(play.world()) {
@@ -121,12 +121,14 @@ fn at_its_largest(manifest: &Manifest) -> Manifest {
 }
 
 fn why_stuck(world: &World) -> Option<String> {
-    let is_stuck =
-        world.pods.iter().any(|pod| pod.phase == Phase::Unschedulable || pod.trouble.is_some())
-            || world
-                .ray
-                .clusters()
-                .any(|cluster| world.ray.pending_allocations(&cluster.name).len() > 0);
+    let is_stuck = world
+        .pods
+        .iter()
+        .any(|pod| pod.phase == Phase::Unschedulable || pod.error_message.is_some())
+        || world
+            .ray
+            .clusters()
+            .any(|cluster| world.ray.pending_allocations(&cluster.name).len() > 0);
     is_stuck.then(|| {
         hints::all(world).into_iter().next().unwrap_or("some of its work finds no host".into())
     })
@@ -188,8 +190,8 @@ fn scenario(manifest: &Manifest, fleet: &Fleet) -> Result<Scenario, InputError> 
     let mut scenario = Scenario::read(&Document::unplaced("a dry run", &file))?;
     let ray_cluster =
         manifest.ray_cluster.as_deref().map(|cluster| with_marker_resources(cluster).into());
-    scenario.steps[0].verb =
-        Verb::Act(Action::Apply(vec![Manifest { ray_cluster, ..manifest.clone() }]));
+    scenario.steps[0].instruction =
+        Instruction::Act(Action::Apply(vec![Manifest { ray_cluster, ..manifest.clone() }]));
     Ok(scenario)
 }
 
@@ -206,7 +208,7 @@ fn with_marker_resources(cluster: &RayCluster) -> RayCluster {
             continue;
         }
         let name = marker_resource(group);
-        let template: &mut Template = Arc::make_mut(&mut group.template);
+        let template: &mut PodTemplate = Arc::make_mut(&mut group.template);
         template.ray_resources.insert(name.into(), Quantity::whole(1));
         group.replicas = group.min;
     }

@@ -6,7 +6,7 @@ use chipless_core::{
     fleet,
     fleet::{DeriveError, Fleet},
     input::{Document, InputError},
-    manifest::{FoundTemplate, PodSet, SKIP_TPU_CHECK, Template, is_metered},
+    manifest::{FoundTemplate, PodSet, PodTemplate, SKIP_TPU_CHECK, is_metered},
     units::{Quantity, Resources},
 };
 use chipless_engine::coverage;
@@ -40,7 +40,7 @@ pub fn check(
         template =
             template.merged(&json!({"spec": {"nodeSelector": {keys::TPU_TOPOLOGY: topology}}}));
     }
-    let Template { requirements, requests, .. } = Template::read(&template)?;
+    let PodTemplate { requirements, requests, .. } = PodTemplate::read(&template)?;
     let typo = requirements
         .node_requirements()
         .find_map(|wanted| Some((&wanted.key, keys::misspelt_as(&wanted.key)?)));
@@ -126,7 +126,7 @@ fn check_size(
 fn one_pod(pods: &FoundTemplate<'_>, template: &Document) -> Result<PodSet, InputError> {
     Ok(PodSet {
         name: pods.name.as_str().into(),
-        template: Template::read(template)?.into(),
+        template: PodTemplate::read(template)?.into(),
         replicas: 1,
         size: 1,
         size_field: None,

@@ -1,7 +1,7 @@
 //! `chipless check` says whether manifests will schedule, scale up and scale down. It needs no
 //! scenario.
 //!
-//! A [`Source`] is cut into documents, and the [`Checker`] makes a [`Review`] of each. Unless a
+//! A [`ManifestSource`] is cut into documents, and the [`ManifestChecker`] makes a [`Review`] of each. Unless a
 //! document is skipped, it goes through these modules in order:
 //!
 //! 1. `api` finds what the API server would refuse.
@@ -25,7 +25,7 @@ mod slices;
 mod source;
 mod unknown_hardware;
 
-pub use checker::Checker;
+pub use checker::ManifestChecker;
 use review::Problem;
 pub use review::{Review, Reviews};
-pub use source::Source;
+pub use source::ManifestSource;

@@ -11,12 +11,12 @@ use chipless_core::{
 };
 use itertools::Itertools;
 
-use crate::{Source, accelerators, api, launcher};
+use crate::{ManifestSource, accelerators, api, launcher};
 
 const TRY_KUSTOMIZE: &str = "try `kustomize build FOLDER | chipless check -`";
 
 /// Returns why the document is skipped, or `None` if it is to be checked.
-pub fn reason(source: &Source, document: &Document) -> Option<String> {
+pub fn reason(source: &ManifestSource, document: &Document) -> Option<String> {
     if launcher::is_launcher_file(document) {
         return launcher::reason_to_skip(document);
     }
@@ -52,7 +52,7 @@ pub fn reason(source: &Source, document: &Document) -> Option<String> {
     }
 }
 
-fn is_a_patch(source: &Source, document: &Document) -> bool {
+fn is_a_patch(source: &ManifestSource, document: &Document) -> bool {
     let is_json_patch = document.items().first().is_some_and(|item| item.get("op").is_some());
     is_json_patch
         || source.is_named_as_a_patch()

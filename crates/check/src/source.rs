@@ -13,12 +13,12 @@ use chipless_core::{
 
 use crate::placeholders;
 
-pub struct Source {
+pub struct ManifestSource {
     path: PathBuf,
     text: Result<String, InputError>,
 }
 
-impl Source {
+impl ManifestSource {
     /// Returns the file at `path`, the manifests in and below that folder, or standard input for
     /// `-`.
     pub fn all_at(path: &Path) -> Vec<Self> {

@@ -19,15 +19,15 @@ use kube::{Api, Client, api::PostParams};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::{kubernetes::crds, toolchain::Installed};
+use crate::{kubernetes::crds, toolchain::InstalledController};
 
 /// An add-on's files are put in both folders. Kueue's metrics server reads from the second.
 pub const FOLDERS: [&str; 2] = [CERTIFICATE_FOLDER, "/etc/kueue/metrics/certs"];
 /// controller-runtime looks for certificates under the temporary folder.
 pub const ENV: [(&str, &str); 2] = [("TMPDIR", "/etc"), ("NAMESPACE", NAMESPACE)];
 
-pub fn installed(add_on: AddOn) -> Result<Installed, Error> {
-    Installed::find(add_on.controller(), &format!(" --add-on {add_on}"))
+pub fn installed(add_on: AddOn) -> Result<InstalledController, Error> {
+    InstalledController::find(add_on.controller(), &format!(" --add-on {add_on}"))
 }
 
 pub fn check_installed(stack: &Stack) -> Result<(), Error> {
@@ -61,7 +61,7 @@ pub struct LaunchConfig {
 pub async fn register(
     client: &Client,
     add_on: AddOn,
-    installed: &Installed,
+    installed: &InstalledController,
     stack: &Stack,
     endpoint: &WebhookEndpoint,
 ) -> Result<LaunchConfig, Error> {

@@ -31,7 +31,7 @@ impl HealthCheck {
         Ok(health_check)
     }
 
-    pub fn check_now_and_then(&mut self) -> Result<(), Error> {
+    pub fn check_if_due(&mut self) -> Result<(), Error> {
         if self.last_answer.elapsed() < INTERVAL { Ok(()) } else { self.ping_api_server() }
     }
 

@@ -1,7 +1,7 @@
 //! This module connects to clusters that are already running, and deletes them, whatever made them.
 
 use chipless_core::{
-    driver::{Driver, Error},
+    driver::{BackendName, Driver, Error},
     fleet::Fleet,
 };
 
@@ -13,8 +13,8 @@ use crate::{
 };
 
 /// A view of every namespace of a cluster.
-pub struct Attached {
-    pub backend: &'static str,
+pub struct AttachedCluster {
+    pub backend: BackendName,
     pub fleet: Fleet,
     pub driver: Box<dyn Driver>,
     pub health_check: HealthCheck,
@@ -22,12 +22,12 @@ pub struct Attached {
 
 /// Starts watching a cluster. To follow Ray on real nodes, chipless must run an agent in each head
 /// pod, so that is optional.
-pub fn attach(address: &KubeconfigRef, follows_ray: bool) -> Result<Attached, Error> {
+pub fn attach(address: &KubeconfigRef, follows_ray: bool) -> Result<AttachedCluster, Error> {
     match ClusterEntry::at(address)? {
         Some(entry) if entry.provisioner == Provisioner::Hollow => {
             let remote = hollow::kept::RemoteDriver::attach(&entry)?;
-            Ok(Attached {
-                backend: "hollow",
+            Ok(AttachedCluster {
+                backend: BackendName::Hollow,
                 fleet: remote.fleet.clone(),
                 driver: Box::new(remote),
                 health_check: HealthCheck::of(address, Some(entry))?,
@@ -36,8 +36,8 @@ pub fn attach(address: &KubeconfigRef, follows_ray: bool) -> Result<Attached, Er
         _ => {
             let cluster = connect(address)?;
             let driver = Box::new(cluster.attach(follows_ray)?);
-            Ok(Attached {
-                backend: "kind",
+            Ok(AttachedCluster {
+                backend: BackendName::Kind,
                 fleet: cluster.installation.fleet,
                 driver,
                 health_check: HealthCheck::of(address, None)?,

@@ -97,7 +97,7 @@ impl ClusterEntry {
         self.folder.join("kubeconfig")
     }
 
-    pub fn address(&self) -> KubeconfigRef {
+    pub fn kubeconfig_ref(&self) -> KubeconfigRef {
         KubeconfigRef { kubeconfig: Some(self.kubeconfig()), context: None }
     }
 

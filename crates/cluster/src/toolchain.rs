@@ -20,7 +20,7 @@ const ETCD: &str = "3.4.16";
 const INSTALLED_MARKER: &str = ".chipless-installed";
 
 /// The folder that holds the program, the CRDs and the webhooks of a controller.
-pub struct Installed(PathBuf);
+pub struct InstalledController(PathBuf);
 
 /// The user's own programs, which replace those that `chipless setup` installs.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -53,14 +53,14 @@ impl Toolchain {
         if self.no_operator {
             return Ok(None);
         }
-        find(self.operator.clone(), Installed::folder(&KUBERAY)?.program(), "").map(Some)
+        find(self.operator.clone(), InstalledController::folder(&KUBERAY)?.program(), "").map(Some)
     }
 
     pub(crate) fn crds(&self) -> Result<Option<PathBuf>, Error> {
         if self.no_operator && self.crds.is_none() {
             return Ok(None);
         }
-        find(self.crds.clone(), Installed::folder(&KUBERAY)?.crds(), "").map(Some)
+        find(self.crds.clone(), InstalledController::folder(&KUBERAY)?.crds(), "").map(Some)
     }
 
     pub(crate) fn python(&self, version: &RayVersion) -> Result<PathBuf, Error> {
@@ -72,10 +72,13 @@ impl Toolchain {
     }
 }
 
-impl Installed {
+impl InstalledController {
     /// Finds an installed controller. If it is missing, the error suggests `setup_flags`.
-    pub(crate) fn find(controller: &Controller, setup_flags: &str) -> Result<Installed, Error> {
-        find(None, Self::folder(controller)?.0, setup_flags).map(Installed)
+    pub(crate) fn find(
+        controller: &Controller,
+        setup_flags: &str,
+    ) -> Result<InstalledController, Error> {
+        find(None, Self::folder(controller)?.0, setup_flags).map(InstalledController)
     }
 
     pub async fn install(controller: &Controller) -> Result<(), Error> {
@@ -92,7 +95,7 @@ impl Installed {
             let download = go().args(["mod", "download", "-json", &format!("{module}@{version}")]);
             let downloaded: GoModule =
                 serde_json::from_str(&download.run().await?).trying_to("read go's answer")?;
-            Installed(folder.into())
+            InstalledController(folder.into())
                 .copy_files(controller, &downloaded.dir)
                 .trying_to(format!("copy the files of {title}"))
         })
@@ -115,9 +118,9 @@ impl Installed {
         Ok(())
     }
 
-    fn folder(controller: &Controller) -> Result<Installed, Error> {
+    fn folder(controller: &Controller) -> Result<InstalledController, Error> {
         cache_folder(&format!("{}-{}-go", controller.title.to_lowercase(), controller.version))
-            .map(Installed)
+            .map(InstalledController)
     }
 
     pub(crate) fn program(&self) -> PathBuf {
@@ -157,7 +160,7 @@ pub async fn install(ray_versions: &[RayVersion]) -> Result<(), Error> {
         .await
     })
     .await?;
-    Installed::install(&KUBERAY).await?;
+    InstalledController::install(&KUBERAY).await?;
     for version in ray_versions {
         install_once(&ray_folder(version)?, async |folder| {
             create_conda_environment(folder, &["python=3.11", "pip"]).await?;

@@ -49,7 +49,7 @@ pub enum Intervention {
         size: u32,
     },
     /// Injects a fault. With a `duration`, it ends by itself. A cluster-wide fault has no `node`.
-    Break {
+    InjectFault {
         node: Option<Name>,
         fault: Fault,
         duration: Option<Duration>,

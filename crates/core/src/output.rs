@@ -1,9 +1,12 @@
 //! Writes the files that hold chipless's results, and chooses their paths.
 
 use std::{
-    fs::{self, File},
-    io::{self, Write},
-    path::{self, Path, PathBuf},
+    fs,
+    fs::File,
+    io,
+    io::Write,
+    path,
+    path::{Path, PathBuf},
 };
 
 /// Writes a file atomically, so that a reader never sees a part of it.

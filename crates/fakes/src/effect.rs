@@ -94,7 +94,7 @@ impl PodStatusUpdate {
     pub fn apply(&self, pod: &mut Pod) {
         let exited =
             |code: &u8| (*code != 0).then(|| format!("a container exited with status {code}"));
-        let (phase, trouble) = match self {
+        let (phase, error_message) = match self {
             Self::Refused(why) => (Phase::Failed, Some(format!("{}: {why}", Self::REFUSED))),
             Self::Running | Self::Ready => (Phase::Running, None),
             Self::Crashed(code) => (Phase::Running, exited(code)),
@@ -102,7 +102,7 @@ impl PodStatusUpdate {
             Self::Exited(code) => (Phase::Failed, exited(code)),
         };
         pod.phase = phase;
-        pod.trouble = trouble.map(Name::from);
+        pod.error_message = error_message.map(Name::from);
         pod.ready = *self == Self::Ready;
         if let Self::Crashed(_) = self {
             pod.restarts += 1;

@@ -8,7 +8,6 @@ mod cloud;
 pub mod delays;
 mod effect;
 mod evictions;
-
 mod kubelet;
 mod nodes;
 mod queue;
@@ -28,7 +27,6 @@ use nodes::FakeNodes;
 pub use queue::EventQueue;
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 use ray::AutoscalerRounds;
-pub use ray::{gcs, numbering};
 
 /// All the fakes of one cluster. They turn changes, actions and time into effects.
 pub struct Fakes {

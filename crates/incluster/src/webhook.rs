@@ -6,8 +6,8 @@ use std::sync::Arc;
 use anyhow::Context;
 use chipless_core::{catalogue::keys, ray::kuberay, units::HumanDuration};
 use chipless_fakes::{
-    admission::{Images, IncomingPod, Replica},
-    numbering,
+    admission::{Images, IncomingPod, TpuReplica},
+    ray::numbering,
 };
 use http_body_util::{BodyExt, Limited};
 use hyper::{Method, Request, StatusCode, body::Incoming};
@@ -142,7 +142,7 @@ impl Webhook {
 
     /// Finds the replica of a TPU pod. Both reads go to the API server, since a cache that lags
     /// would give two pods the same worker ID.
-    async fn replica(&self, incoming: &IncomingPod, namespace: &str) -> anyhow::Result<Replica> {
+    async fn replica(&self, incoming: &IncomingPod, namespace: &str) -> anyhow::Result<TpuReplica> {
         // A pod that KubeRay did not make may have no group. It is then a replica of one host.
         let label = |key| incoming.labels.get(key).cloned().unwrap_or_default();
         let cluster = label(kuberay::CLUSTER);
@@ -167,6 +167,6 @@ impl Webhook {
                 numbering::next_index(&siblings, hosts)
             }
         };
-        Ok(Replica { namespace: namespace.into(), cluster, group, hosts, host_index })
+        Ok(TpuReplica { namespace: namespace.into(), cluster, group, hosts, host_index })
     }
 }

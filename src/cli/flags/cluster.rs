@@ -50,7 +50,7 @@ impl KubeconfigFlags {
     }
 
     /// Returns `None` if neither flag is given, because chipless never uses the ambient context.
-    pub fn address(&self) -> Option<KubeconfigRef> {
+    pub fn kubeconfig_ref(&self) -> Option<KubeconfigRef> {
         if self.kubeconfig.is_none() && self.context.is_none() {
             return None;
         }
@@ -70,15 +70,15 @@ impl TargetFlags {
         }
     }
 
-    pub fn address(&self) -> anyhow::Result<KubeconfigRef> {
-        if let Some(address) = self.existing_cluster.address() {
+    pub fn kubeconfig_ref(&self) -> anyhow::Result<KubeconfigRef> {
+        if let Some(address) = self.existing_cluster.kubeconfig_ref() {
             return Ok(address);
         }
         let name = self.name();
         let entry = ClusterEntry::named(&name)?.ok_or_else(|| {
             InputError::new(format!("chipless made no cluster `{name}`: see `chipless status`"))
         })?;
-        Ok(entry.address())
+        Ok(entry.kubeconfig_ref())
     }
 }
 

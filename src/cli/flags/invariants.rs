@@ -49,7 +49,7 @@ impl InvariantFlags {
         let console = self.reports.console();
         console.print_coloured(&outcome)?;
         let report = Report { outcomes: vec![outcome] };
-        console.print(format_args!("\n{}", report.standings()))?;
+        console.print(format_args!("\n{}", report.invariant_summary()))?;
         self.reports.write(&report)?;
         Ok(report.exit_status())
     }

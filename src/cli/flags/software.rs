@@ -116,13 +116,13 @@ impl KindFlags {
         &self,
         software: &SoftwareFlags,
         builds: &BuildFlags,
-    ) -> Result<kind::Options, InputError> {
+    ) -> Result<kind::KindOptions, InputError> {
         if builds.operator.is_some() || builds.python.is_some() || builds.bin_dir.is_some() {
             return Err(InputError::new(
                 "kind runs images, not programs: see --operator-image and --image",
             ));
         }
-        Ok(kind::Options {
+        Ok(kind::KindOptions {
             operator_image: builds.operator_image.clone(),
             crds: builds.crds.clone(),
             no_operator: false,

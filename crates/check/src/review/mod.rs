@@ -48,7 +48,7 @@ impl Review {
             paths.into_iter().filter_map(|path| document.get(path)?.as_str()).take(2).join(" ");
         let title = if title.is_empty() { "a document".into() } else { title };
         // Scenarios and fleets mention accelerators too, but `chipless run` checks those.
-        let wants_accelerators = !Scenario::is_meant(document)
+        let wants_accelerators = !Scenario::is_intended_as_scenario(document)
             && document.get("pools").is_none()
             && accelerators::are_wanted_by(document);
         Self { title, place: Some(document.place().clone()), wants_accelerators, ..Self::default() }

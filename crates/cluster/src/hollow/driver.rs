@@ -247,7 +247,7 @@ impl Driver for HollowDriver<'_> {
     }
 
     fn act(&mut self, action: &Action) -> Result<(), Error> {
-        if let Action::Intervene(Intervention::Break { fault, .. }) = action
+        if let Action::Intervene(Intervention::InjectFault { fault, .. }) = action
             && fault.kind == FaultKind::OperatorPaused
             && self.own.is_none()
         {

@@ -17,7 +17,7 @@ mod work_dir;
 use std::{path::PathBuf, time::Duration};
 
 use chipless_core::{
-    driver::{BackendName, Driver, DriverInfo, Error, Parts},
+    driver::{BackendName, Driver, DriverInfo, Error, RealAndFakeParts},
     fleet::Fleet,
     stack::{KUBERAY, Stack},
 };
@@ -39,7 +39,7 @@ use crate::{
 };
 
 /// Keeps one control plane for as long as the scenarios can share it.
-pub struct Hollow {
+pub struct HollowBackend {
     toolchain: Toolchain,
     has_work: HasWork,
     plane: Option<ControlPlane>,
@@ -47,13 +47,13 @@ pub struct Hollow {
     has_cluster_scoped_objects: bool,
 }
 
-impl Hollow {
+impl HollowBackend {
     pub fn new(toolchain: Toolchain, has_work: HasWork) -> Self {
         Self { toolchain, has_work, plane: None, has_cluster_scoped_objects: false }
     }
 }
 
-impl Backend for Hollow {
+impl Backend for HollowBackend {
     fn name(&self) -> &'static str {
         "hollow"
     }
@@ -107,7 +107,7 @@ fn check_supported(fleet: &Fleet) -> Result<(), Error> {
 }
 
 /// Lists the real and the fake parts of a hollow cluster, for reports.
-fn parts(toolchain: &Toolchain, stack: &Stack) -> Parts {
+fn parts(toolchain: &Toolchain, stack: &Stack) -> RealAndFakeParts {
     let version = |own: &Option<PathBuf>, pinned: &str| match own {
         Some(path) => format!("({})", path.display()),
         None => pinned.into(),
@@ -120,7 +120,7 @@ fn parts(toolchain: &Toolchain, stack: &Stack) -> Parts {
     real.push(format!("the autoscaler of Ray {}", version(&toolchain.python, stack.ray.as_str())));
     real.extend(addons::titles(stack));
     let fake = ["nodes", "containers", "Ray's GCS and raylets", "GKE's admission"];
-    Parts { real, fake: fake.map(String::from).into() }
+    RealAndFakeParts { real, fake: fake.map(String::from).into() }
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use chipless_core::{
     ray::RayVersion,
     units::{Name, Time},
 };
-use chipless_fakes::gcs::Raylet;
+use chipless_fakes::ray::gcs::Raylet;
 
 use super::{
     autoscaler::{Autoscaler, AutoscalerConfig},

@@ -12,7 +12,7 @@ use chipless_core::{
 use chipless_incluster::{Installation, system_namespaces_left_out};
 use serde_json::json;
 
-use super::{Options, image};
+use super::{KindOptions, image};
 use crate::{
     addons, command::ExternalCommand, container_engine::ContainerEngine, kubernetes::crds,
     registry::ClusterEntry,
@@ -38,14 +38,14 @@ const KUBERAY_ROLE: &str = "config/rbac/role.yaml";
 pub struct Installer<'a> {
     pub entry: &'a ClusterEntry,
     pub engine: ContainerEngine,
-    pub options: &'a Options,
+    pub options: &'a KindOptions,
 }
 
 /// Checks that nothing is missing, before anything is made. Returns the engine to use.
 pub async fn check_tools(
     name: &str,
     stack: &Stack,
-    options: &Options,
+    options: &KindOptions,
 ) -> Result<ContainerEngine, Error> {
     if !stack.add_ons.is_empty() && !cfg!(target_os = "linux") {
         return Err(Error::Unsupported(
@@ -92,7 +92,7 @@ impl Installer<'_> {
         }
         self.apply(installation.manifests(&plugin_image)).await?;
         self.admit_everywhere().await?;
-        let client = self.entry.address().client().await?;
+        let client = self.entry.kubeconfig_ref().client().await?;
         if let Some(folder) = &self.options.crds {
             crds::establish(&client, &crds::read(folder)?).await?;
         }
@@ -156,7 +156,7 @@ impl Installer<'_> {
     }
 
     async fn install_kuberay(&self, stack: &Stack) -> Result<(), Error> {
-        let Options { offline, crds, operator_image, .. } = self.options;
+        let KindOptions { offline, crds, operator_image, .. } = self.options;
         let mut paths = Vec::new();
         if crds.is_none() {
             paths.extend(KUBERAY_CRD_FILES.map(|file| format!("{}/{file}", KUBERAY.crds)));

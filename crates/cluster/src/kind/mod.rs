@@ -28,7 +28,7 @@ use crate::{
 };
 
 #[derive(Clone, Debug, Default)]
-pub struct Options {
+pub struct KindOptions {
     /// The default is Docker if it answers, or else Podman.
     pub engine: Option<ContainerEngine>,
     /// Whether to use the node image that `kind/offline/build` makes.
@@ -59,7 +59,7 @@ impl KindCluster {
         name: &str,
         fleet: &Fleet,
         stack: &Stack,
-        options: &Options,
+        options: &KindOptions,
     ) -> Result<Self, Error> {
         check_size(BackendName::Kind, fleet.size())?;
         if options.offline && stack.ray != RayVersion::default() {
@@ -83,7 +83,7 @@ impl KindCluster {
         let entry = ClusterEntry::create(name, Provisioner::Kind(engine))?;
         let guard = ClusterGuard { entry: entry.clone(), engine, is_kept: false };
         runtime::block_on(Installer { entry: &entry, engine, options }.install(&installation))?;
-        let cluster = InstalledCluster::connect(&entry.address(), Some(engine))?;
+        let cluster = InstalledCluster::connect(&entry.kubeconfig_ref(), Some(engine))?;
         cluster.wait_until_ready()?;
         Ok(Self { cluster, guard })
     }
@@ -115,14 +115,14 @@ pub(crate) fn delete(entry: &ClusterEntry, engine: ContainerEngine) -> Result<()
 
 /// Makes a cluster for each scenario, or reuses the last one if a new one would be the same.
 pub struct KindBackend {
-    options: Options,
+    options: KindOptions,
     last: Option<KindCluster>,
     /// Whether a scenario has left cluster-scoped objects on the last cluster.
     has_cluster_scoped_objects: bool,
 }
 
 impl KindBackend {
-    pub fn new(options: Options) -> Self {
+    pub fn new(options: KindOptions) -> Self {
         Self { options, last: None, has_cluster_scoped_objects: false }
     }
 }

@@ -175,7 +175,7 @@ impl Driver for RealDriver {
                     "real nodes stay as they are: pools resize on hollow".into(),
                 ));
             }
-            Action::Intervene(Intervention::Break { fault, .. }) => {
+            Action::Intervene(Intervention::InjectFault { fault, .. }) => {
                 self.check_supported(fault.kind)?
             }
             Action::Script(..) => {

@@ -18,7 +18,9 @@ pub fn check(fleet: &Fleet, scenario: &Scenario) -> Result<(), String> {
         let is_alike = |pool: &&Arc<Pool>| {
             pool.is_like(wanted) && (!looks_at_nodes || pool.spec.name == wanted.spec.name)
         };
-        let exact = spare.iter().position(|pool| is_alike(pool) && pool.count() == wanted.count());
+        let exact = spare
+            .iter()
+            .position(|pool| is_alike(pool) && pool.initial_size() == wanted.initial_size());
         let Some(index) = exact else {
             let name = &wanted.spec.name;
             return Err(match spare.iter().copied().find(is_alike) {

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use chipless_core::{
-    driver::{Attempt, BackendName, Driver, DriverInfo, Error, Parts},
+    driver::{Attempt, BackendName, Driver, DriverInfo, Error, RealAndFakeParts},
     fleet::Node,
     stack::KUBERAY,
     units::{Name, short_list},
@@ -186,7 +186,7 @@ impl InstalledCluster {
         swapped.map(|(from, to)| format!("the image {to} runs in place of {from}")).collect()
     }
 
-    fn parts(&self) -> Parts {
+    fn parts(&self) -> RealAndFakeParts {
         let Installation { origin, operator, stack, .. } = &self.installation;
         let kubernetes =
             origin.as_ref().map_or("Kubernetes".into(), |origin| format!("Kubernetes ({origin})"));
@@ -195,7 +195,7 @@ impl InstalledCluster {
             None => format!("the cluster's own {}", KUBERAY.title),
         };
         let real = [kubernetes, "containers".into(), kuberay, "Ray".into(), "actors".into()];
-        Parts {
+        RealAndFakeParts {
             real: real.into_iter().chain(addons::titles(stack)).collect(),
             fake: ["accelerators", "CPU and memory sizes", "GKE's admission"]
                 .map(String::from)

@@ -115,7 +115,7 @@ impl DeviceKind {
 impl DeviceSet {
     /// Returns how many devices still work if `bad` of the host's chips do not. The working ones
     /// come first.
-    pub fn good(&self, bad: usize) -> usize {
+    pub fn working_count(&self, bad: usize) -> usize {
         self.devices.len().saturating_sub(if self.resource == keys::EFA { 0 } else { bad })
     }
 
@@ -139,7 +139,7 @@ impl DeviceSet {
     }
 
     /// Returns the devices with these IDs, if one container is allowed to have them together.
-    pub fn share(&self, ids: &[String]) -> Result<Vec<&Device>, AllocateError> {
+    pub fn select(&self, ids: &[String]) -> Result<Vec<&Device>, AllocateError> {
         if let Some(id) = ids.iter().duplicates().next() {
             return Err(AllocateError::Repeated(id.clone()));
         }
@@ -156,7 +156,7 @@ impl DeviceSet {
 
     /// Answers one container's request for `ids`.
     pub fn allocate(&self, ids: &[String]) -> Result<ContainerDevices, AllocateError> {
-        let devices = self.share(ids)?;
+        let devices = self.select(ids)?;
         let env = match self.kind {
             DeviceKind::Tpu(shape) => tpu_env(shape, devices.len() as u32),
             DeviceKind::Gpu(Provider::Eks) => {

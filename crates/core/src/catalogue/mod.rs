@@ -16,7 +16,6 @@ mod tpu;
 mod tpu_env;
 
 pub use devices::{AllocateError, DeviceSet};
-
 pub use machine::{Accelerator, Architecture, Machine, Provider};
 pub use machine_types::GpuModel;
 pub(crate) use node_labels::MachineLocation;

@@ -67,13 +67,13 @@ pub struct DriverInfo {
     pub default_timeout: Duration,
     /// The longest time between a change and its observation.
     pub lag: Duration,
-    pub parts: Parts,
+    pub parts: RealAndFakeParts,
     pub notes: Vec<String>,
 }
 
 /// Which parts of a run were the real software.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Parts {
+pub struct RealAndFakeParts {
     pub real: Vec<String>,
     pub fake: Vec<String>,
 }

@@ -22,6 +22,14 @@ pub enum BackendName {
 impl BackendName {
     pub const ALL: [Self; 3] = [Self::Sim, Self::Hollow, Self::Kind];
 
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Sim => "sim",
+            Self::Hollow => "hollow",
+            Self::Kind => "kind",
+        }
+    }
+
     pub fn named(name: &str) -> Option<Self> {
         Self::from_str(name, false).ok()
     }
@@ -40,6 +48,6 @@ impl BackendName {
 
 impl fmt::Display for BackendName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
+        f.write_str(self.as_str())
     }
 }

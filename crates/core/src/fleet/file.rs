@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 use super::{API_VERSION, Fleet, Metadata, Pool, PoolSpec, derive, expect_kind};
 use crate::{
     catalogue::keys,
-    input::{self, Document, InputError},
+    input,
+    input::{Document, InputError},
     manifest::Manifest,
     units::Name,
 };
@@ -108,7 +109,7 @@ impl Fleet {
                 ));
             }
         }
-        let initial_sizes = self.pools.iter().map(|pool| (&**pool, pool.count() as usize));
+        let initial_sizes = self.pools.iter().map(|pool| (&**pool, pool.initial_size() as usize));
         match self.exceeded_quota(initial_sizes) {
             Some(quota) => Err(format!("the pools begin over the {quota}")),
             None => Ok(()),

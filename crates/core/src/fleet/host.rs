@@ -9,7 +9,8 @@ use smol_str::format_smolstr;
 use super::{Node, NodeDisruptions, Pool};
 use crate::{
     catalogue::{DeviceSet, MachineLocation, keys},
-    input::{self, InputError},
+    input,
+    input::InputError,
     manifest::{Taint, TaintEffect},
     units::{Labels, Name},
 };
@@ -94,13 +95,13 @@ impl Host {
     }
 
     /// Returns whether the host is part of a multi-host slice.
-    pub fn has_siblings(&self) -> bool {
+    pub fn is_multi_host(&self) -> bool {
         self.pool.hardware.hosts_per_slice() > 1
     }
 
     pub fn labels(&self) -> Labels {
         // As on GKE, a multi-host slice is a node pool of its own.
-        let is_multi_host = self.has_siblings();
+        let is_multi_host = self.is_multi_host();
         let location = MachineLocation {
             hostname: &self.name,
             node_pool: if is_multi_host { &self.unit } else { &self.pool.spec.name },

@@ -39,7 +39,7 @@ impl Fleet {
     /// Returns the system host, and then every host that the pools begin with.
     pub fn hosts(&self) -> impl Iterator<Item = Host> {
         self.all_pools().flat_map(|pool| {
-            (0..pool.count()).flat_map(move |number| Host::of_unit(pool.clone(), number))
+            (0..pool.initial_size()).flat_map(move |number| Host::of_unit(pool.clone(), number))
         })
     }
 

@@ -48,18 +48,18 @@ impl Pool {
     }
 
     /// Returns the initial size: in slices for a TPU pool, and in nodes for any other.
-    pub fn count(&self) -> u32 {
+    pub fn initial_size(&self) -> u32 {
         let minimum = self.spec.autoscale.map(|bounds| bounds.min);
         self.spec.slices.or(self.spec.nodes).or(minimum).unwrap_or(1)
     }
 
     /// Returns the largest size that autoscaling can give the pool.
     pub fn largest_count(&self) -> u32 {
-        self.spec.autoscale.map_or(self.count(), |bounds| bounds.max)
+        self.spec.autoscale.map_or(self.initial_size(), |bounds| bounds.max)
     }
 
     pub fn hosts(&self) -> u64 {
-        self.hosts_at(self.count())
+        self.hosts_at(self.initial_size())
     }
 
     /// Returns the number of hosts that the pool has at a given size.
@@ -104,7 +104,7 @@ impl Pool {
 
 impl fmt::Display for Pool {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} of {}", counted(self.count(), self.noun()), self.hardware)?;
+        write!(f, "{} of {}", counted(self.initial_size(), self.noun()), self.hardware)?;
         if self.hardware.hosts_per_slice() > 1 {
             write!(f, " ({})", counted(self.hosts(), "host"))?;
         }

@@ -78,7 +78,7 @@ impl Pool {
         let hardware = spec.find_hardware(document)?;
         let pool = Self { spec, hardware };
         if let Some(Bounds { min, max }) = pool.spec.autoscale
-            && !(min..=max).contains(&pool.count())
+            && !(min..=max).contains(&pool.initial_size())
         {
             let message = "`min` is at most the pool's size, and `max` at least that";
             return Err(document.near("autoscale").error(message));

@@ -1,12 +1,6 @@
 //! Reads a YAML or JSON file, and splits it into documents.
 
-use std::{
-    fs::File,
-    io::{self, Read},
-    ops::Range,
-    path::Path,
-    sync::Arc,
-};
+use std::{fs::File, io, io::Read, ops::Range, path::Path, sync::Arc};
 
 use itertools::Itertools;
 

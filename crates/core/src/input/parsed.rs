@@ -2,7 +2,10 @@
 
 use std::{fmt, ops::Range};
 
-use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess};
+use serde::{
+    de,
+    de::{Deserialize, Deserializer, MapAccess, SeqAccess},
+};
 use serde_json::Value;
 use serde_saphyr::{Location, Spanned};
 

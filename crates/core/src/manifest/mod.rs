@@ -30,7 +30,7 @@ pub use requirements::{PodRequirements, is_metered};
 pub use schema::{Schema, SchemaError, SchemaErrorKind};
 use serde_json::Value;
 pub use taint::{Taint, TaintEffect, Toleration};
-pub use template::{Annotations, Template};
+pub use template::{Annotations, PodTemplate};
 use workload::Workload;
 use workload_kinds::{Model, WorkloadKind};
 
@@ -120,7 +120,7 @@ impl Manifest {
     }
 
     /// Returns every pod template that chipless reads in the object.
-    pub fn templates(&self) -> Vec<Arc<Template>> {
+    pub fn templates(&self) -> Vec<Arc<PodTemplate>> {
         let of_ray = self.ray_cluster.iter().flat_map(|cluster| cluster.templates()).cloned();
         of_ray.chain(self.pod_sets.iter().map(|set| set.template.clone())).collect()
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{
-    FoundTemplate, Template, annotation, pod_templates_in,
+    FoundTemplate, PodTemplate, annotation, pod_templates_in,
     workload::EXCLUSIVE_TOPOLOGY,
     workload_kinds::{GangRule, Replicas, WorkloadKind},
 };
@@ -16,7 +16,7 @@ use crate::{
 #[derive(Clone, Debug)]
 pub struct PodSet {
     pub name: Name,
-    pub template: Arc<Template>,
+    pub template: Arc<PodTemplate>,
     pub replicas: u32,
     pub size: u32,
     /// The field that gives `size`, for messages.
@@ -71,7 +71,7 @@ impl PodSet {
         }
         Ok(Some(Self {
             name,
-            template: Template::read(found.template)?.into(),
+            template: PodTemplate::read(found.template)?.into(),
             replicas,
             size,
             size_field: gang.map(|gang| gang.field),

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::{ContainerBehaviour, PodRequirements, PodSpec, gke_refusal};
 use crate::{
     input::{Document, InputError},
-    ray::{self, DeclaredResources},
+    ray,
+    ray::DeclaredResources,
     units::Resources,
 };
 
@@ -16,7 +17,7 @@ pub type Annotations = BTreeMap<String, String>;
 /// A pod as its controller builds it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Template {
+pub struct PodTemplate {
     /// The image of the first container.
     pub image: String,
     #[serde(rename = "needs")]
@@ -30,7 +31,7 @@ pub struct Template {
     pub ray_resources: DeclaredResources,
 }
 
-impl Template {
+impl PodTemplate {
     /// Reads a pod or a pod template.
     pub fn read(document: &Document) -> Result<Self, InputError> {
         let spec = document.get("spec").ok_or_else(|| document.error("a pod needs a `spec`"))?;

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use serde::Deserialize;
 
-use super::{RestartPolicy, Template, annotation};
+use super::{PodTemplate, RestartPolicy, annotation};
 use crate::{
     input::{Document, InputError},
     units::Name,
@@ -16,7 +16,7 @@ pub const EXCLUSIVE_TOPOLOGY: &str = "alpha.jobset.sigs.k8s.io/exclusive-topolog
 
 #[derive(Clone, Debug)]
 pub enum Workload {
-    Pod(Arc<Template>),
+    Pod(Arc<PodTemplate>),
     Deployment(Deployment),
     Job(Job),
     JobSet(JobSet),
@@ -25,7 +25,7 @@ pub enum Workload {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Deployment {
     pub replicas: u32,
-    pub template: Arc<Template>,
+    pub template: Arc<PodTemplate>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -39,7 +39,7 @@ pub struct Job {
     pub suspended: bool,
     /// The node label that [`EXCLUSIVE_TOPOLOGY`] names.
     pub exclusive: Option<Name>,
-    pub template: Arc<Template>,
+    pub template: Arc<PodTemplate>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -77,7 +77,7 @@ enum CompletionMode {
 }
 
 pub(super) fn read_pod(object: &Document) -> Result<Workload, InputError> {
-    Ok(Workload::Pod(Template::read(object)?.into()))
+    Ok(Workload::Pod(PodTemplate::read(object)?.into()))
 }
 
 pub(super) fn read_deployment(object: &Document) -> Result<Workload, InputError> {
@@ -95,7 +95,7 @@ pub(super) fn read_job_set(object: &Document) -> Result<Workload, InputError> {
 impl Deployment {
     fn read(object: &Document) -> Result<Self, InputError> {
         let pod = required(object, "spec.template")?;
-        let template = Template::read(pod)?;
+        let template = PodTemplate::read(pod)?;
         if template.behaviour.restart != RestartPolicy::Always {
             let message = "a Deployment's pods have `restartPolicy: Always`";
             return Err(pod.near("spec.restartPolicy").error(message));
@@ -117,7 +117,7 @@ impl Job {
     fn read(object: &Document, job_set: Option<&Document>) -> Result<Self, InputError> {
         let spec: SpecFields = required(object, "spec")?.parse()?;
         let pod = required(object, "spec.template")?;
-        let mut template = Template::read(pod)?;
+        let mut template = PodTemplate::read(pod)?;
         if job_set.is_some() && pod.get("spec.restartPolicy").is_none() {
             template.behaviour.restart = RestartPolicy::OnFailure;
         }

@@ -3,7 +3,7 @@
 //! Fleet derivation, `chipless check`, sim and the evidence of a failed run all read this table.
 //! The pod templates of a kind that is not listed are still found, but its pods are not counted.
 
-use super::workload::{self, Workload};
+use super::{workload, workload::Workload};
 use crate::input::{Document, InputError};
 
 pub struct WorkloadKind {

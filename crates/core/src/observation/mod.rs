@@ -88,7 +88,8 @@ pub struct PoolStatus {
     pub name: Name,
     pub size: usize,
     /// The part of `size` that has no nodes yet.
-    pub coming: usize,
+    #[serde(rename = "coming")]
+    pub provisioning: usize,
     /// The reason why the pool cannot grow.
     pub blocked: Option<Name>,
 }

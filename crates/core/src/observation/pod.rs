@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::GroupId;
 use crate::{
-    manifest::{ContainerBehaviour, PodRequirements, Template},
+    manifest::{ContainerBehaviour, PodRequirements, PodTemplate},
     units::Name,
 };
 
@@ -24,7 +24,8 @@ pub struct Pod {
     pub terminating: bool,
     pub restarts: u32,
     /// The message from Kubernetes about why the pod does not start or has failed.
-    pub trouble: Option<Name>,
+    #[serde(rename = "trouble")]
+    pub error_message: Option<Name>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -84,7 +85,7 @@ pub enum Phase {
 
 impl Pod {
     /// Makes a pod that has just been created, and has no node yet.
-    pub fn new(name: Name, role: Role, template: &Template) -> Self {
+    pub fn new(name: Name, role: Role, template: &PodTemplate) -> Self {
         Self {
             name,
             role,
@@ -95,7 +96,7 @@ impl Pod {
             ready: false,
             terminating: false,
             restarts: 0,
-            trouble: None,
+            error_message: None,
         }
     }
 

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     catalogue::keys,
     input::{Document, InputError},
-    manifest::Template,
+    manifest::PodTemplate,
     observation::{GroupId, ScalingGroup},
     units::Name,
 };
@@ -27,7 +27,7 @@ pub struct RayCluster {
     /// Whether a change to a template replaces every pod, as `upgradeStrategy.type: Recreate` asks.
     pub recreates_pods: bool,
     pub autoscaling: Option<Autoscaling>,
-    pub head: Arc<Template>,
+    pub head: Arc<PodTemplate>,
     pub groups: Vec<WorkerGroup>,
 }
 
@@ -44,7 +44,7 @@ pub struct WorkerGroup {
     pub idle_timeout: Duration,
     pub priority: i32,
     pub workers_to_delete: BTreeSet<Name>,
-    pub template: Arc<Template>,
+    pub template: Arc<PodTemplate>,
 }
 
 /// An edit of a worker group's counts.
@@ -112,7 +112,7 @@ impl RayCluster {
     }
 
     /// Returns the head's template, and then each group's.
-    pub fn templates(&self) -> impl Iterator<Item = &Arc<Template>> {
+    pub fn templates(&self) -> impl Iterator<Item = &Arc<PodTemplate>> {
         std::iter::once(&self.head).chain(self.groups.iter().map(|group| &group.template))
     }
 
@@ -203,8 +203,8 @@ impl WorkerGroup {
 }
 
 impl GroupSpec {
-    fn to_template(&self, document: &Document) -> Result<Arc<Template>, InputError> {
-        let template = Template::of(&self.template.spec, document.near("template"))?;
-        Ok(Template { ray_resources: declared_resources(self, document)?, ..template }.into())
+    fn to_template(&self, document: &Document) -> Result<Arc<PodTemplate>, InputError> {
+        let template = PodTemplate::of(&self.template.spec, document.near("template"))?;
+        Ok(PodTemplate { ray_resources: declared_resources(self, document)?, ..template }.into())
     }
 }

@@ -4,14 +4,14 @@ use super::ReplicaHostIndex;
 use crate::{
     catalogue::Shape,
     fleet::Host,
-    manifest::Template,
+    manifest::PodTemplate,
     ray,
     units::{Name, Quantity, Resources},
 };
 
 /// Returns the resources of the Ray node in a pod that is made from `template` and runs on `host`.
 pub fn resources(
-    template: &Template,
+    template: &PodTemplate,
     host: &Host,
     group: &str,
     host_index: ReplicaHostIndex,

@@ -63,7 +63,7 @@ pub struct GroupSpec {
     pub resources: BTreeMap<Name, Quantity>,
     pub ray_start_params: BTreeMap<String, String>,
     pub scale_strategy: ScaleStrategy,
-    pub template: PodTemplate,
+    pub template: PodTemplateSpec,
 }
 
 #[derive(Default, Deserialize)]
@@ -74,7 +74,7 @@ pub struct ScaleStrategy {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct PodTemplate {
+pub struct PodTemplateSpec {
     pub spec: PodSpec,
 }
 

@@ -11,7 +11,7 @@ use chipless_core::{
 use itertools::Itertools;
 
 use super::Gaps;
-use crate::scenario::{DeferredAction, Scenario, Verb};
+use crate::scenario::{DeferredAction, Instruction, Scenario};
 
 pub(super) fn find_on_hollow(scenario: &Scenario, gaps: &mut Gaps) {
     let has_volumes = scenario.applies("PersistentVolume");
@@ -41,7 +41,7 @@ pub(super) fn find_on_kind(scenario: &Scenario, gaps: &mut Gaps) {
         }
     }
     for step in &scenario.steps {
-        if let Some(what) = unplayable_on_kind(&step.verb) {
+        if let Some(what) = unplayable_on_kind(&step.instruction) {
             gaps.add(&step.place, what);
         }
     }
@@ -57,14 +57,14 @@ pub(super) fn find_on_kind(scenario: &Scenario, gaps: &mut Gaps) {
 }
 
 /// Describes the part of a step that the kind backend cannot play.
-fn unplayable_on_kind(verb: &Verb) -> Option<&'static str> {
+fn unplayable_on_kind(instruction: &Instruction) -> Option<&'static str> {
     let unplayable_fault =
         |fault: &Fault| (fault.kind == FaultKind::StockOut).then_some("a stock-out");
-    match verb {
-        Verb::Act(action) => match action {
+    match instruction {
+        Instruction::Act(action) => match action {
             Action::Script(..) => Some("scripted containers"),
             Action::Intervene(Intervention::Resize { .. }) => Some("a pool's resizing"),
-            Action::Intervene(Intervention::Break { fault, .. }) => unplayable_fault(fault),
+            Action::Intervene(Intervention::InjectFault { fault, .. }) => unplayable_fault(fault),
             Action::Intervene(Intervention::DeletePods { .. } | Intervention::Repair { .. })
             | Action::Apply(_)
             | Action::Patch { .. }
@@ -72,13 +72,16 @@ fn unplayable_on_kind(verb: &Verb) -> Option<&'static str> {
             | Action::Scale(..)
             | Action::Ray(_) => None,
         },
-        Verb::Deferred(action) => match action {
-            DeferredAction::Break { fault, .. } => unplayable_fault(fault),
+        Instruction::Deferred(action) => match action {
+            DeferredAction::InjectFault { fault, .. } => unplayable_fault(fault),
             DeferredAction::Apply { .. }
             | DeferredAction::DeletePods { .. }
             | DeferredAction::Repair { .. } => None,
         },
-        Verb::Expect { .. } | Verb::Hold { .. } | Verb::Wait(_) | Verb::Settle { .. } => None,
+        Instruction::Expect { .. }
+        | Instruction::Hold { .. }
+        | Instruction::Wait(_)
+        | Instruction::Settle { .. } => None,
     }
 }
 

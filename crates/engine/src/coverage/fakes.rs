@@ -11,7 +11,7 @@ use chipless_core::{
 use itertools::Itertools;
 
 use super::Gaps;
-use crate::scenario::{DeferredAction, Scenario, Step, Verb};
+use crate::scenario::{DeferredAction, Instruction, Scenario, Step};
 
 /// These environment variables change what a Ray node reports about itself.
 const NODE_VARIABLES: [&str; 4] =
@@ -121,17 +121,20 @@ fn may_lose_a_head(scenario: &Scenario) -> bool {
 }
 
 fn may_end_a_head_pod(step: &Step) -> bool {
-    match &step.verb {
-        Verb::Act(action) => match action {
+    match &step.instruction {
+        Instruction::Act(action) => match action {
             Action::Delete { kind, .. } => kind.is("Pod"),
             Action::Script(..) | Action::Intervene(_) => true,
             Action::Apply(_) | Action::Patch { .. } | Action::Scale(..) | Action::Ray(_) => false,
         },
-        Verb::Deferred(action) => match action {
+        Instruction::Deferred(action) => match action {
             DeferredAction::DeletePods { pods, .. } => pods.group.is_none(),
-            DeferredAction::Break { fault, .. } => !fault.kind.is_cluster_wide(),
+            DeferredAction::InjectFault { fault, .. } => !fault.kind.is_cluster_wide(),
             DeferredAction::Apply { .. } | DeferredAction::Repair { .. } => false,
         },
-        Verb::Expect { .. } | Verb::Hold { .. } | Verb::Wait(_) | Verb::Settle { .. } => false,
+        Instruction::Expect { .. }
+        | Instruction::Hold { .. }
+        | Instruction::Wait(_)
+        | Instruction::Settle { .. } => false,
     }
 }

@@ -17,7 +17,7 @@ pub enum Impact {
     /// The gap can change whether a pod fits on any node.
     Fit,
     /// The gap can change how many nodes the pods need.
-    Room,
+    NodeCount,
     /// The gap can change whether and when pods start, or how they scale.
     Behaviour,
     /// The gap can change only how pods end.
@@ -52,7 +52,7 @@ impl Impact {
         if is_among(&FIT_FIELDS) {
             Self::Fit
         } else if is_among(&NODE_COUNT_FIELDS) {
-            Self::Room
+            Self::NodeCount
         } else if is_among(&ENDING_FIELDS) {
             Self::Ending
         } else {

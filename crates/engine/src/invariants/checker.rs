@@ -9,7 +9,7 @@ use chipless_core::{
 };
 
 use super::{
-    BUILT_IN, Check, Context, Findings, Invariant, Rule, ray,
+    BUILT_IN, Check, Context, CustomInvariant, Findings, Invariant, ray,
     ray::{RayHistory, Surplus},
 };
 
@@ -17,7 +17,7 @@ pub struct InvariantChecker {
     pub findings: Findings,
     checks: Vec<(Invariant, Box<dyn Check>)>,
     /// The invariants that the scenario defines.
-    rules: Vec<Rule>,
+    custom_invariants: Vec<CustomInvariant>,
     lag: Duration,
     ray: RayHistory,
     /// Someone else drives the cluster, so what they did has to be inferred.
@@ -26,12 +26,12 @@ pub struct InvariantChecker {
 
 impl InvariantChecker {
     /// `lag` is how late the backend may report a change.
-    pub fn new(lag: Duration, rules: Vec<Rule>) -> Self {
+    pub fn new(lag: Duration, custom_invariants: Vec<CustomInvariant>) -> Self {
         let checks = BUILT_IN.iter().map(|built_in| (built_in.new)());
         Self {
             findings: Findings::default(),
             checks: Invariant::built_in().zip(checks).collect(),
-            rules,
+            custom_invariants,
             lag,
             ray: RayHistory::default(),
             is_only_watching: false,
@@ -45,7 +45,8 @@ impl InvariantChecker {
     }
 
     pub fn invariants(&self) -> impl Iterator<Item = Invariant> {
-        Invariant::built_in().chain(self.rules.iter().map(|rule| rule.invariant.clone()))
+        Invariant::built_in()
+            .chain(self.custom_invariants.iter().map(|custom| custom.invariant.clone()))
     }
 
     /// Notes that these pods are deleted on purpose, and not by the software under test.
@@ -78,8 +79,12 @@ impl InvariantChecker {
             Change::ObjectGone(kind, _) => kind,
             _ => return,
         };
-        for rule in self.rules.iter().filter(|rule| rule.is_always && rule.query.kind == *kind) {
-            rule.judge(world, &mut self.findings);
+        for custom in self
+            .custom_invariants
+            .iter()
+            .filter(|custom| custom.is_always && custom.query.kind == *kind)
+        {
+            custom.judge(world, &mut self.findings);
         }
     }
 
@@ -115,8 +120,8 @@ impl InvariantChecker {
         for (invariant, check) in &self.checks {
             check.settled(&context, findings.for_invariant(invariant));
         }
-        for rule in &self.rules {
-            rule.judge(world, &mut findings);
+        for custom in &self.custom_invariants {
+            custom.judge(world, &mut findings);
         }
         findings
     }

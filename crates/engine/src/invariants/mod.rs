@@ -6,13 +6,13 @@ mod bounded_churn;
 mod busy_nodes_kept;
 mod capacity;
 mod checker;
+mod custom;
 mod devices_exclusive;
 mod findings;
 mod invariant;
 mod one_replica_one_slice;
 mod pods_match_replicas;
 pub(crate) mod ray;
-mod rule;
 #[cfg(test)]
 mod tests;
 mod whole_replicas;
@@ -24,9 +24,9 @@ use chipless_core::{
     observation::{Change, World},
     units::Time,
 };
+pub use custom::CustomInvariant;
 pub(crate) use findings::{Breach, Findings, Violation, group_and_pods};
 pub use invariant::Invariant;
-pub use rule::Rule;
 
 /// The order matters: a change that breaks several invariants is blamed on the first of them.
 const BUILT_IN: &[BuiltIn] = &[

@@ -65,7 +65,7 @@ fn judge_job(world: &World, job: &Name, pods: &[&Arc<Pod>], findings: &mut Findi
         .copied()
         .filter(|pod| pod.is_live() && pod.requirements.wants_tpus())
         .collect_vec();
-    if !live.iter().any(|pod| world.node_of(pod).is_some_and(|node| node.host.has_siblings())) {
+    if !live.iter().any(|pod| world.node_of(pod).is_some_and(|node| node.host.is_multi_host())) {
         return;
     }
     let waiting = live.iter().filter(|pod| pod.node.is_none()).map(|pod| &pod.name).collect_vec();

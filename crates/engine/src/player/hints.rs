@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use chipless_core::{
     fleet::UnschedulableReason,
-    manifest::Template,
+    manifest::PodTemplate,
     observation::{Phase, Pod, World},
     ray::{Autoscaling, LaunchLimit, RayCluster, ReplicaHostIndex, raylet},
     units::{Resources, short_list},
@@ -42,7 +42,7 @@ pub fn all(world: &World) -> Vec<String> {
 /// Returns a lasting reason why no host serves `request`. A group at its maximum is not reported,
 /// because the user chose that limit.
 fn why_waiting(world: &World, cluster: &RayCluster, request: &Resources) -> Option<String> {
-    let offers = |name: &str, template: &Template| {
+    let offers = |name: &str, template: &PodTemplate| {
         let mut nodes = world.nodes.iter().filter(|node| {
             node.unschedulable_reason(&template.requirements, Resources::NONE).is_none()
         });
@@ -72,13 +72,14 @@ fn why_waiting(world: &World, cluster: &RayCluster, request: &Resources) -> Opti
 /// Returns one hint for each series of pods that are stuck in the same way.
 fn stuck_pods(world: &World) -> Vec<String> {
     let workloads = world.pods.iter().filter(|pod| pod.is_workload() && !pod.terminating);
-    let stuck = workloads.filter(|pod| pod.phase == Phase::Unschedulable || pod.trouble.is_some());
-    let alike = stuck.chunk_by(|pod| (&pod.requirements, &pod.trouble));
-    let hints = alike.into_iter().take(MAX_HINTS).map(|((_, trouble), pods)| {
+    let stuck =
+        workloads.filter(|pod| pod.phase == Phase::Unschedulable || pod.error_message.is_some());
+    let alike = stuck.chunk_by(|pod| (&pod.requirements, &pod.error_message));
+    let hints = alike.into_iter().take(MAX_HINTS).map(|((_, error_message), pods)| {
         let pods = pods.collect_vec();
         let names = short_list(pods.iter().map(|pod| &pod.name));
-        match trouble {
-            Some(trouble) => format!("{names}: {trouble}"),
+        match error_message {
+            Some(error_message) => format!("{names}: {error_message}"),
             None => format!("no node fits {names}\n{}", why_pending(world, pods[0])),
         }
     });

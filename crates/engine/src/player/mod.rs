@@ -13,4 +13,4 @@ mod steps;
 mod watch;
 
 pub use play::{Play, play};
-pub use watch::{Watch, present};
+pub use watch::{Watch, current_world};

@@ -46,7 +46,7 @@ pub struct Play<'a> {
 
 impl<'a> Play<'a> {
     pub fn new(scenario: &'a Scenario, driver: Box<dyn Driver + 'a>, outcome: Outcome) -> Self {
-        let checker = InvariantChecker::new(driver.info().lag, scenario.rules.clone());
+        let checker = InvariantChecker::new(driver.info().lag, scenario.custom_invariants.clone());
         let monitor = Monitor::new(driver, World::default(), checker, &scenario.known_failures);
         Self { scenario, monitor, steps: (1..).zip(&scenario.steps), result: Ok(()), outcome }
     }

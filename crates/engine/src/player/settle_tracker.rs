@@ -161,7 +161,9 @@ fn unsettled_fleet(world: &World) -> Option<NotSettled> {
         node.disruptions.is_transient()
             || (node.disruptions.faults.is_empty() && !node.is_fully_up())
     };
-    if let Some(pool) = world.nodes.pools().find(|pool| pool.coming > 0 && pool.blocked.is_none()) {
+    if let Some(pool) =
+        world.nodes.pools().find(|pool| pool.provisioning > 0 && pool.blocked.is_none())
+    {
         return Some(NotSettled::PoolGrowing(pool.name.clone()));
     }
     let node = world.nodes.iter().find(|node| is_changing(node))?;

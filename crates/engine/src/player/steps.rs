@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     report::StepRef,
-    scenario::{Condition, Step, Verb},
+    scenario::{Condition, Instruction, Step},
     timeline::Event,
 };
 
@@ -27,18 +27,22 @@ pub enum StepResult {
 pub fn take(monitor: &mut Monitor<'_>, number: usize, step: &Step) -> Result<StepResult, Stop> {
     monitor.catch_up()?;
     let step_ref = StepRef { number, line: step.place.line(), text: step.text.clone() };
-    if let Verb::Act(Action::Script(pods, _)) = &step.verb {
+    if let Instruction::Act(Action::Script(pods, _)) = &step.instruction {
         monitor.unused_scripts.add(pods, (!step.is_optional).then(|| step_ref.clone()));
     }
     monitor.begin_step(step_ref);
-    monitor.wait_for = match step.verb {
-        Verb::Act(_) | Verb::Deferred(_) | Verb::Expect { .. } => WaitFor::Condition,
-        Verb::Hold { .. } | Verb::Wait(_) | Verb::Settle { .. } => WaitFor::Time,
+    monitor.wait_for = match step.instruction {
+        Instruction::Act(_) | Instruction::Deferred(_) | Instruction::Expect { .. } => {
+            WaitFor::Condition
+        }
+        Instruction::Hold { .. } | Instruction::Wait(_) | Instruction::Settle { .. } => {
+            WaitFor::Time
+        }
     };
     let default_timeout = monitor.driver.info().default_timeout;
-    match &step.verb {
-        Verb::Act(action) => act(monitor, action)?,
-        Verb::Deferred(deferred) => match deferred.resolve(&monitor.world) {
+    match &step.instruction {
+        Instruction::Act(action) => act(monitor, action)?,
+        Instruction::Deferred(deferred) => match deferred.resolve(&monitor.world) {
             Ok(actions) => {
                 for action in &actions {
                     act(monitor, action)?;
@@ -53,12 +57,12 @@ pub fn take(monitor: &mut Monitor<'_>, number: usize, step: &Step) -> Result<Ste
                 return Err(monitor.fail(expected, seen, Vec::new()));
             }
         },
-        Verb::Expect { condition, within } => {
+        Instruction::Expect { condition, within } => {
             expect(monitor, condition, within.unwrap_or(default_timeout))?;
         }
-        Verb::Hold { condition, duration } => hold(monitor, condition, *duration)?,
-        Verb::Wait(duration) => monitor.observe_for(*duration)?,
-        Verb::Settle { within } => settle(monitor, within.unwrap_or(default_timeout))?,
+        Instruction::Hold { condition, duration } => hold(monitor, condition, *duration)?,
+        Instruction::Wait(duration) => monitor.observe_for(*duration)?,
+        Instruction::Settle { within } => settle(monitor, within.unwrap_or(default_timeout))?,
     }
     Ok(StepResult::Done)
 }

@@ -26,7 +26,7 @@ pub struct Watch<'a> {
 }
 
 /// Returns the current state of the cluster.
-pub fn present(driver: &mut dyn Driver) -> Result<World, Error> {
+pub fn current_world(driver: &mut dyn Driver) -> Result<World, Error> {
     let mut world = World::default();
     let now = driver.now();
     while let Some(observation) = driver.observe(now, WaitFor::Time)? {
@@ -37,7 +37,7 @@ pub fn present(driver: &mut dyn Driver) -> Result<World, Error> {
 
 impl<'a> Watch<'a> {
     pub fn start(mut driver: Box<dyn Driver>, known: &'a [KnownFailure]) -> Result<Self, Error> {
-        let world = present(driver.as_mut())?;
+        let world = current_world(driver.as_mut())?;
         let checker = InvariantChecker::watching(driver.info().lag, &world);
         Ok(Self {
             monitor: Monitor::new(driver, world, checker, known),

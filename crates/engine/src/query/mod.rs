@@ -35,7 +35,7 @@ pub enum Answer {
     /// The query is true without looking at any object, as `count: 0` can be.
     HoldsOfNothing,
     /// The query tests each object, and there are none.
-    Vacuous,
+    NoObjectsToTest,
     Fails {
         seen: String,
         objects: Vec<Name>,
@@ -76,7 +76,7 @@ impl Query {
         if !selected.is_empty() || (has_candidates && self.count.is_some()) {
             Answer::Holds
         } else if self.count.is_none() && self.asks_of_each() {
-            Answer::Vacuous
+            Answer::NoObjectsToTest
         } else {
             Answer::HoldsOfNothing
         }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use chipless_core::{
     action::Action,
-    driver::Parts,
+    driver::RealAndFakeParts,
     manifest::{Manifest, PodSet, pod_specs_in},
     observation::{Author, Change, Pod},
     ray::{RayCluster, RayVersion},
@@ -14,7 +14,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::header::ScenarioInput;
-use crate::scenario::{Scenario, Verb};
+use crate::scenario::{Instruction, Scenario};
 
 pub const NOTE: &str = "the recording does not name its inputs, so only the RayClusters, \
     pods and nodes in it were compared with them";
@@ -22,7 +22,7 @@ pub const NOTE: &str = "the recording does not name its inputs, so only the RayC
 /// Returns the input that the recorded changes cannot have come from, if there is one.
 pub fn changed_input(
     scenario: &Scenario,
-    parts: &Parts,
+    parts: &RealAndFakeParts,
     changes: &[&Change],
 ) -> Option<ScenarioInput> {
     if has_other_workloads(scenario, changes) {
@@ -62,7 +62,7 @@ pub fn first_unseen_write(scenario: &Scenario, changes: &[&Change]) -> Option<us
         seen == 0 || seen >= set.pods() || set.is_exclusive || may_lack_pods
     };
     scenario.steps.iter().filter(|step| !step.manifests().is_empty()).position(|step| {
-        let is_a_patch = matches!(step.verb, Verb::Act(Action::Patch { .. }));
+        let is_a_patch = matches!(step.instruction, Instruction::Act(Action::Patch { .. }));
         !step.manifests().iter().all(|manifest| {
             (is_a_patch || manifest.ray_cluster.as_deref().is_none_or(&mut was_seen))
                 && manifest.pod_sets.iter().all(was_whole)
@@ -163,10 +163,14 @@ fn has_the_nodes(scenario: &Scenario, changes: &[&Change]) -> bool {
         }
         pools.insert(&host.pool.spec.name);
     }
-    scenario.fleet.pools.iter().all(|pool| pool.count() == 0 || pools.contains(&pool.spec.name))
+    scenario
+        .fleet
+        .pools
+        .iter()
+        .all(|pool| pool.initial_size() == 0 || pools.contains(&pool.spec.name))
 }
 
-fn has_the_stack(scenario: &Scenario, parts: &Parts, changes: &[&Change]) -> bool {
+fn has_the_stack(scenario: &Scenario, parts: &RealAndFakeParts, changes: &[&Change]) -> bool {
     let stack = &scenario.stack;
     // sim and hollow wrote the release into the names of their parts.
     let words =

@@ -11,7 +11,8 @@ use super::{Outcome, Report, Verdict, chart};
 impl Report {
     pub fn html(&self) -> String {
         let summary = self.to_string();
-        let (standings, headline) = summary.trim_end().rsplit_once('\n').unwrap_or(("", &summary));
+        let (invariant_summary, headline) =
+            summary.trim_end().rsplit_once('\n').unwrap_or(("", &summary));
         let worst_first =
             self.outcomes.iter().sorted_by_key(|outcome| Reverse(outcome.exit_status()));
         format!(
@@ -20,7 +21,7 @@ impl Report {
             include_str!("page.css"),
             escaped(headline),
             worst_first.map(|outcome| fmt::from_fn(|f| section(outcome, f))).format(""),
-            escaped(standings),
+            escaped(invariant_summary),
         )
     }
 }

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fmt, path::Path};
 
 use chipless_core::{
-    driver::{Error, Parts, explain},
+    driver::{Error, RealAndFakeParts, explain},
     observation::{Observation, ScalingGroup, World},
     units::{Name, Time, shell_word},
 };
@@ -31,7 +31,7 @@ pub struct Outcome {
     pub invariants: BTreeMap<Invariant, InvariantStatus>,
     pub groups: Vec<GroupCounts>,
     #[serde(flatten)]
-    pub parts: Parts,
+    pub parts: RealAndFakeParts,
     pub notes: Vec<String>,
     #[serde(rename = "scenarioSeconds", serialize_with = "seconds")]
     pub elapsed: Time,
@@ -204,7 +204,7 @@ impl Outcome {
                 .map(|invariant| (invariant, InvariantStatus::NotJudged))
                 .collect(),
             groups: Vec::new(),
-            parts: Parts::default(),
+            parts: RealAndFakeParts::default(),
             notes: Vec::new(),
             elapsed: Time::ZERO,
             timeline: Vec::new(),

@@ -102,7 +102,7 @@ fn field(label: &str, text: &str) -> String {
 
 impl Report {
     /// Lists which invariants held or broke, and which parts of the cluster were real.
-    pub fn standings(&self) -> impl Display {
+    pub fn invariant_summary(&self) -> impl Display {
         fmt::from_fn(|f| self.write_standings(f))
     }
 

@@ -5,7 +5,7 @@ use chipless_core::{
     units::short_list,
 };
 
-pub use super::steps::{fault::Break, repair::Repair, resize::Resize};
+pub use super::steps::{fault::FaultSpec, repair::Repair, resize::Resize};
 
 /// An error in one field of a step, or in one flag of a command.
 pub struct FieldError {

@@ -28,7 +28,7 @@ impl Condition {
         match self {
             Self::Counts(_) => false,
             Self::Objects(query) => {
-                query.that.is_some() && matches!(query.ask(world), Answer::Vacuous)
+                query.that.is_some() && matches!(query.ask(world), Answer::NoObjectsToTest)
             }
         }
     }
@@ -39,7 +39,7 @@ impl Condition {
             Self::Counts(counts) => (counts.describe_actual(world), counts.objects_in(world)),
             Self::Objects(query) => match query.ask(world) {
                 Answer::Fails { seen, objects } => (seen, objects),
-                Answer::Vacuous | Answer::Holds | Answer::HoldsOfNothing => {
+                Answer::NoObjectsToTest | Answer::Holds | Answer::HoldsOfNothing => {
                     (format!("there is no such {}", query.kind), Vec::new())
                 }
             },

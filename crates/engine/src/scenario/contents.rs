@@ -12,7 +12,8 @@ use chipless_core::{
 use itertools::Itertools;
 
 use super::{
-    Condition, DeferredAction, Scenario, Step, Verb, counts::ExpectedCounts, deferred::FaultTarget,
+    Condition, DeferredAction, Instruction, Scenario, Step, counts::ExpectedCounts,
+    deferred::FaultTarget,
 };
 use crate::query::Query;
 
@@ -35,7 +36,7 @@ impl Scenario {
             Condition::Objects(query) => Some(&**query),
             Condition::Counts(_) => None,
         });
-        in_steps.chain(self.rules.iter().map(|rule| &rule.query))
+        in_steps.chain(self.custom_invariants.iter().map(|rule| &rule.query))
     }
 
     /// Returns the kinds whose objects a backend must report in full.
@@ -45,8 +46,10 @@ impl Scenario {
 
     /// Returns the kinds that the steps apply, patch or delete.
     pub fn written_kinds(&self) -> BTreeSet<Kind> {
-        let edited = self.steps.iter().filter_map(|step| match &step.verb {
-            Verb::Act(Action::Patch { kind, .. } | Action::Delete { kind, .. }) => Some(kind),
+        let edited = self.steps.iter().filter_map(|step| match &step.instruction {
+            Instruction::Act(Action::Patch { kind, .. } | Action::Delete { kind, .. }) => {
+                Some(kind)
+            }
             _ => None,
         });
         self.manifests().map(|manifest| &manifest.kind).chain(edited).cloned().collect()
@@ -54,10 +57,10 @@ impl Scenario {
 
     /// Returns whether a step gives Ray work, or counts or deletes the pods of a worker group.
     pub(crate) fn names_a_ray_cluster(&self) -> bool {
-        let acts_on_one = |step: &Step| match &step.verb {
-            Verb::Act(Action::Ray(_)) => true,
-            Verb::Deferred(DeferredAction::DeletePods { pods, .. }) => pods.group.is_some(),
-            Verb::Act(
+        let acts_on_one = |step: &Step| match &step.instruction {
+            Instruction::Act(Action::Ray(_)) => true,
+            Instruction::Deferred(DeferredAction::DeletePods { pods, .. }) => pods.group.is_some(),
+            Instruction::Act(
                 Action::Apply(_)
                 | Action::Patch { .. }
                 | Action::Delete { .. }
@@ -65,15 +68,15 @@ impl Scenario {
                 | Action::Script(..)
                 | Action::Intervene(_),
             )
-            | Verb::Deferred(
+            | Instruction::Deferred(
                 DeferredAction::Apply { .. }
-                | DeferredAction::Break { .. }
+                | DeferredAction::InjectFault { .. }
                 | DeferredAction::Repair { .. },
             )
-            | Verb::Expect { .. }
-            | Verb::Hold { .. }
-            | Verb::Wait(_)
-            | Verb::Settle { .. } => false,
+            | Instruction::Expect { .. }
+            | Instruction::Hold { .. }
+            | Instruction::Wait(_)
+            | Instruction::Settle { .. } => false,
         };
         self.steps.iter().any(acts_on_one) || self.counts().any(|counts| counts.group.is_some())
     }
@@ -96,7 +99,7 @@ impl Scenario {
 
     /// Returns whether the scenario checks anything beyond the built-in invariants.
     pub(crate) fn has_checks(&self) -> bool {
-        !self.rules.is_empty() || self.conditions().next().is_some()
+        !self.custom_invariants.is_empty() || self.conditions().next().is_some()
     }
 
     /// Returns whether the scenario counts nodes, names a host, or asks which node a pod is on.
@@ -106,10 +109,12 @@ impl Scenario {
                 || query.expressions().any(|expression| expression.fields.contains("spec.nodeName"))
         };
         let depends_on_nodes = |step: &Step| {
-            let Verb::Deferred(action) = &step.verb else { return false };
+            let Instruction::Deferred(action) = &step.instruction else { return false };
             match action {
                 DeferredAction::Apply { .. } => true,
-                DeferredAction::Break { target, .. } => matches!(target, FaultTarget::Host(_)),
+                DeferredAction::InjectFault { target, .. } => {
+                    matches!(target, FaultTarget::Host(_))
+                }
                 DeferredAction::DeletePods { .. } | DeferredAction::Repair { .. } => false,
             }
         };
@@ -121,7 +126,7 @@ impl Scenario {
     /// Returns the most slices or nodes that a pool has at the start, or that a step gives it.
     pub(crate) fn largest_size_of(&self, pool: &Pool) -> u32 {
         let resizes = self.resizes().filter(|(name, _)| *name == pool.spec.name);
-        resizes.map(|(_, size)| size).fold(pool.count(), u32::max)
+        resizes.map(|(_, size)| size).fold(pool.initial_size(), u32::max)
     }
 
     /// Returns the most hosts that the pools have at one time, without autoscaling.
@@ -153,8 +158,8 @@ impl Scenario {
     }
 
     fn resizes(&self) -> impl Iterator<Item = (&str, u32)> {
-        self.steps.iter().filter_map(|step| match &step.verb {
-            Verb::Act(Action::Intervene(Intervention::Resize { pool, size })) => {
+        self.steps.iter().filter_map(|step| match &step.instruction {
+            Instruction::Act(Action::Intervene(Intervention::Resize { pool, size })) => {
                 Some((&**pool, *size))
             }
             _ => None,

@@ -28,7 +28,7 @@ pub enum DeferredAction {
         force: bool,
     },
     /// Injects a fault. With a `duration`, the fault ends by itself.
-    Break {
+    InjectFault {
         target: FaultTarget,
         fault: Fault,
         duration: Option<Duration>,
@@ -71,12 +71,12 @@ impl DeferredAction {
                 let names = pods.select(world)?;
                 Ok(vec![Action::Intervene(Intervention::DeletePods { names, force: *force })])
             }
-            Self::Break { target, fault, duration } => {
+            Self::InjectFault { target, fault, duration } => {
                 let node = target.node_in(world)?;
                 if let Some(node) = node {
                     check_fault_is_possible(fault.kind, &node.host)?;
                 }
-                Ok(vec![Action::Intervene(Intervention::Break {
+                Ok(vec![Action::Intervene(Intervention::InjectFault {
                     node: node.map(|node| node.name.clone()),
                     fault: fault.clone(),
                     duration: *duration,
@@ -153,5 +153,5 @@ pub(super) fn check_fault_is_possible(kind: FaultKind, host: &Host) -> Result<()
     } else {
         return Ok(());
     };
-    Err(format!("{kind} cannot befall the host {}, which {reason}", host.name))
+    Err(format!("{kind} cannot be injected into the host {}, which {reason}", host.name))
 }

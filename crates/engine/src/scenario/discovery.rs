@@ -22,7 +22,7 @@ impl Scenario {
     }
 
     /// Returns whether a document is meant to be a scenario, even if its `kind` is wrong or absent.
-    pub fn is_meant(document: &Document) -> bool {
+    pub fn is_intended_as_scenario(document: &Document) -> bool {
         let is_our_verb =
             |key: &str| !VERBS_OF_CI_SYSTEMS.contains(&key) && steps::verbs().contains(key);
         let is_our_step = |step: &Document| step.entries().iter().any(|(key, _)| is_our_verb(key));
@@ -44,7 +44,7 @@ fn looks_like_a_scenario(file: &Path) -> bool {
         text.contains("Scenario") || text.contains("steps:")
     };
     input::parse_each(file, text).into_iter().any(|parsed| match parsed {
-        Ok(document) => Scenario::is_meant(&document),
+        Ok(document) => Scenario::is_intended_as_scenario(&document),
         Err(_) => has_keywords,
     })
 }

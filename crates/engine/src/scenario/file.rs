@@ -15,7 +15,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
-    DeferredAction, KnownFailure, Scenario, Step, Verb, own_invariants,
+    DeferredAction, Instruction, KnownFailure, Scenario, Step, own_invariants,
     own_invariants::OwnInvariant, reader::StepReader, steps, variables::Variables,
 };
 
@@ -78,8 +78,8 @@ impl Scenario {
         let written_fleet = document.get("fleet").map(read_fleet).transpose()?;
         let mut reader = StepReader::new(document, written_fleet.as_ref())?;
         let mut steps = reader.read_all(document.list("steps"))?;
-        let rules = own_invariants::read_all(document, &reader.objects)?;
-        own_invariants::check_names(document, &rules, &file.known_failures)?;
+        let custom_invariants = own_invariants::read_all(document, &reader.objects)?;
+        own_invariants::check_names(document, &custom_invariants, &file.known_failures)?;
         let (fleet, assumptions) = match &written_fleet {
             Some(fleet) => (fleet.clone(), Vec::new()),
             None => fleet::derive(reader.objects.history())?,
@@ -98,7 +98,7 @@ impl Scenario {
             stack: file.stack,
             fleet,
             known_failures: file.known_failures,
-            rules,
+            custom_invariants,
             steps,
             assumptions,
             has_derived_fleet: written_fleet.is_none(),
@@ -116,7 +116,7 @@ impl Scenario {
 
 impl ScenarioFile {
     fn read(document: &Document) -> Result<Self, InputError> {
-        if document.get("spec").is_some() && !Scenario::is_meant(document) {
+        if document.get("spec").is_some() && !Scenario::is_intended_as_scenario(document) {
             return Err(document.near("kind").error(format!(
                 "this is a manifest. A scenario that plays it needs only three lines: \
                  `apiVersion: {API_VERSION}`, `kind: Scenario` and `steps: [apply: PATH]`"
@@ -144,17 +144,17 @@ fn read_fleet(field: &Document) -> Result<Fleet, InputError> {
 
 /// Adds the steps that every scenario ends with: it repairs any lasting faults, and then settles.
 fn add_final_steps(steps: &mut Vec<Step>, place: &Place) {
-    let final_step = |verb, text: &str| Step {
-        verb,
+    let final_step = |instruction, text: &str| Step {
+        instruction,
         text: format!("{text}, as every scenario ends"),
         place: place.clone(),
         is_optional: false,
     };
     if steps.iter().filter_map(Step::fault).any(|fault| !fault.kind.is_transient()) {
-        let repair = Verb::Deferred(DeferredAction::Repair { kind: None, host: None });
+        let repair = Instruction::Deferred(DeferredAction::Repair { kind: None, host: None });
         steps.push(final_step(repair, "repair what is still broken"));
     }
-    if !steps.last().is_some_and(|step| matches!(step.verb, Verb::Settle { .. })) {
-        steps.push(final_step(Verb::Settle { within: None }, "settle"));
+    if !steps.last().is_some_and(|step| matches!(step.instruction, Instruction::Settle { .. })) {
+        steps.push(final_step(Instruction::Settle { within: None }, "settle"));
     }
 }

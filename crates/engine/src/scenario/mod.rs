@@ -31,9 +31,9 @@ pub use schema::schema;
 use schemars::JsonSchema;
 use serde::Deserialize;
 pub use starter::starter;
-pub use step::{Step, Verb};
+pub use step::{Instruction, Step};
 
-use crate::invariants::{Invariant, Rule};
+use crate::invariants::{CustomInvariant, Invariant};
 
 /// A scenario whose manifests and fleet have been read and checked.
 #[derive(Clone, Debug)]
@@ -46,7 +46,7 @@ pub struct Scenario {
     pub fleet: Fleet,
     pub known_failures: Vec<KnownFailure>,
     /// The scenario's own invariants.
-    pub rules: Vec<Rule>,
+    pub custom_invariants: Vec<CustomInvariant>,
     pub steps: Vec<Step>,
     /// The assumptions that were made to derive the fleet.
     pub assumptions: Vec<String>,

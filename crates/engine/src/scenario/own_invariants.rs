@@ -12,7 +12,7 @@ use serde::{Deserialize, de::IgnoredAny};
 use super::{
     KnownFailure, fields::refuse_unknown_fields, query_fields::QueryFields, reader::AppliedObjects,
 };
-use crate::invariants::{Invariant, Rule};
+use crate::invariants::{CustomInvariant, Invariant};
 
 /// An invariant of your own. Give either `always` or `settled`.
 #[derive(Deserialize, JsonSchema)]
@@ -29,11 +29,14 @@ pub struct OwnInvariant {
 }
 
 /// Reads the `invariants` of a scenario.
-pub fn read_all(scenario: &Document, objects: &AppliedObjects) -> Result<Vec<Rule>, InputError> {
+pub fn read_all(
+    scenario: &Document,
+    objects: &AppliedObjects,
+) -> Result<Vec<CustomInvariant>, InputError> {
     scenario.list("invariants").iter().map(|document| read(document, objects)).collect()
 }
 
-fn read(document: &Document, objects: &AppliedObjects) -> Result<Rule, InputError> {
+fn read(document: &Document, objects: &AppliedObjects) -> Result<CustomInvariant, InputError> {
     let OwnInvariant { name, always, settled } = document.parse()?;
     if !is_dns_label(&name) || Invariant::named(&name).is_built_in() {
         let message = "give it a name of its own, of lower-case letters, digits and dashes";
@@ -52,13 +55,13 @@ fn read(document: &Document, objects: &AppliedObjects) -> Result<Rule, InputErro
     {
         return Err(body.error("nothing to check: give `count`, `condition`, `each` or `that`"));
     }
-    Ok(Rule { invariant: Invariant::Own(name), is_always: always.is_some(), query })
+    Ok(CustomInvariant { invariant: Invariant::Own(name), is_always: always.is_some(), query })
 }
 
 /// Checks that no two invariants share a name, and that each known failure names an invariant.
 pub fn check_names(
     scenario: &Document,
-    rules: &[Rule],
+    rules: &[CustomInvariant],
     known_failures: &[KnownFailure],
 ) -> Result<(), InputError> {
     let mut defined = Invariant::built_in().collect_vec();

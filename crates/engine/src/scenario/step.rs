@@ -10,7 +10,7 @@ use super::{Condition, DeferredAction};
 
 #[derive(Clone, Debug)]
 pub struct Step {
-    pub verb: Verb,
+    pub instruction: Instruction,
     /// The step in one line, for reports.
     pub text: String,
     pub place: Place,
@@ -20,7 +20,7 @@ pub struct Step {
 
 /// What the player does for a step. Where `within` is absent, the backend's default applies.
 #[derive(Clone, Debug)]
-pub enum Verb {
+pub enum Instruction {
     Act(Action),
     /// The actions depend on the state of the cluster when the step is played.
     Deferred(DeferredAction),
@@ -41,33 +41,38 @@ pub enum Verb {
 impl Step {
     /// Returns the objects that this step writes, as it leaves them.
     pub fn manifests(&self) -> &[Manifest] {
-        match &self.verb {
-            Verb::Act(action) => action.manifests(),
-            Verb::Deferred(DeferredAction::Apply { sample, .. }) => sample,
+        match &self.instruction {
+            Instruction::Act(action) => action.manifests(),
+            Instruction::Deferred(DeferredAction::Apply { sample, .. }) => sample,
             _ => &[],
         }
     }
 
     /// Returns the condition that this step checks.
     pub(super) fn condition(&self) -> Option<&Condition> {
-        match &self.verb {
-            Verb::Expect { condition, .. } | Verb::Hold { condition, .. } => Some(condition),
-            Verb::Act(_) | Verb::Deferred(_) | Verb::Wait(_) | Verb::Settle { .. } => None,
+        match &self.instruction {
+            Instruction::Expect { condition, .. } | Instruction::Hold { condition, .. } => {
+                Some(condition)
+            }
+            Instruction::Act(_)
+            | Instruction::Deferred(_)
+            | Instruction::Wait(_)
+            | Instruction::Settle { .. } => None,
         }
     }
 
     /// Returns the fault that this step injects.
     pub(super) fn fault(&self) -> Option<&Fault> {
-        match &self.verb {
-            Verb::Deferred(DeferredAction::Break { fault, .. }) => Some(fault),
+        match &self.instruction {
+            Instruction::Deferred(DeferredAction::InjectFault { fault, .. }) => Some(fault),
             _ => None,
         }
     }
 
     /// Returns what this step asks of Ray.
     pub(crate) fn ray_action(&self) -> Option<&RayAction> {
-        match &self.verb {
-            Verb::Act(Action::Ray(action)) => Some(action),
+        match &self.instruction {
+            Instruction::Act(Action::Ray(action)) => Some(action),
             _ => None,
         }
     }

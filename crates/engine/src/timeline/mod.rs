@@ -67,7 +67,7 @@ pub enum NodeEvent {
     Gone,
 }
 
-/// The names in `Failed`, `Restarted` and `InTrouble` are Kubernetes' own words for the cause.
+/// The names in `Failed`, `Restarted` and `Error` are Kubernetes' own words for the cause.
 #[derive(Clone, Debug)]
 pub enum PodEvent {
     Created,
@@ -75,7 +75,7 @@ pub enum PodEvent {
     Bound(Name),
     Ready,
     NotReady,
-    InTrouble(Name),
+    Error(Name),
     Restarted(Option<Name>),
     Succeeded,
     Failed(Option<Name>),
@@ -179,17 +179,17 @@ fn pod_event(before: &World, new: &Pod) -> Option<PodEvent> {
     } else if new.phase == Phase::Succeeded && !old.has_ended() {
         Some(PodEvent::Succeeded)
     } else if new.phase == Phase::Failed && !old.has_ended() {
-        Some(PodEvent::Failed(new.trouble.clone()))
+        Some(PodEvent::Failed(new.error_message.clone()))
     } else if new.restarts > old.restarts {
-        Some(PodEvent::Restarted(new.trouble.clone()))
+        Some(PodEvent::Restarted(new.error_message.clone()))
     } else if new.phase == Phase::Unschedulable && old.phase != Phase::Unschedulable {
         Some(PodEvent::Unschedulable)
     } else if let (None, Some(node)) = (&old.node, &new.node) {
         Some(PodEvent::Bound(node.clone()))
     } else if new.ready != old.ready {
         Some(if new.ready { PodEvent::Ready } else { PodEvent::NotReady })
-    } else if new.node.is_some() && new.trouble != old.trouble {
-        new.trouble.clone().map(PodEvent::InTrouble)
+    } else if new.node.is_some() && new.error_message != old.error_message {
+        new.error_message.clone().map(PodEvent::Error)
     } else {
         None
     }

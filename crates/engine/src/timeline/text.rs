@@ -104,7 +104,7 @@ impl Display for PodEvent {
             Self::Bound(node) => write!(f, "is bound to node {node}"),
             Self::Ready => write!(f, "is ready"),
             Self::NotReady => write!(f, "is no longer ready"),
-            Self::InTrouble(cause) => write!(f, "is in trouble: {cause}"),
+            Self::Error(cause) => write!(f, "is in trouble: {cause}"),
             Self::Restarted(cause) => write!(f, "restarts its container{}", because(cause)),
             Self::Succeeded => write!(f, "has succeeded"),
             Self::Failed(cause) => write!(f, "has failed{}", because(cause)),

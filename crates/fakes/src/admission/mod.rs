@@ -17,7 +17,7 @@ use chipless_core::{
 };
 pub use images::Images;
 use itertools::Itertools;
-pub use ray_tpu::Replica;
+pub use ray_tpu::TpuReplica;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -58,7 +58,7 @@ impl IncomingPod {
     }
 
     /// Returns the admitted pod. `replica` is given for a Ray pod that asks for TPUs.
-    pub fn admit(mut self, replica: Option<&Replica>) -> Value {
+    pub fn admit(mut self, replica: Option<&TpuReplica>) -> Value {
         self.use_stand_ins();
         let requests = self.spec.requests();
         for toleration in Toleration::implied_by(&requests).chain([Toleration::of(keys::HOLLOW)]) {

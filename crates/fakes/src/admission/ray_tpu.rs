@@ -15,7 +15,7 @@ use super::{IncomingPod, push};
 const REPLICA_KEY: &str = "chipless.test/replica";
 
 /// The replica that a pod belongs to, and its place there.
-pub struct Replica {
+pub struct TpuReplica {
     pub namespace: String,
     pub cluster: Name,
     pub group: Name,
@@ -33,7 +33,7 @@ impl IncomingPod {
         })
     }
 
-    pub(super) fn add_ray_tpu_identity(&mut self, replica: &Replica) {
+    pub(super) fn add_ray_tpu_identity(&mut self, replica: &TpuReplica) {
         let name = replica.host_index.tpu_name(&replica.group);
         if self.labelled_host_index().is_none() {
             self.json["metadata"]["labels"][kuberay::GKE_REPLICA] = name.as_str().into();
@@ -63,7 +63,7 @@ impl IncomingPod {
     /// host, one in each container.
     fn tpu_env(
         &self,
-        replica: &Replica,
+        replica: &TpuReplica,
         container: usize,
         process: u32,
         processes: u32,
@@ -119,7 +119,7 @@ impl IncomingPod {
     }
 }
 
-impl Replica {
+impl TpuReplica {
     fn hostname(&self, host_index: ReplicaHostIndex) -> String {
         format!("{}-{}-{}", self.group.to_lowercase(), host_index.replica, host_index.host)
     }

@@ -38,7 +38,7 @@ fn admit(pod: Value, swaps: &[(&str, &str)]) -> Value {
     let host_index =
         incoming.labelled_host_index().unwrap_or(ReplicaHostIndex { replica: 3, host: 0 });
     incoming.swap_images(&images);
-    incoming.admit(Some(&Replica {
+    incoming.admit(Some(&TpuReplica {
         namespace: "ns".into(),
         cluster: "demo".into(),
         group: "tpu".into(),

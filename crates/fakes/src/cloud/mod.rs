@@ -82,7 +82,7 @@ impl Cloud {
     pub(super) fn new(fleet: &Fleet, machines: Machines, seed: u64) -> Self {
         let pools = fleet.pools.iter().enumerate();
         let units = pools.flat_map(|(index, pool)| {
-            (0..pool.count()).map(move |number| UnitId { pool: index, number })
+            (0..pool.initial_size()).map(move |number| UnitId { pool: index, number })
         });
         Self {
             effects: VecDeque::new(),
@@ -121,7 +121,7 @@ impl Cloud {
                     self.resize(now, world, pool, *size as usize);
                 }
             }
-            Intervention::Break { node, fault, duration } => {
+            Intervention::InjectFault { node, fault, duration } => {
                 self.inject(now, world, node.as_ref(), fault, *duration)
             }
             Intervention::Repair { node, fault } => self.repair(now, world, node.as_ref(), fault),
@@ -163,7 +163,7 @@ impl Cloud {
         let status = PoolStatus {
             name: self.fleet.pools[pool].spec.name.clone(),
             size: self.staying_units(pool).count(),
-            coming: self.units_of(pool).filter(|(_, state)| !state.has_machines()).count(),
+            provisioning: self.units_of(pool).filter(|(_, state)| !state.has_machines()).count(),
             blocked: blocked.or(earlier_reason),
         };
         self.effects.push_back(Effect::Observed(Change::Pool(status)));

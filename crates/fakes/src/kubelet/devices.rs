@@ -19,7 +19,7 @@ pub fn allocate(
         let healthy = set
             .devices
             .iter()
-            .take(set.good(node.disruptions.bad_chips()))
+            .take(set.working_count(node.disruptions.bad_chips()))
             .map(|device| device.id.clone());
         let mut free: Vec<String> =
             healthy.filter(|id| !in_use.iter().any(|used| ***used == **id)).collect();
@@ -33,7 +33,7 @@ pub fn allocate(
                 return Err(AllocateError::Fault);
             }
             let ids = set.prefer(&free, &[], count);
-            set.share(&ids)?;
+            set.select(&ids)?;
             free.retain(|id| !ids.contains(id));
             granted.extend(ids.into_iter().map(Name::from));
         }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use chipless_core::{
-    manifest::Template,
+    manifest::PodTemplate,
     observation::{Change, Pod, Role, World},
     ray::{AllocationState, RayAction, RayNodeState, ReplicaHostIndex, raylet},
     units::{Name, Time},
@@ -28,7 +28,7 @@ const KUBERAY_PROBE_DELAY: Duration = Duration::from_secs(10);
 #[derive(Default)]
 pub struct RayProcesses {
     /// The template that each Ray pod was made from. A later edit of its group does not change it.
-    templates: HashMap<Name, Arc<Template>>,
+    templates: HashMap<Name, Arc<PodTemplate>>,
     /// The workers whose init container waits for their head.
     waiting_for_head: BTreeSet<Name>,
     /// The GCS of each cluster whose head is up.
@@ -193,7 +193,7 @@ fn publish_changes(queues: &mut NodeQueues, now: Time, gcs: &mut Gcs) {
 }
 
 /// Returns the template of a Ray head or worker. Any other pod has none.
-fn template_of<'a>(world: &'a World, pod: &Pod) -> Option<&'a Arc<Template>> {
+fn template_of<'a>(world: &'a World, pod: &Pod) -> Option<&'a Arc<PodTemplate>> {
     if let Role::Head { cluster } = &pod.role {
         return Some(&world.ray.cluster(cluster)?.head);
     }

@@ -170,7 +170,7 @@ pub fn pod(object: &PodObject, scope: &Scope) -> Result<Option<Pod>, Error> {
         phase,
         ready: condition("Ready", "True"),
         terminating: object.metadata.deletion_timestamp.is_some(),
-        trouble: failure_reason(&status).map(Name::from),
+        error_message: failure_reason(&status).map(Name::from),
     }))
 }
 

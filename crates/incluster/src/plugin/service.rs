@@ -83,11 +83,15 @@ impl device_plugin_server::DevicePlugin for Service {
 }
 
 fn list(set: &DeviceSet, disruptions: &NodeDisruptions) -> DeviceList {
-    let present = set.devices.iter().take(set.good(disruptions.missing_chips()));
+    let present = set.devices.iter().take(set.working_count(disruptions.missing_chips()));
     let devices = present.enumerate().map(|(index, device)| Device {
         id: device.id.clone(),
-        health: if index < set.good(disruptions.bad_chips()) { "Healthy" } else { "Unhealthy" }
-            .into(),
+        health: if index < set.working_count(disruptions.bad_chips()) {
+            "Healthy"
+        } else {
+            "Unhealthy"
+        }
+        .into(),
         topology: device.numa_node.map(|id| Topology { nodes: vec![NumaNode { id }] }),
     });
     DeviceList { devices: devices.collect() }

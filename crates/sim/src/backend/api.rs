@@ -10,9 +10,7 @@ use chipless_core::{
     units::Name,
 };
 use chipless_fakes::{Cluster, Deletion};
-
 use itertools::Itertools;
-
 use serde_json::Value;
 
 use super::{Error, SimDriver, controllers::ControllerRun};

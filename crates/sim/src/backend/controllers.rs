@@ -12,7 +12,8 @@ use rand::{RngExt, seq::SliceRandom};
 use super::{Error, MAX_PODS, SimDriver};
 use crate::model::{
     autoscaler::RayAutoscaler,
-    operator::{self, PodOperation},
+    operator,
+    operator::PodOperation,
     scheduler::SchedulingCycle,
     workloads::{Decisions, ReconcileContext},
 };

@@ -7,7 +7,7 @@ use std::{
 
 use chipless_core::{
     action::Action,
-    driver::{Driver, DriverInfo, Error, Parts, WaitFor},
+    driver::{Driver, DriverInfo, Error, RealAndFakeParts, WaitFor},
     fleet::{ClusterFaults, Node},
     manifest::Kind,
     observation::{Change, Observation, World},
@@ -249,7 +249,7 @@ fn driver_info(sim: Sim, scenario: &Scenario) -> DriverInfo {
     DriverInfo {
         default_timeout: Duration::from_mins(10),
         lag: Duration::ZERO,
-        parts: Parts { real: vec!["manifests".into()], fake },
+        parts: RealAndFakeParts { real: vec!["manifests".into()], fake },
         notes: inert.chain(wrappers).unique().collect(),
     }
 }

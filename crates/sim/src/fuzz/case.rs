@@ -30,7 +30,7 @@ pub struct Case {
 /// Generates fleets, RayClusters on them, and sequences of actors, placement groups, edits, faults
 /// and waits.
 pub fn cases() -> impl Strategy<Value = Case> {
-    Source { fixture: None, timers: Timers::All, seed: 0 }.strategy()
+    CaseGenerator { fixture: None, timers: Timers::All, seed: 0 }.strategy()
 }
 
 /// Generates cases as [`cases`] does, all on one fleet.
@@ -53,14 +53,14 @@ fn with_fixtures(
 }
 
 /// An endless sequence of cases. Each can be generated from its index alone.
-pub struct Source {
+pub struct CaseGenerator {
     /// The user's fleet and RayCluster. Without them, each case generates its own.
     pub fixture: Option<Arc<Fixture>>,
     pub timers: Timers,
     pub seed: u64,
 }
 
-impl Source {
+impl CaseGenerator {
     pub(super) fn strategy(&self) -> BoxedStrategy<Case> {
         let drawn = (fleets(), cluster_params())
             .prop_map(|(fleet, params)| Fixture::of(fleet.0, &params).into());

@@ -1,7 +1,7 @@
 //! Generates scenarios, plays them, groups those that fail by cause, and shrinks them.
 //!
 //! A [`Case`] is a fleet, a RayCluster and a list of moves. A [`Search`] plays cases, and turns the
-//! failures into [`Finding`]s.
+//! failures into [`Counterexample`]s.
 
 mod case;
 mod cause;
@@ -18,11 +18,11 @@ mod steps;
 #[cfg(test)]
 mod tests;
 
-pub use case::{Case, Source, cases, cases_on};
-pub use finding::Finding;
+pub use case::{Case, CaseGenerator, cases, cases_on};
+pub use finding::Counterexample;
 pub use fixture::Fixture;
 pub use moves::Timers;
 pub use params::{Fleet, fleets};
 pub use runner::Runner;
 pub use search::Search;
-pub use stats::Tally;
+pub use stats::SearchStats;

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::{
-    Case, Finding, Runner, Source, Tally,
+    Case, CaseGenerator, Counterexample, Runner, SearchStats,
     cause::{Experiment, FailureCause},
     shrink,
 };
@@ -18,9 +18,9 @@ const STEADY_SEEDS: u64 = 4;
 
 /// A run of the fuzzer. Call [`Search::play`] any number of times, and then [`Search::findings`].
 pub struct Search<'a> {
-    pub source: Source,
+    pub generator: CaseGenerator,
     pub runner: Runner<'a>,
-    pub tally: Tally,
+    pub stats: SearchStats,
 }
 
 /// A case that failed for one cause.
@@ -45,8 +45,8 @@ enum KnownDefects {
 }
 
 impl<'a> Search<'a> {
-    pub fn new(source: Source, runner: Runner<'a>) -> Self {
-        Self { source, runner, tally: Tally::default() }
+    pub fn new(generator: CaseGenerator, runner: Runner<'a>) -> Self {
+        Self { generator, runner, stats: SearchStats::default() }
     }
 
     /// Plays the cases that have these indices, and records the results.
@@ -55,15 +55,15 @@ impl<'a> Search<'a> {
             return self.play_on_sim(indices);
         }
         for &index in indices {
-            let case = self.source.case(index);
-            self.tally.add(index, &case.verbs(), self.runner.play(&case)?);
+            let case = self.generator.case(index);
+            self.stats.add(index, &case.verbs(), self.runner.play(&case)?);
         }
         Ok(())
     }
 
     /// Shrinks the failures so far to findings. Known defects get findings only if `wants_known`.
     /// A failure that sim does not show is shrunk in at most `real_runs` runs of the real software.
-    pub fn findings(&mut self, wants_known: bool, real_runs: usize) -> Vec<Finding> {
+    pub fn findings(&mut self, wants_known: bool, real_runs: usize) -> Vec<Counterexample> {
         if !wants_known {
             return self.find(KnownDefects::Ignore, real_runs);
         }
@@ -73,12 +73,12 @@ impl<'a> Search<'a> {
 
     /// Uses every core. The results are recorded in order, so they do not depend on how many.
     fn play_on_sim(&mut self, indices: &[u64]) -> Result<(), Error> {
-        let source = &self.source;
+        let generator = &self.generator;
         let sim = self.runner.sim;
         let results = indices.par_iter().map_init(
-            || source.strategy(),
+            || generator.strategy(),
             |strategy, &index| {
-                let case = source.tree(strategy, index).current();
+                let case = generator.tree(strategy, index).current();
                 let experiment = Experiment { sim, scenario: &case.scenario(), seed: case.seed };
                 (index, case.verbs(), experiment.diagnose())
             },
@@ -88,14 +88,14 @@ impl<'a> Search<'a> {
             if let Some(why) = diagnosis.outcome.reason {
                 return Err(Error::Unsupported(format!("case {index} cannot be played: {why}")));
             }
-            self.tally.add(index, &verbs, diagnosis);
+            self.stats.add(index, &verbs, diagnosis);
         }
         Ok(())
     }
 
-    fn find(&mut self, known: KnownDefects, real_runs: usize) -> Vec<Finding> {
+    fn find(&mut self, known: KnownDefects, real_runs: usize) -> Vec<Counterexample> {
         let mut findings = Vec::new();
-        for cause in self.tally.causes.keys().cloned().collect_vec() {
+        for cause in self.stats.causes.keys().cloned().collect_vec() {
             let is_known = matches!(cause, FailureCause::Known(..));
             if is_known && known == KnownDefects::Ignore {
                 continue;
@@ -116,8 +116,8 @@ impl<'a> Search<'a> {
     /// Returns the recorded cases of a cause: the most reliable first, and then the shortest.
     fn failing_cases(&self, cause: &FailureCause) -> Vec<FailingCase> {
         let mut cases = Vec::new();
-        for (index, outcome) in self.tally.causes[cause].examples.iter().cloned() {
-            let case = self.source.case(index);
+        for (index, outcome) in self.stats.causes[cause].examples.iter().cloned() {
+            let case = self.generator.case(index);
             let seeds_on_sim =
                 [STEADY_SEEDS, 1].into_iter().find(|&seeds| self.shows_on_sim(&case, cause, seeds));
             cases.push(FailingCase { index, case, cause: cause.clone(), seeds_on_sim, outcome });
@@ -128,8 +128,12 @@ impl<'a> Search<'a> {
 
     /// Shrinks the cases of one cause. A case that does all that an earlier finding does is
     /// probably the same bug, and is left out. Every disagreement is kept.
-    fn distinct_findings(&mut self, cases: Vec<FailingCase>, real_runs: usize) -> Vec<Finding> {
-        let mut findings: Vec<Finding> = Vec::new();
+    fn distinct_findings(
+        &mut self,
+        cases: Vec<FailingCase>,
+        real_runs: usize,
+    ) -> Vec<Counterexample> {
+        let mut findings: Vec<Counterexample> = Vec::new();
         for mut failing in cases {
             self.drop_moves(&mut failing, real_runs);
             let verbs = active_verbs(&failing.case);
@@ -141,7 +145,7 @@ impl<'a> Search<'a> {
             let case = self.simplify(&failing);
             let is_real_only = failing.seeds_on_sim.is_none() && self.runner.real.is_some();
             let real = is_real_only.then_some(failing.outcome);
-            findings.push(Finding::new(case, failing.cause, real, self.runner.sim));
+            findings.push(Counterexample::new(case, failing.cause, real, self.runner.sim));
         }
         findings
     }
@@ -177,7 +181,7 @@ impl<'a> Search<'a> {
     fn simplify(&self, failing: &FailingCase) -> Case {
         let Some(seeds) = failing.seeds_on_sim else { return failing.case.clone() };
         let fails = &mut |case: &Case| self.shows_on_sim(case, &failing.cause, seeds);
-        let mut tree = self.source.tree(&self.source.strategy(), failing.index);
+        let mut tree = self.generator.tree(&self.generator.strategy(), failing.index);
         let simplest = shrink::by_steps(shrink::by_values(tree.as_mut(), fails), fails);
         // proptest starts again from the original case, so it may end with more steps.
         let shortest =

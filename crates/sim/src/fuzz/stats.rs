@@ -16,7 +16,7 @@ use super::cause::{Diagnosis, FailureCause};
 const MAX_EXAMPLES: usize = 12;
 
 #[derive(Default)]
-pub struct Tally {
+pub struct SearchStats {
     pub cases: u64,
     /// The number of cases that failed only because of known defects.
     pub known: u64,
@@ -36,7 +36,7 @@ pub struct Occurrences {
     pub examples: Vec<(u64, Arc<Outcome>)>,
 }
 
-impl Tally {
+impl SearchStats {
     pub(super) fn add(&mut self, index: u64, verbs: &[String], diagnosis: Diagnosis) {
         self.cases += 1;
         if diagnosis.causes.iter().any(|cause| !matches!(cause, FailureCause::Known(..))) {
@@ -63,7 +63,7 @@ impl Tally {
     }
 }
 
-impl fmt::Display for Tally {
+impl fmt::Display for SearchStats {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (faults, steps): (Vec<_>, Vec<_>) =
             self.verbs.iter().partition(|(verb, _)| FaultKind::from_str(verb, false).is_ok());

@@ -8,7 +8,7 @@ use chipless_core::{
     ray::{WorkerGroup, raylet},
     units::Name,
 };
-use chipless_engine::scenario::cloud::Break;
+use chipless_engine::scenario::cloud::FaultSpec;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -129,7 +129,7 @@ impl<'a> StepWriter<'a> {
             Move::Grow { pool } => {
                 let pool = pick_from(&self.fixture.fleet.pools, pool)
                     .filter(|pool| pool.spec.autoscale.is_none())?;
-                let size = self.grown.entry(pool.spec.name.clone()).or_insert(pool.count());
+                let size = self.grown.entry(pool.spec.name.clone()).or_insert(pool.initial_size());
                 *size += 1;
                 json!({"resize": {"pool": pool.spec.name, format!("{}s", pool.noun()): size}})
             }
@@ -204,7 +204,7 @@ impl<'a> StepWriter<'a> {
             body["optional"] = true.into();
         }
         // A fault that does not apply to this fleet is left out.
-        Break::deserialize(&body).ok()?.on(fleet).ok()?;
+        FaultSpec::deserialize(&body).ok()?.validate(fleet).ok()?;
         self.has_faults |= !kind.is_transient();
         Some(body)
     }

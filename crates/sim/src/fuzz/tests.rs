@@ -13,18 +13,18 @@ use crate::{
 };
 
 fn search(sim: Sim) -> Search<'static> {
-    let source = Source { fixture: None, timers: Timers::All, seed: 0 };
+    let generator = CaseGenerator { fixture: None, timers: Timers::All, seed: 0 };
     Search::new(
-        source,
+        generator,
         Runner { sim, real: None, is_differential: false, was_interrupted: || false },
     )
 }
 
 /// Plays until a case fails in a way that no known defect explains.
-fn find(sim: Sim) -> (Search<'static>, Vec<Finding>) {
+fn find(sim: Sim) -> (Search<'static>, Vec<Counterexample>) {
     let mut search = search(sim);
     let is_found = |search: &Search<'_>| {
-        matches!(search.tally.causes.keys().next(), Some(FailureCause::New(_)))
+        matches!(search.stats.causes.keys().next(), Some(FailureCause::New(_)))
     };
     for index in 0..2000 {
         search.play(&[index]).unwrap();
@@ -90,5 +90,5 @@ fn a_known_defect_does_not_hide_a_new_one_that_breaks_the_same_invariant() {
     let symptom = Symptom::Breaks(Invariant::named("demand-served"));
     assert_eq!(findings[0].cause, FailureCause::New(symptom.clone()));
     search.play(&(0..60).collect_vec()).unwrap();
-    assert!(search.tally.causes.contains_key(&FailureCause::Known(Defect::RoundsDown, symptom)));
+    assert!(search.stats.causes.contains_key(&FailureCause::Known(Defect::RoundsDown, symptom)));
 }

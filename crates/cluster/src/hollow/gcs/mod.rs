@@ -20,7 +20,7 @@ use std::{
 
 use api::autoscaler::{ClusterState, NodeStatus};
 use chipless_core::units::{Name, Time};
-use chipless_fakes::gcs::Gcs;
+use chipless_fakes::ray::gcs::Gcs;
 
 /// What Ray knows of a pod. Ray remembers this after the pod is gone.
 pub struct PodIdentity {

@@ -7,7 +7,7 @@ use chipless_core::{
     ray::{Bundles, PlacementGroup, PlacementStrategy},
     units::{Name, Resources, Time},
 };
-use chipless_fakes::gcs::Gcs;
+use chipless_fakes::ray::gcs::Gcs;
 use itertools::Itertools;
 
 use super::{

@@ -117,7 +117,7 @@ pub(crate) fn delete(entry: &ClusterEntry) -> Result<(), Error> {
     }
     if entry.folder.join(JOINED_FILE).exists() {
         let leave = async {
-            let client = entry.address().client().await?;
+            let client = entry.kubeconfig_ref().client().await?;
             check_responds(&client).await?;
             Kubelets::leave(&client, &joined_label(entry)?).await
         };

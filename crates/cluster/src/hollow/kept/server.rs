@@ -5,7 +5,7 @@ use std::{fs, time::Duration};
 
 use chipless_core::{
     action::Action,
-    driver::{Attempt, Driver, DriverInfo, Error, Parts, WaitFor, explain},
+    driver::{Attempt, Driver, DriverInfo, Error, RealAndFakeParts, WaitFor, explain},
     fleet::Fleet,
     input,
     observation::World,
@@ -58,9 +58,9 @@ fn run_cluster(entry: &ClusterEntry) -> Result<(), Error> {
     let info = |parts| DriverInfo { lag: LAG, parts, ..DriverInfo::default() };
 
     let served = if entry.folder.join(JOINED_FILE).exists() {
-        let client = block_on_with_timeout("reach the cluster", entry.address().client())?;
+        let client = block_on_with_timeout("reach the cluster", entry.kubeconfig_ref().client())?;
         let label = joined_label(entry)?;
-        let parts = Parts {
+        let parts = RealAndFakeParts {
             real: vec!["the cluster that was joined".into()],
             fake: vec!["the hollow nodes, and the containers and Ray nodes on them".into()],
         };

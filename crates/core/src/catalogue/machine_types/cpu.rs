@@ -1,8 +1,8 @@
 //! The table of machine types that have no accelerator.
 
 use crate::catalogue::{
-    Machine,
-    Provider::{self, Eks, Gke},
+    Machine, Provider,
+    Provider::{Eks, Gke},
 };
 
 /// Machine types that differ only in their number of vCPUs.

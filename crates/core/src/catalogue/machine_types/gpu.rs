@@ -6,10 +6,10 @@
 
 use super::cpu;
 use crate::catalogue::{
-    Accelerator,
-    Architecture::{self, Amd64, Arm64},
-    Machine,
-    Provider::{self, Eks, Gke},
+    Accelerator, Architecture,
+    Architecture::{Amd64, Arm64},
+    Machine, Provider,
+    Provider::{Eks, Gke},
 };
 
 /// Machine types that differ only in their size.

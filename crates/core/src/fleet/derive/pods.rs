@@ -6,7 +6,7 @@ use super::REPLICA_CAP;
 use crate::{
     fleet::Node,
     input::{Document, Place},
-    manifest::{Manifest, PodRequirements, PodSet, Template},
+    manifest::{Manifest, PodRequirements, PodSet, PodTemplate},
     units::{Name, Resources},
 };
 
@@ -81,7 +81,7 @@ impl PodsToPlace {
     /// Returns the head and each worker group, or nothing if the manifest has no RayCluster.
     fn from_ray_cluster(manifest: &Manifest) -> Vec<Self> {
         let Some((cluster, spec)) = manifest.ray_spec() else { return Vec::new() };
-        let single_pod = |name: &str, template: &Template, document: &Document| Self {
+        let single_pod = |name: &str, template: &PodTemplate, document: &Document| Self {
             name: name.into(),
             requirements: template.requirements.clone(),
             hosts: 1,

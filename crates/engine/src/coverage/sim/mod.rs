@@ -13,7 +13,7 @@ pub use queries::unmodelled_field;
 pub(super) use workloads::in_manifest;
 
 use super::Gaps;
-use crate::scenario::{DeferredAction, Scenario, Verb};
+use crate::scenario::{DeferredAction, Instruction, Scenario};
 
 pub(super) fn find(scenario: &Scenario, gaps: &mut Gaps) {
     in_stack(&scenario.stack, gaps);
@@ -64,8 +64,8 @@ fn in_steps(scenario: &Scenario, gaps: &mut Gaps) {
             }
         }
         // sim can change only the objects that a step has applied.
-        let unknown_object = match &step.verb {
-            Verb::Act(action) => match action {
+        let unknown_object = match &step.instruction {
+            Instruction::Act(action) => match action {
                 Action::Delete { kind, name } => {
                     let removed = applied.remove(&(kind, name));
                     removed.is_none().then_some((kind, name))
@@ -79,16 +79,16 @@ fn in_steps(scenario: &Scenario, gaps: &mut Gaps) {
                 | Action::Ray(_)
                 | Action::Intervene(_) => None,
             },
-            Verb::Deferred(
+            Instruction::Deferred(
                 DeferredAction::Apply { .. }
                 | DeferredAction::DeletePods { .. }
-                | DeferredAction::Break { .. }
+                | DeferredAction::InjectFault { .. }
                 | DeferredAction::Repair { .. },
             )
-            | Verb::Expect { .. }
-            | Verb::Hold { .. }
-            | Verb::Wait(_)
-            | Verb::Settle { .. } => None,
+            | Instruction::Expect { .. }
+            | Instruction::Hold { .. }
+            | Instruction::Wait(_)
+            | Instruction::Settle { .. } => None,
         };
         if let Some((kind, name)) = unknown_object {
             gaps.add(&step.place, format!("a change to {kind} {name}, which no step applies"));

@@ -137,7 +137,7 @@ fn in_job(job: &Job, object: &Document, gaps: &mut Gaps) {
     in_template(object.near("spec.template"), gaps);
     if job.exclusive.as_deref().is_some_and(|label| label != keys::NODE_POOL || !job.is_indexed) {
         let what = "exclusive placement, except of an Indexed Job by node pool";
-        gaps.add_with_impact(object.place(), what, Impact::Room);
+        gaps.add_with_impact(object.place(), what, Impact::NodeCount);
     }
 }
 
@@ -174,7 +174,7 @@ pub(super) fn in_template(template: &Document, gaps: &mut Gaps) {
             && !has_a_host_to_itself()
         {
             let what = "ports on the host's network";
-            gaps.add_with_impact(container.near("ports").place(), what, Impact::Room);
+            gaps.add_with_impact(container.near("ports").place(), what, Impact::NodeCount);
         }
     }
 }

@@ -15,7 +15,7 @@ pub use objects::AppliedObjects;
 use serde_json::Value;
 
 use super::{
-    Step, Verb,
+    Instruction, Step,
     cloud::FieldError,
     steps::{ReadError, STEP_TYPES, verbs},
     variables::Variables,
@@ -57,13 +57,14 @@ impl<'a> StepReader<'a> {
         let Some(step_type) = STEP_TYPES.iter().find(|step_type| step_type.verb == name) else {
             return Err(body.error(unknown("verb", name, verbs())).into());
         };
-        let verb = (step_type.read)(self, body)?;
-        let may_find_nothing = matches!(verb, Verb::Deferred(_) | Verb::Act(Action::Script(..)));
+        let instruction = (step_type.read)(self, body)?;
+        let may_find_nothing =
+            matches!(instruction, Instruction::Deferred(_) | Instruction::Act(Action::Script(..)));
         Ok(Step {
-            text: format!("{name}: {}", summary(&verb, body)),
+            text: format!("{name}: {}", summary(&instruction, body)),
             place: body.place().clone(),
             is_optional: may_find_nothing && body.optional("optional")? == Some(true),
-            verb,
+            instruction,
         })
     }
 
@@ -104,8 +105,8 @@ fn verb_and_body(step: &Document) -> Result<(&str, &Document), InputError> {
 }
 
 /// Returns a step's body on one line. An inline object is too long, so it is only named.
-fn summary(verb: &Verb, body: &Document) -> String {
-    if let Verb::Act(Action::Apply(manifests)) = verb
+fn summary(instruction: &Instruction, body: &Document) -> String {
+    if let Instruction::Act(Action::Apply(manifests)) = instruction
         && body.get("kind").is_some()
     {
         manifests.iter().map(|manifest| format!("{} {}", manifest.kind, manifest.name)).join(", ")

@@ -12,7 +12,7 @@ use serde::Deserialize;
 
 use super::{ReadError, StepType};
 use crate::scenario::{
-    Verb,
+    Instruction,
     reader::{AllocationKind, NameOrNames, StepReader},
 };
 
@@ -47,7 +47,7 @@ struct CreateActors {
 #[expect(dead_code, reason = "the names are read one by one, so that errors can point at them")]
 struct KillActors(NameOrNames);
 
-fn read_create(reader: &mut StepReader<'_>, body: &Document) -> Result<Verb, ReadError> {
+fn read_create(reader: &mut StepReader<'_>, body: &Document) -> Result<Instruction, ReadError> {
     let CreateActors { name, count, resources, max_restarts, lifetime, cluster } = body.parse()?;
     if max_restarts < -1 {
         let message = "`maxRestarts` is 0 or more, or -1 for no limit";
@@ -58,12 +58,12 @@ fn read_create(reader: &mut StepReader<'_>, body: &Document) -> Result<Verb, Rea
     let allocations = reader.create_allocations(&name, None, requests, cluster.as_ref(), body)?;
     let lifetime = lifetime.map(|lifetime| lifetime.0);
     let set = AllocationSet { allocations, max_restarts, lifetime };
-    Ok(Verb::Act(Action::Ray(RayAction::Create(set))))
+    Ok(Instruction::Act(Action::Ray(RayAction::Create(set))))
 }
 
-fn read_kill(reader: &mut StepReader<'_>, body: &Document) -> Result<Verb, ReadError> {
+fn read_kill(reader: &mut StepReader<'_>, body: &Document) -> Result<Instruction, ReadError> {
     let actors = reader.allocations.end(AllocationKind::Actor, body)?;
-    Ok(Verb::Act(Action::Ray(RayAction::End(actors))))
+    Ok(Instruction::Act(Action::Ray(RayAction::End(actors))))
 }
 
 /// Refuses the amounts of TPUs and GPUs that Ray does not give to one actor.

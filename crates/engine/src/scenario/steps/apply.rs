@@ -12,7 +12,7 @@ use serde::{Deserialize, de::IgnoredAny};
 
 use super::{ReadError, StepType};
 use crate::scenario::{
-    DeferredAction, Verb,
+    DeferredAction, Instruction,
     reader::StepReader,
     variables::{ManifestText, Variables},
 };
@@ -46,7 +46,7 @@ struct FileWithVariables {
     variables: Option<IgnoredAny>,
 }
 
-fn read(reader: &mut StepReader<'_>, body: &Document) -> Result<Verb, ReadError> {
+fn read(reader: &mut StepReader<'_>, body: &Document) -> Result<Instruction, ReadError> {
     if body.get("file").is_some() {
         body.parse::<FileWithVariables>()?;
     }
@@ -61,16 +61,16 @@ fn read(reader: &mut StepReader<'_>, body: &Document) -> Result<Verb, ReadError>
     let fleet = reader.fleet().ok_or_else(|| body.error("facts about the nodes need a `fleet`"))?;
     let sample = fill_from_fleet(&text, fleet)?;
     reader.objects.apply(&sample, body)?;
-    Ok(Verb::Deferred(DeferredAction::Apply { text, sample }))
+    Ok(Instruction::Deferred(DeferredAction::Apply { text, sample }))
 }
 
 fn apply_now(
     reader: &mut StepReader<'_>,
     manifests: Vec<Manifest>,
     body: &Document,
-) -> Result<Verb, ReadError> {
+) -> Result<Instruction, ReadError> {
     reader.objects.apply(&manifests, body)?;
-    Ok(Verb::Act(Action::Apply(manifests)))
+    Ok(Instruction::Act(Action::Apply(manifests)))
 }
 
 /// Fills in the facts about the nodes that the fleet is expected to have.

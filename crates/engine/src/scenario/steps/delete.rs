@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::{ReadError, StepType};
-use crate::scenario::{Verb, reader::StepReader};
+use crate::scenario::{Instruction, reader::StepReader};
 
 pub(super) const DELETE: StepType = StepType { verb: "delete", schema: Delete::json_schema, read };
 
@@ -25,12 +25,12 @@ struct Delete {
     merge: Option<Map<String, Value>>,
 }
 
-fn read(reader: &mut StepReader<'_>, body: &Document) -> Result<Verb, ReadError> {
+fn read(reader: &mut StepReader<'_>, body: &Document) -> Result<Instruction, ReadError> {
     let Delete { api_version, kind, name, merge } = body.parse()?;
     if merge.is_some() {
         return Err(body.near("merge").error("`merge` belongs to `patch`").into());
     }
     let kind = reader.objects.resolve_kind(api_version, kind, body)?;
     reader.objects.delete(&kind, &name);
-    Ok(Verb::Act(Action::Delete { kind, name }))
+    Ok(Instruction::Act(Action::Delete { kind, name }))
 }

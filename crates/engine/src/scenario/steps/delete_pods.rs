@@ -8,7 +8,7 @@ use serde::Deserialize;
 use wildmatch::WildMatch;
 
 use super::{ReadError, StepType};
-use crate::scenario::{DeferredAction, Verb, deferred::PodSelector, reader::StepReader};
+use crate::scenario::{DeferredAction, Instruction, deferred::PodSelector, reader::StepReader};
 
 pub(super) const DELETE_PODS: StepType =
     StepType { verb: "deletePods", schema: DeletePods::json_schema, read };
@@ -30,7 +30,7 @@ struct DeletePods {
     _optional: Option<bool>,
 }
 
-fn read(reader: &mut StepReader<'_>, body: &Document) -> Result<Verb, ReadError> {
+fn read(reader: &mut StepReader<'_>, body: &Document) -> Result<Instruction, ReadError> {
     let DeletePods { name, group, cluster, count, .. } = body.parse()?;
     let selects_by_name_only = name.is_some() && group.is_none() && cluster.is_none();
     let group = if selects_by_name_only {
@@ -43,5 +43,5 @@ fn read(reader: &mut StepReader<'_>, body: &Document) -> Result<Verb, ReadError>
         name: name.as_deref().map(WildMatch::new),
         count: count.map(|count| count.get() as usize),
     };
-    Ok(Verb::Deferred(DeferredAction::DeletePods { pods, force: false }))
+    Ok(Instruction::Deferred(DeferredAction::DeletePods { pods, force: false }))
 }

@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 use super::{ReadError, StepType};
 use crate::scenario::{
-    Condition, Verb,
+    Condition, Instruction,
     count_fields::CountFields,
     fields::{field_names, refuse_unknown_fields},
     query_fields::QueryFields,
@@ -53,22 +53,22 @@ struct WithCondition<T> {
     query: QueryFields,
 }
 
-fn read_expect(reader: &mut StepReader<'_>, body: &Document) -> Result<Verb, ReadError> {
+fn read_expect(reader: &mut StepReader<'_>, body: &Document) -> Result<Instruction, ReadError> {
     let condition = read_condition(reader, body)?;
     let Expect { within } = body.parse()?;
     if body.parse::<Hold>()?.duration.is_some() {
         let message = "`expect` takes `within`; `for` belongs to `hold`";
         return Err(body.near("for").error(message).into());
     }
-    Ok(Verb::Expect { condition, within: within.map(|within| within.0) })
+    Ok(Instruction::Expect { condition, within: within.map(|within| within.0) })
 }
 
-fn read_hold(reader: &mut StepReader<'_>, body: &Document) -> Result<Verb, ReadError> {
+fn read_hold(reader: &mut StepReader<'_>, body: &Document) -> Result<Instruction, ReadError> {
     let condition = read_condition(reader, body)?;
     let Expect { within } = body.parse()?;
     let Hold { duration } = body.parse()?;
     match (duration, within) {
-        (Some(HumanDuration(duration)), None) => Ok(Verb::Hold { condition, duration }),
+        (Some(HumanDuration(duration)), None) => Ok(Instruction::Hold { condition, duration }),
         _ => Err(body.near("within").error("`hold` needs `for`, and takes no `within`").into()),
     }
 }

@@ -12,23 +12,23 @@ use wildmatch::WildMatch;
 
 use super::{ReadError, StepType};
 use crate::scenario::{
-    DeferredAction, Verb,
+    DeferredAction, Instruction,
     cloud::{FieldError, field_error, find_host},
     deferred::{FaultTarget, PodSelector, check_fault_is_possible},
     reader::StepReader,
 };
 
-pub(super) const FAULT: StepType = StepType { verb: "fault", schema: Break::json_schema, read };
+pub(super) const FAULT: StepType = StepType { verb: "fault", schema: FaultSpec::json_schema, read };
 
 // Doc comments in this type are also help texts of the command line.
 #[derive(Args, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(description = "Breaks a host, a pod or a part of the cluster.")]
-pub struct Break {
+pub struct FaultSpec {
     #[schemars(description = "What goes wrong.")]
     pub kind: FaultKind,
 
-    /// The host that it befalls, as `chipless status` names it
+    /// The host to break, as `chipless status` names it
     #[arg(long)]
     pub host: Option<Name>,
 
@@ -55,14 +55,14 @@ pub struct Break {
     _optional: Option<bool>,
 }
 
-fn read(reader: &mut StepReader<'_>, body: &Document) -> Result<Verb, ReadError> {
-    let fault: Break = body.parse()?;
-    reader.check_against_fleet(body, |fleet| fault.on(fleet)).map(Verb::Deferred)
+fn read(reader: &mut StepReader<'_>, body: &Document) -> Result<Instruction, ReadError> {
+    let fault: FaultSpec = body.parse()?;
+    reader.check_against_fleet(body, |fleet| fault.validate(fleet)).map(Instruction::Deferred)
 }
 
-impl Break {
+impl FaultSpec {
     /// Checks the fault against the fleet, and returns what to do.
-    pub fn on(&self, fleet: &Fleet) -> Result<DeferredAction, FieldError> {
+    pub fn validate(&self, fleet: &Fleet) -> Result<DeferredAction, FieldError> {
         let kind = self.kind;
         self.check_fields()?;
         if let Some(pool) = &self.pool {
@@ -84,7 +84,7 @@ impl Break {
         };
         let fault = Fault { kind, by: self.by, pool: self.pool.clone() };
         let duration = self.duration.map(|duration| duration.0);
-        Ok(DeferredAction::Break { target, fault, duration })
+        Ok(DeferredAction::InjectFault { target, fault, duration })
     }
 
     /// Checks that the fault has the fields that its kind needs, and no others.

@@ -23,7 +23,7 @@ use chipless_core::input::{Document, InputError};
 use schemars::{Schema, SchemaGenerator, json_schema};
 use serde_json::Map;
 
-use super::{Verb, reader::StepReader};
+use super::{Instruction, reader::StepReader};
 
 /// Error messages list the verbs in this order.
 pub const STEP_TYPES: &[StepType] = &[
@@ -53,7 +53,7 @@ pub struct StepType {
     /// Returns the JSON Schema of the body.
     pub schema: fn(&mut SchemaGenerator) -> Schema,
     /// Checks the body against the earlier steps, and returns what the player must do.
-    pub read: fn(&mut StepReader<'_>, &Document) -> Result<Verb, ReadError>,
+    pub read: fn(&mut StepReader<'_>, &Document) -> Result<Instruction, ReadError>,
 }
 
 /// The reason why a step was not read.

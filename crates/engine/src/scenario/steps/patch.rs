@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::{ReadError, StepType};
-use crate::scenario::{Verb, reader::StepReader};
+use crate::scenario::{Instruction, reader::StepReader};
 
 pub(super) const PATCH: StepType = StepType { verb: "patch", schema: Patch::json_schema, read };
 
@@ -25,7 +25,7 @@ struct Patch {
     merge: Option<Map<String, Value>>,
 }
 
-fn read(reader: &mut StepReader<'_>, body: &Document) -> Result<Verb, ReadError> {
+fn read(reader: &mut StepReader<'_>, body: &Document) -> Result<Instruction, ReadError> {
     let Patch { api_version, kind, name, merge } = body.parse()?;
     if merge.is_none() {
         return Err(body.error("give the fields to change, under `merge`").into());
@@ -39,5 +39,5 @@ fn read(reader: &mut StepReader<'_>, body: &Document) -> Result<Verb, ReadError>
         reader.objects.update(patched.clone());
         outcome = Some(Box::new(patched));
     }
-    Ok(Verb::Act(Action::Patch { kind, name, patch, outcome }))
+    Ok(Instruction::Act(Action::Patch { kind, name, patch, outcome }))
 }

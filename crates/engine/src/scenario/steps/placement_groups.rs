@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 use super::{ReadError, StepType};
 use crate::scenario::{
-    Verb,
+    Instruction,
     reader::{AllocationKind, NameOrNames, StepReader},
 };
 
@@ -51,7 +51,7 @@ struct CreatePlacementGroup {
 #[expect(dead_code, reason = "the names are read one by one, so that errors can point at them")]
 struct RemovePlacementGroup(NameOrNames);
 
-fn read_create(reader: &mut StepReader<'_>, body: &Document) -> Result<Verb, ReadError> {
+fn read_create(reader: &mut StepReader<'_>, body: &Document) -> Result<Instruction, ReadError> {
     let CreatePlacementGroup { name, count, resources, bundles, strategy, cluster } =
         body.parse()?;
     let bundles = reader.allocations.read_requests(count, resources, bundles, body)?;
@@ -63,10 +63,10 @@ fn read_create(reader: &mut StepReader<'_>, body: &Document) -> Result<Verb, Rea
     let allocations =
         reader.create_allocations(&name, Some(&group), bundles, cluster.as_ref(), body)?;
     let set = AllocationSet { allocations, ..AllocationSet::default() };
-    Ok(Verb::Act(Action::Ray(RayAction::Create(set))))
+    Ok(Instruction::Act(Action::Ray(RayAction::Create(set))))
 }
 
-fn read_remove(reader: &mut StepReader<'_>, body: &Document) -> Result<Verb, ReadError> {
+fn read_remove(reader: &mut StepReader<'_>, body: &Document) -> Result<Instruction, ReadError> {
     let bundles = reader.allocations.end(AllocationKind::Bundle, body)?;
-    Ok(Verb::Act(Action::Ray(RayAction::End(bundles))))
+    Ok(Instruction::Act(Action::Ray(RayAction::End(bundles))))
 }

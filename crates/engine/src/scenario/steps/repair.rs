@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use super::{ReadError, StepType};
 use crate::scenario::{
-    DeferredAction, Verb,
+    DeferredAction, Instruction,
     cloud::{FieldError, field_error, find_host},
     reader::StepReader,
 };
@@ -28,14 +28,14 @@ pub struct Repair {
     pub host: Option<Name>,
 }
 
-fn read(reader: &mut StepReader<'_>, body: &Document) -> Result<Verb, ReadError> {
+fn read(reader: &mut StepReader<'_>, body: &Document) -> Result<Instruction, ReadError> {
     let repair = body.parse::<Option<Repair>>()?.unwrap_or_default();
-    reader.check_against_fleet(body, |fleet| repair.on(fleet)).map(Verb::Deferred)
+    reader.check_against_fleet(body, |fleet| repair.validate(fleet)).map(Instruction::Deferred)
 }
 
 impl Repair {
     /// Checks the repair against the fleet, and returns what to do.
-    pub fn on(self, fleet: &Fleet) -> Result<DeferredAction, FieldError> {
+    pub fn validate(self, fleet: &Fleet) -> Result<DeferredAction, FieldError> {
         if let Some(kind) = self.kind
             && kind.is_transient()
         {

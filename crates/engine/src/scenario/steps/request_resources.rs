@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{ReadError, StepType};
-use crate::scenario::{Verb, reader::StepReader};
+use crate::scenario::{Instruction, reader::StepReader};
 
 pub(super) const REQUEST_RESOURCES: StepType =
     StepType { verb: "requestResources", schema: RequestResources::json_schema, read };
@@ -29,9 +29,9 @@ struct RequestResources {
     cluster: Option<Name>,
 }
 
-fn read(reader: &mut StepReader<'_>, body: &Document) -> Result<Verb, ReadError> {
+fn read(reader: &mut StepReader<'_>, body: &Document) -> Result<Instruction, ReadError> {
     let RequestResources { count, resources, bundles, cluster } = body.parse()?;
     let cluster = reader.objects.ray_cluster(cluster.as_ref(), body)?.name.clone();
     let bundles = reader.allocations.read_requests(count, resources, bundles, body)?;
-    Ok(Verb::Act(Action::Ray(RayAction::RequestResources { cluster, bundles })))
+    Ok(Instruction::Act(Action::Ray(RayAction::RequestResources { cluster, bundles })))
 }

@@ -12,7 +12,7 @@ use serde::Deserialize;
 
 use super::{ReadError, StepType};
 use crate::scenario::{
-    Verb,
+    Instruction,
     cloud::{FieldError, field_error},
     reader::StepReader,
 };
@@ -36,15 +36,15 @@ pub struct Resize {
     slices: Option<u32>,
 }
 
-fn read(reader: &mut StepReader<'_>, body: &Document) -> Result<Verb, ReadError> {
+fn read(reader: &mut StepReader<'_>, body: &Document) -> Result<Instruction, ReadError> {
     let resize: Resize = body.parse()?;
-    let intervention = reader.check_against_fleet(body, |fleet| resize.on(fleet))?;
-    Ok(Verb::Act(Action::Intervene(intervention)))
+    let intervention = reader.check_against_fleet(body, |fleet| resize.validate(fleet))?;
+    Ok(Instruction::Act(Action::Intervene(intervention)))
 }
 
 impl Resize {
     /// Checks the new size against the fleet, and returns what to do.
-    pub fn on(&self, fleet: &Fleet) -> Result<Intervention, FieldError> {
+    pub fn validate(&self, fleet: &Fleet) -> Result<Intervention, FieldError> {
         let pool = fleet.pool(&self.pool).map_err(|why| field_error("pool", why))?;
         let hosts = pool.hardware.hosts_per_slice();
         let (field, size) = match (self.nodes, self.slices) {

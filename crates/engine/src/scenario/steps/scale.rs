@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{ReadError, StepType};
-use crate::scenario::{Verb, reader::StepReader};
+use crate::scenario::{Instruction, reader::StepReader};
 
 pub(super) const SCALE: StepType =
     StepType { verb: "scale", schema: ScaleGroup::json_schema, read };
@@ -32,7 +32,7 @@ struct ScaleGroup {
     max_replicas: Option<u32>,
 }
 
-fn read(reader: &mut StepReader<'_>, body: &Document) -> Result<Verb, ReadError> {
+fn read(reader: &mut StepReader<'_>, body: &Document) -> Result<Instruction, ReadError> {
     let ScaleGroup { group, cluster, replicas, min_replicas, max_replicas } = body.parse()?;
     let id = reader.objects.worker_group(cluster.as_ref(), group.as_ref(), body)?;
     let scale = Scale { replicas, min_replicas, max_replicas };
@@ -53,5 +53,5 @@ fn read(reader: &mut StepReader<'_>, body: &Document) -> Result<Verb, ReadError>
         return Err(body.error(message).into());
     };
     reader.objects.update(Manifest { ray_cluster: Some(scaled.into()), ..manifest });
-    Ok(Verb::Act(Action::Scale(id, scale)))
+    Ok(Instruction::Act(Action::Scale(id, scale)))
 }

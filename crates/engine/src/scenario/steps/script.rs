@@ -8,7 +8,7 @@ use serde::Deserialize;
 use wildmatch::WildMatch;
 
 use super::{ReadError, StepType};
-use crate::scenario::{Verb, reader::StepReader};
+use crate::scenario::{Instruction, reader::StepReader};
 
 pub(super) const SCRIPT: StepType = StepType { verb: "script", schema: Script::json_schema, read };
 
@@ -27,12 +27,12 @@ struct Script {
     _optional: Option<bool>,
 }
 
-fn read(_: &mut StepReader<'_>, body: &Document) -> Result<Verb, ReadError> {
+fn read(_: &mut StepReader<'_>, body: &Document) -> Result<Instruction, ReadError> {
     let Script { pods, run_for, exit_code, .. } = body.parse()?;
     if exit_code.is_some() && run_for.is_none() {
         return Err(body.near("exitCode").error("`exitCode` needs `runFor`").into());
     }
     let exit =
         run_for.map(|HumanDuration(after)| ScriptedExit { after, code: exit_code.unwrap_or(0) });
-    Ok(Verb::Act(Action::Script(WildMatch::new(&pods), exit)))
+    Ok(Instruction::Act(Action::Script(WildMatch::new(&pods), exit)))
 }

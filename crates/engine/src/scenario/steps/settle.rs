@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{ReadError, StepType};
-use crate::scenario::{Verb, reader::StepReader};
+use crate::scenario::{Instruction, reader::StepReader};
 
 pub(super) const SETTLE: StepType =
     StepType { verb: "settle", schema: Option::<Settle>::json_schema, read };
@@ -18,7 +18,7 @@ struct Settle {
     within: Option<HumanDuration>,
 }
 
-fn read(_: &mut StepReader<'_>, body: &Document) -> Result<Verb, ReadError> {
+fn read(_: &mut StepReader<'_>, body: &Document) -> Result<Instruction, ReadError> {
     let Settle { within } = body.parse::<Option<Settle>>()?.unwrap_or_default();
-    Ok(Verb::Settle { within: within.map(|within| within.0) })
+    Ok(Instruction::Settle { within: within.map(|within| within.0) })
 }

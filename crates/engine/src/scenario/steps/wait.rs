@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{ReadError, StepType};
-use crate::scenario::{Verb, reader::StepReader};
+use crate::scenario::{Instruction, reader::StepReader};
 
 pub(super) const WAIT: StepType = StepType { verb: "wait", schema: Wait::json_schema, read };
 
@@ -13,7 +13,7 @@ pub(super) const WAIT: StepType = StepType { verb: "wait", schema: Wait::json_sc
 #[derive(Deserialize, JsonSchema)]
 struct Wait(HumanDuration);
 
-fn read(_: &mut StepReader<'_>, body: &Document) -> Result<Verb, ReadError> {
+fn read(_: &mut StepReader<'_>, body: &Document) -> Result<Instruction, ReadError> {
     let Wait(HumanDuration(duration)) = body.parse()?;
-    Ok(Verb::Wait(duration))
+    Ok(Instruction::Wait(duration))
 }

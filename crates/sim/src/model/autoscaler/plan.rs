@@ -9,7 +9,8 @@ use std::{
 use chipless_core::{
     catalogue::Generation,
     observation::{Phase, World},
-    ray::{self, PlacementStrategy, RayCluster, WorkerGroup, raylet},
+    ray,
+    ray::{PlacementStrategy, RayCluster, WorkerGroup, raylet},
     units::{Name, Quantity, Resources, Time},
 };
 use chipless_fakes::ray::{gcs::Gcs, packing};

@@ -10,7 +10,7 @@ use std::{
 };
 
 use chipless_core::{
-    manifest::{Kind, Manifest, Template, workload::Workload},
+    manifest::{Kind, Manifest, PodTemplate, workload::Workload},
     observation::{Object, Pod, Role, World},
     units::{Name, Time},
 };
@@ -112,7 +112,7 @@ impl Workloads {
 
 impl ReconcileContext<'_> {
     /// Creates a pod and returns its name, unless GKE's admission refuses it.
-    fn create(&mut self, prefix: &str, role: Role, template: &Arc<Template>) -> Option<Name> {
+    fn create(&mut self, prefix: &str, role: Role, template: &Arc<PodTemplate>) -> Option<Name> {
         if template.refusal.is_some() {
             return None;
         }

@@ -6,17 +6,17 @@ use super::{Breach, Findings, Invariant};
 use crate::query::{Answer, Query};
 
 #[derive(Clone, Debug)]
-pub struct Rule {
+pub struct CustomInvariant {
     pub invariant: Invariant,
     /// If this is false, the rule is judged only when the cluster has settled.
     pub is_always: bool,
     pub query: Query,
 }
 
-impl Rule {
+impl CustomInvariant {
     pub(super) fn judge(&self, world: &World, findings: &mut Findings) {
         let breach = match self.query.ask(world) {
-            Answer::Vacuous | Answer::HoldsOfNothing => return,
+            Answer::NoObjectsToTest | Answer::HoldsOfNothing => return,
             Answer::Holds => None,
             Answer::Fails { seen, objects } => {
                 Some(Breach { objects, expected: self.query.to_string(), seen })
