@@ -228,7 +228,7 @@ fn an_older_recording_of_a_run_that_failed_early_still_replays() {
         header.as_object_mut().unwrap().retain(|key, _| key != "scenario" && key != "inputs");
         sandbox.write("recordings/scenario.jsonl", format!("{header}\n{entries}"));
         let output = sandbox.chipless("run scenario.yaml --replay recordings").exits(1);
-        assert!(output.contains("does not name its inputs"), "{output}");
+        assert!(output.contains("does not say which manifests"), "{output}");
     }
 }
 

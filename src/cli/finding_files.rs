@@ -10,18 +10,14 @@ use chipless_core::{
     output::write_whole,
     units::{one_line, shell_word},
 };
-use chipless_sim::fuzz::Counterexample;
+use chipless_sim::fuzz::Finding;
 
 use super::output::print;
 
 /// Prints a finding and writes its files to `folder`. If that is `-`, it prints the scenario too.
 ///
 /// `software_args` are the flags that choose the software on hollow.
-pub fn save(
-    finding: &Counterexample,
-    folder: &Path,
-    software_args: &[String],
-) -> anyhow::Result<()> {
+pub fn save(finding: &Finding, folder: &Path, software_args: &[String]) -> anyhow::Result<()> {
     let files_in =
         |folder: &Path, number| FindingFiles::new(finding, folder, number, software_args);
     if folder == Path::new("-") {
@@ -51,7 +47,7 @@ struct FindingFiles {
 
 impl FindingFiles {
     /// A `number` above 1 goes into the file names, to tell findings of one name apart.
-    fn new(finding: &Counterexample, folder: &Path, number: u32, software_args: &[String]) -> Self {
+    fn new(finding: &Finding, folder: &Path, number: u32, software_args: &[String]) -> Self {
         let suffix = if number == 1 { String::new() } else { format!("-{number}") };
         let path = folder.join(format!("{}{suffix}.yaml", finding.name()));
         let mut args = vec![shell_word(&path.to_string_lossy()), finding.flags()];
@@ -78,7 +74,7 @@ impl FindingFiles {
         })
     }
 
-    fn print_finding(&self, finding: &Counterexample) -> anyhow::Result<()> {
+    fn print_finding(&self, finding: &Finding) -> anyhow::Result<()> {
         print(format_args!("\n{finding}      replay  {}\n", self.replay_command))
     }
 }

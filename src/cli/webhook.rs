@@ -24,7 +24,7 @@ pub struct WebhookArgs {
 
 impl WebhookArgs {
     pub fn run(self) -> anyhow::Result<()> {
-        let images = input::only(&self.images, &input::read(&self.images)?)?.parse()?;
+        let images = input::single_document(&self.images, &input::read(&self.images)?)?.parse()?;
         in_pod::run(async |client| {
             let listener = TcpListener::bind(self.listen)
                 .await

@@ -20,7 +20,8 @@ pub fn are_wanted_by(node: &Document) -> bool {
             .iter()
             .any(|(name, amount)| is_an_accelerator(name) && is_positive(amount)),
         key => {
-            (COUNTS.contains(&key) && is_positive(value.near("quantity"))) || are_wanted_by(value)
+            (COUNTS.contains(&key) && is_positive(value.get_or_ancestor("quantity")))
+                || are_wanted_by(value)
         }
     };
     node.entries().iter().any(asks) || node.items().iter().any(are_wanted_by)

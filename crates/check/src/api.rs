@@ -9,7 +9,7 @@ use crate::{Problem, Review};
 
 /// Returns an error for a typo, because nothing else in the object can be trusted after one.
 pub fn check(object: &Document, review: &mut Review) -> Result<(), InputError> {
-    let kind = object.near("kind");
+    let kind = object.get_or_ancestor("kind");
     if kind.as_str().is_some_and(|kind| kind.contains(|c: char| !c.is_ascii_alphanumeric())) {
         return Err(kind.error("a kind is ASCII letters and digits"));
     }
@@ -42,8 +42,8 @@ pub fn schema_errors(object: &Document) -> Vec<SchemaError> {
     if !schema.knows(object) {
         let templates =
             pod_templates_in(object).into_iter().filter(FoundTemplate::is_called_a_template);
-        let found =
-            templates.flat_map(|pods| schema.errors_in_pod_spec(pods.template.near("spec")));
+        let found = templates
+            .flat_map(|pods| schema.errors_in_pod_spec(pods.template.get_or_ancestor("spec")));
         schema_errors.extend(found.filter(|schema_error| {
             !matches!(schema_error.kind, SchemaErrorKind::Newer | SchemaErrorKind::Unknown)
         }));

@@ -115,7 +115,7 @@ impl ManifestChecker {
         }
         ray_work::check(whole, review);
         let mut playable = playable.clone();
-        if playable.near("spec.suspend").is_true() {
+        if playable.get_or_ancestor("spec.suspend").is_true() {
             review.add_minor_assumption("it is resumed, or admitted by its queue");
             playable = playable.merged(&json!({"spec": {"suspend": null}}));
         }

@@ -65,7 +65,7 @@ fn try_to_play(
         }
         if let Some(cause) = why_stuck(play.world()) {
             review.add_problem(Problem::error(
-                manifest.document.near("spec"),
+                manifest.document.get_or_ancestor("spec"),
                 cause,
                 given_fleet::FIX_THE_FLEET,
             ));
@@ -73,7 +73,7 @@ fn try_to_play(
         }
         pods_at_first.get_or_insert(play.world().pods.iter().count());
     }
-    let outcome = play.finish_unjudged();
+    let outcome = play.finish_without_requiring_a_check();
     if !matches!(outcome.verdict, Verdict::Passed | Verdict::Known) {
         let why = outcome.failure.map(|failure| failure.seen).or(outcome.reason);
         return Err(InputError::new(why.unwrap_or_else(|| outcome.verdict.to_string())));
@@ -137,15 +137,15 @@ fn why_stuck(world: &World) -> Option<String> {
 /// Returns the groups that Ray can grow. `known_defects` reports those that it cannot.
 fn growable_groups(cluster: &RayCluster) -> impl Iterator<Item = &WorkerGroup> {
     cluster.groups.iter().filter(|group| {
-        let is_able = |options: &Autoscaling| options.launch_limit(group).is_none();
+        let is_able = |options: &Autoscaling| options.limit_that_blocks(group).is_none();
         cluster.autoscaling.as_ref().is_some_and(is_able) && largest_played_size(group) > group.min
     })
 }
 
 fn largest_played_size(group: &WorkerGroup) -> u32 {
     // A node pool is one slice, so a group that names its pool stops there.
-    let is_pinned =
-        group.spans_a_slice() && group.template.requirements.wanted(keys::NODE_POOL).is_some();
+    let is_pinned = group.spans_a_slice()
+        && group.template.requirements.required_label_value(keys::NODE_POOL).is_some();
     let cap = if is_pinned { 1 } else { REPLICA_CAP };
     group.max.min(cap.max(group.desired_replicas()))
 }

@@ -6,7 +6,7 @@ use chipless_core::{
     fleet,
     fleet::{DeriveError, Fleet},
     input::{Document, InputError},
-    manifest::{FoundTemplate, PodSet, PodTemplate, SKIP_TPU_CHECK, is_metered},
+    manifest::{FoundTemplate, PodSet, PodTemplate, SKIP_TPU_CHECK, counts_for_placement},
     units::{Quantity, Resources},
 };
 use chipless_engine::coverage;
@@ -46,7 +46,7 @@ pub fn check(
         .find_map(|wanted| Some((&wanted.key, keys::misspelt_as(&wanted.key)?)));
     if let Some((typo, meant)) = typo {
         review.add_problem(Problem::error(
-            template.near("spec.nodeSelector"),
+            template.get_or_ancestor("spec.nodeSelector"),
             format!("no node has the label {typo}"),
             format!("write {meant}"),
         ));
@@ -97,7 +97,7 @@ fn check_amounts(
         return review.add_problem(Problem::error(pods.request_for(name), cause, "ask for less"));
     }
     let large = coverage::beyond_a_default_node(requests);
-    for (name, amount) in requests.iter().filter(|(name, _)| !is_metered(name)) {
+    for (name, amount) in requests.iter().filter(|(name, _)| !counts_for_placement(name)) {
         let assumption = format!("the nodes of {} have {amount} of {name}", pods.name);
         match large {
             None => review.add_minor_assumption(assumption),
@@ -136,7 +136,7 @@ fn one_pod(pods: &FoundTemplate<'_>, template: &Document) -> Result<PodSet, Inpu
 }
 
 fn assume_referenced_objects_exist(pods: &FoundTemplate<'_>, review: &mut Review) {
-    let spec = pods.template.near("spec");
+    let spec = pods.template.get_or_ancestor("spec");
     let mut named = Vec::new();
     let mut collect = |what: &str, at: &Document, paths: &[&str]| {
         for name in paths.iter().filter_map(|path| at.get(path)?.as_str()) {

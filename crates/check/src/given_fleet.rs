@@ -53,7 +53,7 @@ pub fn check_counts(manifest: &Manifest, fleet: &Fleet, review: &mut Review) {
     for set in &manifest.pod_sets {
         if let Some(cause) = shortage(&set.name, &set.template.requirements, set.pods()) {
             review.add_problem(Problem::error(
-                manifest.document.near("spec"),
+                manifest.document.get_or_ancestor("spec"),
                 cause,
                 FIX_THE_FLEET,
             ));
@@ -65,14 +65,18 @@ pub fn check_counts(manifest: &Manifest, fleet: &Fleet, review: &mut Review) {
             shortage(&group.name, &group.template.requirements, group.pods_for(replicas) as u64)
         };
         if let Some(cause) = at_size(group.desired_replicas()) {
-            review.add_problem(Problem::error(at.near("replicas"), cause, FIX_THE_FLEET));
+            review.add_problem(Problem::error(
+                at.get_or_ancestor("replicas"),
+                cause,
+                FIX_THE_FLEET,
+            ));
         } else if cluster.autoscaling.is_some()
             && has_a_maximum_that_is_not_played(group)
             && let Some(cause) = at_size(group.max)
         {
             let cause = format!("at its maximum, {cause}");
             review.add_problem(Problem::warning(
-                at.near("maxReplicas"),
+                at.get_or_ancestor("maxReplicas"),
                 cause,
                 "lower maxReplicas, or make the pool larger",
             ));

@@ -8,7 +8,7 @@ use chipless_core::{
         Manifest,
         workload::{EXCLUSIVE_TOPOLOGY, Workload},
     },
-    ray::{Autoscaling, LaunchLimit, RayCluster, RayVersion, WorkerGroup},
+    ray::{Autoscaling, BlockingLimit, RayCluster, RayVersion, WorkerGroup},
     units::counted,
 };
 
@@ -24,7 +24,9 @@ fn check_ray_cluster(manifest: &Manifest, review: &mut Review) {
     let Some(autoscaling) = &cluster.autoscaling else { return };
     for (group, at) in cluster.groups.iter().zip(spec.list("workerGroupSpecs")) {
         if group.hosts > 1 && group.max > group.min {
-            for problem in problems_of_group(cluster, autoscaling, group, at.near("numOfHosts")) {
+            for problem in
+                problems_of_group(cluster, autoscaling, group, at.get_or_ancestor("numOfHosts"))
+            {
                 review.add_problem(problem);
             }
         }
@@ -43,13 +45,13 @@ fn check_job_set(manifest: &Manifest, review: &mut Review) {
     }
     for (member, at) in on_slices {
         let is_kept_to_a_slice = member.job.exclusive.is_some()
-            || at.has_key("kueue.x-k8s.io/podset-required-topology")
-            || at.has_key(keys::TPU_SLICE_TOPOLOGY);
+            || at.has_key_at_any_depth("kueue.x-k8s.io/podset-required-topology")
+            || at.has_key_at_any_depth(keys::TPU_SLICE_TOPOLOGY);
         if is_kept_to_a_slice {
             continue;
         }
         review.add_problem(Problem::warning(
-            at.near("replicas"),
+            at.get_or_ancestor("replicas"),
             format!(
                 "nothing keeps each Job of {} to one of the {slices} slices, \
                  so its pods may be scattered",
@@ -85,8 +87,8 @@ fn problems_of_group(
         );
         return vec![Problem::warning(at, cause, "use autoscaler v2, on Ray 2.51 or newer")];
     }
-    let cannot_grow = match autoscaling.launch_limit(group) {
-        Some(LaunchLimit::ConcurrentLaunches(limit)) => Some((
+    let cannot_grow = match autoscaling.limit_that_blocks(group) {
+        Some(BlockingLimit::ConcurrentLaunches(limit)) => Some((
             format!(
                 "Ray asks for {} at a time {}",
                 counted(limit, "host"),
@@ -98,11 +100,11 @@ fn problems_of_group(
                 group.hosts
             ),
         )),
-        Some(LaunchLimit::Conservative) => Some((
+        Some(BlockingLimit::Conservative) => Some((
             "under Conservative upscaling, Ray starts with one host".into(),
             "remove upscalingMode, or set minReplicas to 1".into(),
         )),
-        Some(LaunchLimit::Speed(limit)) => Some((
+        Some(BlockingLimit::Speed(limit)) => Some((
             format!("Ray starts with {} at most", counted(limit, "host")),
             "set minReplicas to 1".into(),
         )),
@@ -125,16 +127,16 @@ fn problems_of_group(
                 "demand for fewer than {hosts} at once starts no replica of {name} {}",
                 shown_by("defects/one-actor-starts-nothing")
             ),
-            "ask for a whole slice with a placement group, or hold it with minReplicas",
+            "ask for a whole slice with a placement group, or keep it running with minReplicas",
         ),
     };
     let idleness = Problem::warning(
         at,
         format!(
-            "one idle host takes its whole replica of {name}, busy hosts included {}",
+            "one idle host of {name} gets its whole replica deleted, busy hosts included {}",
             shown_by("defects/partly-idle-slice")
         ),
-        "keep a bundle of a placement group on every host, or hold the slice with minReplicas",
+        "put a bundle of a placement group on every host, or keep the slice running with minReplicas",
     );
     vec![growth, idleness]
 }

@@ -25,13 +25,13 @@ pub fn is_launcher_file(document: &Document) -> bool {
 }
 
 pub fn reason_to_skip(file: &Document) -> Option<String> {
-    (file.near("provider.type").as_str() != Some("gcp"))
+    (file.get_or_ancestor("provider.type").as_str() != Some("gcp"))
         .then(|| "of Ray's cluster launcher, only GCP is checked".into())
 }
 
 pub fn check(file: &Document, review: &mut Review) -> Result<(), InputError> {
     let types = file.fields("available_node_types");
-    let head = file.near("head_node_type");
+    let head = file.get_or_ancestor("head_node_type");
     if head
         .as_str()
         .is_some_and(|head| !types.is_empty() && types.iter().all(|(name, _)| name != head))
@@ -50,12 +50,12 @@ pub fn check(file: &Document, review: &mut Review) -> Result<(), InputError> {
         if let Some(max) = node.optional::<u32>("max_workers")?.filter(|&max| max < min) {
             let cause = format!("{name} has a min_workers of {min}, and a max_workers of {max}");
             review.add_problem(Problem::error(
-                node.near("max_workers"),
+                node.get_or_ancestor("max_workers"),
                 cause,
                 format!("raise its max_workers to {min}"),
             ));
         }
-        match slice(node.near("node_config")) {
+        match slice(node.get_or_ancestor("node_config")) {
             Ok(None) => {}
             Ok(Some(slice)) if head.as_str() == Some(name) => review.add_problem(Problem::warning(
                 head,
@@ -75,7 +75,7 @@ pub fn check(file: &Document, review: &mut Review) -> Result<(), InputError> {
             counted(min_total, "worker")
         );
         review.add_problem(Problem::error(
-            file.near("max_workers"),
+            file.get_or_ancestor("max_workers"),
             cause,
             format!("raise max_workers to {min_total}"),
         ));
@@ -126,24 +126,29 @@ fn slice_of_type(at: &Document) -> Result<String, Problem> {
 }
 
 fn slice_of_config(config: &Document) -> Result<String, Problem> {
-    let Some((_, generation)) =
-        CONFIG_TYPES.into_iter().find(|(name, _)| config.near("type").as_str() == Some(name))
+    let Some((_, generation)) = CONFIG_TYPES
+        .into_iter()
+        .find(|(name, _)| config.get_or_ancestor("type").as_str() == Some(name))
     else {
         let fix = format!(
             "give a type of {}. For v2 and v3, use acceleratorType",
             CONFIG_TYPES.map(|(name, _)| name).join(", ")
         );
-        return Err(Problem::error(config.near("type"), "Ray refuses this acceleratorConfig", fix));
+        return Err(Problem::error(
+            config.get_or_ancestor("type"),
+            "Ray refuses this acceleratorConfig",
+            fix,
+        ));
     };
     let refuse = |cause: String| {
         Problem::error(
-            config.near("topology"),
+            config.get_or_ancestor("topology"),
             cause,
             format!("give a topology that `chipless hardware {generation}` lists"),
         )
     };
     let topology: Topology = config
-        .near("topology")
+        .get_or_ancestor("topology")
         .as_str()
         .unwrap_or_default()
         .parse()

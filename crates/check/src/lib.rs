@@ -1,8 +1,8 @@
 //! `chipless check` says whether manifests will schedule, scale up and scale down. It needs no
 //! scenario.
 //!
-//! A [`ManifestSource`] is cut into documents, and the [`ManifestChecker`] makes a [`Review`] of each. Unless a
-//! document is skipped, it goes through these modules in order:
+//! A [`ManifestSource`] is cut into documents, and the [`ManifestChecker`] makes a [`Review`] of
+//! each. Unless a document is skipped, it goes through these modules in order:
 //!
 //! 1. `api` finds what the API server would refuse.
 //! 2. `fit` checks that one pod of each template fits on some machine.

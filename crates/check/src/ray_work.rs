@@ -6,7 +6,7 @@ use crate::{Problem, Review};
 
 pub fn check(manifest: &Manifest, review: &mut Review) {
     let Some(cluster) = &manifest.ray_cluster else { return };
-    let spec = manifest.document.near("spec");
+    let spec = manifest.document.get_or_ancestor("spec");
     let hosts = cluster.templates().filter_map(|template| template.ray_resources.get(ray::GPU));
     let most = hosts.map(|gpus| gpus.as_f64()).fold(0.0, f64::max);
     if let Some(wanted) =

@@ -56,7 +56,7 @@ fn is_a_patch(source: &ManifestSource, document: &Document) -> bool {
     let is_json_patch = document.items().first().is_some_and(|item| item.get("op").is_some());
     is_json_patch
         || source.is_named_as_a_patch()
-        || document.has_key("$patch")
+        || document.has_key_at_any_depth("$patch")
         || is_a_workload_without_images(document)
 }
 

@@ -19,7 +19,7 @@ pub fn check(
     requirements: &PodRequirements,
     review: &mut Review,
 ) -> Result<(), Problem> {
-    let at = template.near("spec.nodeSelector");
+    let at = template.get_or_ancestor("spec.nodeSelector");
     let labels = [keys::TPU_ACCELERATOR, keys::TPU_TOPOLOGY];
     let has = |label: &str| requirements.node_requirements().any(|wanted| &*wanted.key == label);
     if let Some(missing) = labels.into_iter().find(|label| !has(label)) {
@@ -37,7 +37,9 @@ pub fn check(
         review.mark_unchecked(format!("{chooser} chooses the slice of {}", pods.name));
         return Ok(());
     }
-    let [Some(accelerator), Some(topology)] = labels.map(|label| requirements.wanted(label)) else {
+    let [Some(accelerator), Some(topology)] =
+        labels.map(|label| requirements.required_label_value(label))
+    else {
         review.mark_unchecked(format!("the pods of {} select no one slice", pods.name));
         return Ok(());
     };
@@ -68,7 +70,7 @@ pub fn check(
     );
     let more = if gang.rule == GangRule::Job { " and completions" } else { "" };
     Err(Problem::error(
-        gang.owner.near(gang.field),
+        gang.owner.get_or_ancestor(gang.field),
         cause,
         format!("set {}{more} to {hosts}", gang.field),
     ))
@@ -82,12 +84,12 @@ fn no_such_slice(
 ) -> Problem {
     match why {
         NoSuchSlice::UnknownAccelerator => Problem::error(
-            selector.entry(keys::TPU_ACCELERATOR),
+            selector.child_or_self(keys::TPU_ACCELERATOR),
             format!("there is no TPU named {accelerator}"),
             suggest_accelerator(accelerator),
         ),
         NoSuchSlice::UnknownTopology { nearest, .. } => Problem::error(
-            selector.entry(keys::TPU_TOPOLOGY),
+            selector.child_or_self(keys::TPU_TOPOLOGY),
             format!("there is no {accelerator} of topology {topology}"),
             format!("use one that exists, such as {}", nearest.iter().join(", ")),
         ),

@@ -60,10 +60,9 @@ impl ManifestSource {
         self.kustomizations().any(|kustomization| {
             let lists = ["patches", "patchesStrategicMerge", "patchesJson6902"]
                 .map(|field| kustomization.list(field));
-            lists
-                .into_iter()
-                .flatten()
-                .any(|patch| patch.near("path").as_path().is_some_and(|path| is_this(&path)))
+            lists.into_iter().flatten().any(|patch| {
+                patch.get_or_ancestor("path").as_path().is_some_and(|path| is_this(&path))
+            })
         })
     }
 

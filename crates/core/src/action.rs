@@ -18,13 +18,13 @@ use crate::{
 #[derive(Clone, Debug)]
 pub enum Action {
     Apply(Vec<Manifest>),
-    /// Applies a JSON merge patch. `outcome` is the patched object, which is known only if the
-    /// scenario applied that object.
+    /// Applies a JSON merge patch. `patched_manifest` is the patched object, which is known only if
+    /// the scenario applied that object.
     Patch {
         kind: Kind,
         name: Name,
         patch: Value,
-        outcome: Option<Box<Manifest>>,
+        patched_manifest: Option<Box<Manifest>>,
     },
     Delete {
         kind: Kind,
@@ -65,7 +65,7 @@ impl Action {
     pub fn manifests(&self) -> &[Manifest] {
         match self {
             Self::Apply(manifests) => manifests,
-            Self::Patch { outcome: Some(manifest), .. } => std::slice::from_ref(manifest),
+            Self::Patch { patched_manifest: Some(manifest), .. } => std::slice::from_ref(manifest),
             _ => &[],
         }
     }

@@ -6,7 +6,8 @@
 //! - [`catalogue`] describes real machines, and [`fleet`] arranges them in pools of nodes.
 //! - A [`driver`] carries out each [`action`] on a cluster, and reports each [`observation`].
 //!
-//! [`stack`] names the software under test. Everything that only Ray has is in [`ray`].
+//! [`stack`] names the software under test. Ray's own types are in [`ray`].
+//! [`units`] has small values such as quantities, and [`output`] writes files safely.
 
 pub mod action;
 pub mod catalogue;

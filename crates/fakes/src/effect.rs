@@ -16,7 +16,7 @@ pub enum Effect {
     PodStatus(Name, PodStatusUpdate),
     DeletePod(Name, Deletion),
     /// Publishes a change that no API server holds, such as a change in Ray.
-    Observed(Change),
+    Publish(Change),
     HeadUp {
         cluster: Name,
     },
@@ -26,7 +26,7 @@ pub enum Effect {
 }
 
 /// The cluster that the fakes act on. Each backend says how it carries out each effect.
-pub trait Cluster {
+pub trait EffectTarget {
     /// Takes the next effect from the backend's [`Fakes`](crate::Fakes).
     fn next_effect(&mut self) -> Option<Effect>;
 
@@ -49,7 +49,7 @@ pub trait Cluster {
     fn carry_out_effects(&mut self) -> Result<(), Error> {
         while let Some(effect) = self.next_effect() {
             match effect {
-                Effect::Observed(change) => self.publish(change),
+                Effect::Publish(change) => self.publish(change),
                 Effect::Node(node) => self.set_node(*node)?,
                 Effect::RemoveNode(name) => self.remove_node(name)?,
                 Effect::ClusterFaults(faults) => self.set_cluster_faults(faults)?,

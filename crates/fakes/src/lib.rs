@@ -21,7 +21,7 @@ use chipless_core::{
     units::{Name, Time},
 };
 use cloud::Cloud;
-pub use effect::{Cluster, Deletion, Effect, PodStatusUpdate};
+pub use effect::{Deletion, Effect, EffectTarget, PodStatusUpdate};
 use evictions::Evictions;
 use nodes::FakeNodes;
 pub use queue::EventQueue;

@@ -95,6 +95,6 @@ impl NodeQueues {
     }
 
     pub fn publish(&mut self, change: Change) {
-        self.effects.push_back(Effect::Observed(change));
+        self.effects.push_back(Effect::Publish(change));
     }
 }

@@ -15,7 +15,7 @@ const MEMORY: &str = "chipless.test/memory";
 /// Returns the stand-ins for the CPU and memory of `real`.
 pub fn of(real: &Resources) -> Resources {
     let cpu = real.get(keys::CPU).milli();
-    let memory = real.get(keys::MEMORY).units();
+    let memory = real.get(keys::MEMORY).whole_rounded_up();
     [(CPU, Quantity::whole(cpu)), (MEMORY, Quantity::whole(memory))].into_iter().collect()
 }
 
@@ -23,7 +23,7 @@ pub fn of(real: &Resources) -> Resources {
 /// CPU and memory.
 pub fn resolved(resources: &Resources) -> Resources {
     let mut resolved = resources.clone();
-    resolved.set(keys::CPU, Quantity::from_milli(resources.get(CPU).units()));
+    resolved.set(keys::CPU, Quantity::from_milli(resources.get(CPU).whole_rounded_up()));
     resolved.set(keys::MEMORY, resources.get(MEMORY));
     resolved.set(CPU, Quantity::ZERO);
     resolved.set(MEMORY, Quantity::ZERO);

@@ -43,7 +43,7 @@ impl Installation {
             let text =
                 data.get(name).ok_or_else(|| InputError::new(format!("{name} is missing")))?;
             let documents = input::parse(Path::new(name), text.clone())?;
-            input::only(Path::new(name), &documents).cloned()
+            input::single_document(Path::new(name), &documents).cloned()
         };
         Ok(Self {
             fleet: Fleet::read(&document("fleet.json")?)?,

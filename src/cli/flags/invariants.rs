@@ -1,6 +1,6 @@
 //! The flags of `watch` and `up --watch`: which invariants may break, and where the verdict goes.
 
-use chipless_core::input::unknown;
+use chipless_core::input::unknown_name_message;
 use chipless_engine::{
     invariants::Invariant,
     report::{Outcome, Report},
@@ -58,5 +58,7 @@ impl InvariantFlags {
 fn parse_invariant(name: &str) -> Result<Invariant, String> {
     let built_in: Vec<_> = Invariant::built_in().collect();
     let found = built_in.iter().find(|invariant| invariant.name() == name);
-    found.cloned().ok_or_else(|| unknown("invariant", name, built_in.iter().map(Invariant::name)))
+    found.cloned().ok_or_else(|| {
+        unknown_name_message("invariant", name, built_in.iter().map(Invariant::name))
+    })
 }

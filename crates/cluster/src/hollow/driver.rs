@@ -11,7 +11,7 @@ use chipless_core::{
     units::{Name, Time},
 };
 use chipless_engine::scenario::Scenario;
-use chipless_fakes::{Cluster, Deletion, Effect, Fakes, Machines, PodStatusUpdate};
+use chipless_fakes::{Deletion, Effect, EffectTarget, Fakes, Machines, PodStatusUpdate};
 use itertools::Itertools;
 use kube::Client;
 
@@ -175,7 +175,7 @@ impl<'a> HollowDriver<'a> {
     }
 }
 
-impl Cluster for HollowDriver<'_> {
+impl EffectTarget for HollowDriver<'_> {
     fn next_effect(&mut self) -> Option<Effect> {
         self.cache.fakes.next_effect(self.cache.now())
     }

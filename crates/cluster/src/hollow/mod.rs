@@ -103,7 +103,7 @@ fn check_supported(fleet: &Fleet) -> Result<(), Error> {
     if !cfg!(target_os = "linux") {
         return Err(Error::Environment("the hollow backend needs Linux: use sim or kind".into()));
     }
-    check_size(BackendName::Hollow, fleet.size())
+    check_size(BackendName::Hollow, fleet.initial_host_count())
 }
 
 /// Lists the real and the fake parts of a hollow cluster, for reports.

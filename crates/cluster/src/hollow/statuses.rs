@@ -23,9 +23,10 @@ pub fn of_node(node: &Node) -> Value {
     for name in keys::DEVICES.into_iter().filter(|name| machine.capacity().has(name)) {
         let missing = if name == keys::EFA { 0 } else { node.disruptions.missing_chips() as i64 };
         let is_listed = node.allocatable.has(name) || !node.disruptions.faults.is_empty();
-        capacity[name] = json!(
-            is_listed.then(|| Quantity::whole(machine.capacity().get(name).units() - missing))
-        );
+        capacity[name] =
+            json!(is_listed.then(|| Quantity::whole(
+                machine.capacity().get(name).whole_rounded_up() - missing
+            )));
         allocatable[name] = json!(is_listed.then(|| node.allocatable.get(name)));
     }
     let mut ready = condition("Ready", node.ready);

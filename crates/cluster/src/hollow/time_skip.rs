@@ -32,8 +32,8 @@ pub struct TimeSkipPolicy {
     /// This is absent on the real clock, which waits for nothing.
     has_work: Option<HasWork>,
     stack: Stack,
-    /// Whether the scenario has objects for other controllers than KubeRay.
-    has_other_controllers: bool,
+    /// Whether the scenario has a query, or applies a kind whose controller has no model.
+    may_depend_on_unmodelled_controllers: bool,
     pub wait_for: WaitFor,
     /// The real time since the last change.
     pub silence: Duration,
@@ -44,20 +44,20 @@ impl TimeSkipPolicy {
         let is_passive = |kind: &Kind| {
             ["RayCluster", "ConfigMap", "Secret", "Service", "Pod"].iter().any(|name| kind.is(name))
         };
-        let has_other_controllers =
+        let may_depend_on_unmodelled_controllers =
             scenario.manifests().any(|manifest| !is_passive(&manifest.kind))
                 || scenario.queries().next().is_some();
         Self {
             has_work: Some(has_work),
             stack: scenario.stack.clone(),
-            has_other_controllers,
+            may_depend_on_unmodelled_controllers,
             ..Self::default()
         }
     }
 
     /// Returns the kind that must be watched for this policy to work.
     pub fn watched_kind(&self) -> Option<Kind> {
-        self.has_other_controllers.then(|| Kind::named("Job"))
+        self.may_depend_on_unmodelled_controllers.then(|| Kind::named("Job"))
     }
 
     /// Returns how much longer nothing must change before the clock may jump by `jump`.
@@ -68,7 +68,7 @@ impl TimeSkipPolicy {
     fn silence_needed(&self, jump: Duration, is_deadline: bool, world: &World) -> Duration {
         let would_fail_the_run =
             self.wait_for == WaitFor::Condition && is_deadline && !jump.is_zero();
-        if self.has_other_controllers && would_fail_the_run {
+        if self.may_depend_on_unmodelled_controllers && would_fail_the_run {
             return WAIT_BEFORE_FAILING;
         }
         if self.has_work.is_some_and(|has_work| has_work(world, &self.stack))
@@ -76,7 +76,7 @@ impl TimeSkipPolicy {
         {
             return WAIT_FOR_EXPECTED_WORK;
         }
-        if !self.has_other_controllers || jump <= SHORT_JUMP {
+        if !self.may_depend_on_unmodelled_controllers || jump <= SHORT_JUMP {
             return Duration::ZERO;
         }
         let job = Kind::named("Job");

@@ -81,7 +81,7 @@ impl Installer<'_> {
         tracing::info!(
             "creating the cluster {}, with {}",
             self.entry.name,
-            counted(fleet.size(), "host")
+            counted(fleet.initial_host_count(), "host")
         );
         self.create(fleet).await?;
 

@@ -61,7 +61,7 @@ impl KindCluster {
         stack: &Stack,
         options: &KindOptions,
     ) -> Result<Self, Error> {
-        check_size(BackendName::Kind, fleet.size())?;
+        check_size(BackendName::Kind, fleet.initial_host_count())?;
         if options.offline && stack.ray != RayVersion::default() {
             return Err(Error::Unsupported(format!(
                 "the offline node image has only Ray {}",

@@ -111,7 +111,8 @@ pub struct Agent {
 }
 
 impl Agent {
-    /// Starts the agent. In a wide scope it only reports on others' work, and takes no commands.
+    /// Starts the agent. When all namespaces are watched, it only reports on others' work, and
+    /// takes no commands.
     pub fn start(
         pods: Api<core::Pod>,
         scope: &Scope,
@@ -209,7 +210,7 @@ impl Agent {
                     (ReportedState::Alive | ReportedState::Pending, _) => AllocationState::Pending,
                     (ReportedState::Dead, _) => AllocationState::Dead,
                 };
-                // In a wide scope, the agents of different clusters make up the same names.
+                // With all namespaces watched, the agents of two clusters make up the same names.
                 let name = match self.scope.single() {
                     Some(_) => name,
                     None => format!("{cluster}/{name}").into(),

@@ -72,7 +72,9 @@ impl ClusterConnection {
         let (sender, inbox) = mpsc::unbounded_channel();
         let mut connection = Self {
             client: client.clone(),
-            scope: namespace.as_ref().map_or_else(Scope::wide, |own| Scope::only(&own.name)),
+            scope: namespace
+                .as_ref()
+                .map_or_else(Scope::all_namespaces, |own| Scope::only(&own.name)),
             watch_config,
             started_at: Instant::now(),
             inbox,

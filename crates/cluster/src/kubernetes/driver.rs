@@ -8,7 +8,7 @@ use chipless_core::{
     stack::NAMESPACE,
     units::{Name, Time},
 };
-use chipless_fakes::{Cluster, Deletion, Effect, PodStatusUpdate};
+use chipless_fakes::{Deletion, Effect, EffectTarget, PodStatusUpdate};
 use k8s_openapi::api::{apps::v1::Deployment, core::v1 as core};
 use kube::{
     Api,
@@ -115,7 +115,7 @@ fn pods_of_app(name: &str) -> ListParams {
 }
 
 /// Real kubelets and real heads do most of what the fakes do on the other backends.
-impl Cluster for RealDriver {
+impl EffectTarget for RealDriver {
     fn next_effect(&mut self) -> Option<Effect> {
         self.cache.fakes.next_effect(self.cache.now())
     }

@@ -233,7 +233,7 @@ mod tests {
         ] {
             let allocatable = Machine::find(name, None).unwrap().allocatable();
             assert_eq!(allocatable.get(keys::CPU).to_string(), cpu, "{name}");
-            let off_by = (allocatable.get(keys::MEMORY).units() >> 20) - mebibytes;
+            let off_by = (allocatable.get(keys::MEMORY).whole_rounded_up() >> 20) - mebibytes;
             assert!(off_by.abs() <= 64, "{name} is off by {off_by} Mi");
         }
     }

@@ -38,7 +38,7 @@ impl Hardware {
     }
 
     /// Returns a key that sorts hardware from the smallest to the largest.
-    pub fn size(&self) -> (u32, u32, u32, Quantity) {
+    pub fn size_sort_key(&self) -> (u32, u32, u32, Quantity) {
         let machine = self.machine;
         (machine.accelerators(), self.hosts_per_slice(), machine.vcpus, machine.memory())
     }

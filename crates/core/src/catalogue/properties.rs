@@ -37,7 +37,7 @@ proptest! {
         for set in hardware.devices(&name) {
             let ids = set.devices.iter().map(|device| &device.id).unique();
             let valid_ids = ids.filter(|id| id.len() <= 63).count();
-            prop_assert_eq!(valid_ids as i64, capacity.get(set.resource).units());
+            prop_assert_eq!(valid_ids as i64, capacity.get(set.resource).whole_rounded_up());
         }
     }
 

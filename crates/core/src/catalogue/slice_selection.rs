@@ -19,14 +19,17 @@ impl SliceSelection {
         let Some(generation) = Generation::of_label(accelerator) else {
             return Err(NoSuchSlice::UnknownAccelerator);
         };
-        let labelled = generation.shapes().iter().filter(|shape| shape.host.label == accelerator);
+        let all = generation.shapes().iter();
         let wanted = topology.parse::<Topology>().ok();
-        let shapes = labelled.clone().filter(|shape| Some(shape.topology) == wanted);
+        let shapes = all
+            .clone()
+            .filter(|shape| Some(shape.topology) == wanted && shape.host.label == accelerator);
         let shapes = shapes.copied().collect_vec();
         if !shapes.is_empty() {
             return Ok(Self(shapes));
         }
-        let options = labelled.map(|shape| shape.topology);
+        let options =
+            all.filter(|shape| shape.host.label == accelerator).map(|shape| shape.topology);
         let nearest = match wanted {
             Some(wanted) => wanted.nearest(options),
             None => options.dedup().take(3).collect(),

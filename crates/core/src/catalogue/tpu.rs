@@ -1,6 +1,9 @@
 //! The generations of TPU, and the slices that each of them comes in.
 
-use std::{fmt, sync::OnceLock};
+use std::{
+    fmt,
+    sync::{LazyLock, OnceLock},
+};
 
 use itertools::Itertools;
 use schemars::JsonSchema;
@@ -87,10 +90,14 @@ impl Generation {
 }
 
 fn tpu_hosts() -> impl Iterator<Item = (&'static Machine, TpuHost)> {
-    Machine::all().iter().filter_map(|machine| match machine.accelerator {
-        Some(Accelerator::Tpu(host)) => Some((machine, host)),
-        _ => None,
-    })
+    static HOSTS: LazyLock<Vec<(&Machine, TpuHost)>> = LazyLock::new(|| {
+        let tpu_host = |machine: &'static Machine| match machine.accelerator {
+            Some(Accelerator::Tpu(host)) => Some((machine, host)),
+            _ => None,
+        };
+        Machine::all().iter().filter_map(tpu_host).collect()
+    });
+    HOSTS.iter().copied()
 }
 
 impl fmt::Display for Generation {

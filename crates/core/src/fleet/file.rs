@@ -40,7 +40,7 @@ impl Fleet {
         for pool in document.list("pools") {
             fleet.add(Pool::read(pool)?).map_err(|message| pool.error(message))?;
         }
-        fleet.check_quota().map_err(|message| document.near("quota").error(message))?;
+        fleet.check_quota().map_err(|message| document.get_or_ancestor("quota").error(message))?;
         Ok(fleet)
     }
 
@@ -94,7 +94,7 @@ impl Fleet {
     }
 
     fn read_file(path: &Path, documents: &[Document]) -> Result<Self, InputError> {
-        let document = input::only(path, documents)?;
+        let document = input::single_document(path, documents)?;
         expect_kind(document, "Fleet")?;
         Self::read(document)
     }

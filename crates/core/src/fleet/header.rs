@@ -20,7 +20,9 @@ pub struct Metadata {
 pub fn expect_kind(document: &Document, kind: &str) -> Result<(), InputError> {
     for (field, wanted) in [("kind", kind), ("apiVersion", API_VERSION)] {
         if document.text(field) != Some(wanted) {
-            return Err(document.near(field).error(format!("expected `{field}: {wanted}`")));
+            return Err(document
+                .get_or_ancestor(field)
+                .error(format!("expected `{field}: {wanted}`")));
         }
     }
     Ok(())

@@ -135,7 +135,7 @@ impl Host {
         Node {
             name: self.name.clone(),
             host: self.clone(),
-            labels: self.labels(),
+            labels: self.labels().into(),
             taints: self.taints(),
             allocatable: self.pool.hardware.machine.allocatable(),
             ready: true,

@@ -23,7 +23,7 @@ pub use node::{Node, UnschedulableReason};
 pub use pool::Pool;
 pub use pool_spec::{Bounds, PoolSpec};
 
-use crate::{input::unknown, units::Name};
+use crate::{input::unknown_name_message, units::Name};
 
 pub const MAX_HOSTS: u64 = 200_000;
 
@@ -53,7 +53,7 @@ impl Fleet {
         self.pools
             .iter()
             .find(|pool| &*pool.spec.name == name)
-            .ok_or_else(|| unknown("pool", name, names))
+            .ok_or_else(|| unknown_name_message("pool", name, names))
     }
 
     /// Describes the first quota that pools of these sizes would exceed.
@@ -63,7 +63,7 @@ impl Fleet {
     ) -> Option<String> {
         for (resource, &limit) in &self.quota {
             let chips = |(pool, size): (&Pool, usize)| {
-                pool.accelerators().get(resource).units() * size as i64
+                pool.accelerators().get(resource).whole_rounded_up() * size as i64
             };
             if sizes.clone().map(chips).sum::<i64>() > limit.into() {
                 return Some(format!("quota of {limit} {resource}"));
@@ -78,7 +78,7 @@ impl Fleet {
     }
 
     /// Returns the number of hosts that the pools begin with, not counting the system host.
-    pub fn size(&self) -> u64 {
+    pub fn initial_host_count(&self) -> u64 {
         self.pools.iter().map(|pool| pool.hosts()).sum()
     }
 

@@ -1,6 +1,6 @@
 //! A node, and the rules that decide whether a pod can be scheduled on it.
 
-use std::{cmp::Reverse, fmt};
+use std::{cmp::Reverse, fmt, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
@@ -16,7 +16,7 @@ use crate::{
 pub struct Node {
     pub name: Name,
     pub host: Host,
-    pub labels: Labels,
+    pub labels: Arc<Labels>,
     pub taints: Vec<Taint>,
     pub allocatable: Resources,
     pub ready: bool,
@@ -58,7 +58,7 @@ impl Node {
     pub fn capacity_for(&self, requirements: &PodRequirements, used: &Resources) -> u64 {
         match self.unschedulable_reason(requirements, used) {
             Some(_) => 0,
-            None => requirements.requests.times_in(&self.allocatable.minus(used)),
+            None => requirements.requests.how_many_fit_in(&self.allocatable.minus(used)),
         }
     }
 

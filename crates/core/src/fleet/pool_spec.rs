@@ -81,7 +81,7 @@ impl Pool {
             && !(min..=max).contains(&pool.initial_size())
         {
             let message = "`min` is at most the pool's size, and `max` at least that";
-            return Err(document.near("autoscale").error(message));
+            return Err(document.get_or_ancestor("autoscale").error(message));
         }
         Ok(pool)
     }
@@ -91,10 +91,10 @@ impl PoolSpec {
     fn check_name(&self, document: &Document) -> Result<(), InputError> {
         if self.name == SYSTEM {
             let message = "`system` is the pool that chipless adds for heads and other CPU pods";
-            return Err(document.near("name").error(message));
+            return Err(document.get_or_ancestor("name").error(message));
         }
         if !is_dns_label(&self.name) || self.name.len() > MAX_NAME_LENGTH {
-            return Err(document.near("name").error(format!(
+            return Err(document.get_or_ancestor("name").error(format!(
                 "a pool's name is lower-case letters, digits and dashes, {MAX_NAME_LENGTH} at most"
             )));
         }
@@ -106,7 +106,9 @@ impl PoolSpec {
             if is_label_key(key) && is_label_value(value) {
                 return Ok(());
             }
-            Err(document.near(field).error(format!("Kubernetes would refuse `{key}={value}`")))
+            Err(document
+                .get_or_ancestor(field)
+                .error(format!("Kubernetes would refuse `{key}={value}`")))
         };
         for (key, value) in &self.labels {
             check("labels", key, value)?;
@@ -131,10 +133,10 @@ impl PoolSpec {
             (Some(generation), Some(topology), machine) => {
                 Shape::find(generation, topology, machine)
                     .map(Hardware::from)
-                    .map_err(|error| document.near("topology").error(error))
+                    .map_err(|error| document.get_or_ancestor("topology").error(error))
             }
             (None, _, Some(name)) => {
-                let field = document.near("machineType");
+                let field = document.get_or_ancestor("machineType");
                 let machine = Machine::find(name, self.gpus).map_err(|error| field.error(error))?;
                 if let Some(Accelerator::Tpu(host)) = machine.accelerator {
                     return Err(field.error(format!(

@@ -24,7 +24,7 @@ pub fn read_text(path: &Path) -> Result<String, InputError> {
 /// Reads a value as if it were the content of a file. Messages show `origin` as its path.
 pub fn from_value(origin: &str, value: &serde_json::Value) -> Result<Document, InputError> {
     let path = Path::new(origin);
-    only(path, &parse(path, format!("{value:#}"))?).cloned()
+    single_document(path, &parse(path, format!("{value:#}"))?).cloned()
 }
 
 pub fn read_stdin() -> Result<String, InputError> {
@@ -118,7 +118,10 @@ fn expand_list(document: Document) -> Vec<Document> {
 }
 
 /// Returns the document of a file that must hold exactly one.
-pub fn only<'a>(path: &Path, documents: &'a [Document]) -> Result<&'a Document, InputError> {
+pub fn single_document<'a>(
+    path: &Path,
+    documents: &'a [Document],
+) -> Result<&'a Document, InputError> {
     match documents {
         [] => Err(InputError::new(format!("{} is empty", path.display()))),
         [document] => Ok(document),

@@ -14,8 +14,8 @@ mod yaml;
 
 pub use document::Document;
 pub use error::InputError;
-pub use file::{from_value, only, parse, parse_each, read, read_stdin, read_text};
+pub use file::{from_value, parse, parse_each, read, read_stdin, read_text, single_document};
 pub use folder::files_in;
 pub use place::Place;
-pub use suggestions::{closest, unknown};
+pub use suggestions::{closest, unknown_name_message};
 pub use yaml::to_yaml;

@@ -12,7 +12,7 @@ pub fn closest<'a>(word: &str, options: impl IntoIterator<Item = &'a str>) -> Op
 
 /// Returns the message for a `word` that is none of the `options`, with a suggestion if there is
 /// one.
-pub fn unknown<'a>(
+pub fn unknown_name_message<'a>(
     what: &str,
     word: &str,
     options: impl IntoIterator<Item = &'a str> + Clone,

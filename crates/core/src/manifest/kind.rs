@@ -50,7 +50,11 @@ impl Kind {
 
     /// Returns whether this is the well-known kind of that name.
     pub fn is(&self, name: &str) -> bool {
-        self.name == name && *self == Self::named(name)
+        self.name == name && self.has_well_known_api_version()
+    }
+
+    pub fn has_well_known_api_version(&self) -> bool {
+        *self == Self::named(&self.name)
     }
 
     /// Returns the API group, which is empty for the core group.

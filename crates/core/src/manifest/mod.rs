@@ -26,7 +26,7 @@ pub use names::{check_name, is_dns_label};
 pub use pod_set::PodSet;
 pub use pod_spec::{Container, EnvVar, PodSpec, ResourceRequirements, containers_in};
 pub use pod_templates::{FoundTemplate, GangSize, pod_specs_in, pod_templates_in};
-pub use requirements::{PodRequirements, is_metered};
+pub use requirements::{PodRequirements, counts_for_placement};
 pub use schema::{Schema, SchemaError, SchemaErrorKind};
 use serde_json::Value;
 pub use taint::{Taint, TaintEffect, Toleration};
@@ -57,8 +57,9 @@ pub struct Manifest {
 impl Manifest {
     pub fn new(document: Document) -> Result<Self, InputError> {
         let text = |path: &str| -> Result<Name, InputError> {
-            let missing =
-                || document.near(path).error(format!("a Kubernetes object needs `{path}`"));
+            let missing = || {
+                document.get_or_ancestor(path).error(format!("a Kubernetes object needs `{path}`"))
+            };
             document.get(path).ok_or_else(missing)?.parse()
         };
         let kind = Kind::new(text("apiVersion")?, text("kind")?);
@@ -134,9 +135,9 @@ impl Manifest {
 /// Reads the RayCluster that an object is or contains, if it has one.
 fn read_ray_cluster(kind: &Kind, object: &Document) -> Result<Option<Arc<RayCluster>>, InputError> {
     let Some(path) = ray_spec_path(kind) else { return Ok(None) };
-    if !kind.is(&kind.name) {
+    if !kind.has_well_known_api_version() {
         let message = format!("KubeRay serves {kind}s of `ray.io/v1` and `ray.io/v1alpha1`");
-        return Err(object.near("apiVersion").error(message));
+        return Err(object.get_or_ancestor("apiVersion").error(message));
     }
     rules::check_owner(kind, object)?;
     // A RayJob may select an existing cluster instead of having its own.
@@ -153,7 +154,7 @@ fn check_containers(object: &Document) -> Result<(), InputError> {
         for container in containers_in(spec) {
             if !container.text("name").is_some_and(is_dns_label) {
                 let message = "a container needs a `name` of lower-case letters, digits and dashes";
-                return Err(container.near("name").error(message));
+                return Err(container.get_or_ancestor("name").error(message));
             }
             if container.get("image").is_none() {
                 return Err(container.error("a container needs an `image`"));

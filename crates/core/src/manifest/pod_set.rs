@@ -58,14 +58,14 @@ impl PodSet {
             }
             None => 1,
         };
-        let mut name: Name = object.near("metadata.name").parse()?;
-        let mut place = object.near("spec").place();
+        let mut name: Name = object.get_or_ancestor("metadata.name").parse()?;
+        let mut place = object.get_or_ancestor("spec").place();
         let mut is_exclusive = false;
         // One of several sets is named after its `name`, or else its key or index.
         if let Some(depth) = layout.parent.split('.').position(|key| key == "*") {
             name = format!("{name}-{}", parent.text("name").unwrap_or(&found.path[depth])).into();
             place = parent.place();
-            let holders = [parent.near("template"), object];
+            let holders = [parent.get_or_ancestor("template"), object];
             is_exclusive = gang.is_some_and(|gang| gang.rule == GangRule::Job)
                 && holders.iter().any(|holder| annotation(holder, EXCLUSIVE_TOPOLOGY).is_some());
         }

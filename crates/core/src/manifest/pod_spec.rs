@@ -117,9 +117,14 @@ impl PodSpec {
         for (container, document) in
             self.containers.iter().chain(&self.init_containers).zip(written)
         {
-            container.resources.check().map_err(|why| document.near("resources").error(why))?;
+            container
+                .resources
+                .check()
+                .map_err(|why| document.get_or_ancestor("resources").error(why))?;
             if !container.name.is_empty() && !names.insert(&container.name) {
-                return Err(document.near("name").error("another container has this name"));
+                return Err(document
+                    .get_or_ancestor("name")
+                    .error("another container has this name"));
             }
         }
         for (toleration, document) in self.tolerations.iter().zip(pod.list("spec.tolerations")) {
@@ -132,7 +137,7 @@ impl PodSpec {
     pub(super) fn first_container(&self, pod: &Document) -> Result<&Container, InputError> {
         self.containers
             .first()
-            .ok_or_else(|| pod.near("spec.containers").error("a pod needs a container"))
+            .ok_or_else(|| pod.get_or_ancestor("spec.containers").error("a pod needs a container"))
     }
 
     /// Returns the longest `initialDelaySeconds` of the startup and readiness probes.
@@ -158,7 +163,7 @@ impl Container {
     }
 
     pub fn tpus(&self) -> Option<u32> {
-        let chips = self.resources.requests().get(keys::TPU).units();
+        let chips = self.resources.requests().get(keys::TPU).whole_rounded_up();
         (chips > 0).then(|| chips.try_into().unwrap_or(u32::MAX))
     }
 

@@ -107,7 +107,7 @@ impl<'a> FoundTemplate<'a> {
         let (layout, parent) = self.layout?;
         let gang = layout.gang.as_ref()?;
         let (owner, field) = match gang.size.rsplit_once('.') {
-            Some((path, field)) => (parent.near(path), field),
+            Some((path, field)) => (parent.get_or_ancestor(path), field),
             None => (parent, gang.size),
         };
         Some(GangSize { field, owner, rule: gang.rule })

@@ -32,7 +32,7 @@ impl PodRequirements {
         let requests = spec.requests();
         let metered = requests
             .iter()
-            .filter(|(name, _)| is_metered(name))
+            .filter(|(name, _)| counts_for_placement(name))
             .map(|(name, amount)| (name.clone(), amount));
         let equals = |(key, value): (&Name, &Name)| LabelRequirement {
             key: key.clone(),
@@ -60,15 +60,15 @@ impl PodRequirements {
 
     /// Returns how many such pods it takes to fill the slice that they select.
     pub fn slice_hosts(&self) -> Option<u32> {
-        let topology: Topology = self.selected(keys::TPU_TOPOLOGY)?.parse().ok()?;
+        let topology: Topology = self.node_selector_value(keys::TPU_TOPOLOGY)?.parse().ok()?;
         Some((topology.chips() / self.chips()?).max(1))
     }
 
     /// Returns the TPU slice that the `nodeSelector` names.
     pub fn shape(&self) -> Option<Shape> {
-        let accelerator = self.selected(keys::TPU_ACCELERATOR)?;
+        let accelerator = self.node_selector_value(keys::TPU_ACCELERATOR)?;
         let selection =
-            SliceSelection::new(accelerator, self.selected(keys::TPU_TOPOLOGY)?).ok()?;
+            SliceSelection::new(accelerator, self.node_selector_value(keys::TPU_TOPOLOGY)?).ok()?;
         Some(selection.shapes()[0])
     }
 
@@ -78,7 +78,7 @@ impl PodRequirements {
     }
 
     /// Returns the first value that [`Self::node_requirements`] allow for a label.
-    pub fn wanted(&self, label: &str) -> Option<&str> {
+    pub fn required_label_value(&self, label: &str) -> Option<&str> {
         let wanted = self
             .node_requirements()
             .find(|wanted| &*wanted.key == label && wanted.operator == Operator::In)?;
@@ -86,7 +86,7 @@ impl PodRequirements {
     }
 
     /// Returns the value that the `nodeSelector` gives a label.
-    pub fn selected(&self, label: &str) -> Option<&Name> {
+    pub fn node_selector_value(&self, label: &str) -> Option<&Name> {
         self.selector.iter().find(|wanted| &*wanted.key == label)?.values.first()
     }
 
@@ -109,6 +109,6 @@ impl PodRequirements {
 
 /// Returns whether chipless counts a resource when it places pods. Disks and huge pages are set for
 /// each node pool, so the catalogue does not know their sizes.
-pub fn is_metered(resource: &str) -> bool {
+pub fn counts_for_placement(resource: &str) -> bool {
     resource != "ephemeral-storage" && !resource.starts_with("hugepages-")
 }

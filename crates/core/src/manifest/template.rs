@@ -42,7 +42,8 @@ impl PodTemplate {
 
     /// Returns the Ray resource and amount that an actor requests to get one such pod to itself.
     pub fn scarcest_resource(&self) -> (&str, i64) {
-        let offered = self.ray_resources.iter().map(|(name, amount)| (&**name, amount.units()));
+        let offered =
+            self.ray_resources.iter().map(|(name, amount)| (&**name, amount.whole_rounded_up()));
         let offered = offered.filter(|&(name, amount)| name != ray::MEMORY && amount > 0);
         match offered.min_by_key(|&(name, _)| name == ray::CPU).unwrap_or((ray::CPU, 1)) {
             // Ray gives an actor 1, 2, 4 or 8 TPUs.
@@ -58,7 +59,7 @@ impl PodTemplate {
             image: spec.first_container(document)?.image.clone(),
             requests: spec.requests(),
             behaviour: ContainerBehaviour::of(spec, &annotations)
-                .map_err(|why| document.near("metadata.annotations").error(why))?,
+                .map_err(|why| document.get_or_ancestor("metadata.annotations").error(why))?,
             refusal: gke_refusal(&requirements, &annotations),
             requirements: requirements.into(),
             ray_resources: DeclaredResources::new(),

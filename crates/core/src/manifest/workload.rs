@@ -98,7 +98,7 @@ impl Deployment {
         let template = PodTemplate::read(pod)?;
         if template.behaviour.restart != RestartPolicy::Always {
             let message = "a Deployment's pods have `restartPolicy: Always`";
-            return Err(pod.near("spec.restartPolicy").error(message));
+            return Err(pod.get_or_ancestor("spec.restartPolicy").error(message));
         }
         let label = |key: &str| pod.get("metadata.labels")?.child(key)?.as_str();
         for (key, value) in required(object, "spec.selector")?.fields("matchLabels") {
@@ -123,7 +123,7 @@ impl Job {
         }
         if template.behaviour.restart == RestartPolicy::Always {
             let message = "a Job's pods need `restartPolicy: Never` or `OnFailure`";
-            return Err(pod.near("spec.restartPolicy").error(message));
+            return Err(pod.get_or_ancestor("spec.restartPolicy").error(message));
         }
         let is_indexed =
             spec.completion_mode.map_or(job_set.is_some(), |mode| mode == CompletionMode::Indexed);
@@ -133,7 +133,7 @@ impl Job {
         };
         if is_indexed && completions.is_none() {
             return Err(object
-                .near("spec.parallelism")
+                .get_or_ancestor("spec.parallelism")
                 .error("an Indexed Job needs `completions`"));
         }
         let exclusive = |object| annotation(object, EXCLUSIVE_TOPOLOGY).map(Name::from);
@@ -175,5 +175,7 @@ impl JobSet {
 }
 
 fn required<'a>(object: &'a Document, path: &str) -> Result<&'a Document, InputError> {
-    object.get(path).ok_or_else(|| object.near(path).error(format!("`{path}` is missing")))
+    object
+        .get(path)
+        .ok_or_else(|| object.get_or_ancestor(path).error(format!("`{path}` is missing")))
 }

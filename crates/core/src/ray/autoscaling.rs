@@ -24,15 +24,15 @@ impl Autoscaling {
     pub const REQUEST_RETRIES: &str = "RAY_AUTOSCALER_RECONCILE_MAX_NUM_RETRY_REQUEST_TO_ALLOCATE";
 
     /// Returns the limit that keeps Ray from launching a replica of `group`, if there is one.
-    pub fn launch_limit(&self, group: &WorkerGroup) -> Option<LaunchLimit> {
+    pub fn limit_that_blocks(&self, group: &WorkerGroup) -> Option<BlockingLimit> {
         if group.hosts > self.max_launches() {
-            Some(LaunchLimit::ConcurrentLaunches(self.max_launches()))
+            Some(BlockingLimit::ConcurrentLaunches(self.max_launches()))
         } else if group.hosts <= self.speed() || group.min > 0 {
             None
         } else if self.conservative {
-            Some(LaunchLimit::Conservative)
+            Some(BlockingLimit::Conservative)
         } else {
-            Some(LaunchLimit::Speed(self.speed()))
+            Some(BlockingLimit::Speed(self.speed()))
         }
     }
 
@@ -55,7 +55,7 @@ impl Autoscaling {
 
 /// A limit that keeps Ray's autoscaler from ever asking for all the hosts of a replica at once.
 #[derive(Clone, Copy, PartialEq)]
-pub enum LaunchLimit {
+pub enum BlockingLimit {
     /// `AUTOSCALER_MAX_CONCURRENT_LAUNCHES` is less than a replica.
     ConcurrentLaunches(u32),
     /// Under Conservative upscaling, an empty group starts with one host.

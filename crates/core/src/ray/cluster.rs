@@ -67,7 +67,7 @@ impl RayCluster {
     /// Reads the cluster whose spec is at `path` in `object`. The cluster takes the object's name.
     pub(crate) fn read_at(object: &Document, path: &str) -> Result<Self, InputError> {
         let mut spec = RayClusterSpec::read(object, path)?;
-        let document = object.near(path);
+        let document = object.get_or_ancestor(path);
         spec.add_operator_containers();
         let options = &spec.autoscaler_options;
         // A variable that is set by `valueFrom` has no value here.
@@ -93,16 +93,16 @@ impl RayCluster {
             })
         });
         Ok(Self {
-            name: object.near("metadata.name").parse()?,
+            name: object.get_or_ancestor("metadata.name").parse()?,
             ray_version: spec.ray_version.clone(),
-            suspended: spec.suspend || object.near("spec.suspend").is_true(),
+            suspended: spec.suspend || object.get_or_ancestor("spec.suspend").is_true(),
             recreates_pods: document.text("upgradeStrategy.type") == Some("Recreate"),
             autoscaling: spec.enable_in_tree_autoscaling.then(|| Autoscaling {
                 version: spec.autoscaler_version(),
                 conservative: options.upscaling_mode == Some(UpscalingMode::Conservative),
                 env: Arc::new(env.collect()),
             }),
-            head: spec.head_group_spec.to_template(document.near("headGroupSpec"))?,
+            head: spec.head_group_spec.to_template(document.get_or_ancestor("headGroupSpec"))?,
             groups: groups.collect::<Result<_, InputError>>()?,
         })
     }
@@ -191,7 +191,7 @@ impl WorkerGroup {
         if hosts == self.hosts {
             return None;
         }
-        let topology = requirements.selected(keys::TPU_TOPOLOGY)?;
+        let topology = requirements.node_selector_value(keys::TPU_TOPOLOGY)?;
         let chips = requirements.chips()?;
         Some(format!("at {chips} chips a pod, a {topology} slice needs numOfHosts {hosts}"))
     }
@@ -204,7 +204,7 @@ impl WorkerGroup {
 
 impl GroupSpec {
     fn to_template(&self, document: &Document) -> Result<Arc<PodTemplate>, InputError> {
-        let template = PodTemplate::of(&self.template.spec, document.near("template"))?;
+        let template = PodTemplate::of(&self.template.spec, document.get_or_ancestor("template"))?;
         Ok(PodTemplate { ray_resources: declared_resources(self, document)?, ..template }.into())
     }
 }

@@ -34,12 +34,15 @@ pub(super) fn declared_resources(
                 name if name.ends_with("gpu") => ray::GPU,
                 _ => continue,
             };
-            declared.insert(ray_name.into(), Quantity::whole(amount.units()));
+            declared.insert(ray_name.into(), Quantity::whole(amount.whole_rounded_up()));
         }
     }
     for (flag, text) in &group.ray_start_params {
         let refuse = |wanted: &str| {
-            document.near("rayStartParams").near(flag).error(format!("`{flag}` takes {wanted}"))
+            document
+                .get_or_ancestor("rayStartParams")
+                .get_or_ancestor(flag)
+                .error(format!("`{flag}` takes {wanted}"))
         };
         let ray_name = match flag.as_str() {
             "num-cpus" => ray::CPU,
@@ -57,8 +60,10 @@ pub(super) fn declared_resources(
         declared.insert(ray_name.into(), amount.ok_or_else(|| refuse("a whole number"))?);
     }
     for (name, &amount) in &group.resources {
-        match ray::standard(name) {
-            Some(standard) => declared.insert(standard.into(), Quantity::whole(amount.units())),
+        match ray::standard_resource_name(name) {
+            Some(standard) => {
+                declared.insert(standard.into(), Quantity::whole(amount.whole_rounded_up()))
+            }
             None => declared.insert(name.clone(), amount),
         };
     }

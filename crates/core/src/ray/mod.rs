@@ -18,12 +18,12 @@ mod version;
 
 pub use action::{AllocationSet, RayAction};
 pub use allocation::{AllocationState, Bundles, PlacementGroup, PlacementStrategy, RayAllocation};
-pub use autoscaling::{Autoscaling, LaunchLimit};
+pub use autoscaling::{Autoscaling, BlockingLimit};
 pub use cluster::{RayCluster, Scale, WorkerGroup};
 pub use declared::DeclaredResources;
 pub use host_index::ReplicaHostIndex;
 pub use node::{RayNode, RayNodeState};
-pub use resources::{CPU, GPU, MEMORY, TPU, footprint, standard};
+pub use resources::{CPU, GPU, MEMORY, TPU, footprint, standard_resource_name};
 pub use rules::is_fault_tolerant;
 pub use spec::AutoscalerVersion;
 pub use state::RayState;

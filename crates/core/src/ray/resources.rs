@@ -8,7 +8,7 @@ pub const TPU: &str = "TPU";
 pub const MEMORY: &str = "memory";
 
 /// Returns the standard Ray resource that KubeRay maps a name in a group's `resources` to.
-pub fn standard(name: &str) -> Option<&'static str> {
+pub fn standard_resource_name(name: &str) -> Option<&'static str> {
     match name.to_lowercase().as_str() {
         "cpu" => Some(CPU),
         "memory" => Some(MEMORY),

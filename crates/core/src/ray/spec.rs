@@ -85,7 +85,7 @@ impl RayClusterSpec {
         rules::check_name(cluster, rules::LONGEST_CLUSTER_NAME)?;
         let document = cluster
             .get(path)
-            .ok_or_else(|| cluster.near(path).error(format!("this needs a `{path}`")))?;
+            .ok_or_else(|| cluster.get_or_ancestor(path).error(format!("this needs a `{path}`")))?;
         let spec: Self = document.parse()?;
         rules::check_cluster(&spec, document, cluster)?;
         Ok(spec)

@@ -7,7 +7,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 use super::controllers::{ADD_ONS, Controller};
-use crate::input::unknown;
+use crate::input::unknown_name_message;
 
 /// An add-on is stored as its position in the table, so add-ons sort in the order in which they
 /// must start.
@@ -46,7 +46,8 @@ impl TryFrom<String> for AddOn {
     type Error = String;
 
     fn try_from(name: String) -> Result<Self, String> {
-        Self::named(&name).ok_or_else(|| unknown("value", &name, Self::all().map(Self::name)))
+        Self::named(&name)
+            .ok_or_else(|| unknown_name_message("value", &name, Self::all().map(Self::name)))
     }
 }
 

@@ -53,7 +53,7 @@ impl Quantity {
     }
 
     /// Returns the number of whole units, rounded up.
-    pub const fn units(self) -> i64 {
+    pub const fn whole_rounded_up(self) -> i64 {
         self.0.saturating_add(999) / 1000
     }
 

@@ -63,7 +63,7 @@ impl Resources {
     }
 
     /// Returns how many times these amounts fit in `capacity`.
-    pub fn times_in(&self, capacity: &Self) -> u64 {
+    pub fn how_many_fit_in(&self, capacity: &Self) -> u64 {
         let times = self.iter().map(|(name, amount)| capacity.get(name).milli() / amount.milli());
         times.min().map_or(u64::MAX, i64::unsigned_abs)
     }

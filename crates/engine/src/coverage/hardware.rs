@@ -92,7 +92,8 @@ pub fn gpu_sharing(object: &Document) -> Option<String> {
     if specs.is_empty() {
         return None;
     }
-    let annotation = || SHARING_ANNOTATIONS.into_iter().find(|key| object.has_key(key));
+    let annotation =
+        || SHARING_ANNOTATIONS.into_iter().find(|key| object.has_key_at_any_depth(key));
     specs.into_iter().find_map(gpu_sharing_in_pod).or_else(|| annotation().map(String::from))
 }
 

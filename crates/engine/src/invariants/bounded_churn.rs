@@ -9,7 +9,7 @@ use chipless_core::{
 };
 use foldhash::HashMap;
 
-use super::{Breach, BuiltIn, Check, Context, Findings};
+use super::{Breach, BuiltIn, Check, Context, Judgements};
 
 pub const INVARIANT: BuiltIn =
     BuiltIn { name: "bounded-churn", new: || Box::new(BoundedChurn::default()) };
@@ -31,7 +31,7 @@ struct BoundedChurn {
 }
 
 impl Check for BoundedChurn {
-    fn observe(&mut self, context: &Context<'_>, change: &Change, findings: &mut Findings) {
+    fn observe(&mut self, context: &Context<'_>, change: &Change, judgements: &mut Judgements) {
         let before = context.world;
         let gave_up_waiting = self.note_waiting(change, context.now);
         if gave_up_waiting || before.nodes.faults().next().is_some() {
@@ -57,7 +57,7 @@ impl Check for BoundedChurn {
                 }
             }
             Change::Pod(pod) => match before.pods.get(&pod.name) {
-                None => self.judge_arrival(pod, findings),
+                None => self.judge_arrival(pod, judgements),
                 Some(old) if old.is_live() && !pod.is_live() => self.note_departure(pod),
                 Some(_) => {}
             },
@@ -105,7 +105,7 @@ impl BoundedChurn {
         self.vacancies.entry(group).or_default().push(chain);
     }
 
-    fn judge_arrival(&mut self, pod: &Pod, findings: &mut Findings) {
+    fn judge_arrival(&mut self, pod: &Pod, judgements: &mut Judgements) {
         let Some(group) = group_of(pod) else { return };
         let chain = self.vacancies.get_mut(&group).and_then(Vec::pop).unwrap_or_default();
         let breach = (chain.len() >= REPLACEMENTS).then(|| Breach {
@@ -116,7 +116,7 @@ impl BoundedChurn {
             seen: format!("{} follows {}", pod.name, short_list(&chain)),
         });
         let has_held = breach.is_none();
-        findings.judge(breach);
+        judgements.judge(breach);
         if has_held {
             self.predecessors.insert(pod.name.clone(), chain);
         } else {

@@ -3,14 +3,14 @@
 use chipless_core::{observation::Change, units::short_list};
 use itertools::Itertools;
 
-use super::{Breach, BuiltIn, Check, Context, Findings};
+use super::{Breach, BuiltIn, Check, Context, Judgements};
 
 pub const INVARIANT: BuiltIn = BuiltIn { name: "busy-nodes-kept", new: || Box::new(BusyNodesKept) };
 
 struct BusyNodesKept;
 
 impl Check for BusyNodesKept {
-    fn observe(&mut self, context: &Context<'_>, change: &Change, findings: &mut Findings) {
+    fn observe(&mut self, context: &Context<'_>, change: &Change, judgements: &mut Judgements) {
         let world = context.world;
         let Change::Node(node) = change else { return };
         let was_staying =
@@ -31,6 +31,6 @@ impl Check for BusyNodesKept {
             ),
             objects: std::iter::once(node.name.clone()).chain(pods).collect(),
         });
-        findings.judge(breach);
+        judgements.judge(breach);
     }
 }

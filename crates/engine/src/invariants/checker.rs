@@ -9,12 +9,12 @@ use chipless_core::{
 };
 
 use super::{
-    BUILT_IN, Check, Context, CustomInvariant, Findings, Invariant, ray,
-    ray::{RayHistory, Surplus},
+    BUILT_IN, Check, Context, CustomInvariant, Invariant, Judgements, ray,
+    ray::{AllowedPodCounts, RayHistory},
 };
 
 pub struct InvariantChecker {
-    pub findings: Findings,
+    pub judgements: Judgements,
     checks: Vec<(Invariant, Box<dyn Check>)>,
     /// The invariants that the scenario defines.
     custom_invariants: Vec<CustomInvariant>,
@@ -29,7 +29,7 @@ impl InvariantChecker {
     pub fn new(lag: Duration, custom_invariants: Vec<CustomInvariant>) -> Self {
         let checks = BUILT_IN.iter().map(|built_in| (built_in.new)());
         Self {
-            findings: Findings::default(),
+            judgements: Judgements::default(),
             checks: Invariant::built_in().zip(checks).collect(),
             custom_invariants,
             lag,
@@ -40,7 +40,10 @@ impl InvariantChecker {
 
     /// Makes a checker for a cluster that someone else drives, and that is already in this state.
     pub fn watching(lag: Duration, world: &World) -> Self {
-        let ray = RayHistory { surplus: Surplus::found_in(world), ..RayHistory::default() };
+        let ray = RayHistory {
+            allowed_pod_counts: AllowedPodCounts::found_in(world),
+            ..RayHistory::default()
+        };
         Self { ray, is_only_watching: true, ..Self::new(lag, Vec::new()) }
     }
 
@@ -66,10 +69,10 @@ impl InvariantChecker {
             self.note_deleted_on_purpose(std::slice::from_ref(pod));
         }
         self.ray.observe(world, observation);
-        self.findings.begin_change(now);
+        self.judgements.begin_change(now);
         let context = Context { world, now, lag: self.lag, ray: &self.ray };
         for (invariant, check) in &mut self.checks {
-            check.observe(&context, change, self.findings.for_invariant(invariant));
+            check.observe(&context, change, self.judgements.for_invariant(invariant));
         }
         self.ray.update_idleness(world, observation);
         world.apply(change);
@@ -84,7 +87,7 @@ impl InvariantChecker {
             .iter()
             .filter(|custom| custom.is_always && custom.query.kind == *kind)
         {
-            custom.judge(world, &mut self.findings);
+            custom.judge(world, &mut self.judgements);
         }
     }
 
@@ -92,8 +95,8 @@ impl InvariantChecker {
     pub fn settled(&mut self, world: &World, now: Time) {
         self.conclude();
         let found = self.find_when_settled(world, now);
-        self.findings.judged.extend(found.judged);
-        self.findings.violations.extend(found.violations);
+        self.judgements.judged.extend(found.judged);
+        self.judgements.violations.extend(found.violations);
     }
 
     /// Returns whether [`Self::settled`] would find nothing wrong.
@@ -104,25 +107,25 @@ impl InvariantChecker {
     /// Stops waiting for evidence that could shift the blame for a violation.
     pub fn conclude(&mut self) {
         for (invariant, check) in &mut self.checks {
-            check.conclude(self.findings.for_invariant(invariant));
+            check.conclude(self.judgements.for_invariant(invariant));
         }
     }
 
-    fn find_when_settled(&self, world: &World, now: Time) -> Findings {
-        let mut findings = Findings::default();
+    fn find_when_settled(&self, world: &World, now: Time) -> Judgements {
+        let mut judgements = Judgements::default();
         // The software has to recover only after the faults have stopped.
         let mut faults = world.faults();
         if faults.any(|fault| !matches!(fault.kind, FaultKind::SlowStart | FaultKind::StockOut)) {
-            return findings;
+            return judgements;
         }
-        findings.begin_change(now);
+        judgements.begin_change(now);
         let context = Context { world, now, lag: self.lag, ray: &self.ray };
         for (invariant, check) in &self.checks {
-            check.settled(&context, findings.for_invariant(invariant));
+            check.settled(&context, judgements.for_invariant(invariant));
         }
         for custom in &self.custom_invariants {
-            custom.judge(world, &mut findings);
+            custom.judge(world, &mut judgements);
         }
-        findings
+        judgements
     }
 }

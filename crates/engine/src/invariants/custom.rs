@@ -2,7 +2,7 @@
 
 use chipless_core::observation::World;
 
-use super::{Breach, Findings, Invariant};
+use super::{Breach, Invariant, Judgements};
 use crate::query::{Answer, Query};
 
 #[derive(Clone, Debug)]
@@ -14,7 +14,7 @@ pub struct CustomInvariant {
 }
 
 impl CustomInvariant {
-    pub(super) fn judge(&self, world: &World, findings: &mut Findings) {
+    pub(super) fn judge(&self, world: &World, judgements: &mut Judgements) {
         let breach = match self.query.ask(world) {
             Answer::NoObjectsToTest | Answer::HoldsOfNothing => return,
             Answer::Holds => None,
@@ -22,6 +22,6 @@ impl CustomInvariant {
                 Some(Breach { objects, expected: self.query.to_string(), seen })
             }
         };
-        findings.for_invariant(&self.invariant).judge(breach);
+        judgements.for_invariant(&self.invariant).judge(breach);
     }
 }

@@ -6,7 +6,7 @@ use chipless_core::{
     units::{Name, Quantity},
 };
 
-use super::{Breach, BuiltIn, Check, Context, Findings};
+use super::{Breach, BuiltIn, Check, Context, Judgements};
 
 pub const INVARIANT: BuiltIn =
     BuiltIn { name: "devices-exclusive", new: || Box::new(DevicesExclusive) };
@@ -14,16 +14,16 @@ pub const INVARIANT: BuiltIn =
 struct DevicesExclusive;
 
 impl Check for DevicesExclusive {
-    fn observe(&mut self, context: &Context<'_>, change: &Change, findings: &mut Findings) {
+    fn observe(&mut self, context: &Context<'_>, change: &Change, judgements: &mut Judgements) {
         let world = context.world;
         match change {
             Change::Devices { pod, ids } if !ids.is_empty() => {
-                findings.judge(shared_device(world, pod, ids))
+                judgements.judge(shared_device(world, pod, ids))
             }
             // Counts that add up are not enough to call the invariant held. That takes device IDs.
             Change::Pod(pod) if pod.is_live() && world.pods.is_newly_bound(pod) => {
                 if let Some(breach) = overcommitted(world, pod) {
-                    findings.judge(Some(breach));
+                    judgements.judge(Some(breach));
                 }
             }
             _ => {}

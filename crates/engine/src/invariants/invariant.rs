@@ -15,7 +15,7 @@ pub enum Invariant {
     /// Holds its position in the list of built-in invariants.
     BuiltIn(usize),
     /// A scenario defines it.
-    Own(Name),
+    Custom(Name),
 }
 
 impl Invariant {
@@ -27,13 +27,13 @@ impl Invariant {
     pub fn named(name: &str) -> Self {
         Self::built_in()
             .find(|invariant| invariant.name() == name)
-            .unwrap_or_else(|| Self::Own(name.into()))
+            .unwrap_or_else(|| Self::Custom(name.into()))
     }
 
     pub fn name(&self) -> &str {
         match self {
             Self::BuiltIn(index) => BUILT_IN[*index].name,
-            Self::Own(name) => name,
+            Self::Custom(name) => name,
         }
     }
 

@@ -8,8 +8,8 @@ mod capacity;
 mod checker;
 mod custom;
 mod devices_exclusive;
-mod findings;
 mod invariant;
+mod judgements;
 mod one_replica_one_slice;
 mod pods_match_replicas;
 pub(crate) mod ray;
@@ -25,10 +25,11 @@ use chipless_core::{
     units::Time,
 };
 pub use custom::CustomInvariant;
-pub(crate) use findings::{Breach, Findings, Violation, group_and_pods};
 pub use invariant::Invariant;
+pub(crate) use judgements::{Breach, Judgements, Violation, group_and_pods};
 
-/// The order matters: a change that breaks several invariants is blamed on the first of them.
+/// The checks run in this order, and a run reports its first breach. A later check can ask
+/// [`Judgements`] whether a change or a group is blamed already, and leave it alone.
 const BUILT_IN: &[BuiltIn] = &[
     devices_exclusive::INVARIANT,
     one_replica_one_slice::INVARIANT,
@@ -55,13 +56,13 @@ pub(crate) struct BuiltIn {
 /// Judges one invariant throughout one run. An invariant implements the methods that it needs.
 trait Check {
     /// Judges one change. The world in `context` does not have that change yet.
-    fn observe(&mut self, _context: &Context<'_>, _change: &Change, _findings: &mut Findings) {}
+    fn observe(&mut self, _context: &Context<'_>, _change: &Change, _findings: &mut Judgements) {}
 
     /// Judges a cluster that has settled, and has no fault that could explain a breach.
-    fn settled(&self, _context: &Context<'_>, _findings: &mut Findings) {}
+    fn settled(&self, _context: &Context<'_>, _findings: &mut Judgements) {}
 
     /// Reports any breach that it was holding back while it waited for more evidence.
-    fn conclude(&mut self, _findings: &mut Findings) {}
+    fn conclude(&mut self, _findings: &mut Judgements) {}
 
     /// Learns that a step, or someone else, deletes pods.
     fn pods_deleted_on_purpose(&mut self) {}

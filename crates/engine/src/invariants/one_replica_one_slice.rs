@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use chipless_core::observation::{Change, Pod, PodGroup, World};
 
-use super::{Breach, BuiltIn, Check, Context, Findings};
+use super::{Breach, BuiltIn, Check, Context, Judgements};
 
 pub const INVARIANT: BuiltIn =
     BuiltIn { name: "one-replica-one-slice", new: || Box::new(OneReplicaOneSlice) };
@@ -13,11 +13,11 @@ pub const INVARIANT: BuiltIn =
 struct OneReplicaOneSlice;
 
 impl Check for OneReplicaOneSlice {
-    fn observe(&mut self, context: &Context<'_>, change: &Change, findings: &mut Findings) {
+    fn observe(&mut self, context: &Context<'_>, change: &Change, judgements: &mut Judgements) {
         let world = context.world;
         let Change::Pod(pod) = change else { return };
         // A pod on an overbooked node is blamed on `devices-exclusive` alone.
-        if !pod.is_live() || findings.is_this_change_blamed() {
+        if !pod.is_live() || judgements.is_this_change_blamed() {
             return;
         }
         let Some(hosts) = hosts_of_its_slice(world, pod) else { return };
@@ -29,9 +29,9 @@ impl Check for OneReplicaOneSlice {
             None => is_newly_bound,
         };
         if is_first_chance && let Some(breach) = bad_worker_id(world, pod, &pod_group, hosts) {
-            findings.judge(Some(breach));
+            judgements.judge(Some(breach));
         } else if is_newly_bound {
-            findings.judge(bad_placement(world, pod, &pod_group));
+            judgements.judge(bad_placement(world, pod, &pod_group));
         }
     }
 }

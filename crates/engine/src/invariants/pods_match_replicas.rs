@@ -2,7 +2,7 @@
 
 use chipless_core::{observation::ScalingGroup, units::counted};
 
-use super::{Breach, BuiltIn, Check, Context, Findings, group_and_pods};
+use super::{Breach, BuiltIn, Check, Context, Judgements, group_and_pods};
 
 pub const INVARIANT: BuiltIn =
     BuiltIn { name: "pods-match-replicas", new: || Box::new(PodsMatchReplicas) };
@@ -10,9 +10,9 @@ pub const INVARIANT: BuiltIn =
 struct PodsMatchReplicas;
 
 impl Check for PodsMatchReplicas {
-    fn settled(&self, context: &Context<'_>, findings: &mut Findings) {
+    fn settled(&self, context: &Context<'_>, judgements: &mut Judgements) {
         for group in context.world.scaling_groups() {
-            findings.judge_group(&group.id, miscount(context, &group));
+            judgements.judge_group(&group.id, miscount(context, &group));
         }
     }
 }
@@ -21,7 +21,7 @@ fn miscount(context: &Context<'_>, group: &ScalingGroup<'_>) -> Option<Breach> {
     let pods = context.world.pods.in_group(&group.id);
     let count = pods.len();
     let desired = group.pods_for(group.desired_replicas());
-    let allowed = context.ray.surplus.allowed_pods(&group.id).min(group.pods_for(group.max));
+    let allowed = context.ray.allowed_pod_counts.of(&group.id).min(group.pods_for(group.max));
     if (desired..=desired.max(allowed)).contains(&count) {
         return None;
     }

@@ -165,7 +165,7 @@ impl History {
         self.checker.conclude();
         let violations = self
             .checker
-            .findings
+            .judgements
             .violations
             .iter()
             .map(|violation| (violation.invariant.name(), &*violation.breach.seen));
@@ -173,14 +173,14 @@ impl History {
     }
 
     #[track_caller]
-    fn breaks_nothing(&mut self) -> &Findings {
+    fn breaks_nothing(&mut self) -> &Judgements {
         self.checker.conclude();
         assert!(
-            self.checker.findings.violations.is_empty(),
+            self.checker.judgements.violations.is_empty(),
             "{:#?}",
-            self.checker.findings.violations
+            self.checker.judgements.violations
         );
-        &self.checker.findings
+        &self.checker.judgements
     }
 }
 
@@ -296,8 +296,8 @@ fn a_busy_host_may_go_when_over_the_maximum() {
         .host("b0", "v4-1-0")
         .host("b1", "v4-1-1")
         .scale(Scale { max_replicas: Some(1), ..Scale::default() }, Author::Step);
-    let findings = history.drain("a0").drain("b0").delete("a1").delete("b1").breaks_nothing();
-    assert!(!findings.judged.contains(&Invariant::named("busy-hosts-kept")));
+    let judgements = history.drain("a0").drain("b0").delete("a1").delete("b1").breaks_nothing();
+    assert!(!judgements.judged.contains(&Invariant::named("busy-hosts-kept")));
 }
 
 #[test]

@@ -8,7 +8,7 @@ use chipless_core::{
 };
 use itertools::Itertools;
 
-use super::{Breach, BuiltIn, Check, Context, Findings, group_and_pods};
+use super::{Breach, BuiltIn, Check, Context, Judgements, group_and_pods};
 use crate::invariants::capacity;
 
 pub const INVARIANT: BuiltIn = BuiltIn { name: "whole-replicas", new: || Box::new(WholeReplicas) };
@@ -16,17 +16,17 @@ pub const INVARIANT: BuiltIn = BuiltIn { name: "whole-replicas", new: || Box::ne
 struct WholeReplicas;
 
 impl Check for WholeReplicas {
-    fn settled(&self, Context { world, .. }: &Context<'_>, findings: &mut Findings) {
+    fn settled(&self, Context { world, .. }: &Context<'_>, judgements: &mut Judgements) {
         for group in world.scaling_groups() {
             for (replica, pods) in world.pods.pod_groups(Some(&group.id)) {
-                if findings.is_blamed(&group.id) {
+                if judgements.is_blamed(&group.id) {
                     break;
                 }
-                judge_replica(world, &group, replica, &pods, findings);
+                judge_replica(world, &group, replica, &pods, judgements);
             }
         }
         for (job, pods) in world.pods.pod_groups(None) {
-            judge_job(world, job, &pods, findings);
+            judge_job(world, job, &pods, judgements);
         }
     }
 }
@@ -36,13 +36,13 @@ fn judge_replica(
     group: &ScalingGroup<'_>,
     replica: &Name,
     pods: &[&Arc<Pod>],
-    findings: &mut Findings,
+    judgements: &mut Judgements,
 ) {
     let hosts = if pods.iter().any(|pod| pod.has_a_replica_index()) { group.hosts } else { 1 };
     let names = pods.iter().map(|pod| &pod.name);
     let without_ray = names.filter(|pod| !world.ray.is_alive_on(pod)).collect_vec();
     if pods.len() == hosts as usize && without_ray.is_empty() {
-        return findings.judge(None);
+        return judgements.judge(None);
     }
     if capacity::node_for(world, group.requirements, hosts, pods).is_none() {
         return;
@@ -54,12 +54,12 @@ fn judge_replica(
     let expected =
         format!("replica {replica} to have {}, each with a live Ray node", counted(hosts, "host"));
     let objects = group_and_pods(&group.id, pods.iter().copied());
-    findings.judge_group(&group.id, Some(Breach { objects, expected, seen }));
+    judgements.judge_group(&group.id, Some(Breach { objects, expected, seen }));
 }
 
 /// A Job breaks the invariant if it holds part of a slice, and waits for the rest though the fleet
 /// has room for all of it.
-fn judge_job(world: &World, job: &Name, pods: &[&Arc<Pod>], findings: &mut Findings) {
+fn judge_job(world: &World, job: &Name, pods: &[&Arc<Pod>], judgements: &mut Judgements) {
     let live = pods
         .iter()
         .copied()
@@ -71,7 +71,7 @@ fn judge_job(world: &World, job: &Name, pods: &[&Arc<Pod>], findings: &mut Findi
     let waiting = live.iter().filter(|pod| pod.node.is_none()).map(|pod| &pod.name).collect_vec();
     let is_broken = !waiting.is_empty()
         && capacity::node_for(world, &live[0].requirements, live.len() as u32, &live).is_some();
-    findings.judge(is_broken.then(|| Breach {
+    judgements.judge(is_broken.then(|| Breach {
         objects: std::iter::once(job).chain(waiting.iter().copied()).cloned().collect(),
         expected: format!("Job {job} to have all of its {}", counted(live.len(), "host")),
         seen: format!("no node for {}", short_list(waiting)),

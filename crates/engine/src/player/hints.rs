@@ -6,7 +6,7 @@ use chipless_core::{
     fleet::UnschedulableReason,
     manifest::PodTemplate,
     observation::{Phase, Pod, World},
-    ray::{Autoscaling, LaunchLimit, RayCluster, ReplicaHostIndex, raylet},
+    ray::{Autoscaling, BlockingLimit, RayCluster, ReplicaHostIndex, raylet},
     units::{Resources, short_list},
 };
 use itertools::Itertools;
@@ -58,14 +58,14 @@ fn why_waiting(world: &World, cluster: &RayCluster, request: &Resources) -> Opti
     let Some(autoscaling) = &cluster.autoscaling else {
         return Some(format!("{} has no autoscaler to add hosts", cluster.name));
     };
-    match autoscaling.launch_limit(group)? {
-        LaunchLimit::ConcurrentLaunches(limit) => Some(format!(
+    match autoscaling.limit_that_blocks(group)? {
+        BlockingLimit::ConcurrentLaunches(limit) => Some(format!(
             "Ray asks for {limit} hosts at a time, less than a replica: \
              raise {} in autoscalerOptions.env",
             Autoscaling::MAX_LAUNCHES
         )),
         // These two limits end once the group has a host.
-        LaunchLimit::Conservative | LaunchLimit::Speed(_) => None,
+        BlockingLimit::Conservative | BlockingLimit::Speed(_) => None,
     }
 }
 

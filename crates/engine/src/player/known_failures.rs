@@ -44,7 +44,7 @@ impl<'a> KnownFailures<'a> {
         let status = |invariant: &Invariant| {
             if self.broken.contains(invariant) {
                 InvariantStatus::Broken
-            } else if checker.findings.judged.contains(invariant) {
+            } else if checker.judgements.judged.contains(invariant) {
                 InvariantStatus::Held
             } else {
                 InvariantStatus::NotJudged

@@ -142,7 +142,12 @@ impl<'a> Monitor<'a> {
 
     /// Fails the step. If an invariant is broken too, that is reported instead, as the likely
     /// cause.
-    pub fn fail(&mut self, expected: String, seen: String, objects: Vec<Name>) -> Stop {
+    pub fn fail_blaming_invariants_first(
+        &mut self,
+        expected: String,
+        seen: String,
+        objects: Vec<Name>,
+    ) -> Stop {
         match self.settle_tracker.not_settled(&self.world, self.driver.now()) {
             None => self.checker.settled(&self.world, self.driver.now()),
             Some(_) => self.checker.conclude(),
@@ -161,22 +166,26 @@ impl<'a> Monitor<'a> {
         self.check_known_failures_appeared()
     }
 
-    /// Fails a run that judged nothing, or in which a `script` step had no effect.
-    pub fn check_something_was_judged(&self) -> Result<(), Stop> {
+    /// Fails a run in which a `script` step had no effect.
+    pub fn check_scripts_were_used(&self) -> Result<(), Stop> {
         if let Some((step, pods)) = self.unused_scripts.first() {
-            let expected =
-                format!("a pod named {pods} to start after this step, and under no later script");
+            let expected = format!("a pod named {pods} to start while this script applies");
             let names = short_list(
                 self.world.pods.iter().filter(|pod| pod.is_workload()).map(|pod| &pod.name),
             );
             let seen = format!(
                 "none did, so the script did nothing. The pods at the end are [{names}]. \
-                 If that may be so, add `optional: true`"
+                 If it is acceptable that no pod matches, add `optional: true`"
             );
             let failure = self.failure(self.driver.now(), expected, seen, Vec::new());
             return Err(Stop::Failed(Failure { step: Some(step.clone()), ..failure }.into()));
         }
-        if self.has_checked || !self.checker.findings.judged.is_empty() {
+        Ok(())
+    }
+
+    /// Fails a run that judged nothing.
+    pub fn check_something_was_judged(&self) -> Result<(), Stop> {
+        if self.has_checked || !self.checker.judgements.judged.is_empty() {
             return Ok(());
         }
         let (expected, seen) = if self.steps.is_empty() {
@@ -187,14 +196,14 @@ impl<'a> Monitor<'a> {
                 "nothing was judged, so this is no pass: add an `expect`",
             )
         };
-        Err(self.fail_now(expected.into(), seen.into()))
+        Err(self.fail_directly(expected.into(), seen.into()))
     }
 
-    pub fn fail_now(&self, expected: String, seen: String) -> Stop {
+    pub fn fail_directly(&self, expected: String, seen: String) -> Stop {
         Stop::Failed(self.failure(self.driver.now(), expected, seen, Vec::new()).into())
     }
 
-    pub fn has_known_failures(&self) -> bool {
+    pub fn has_seen_a_known_failure(&self) -> bool {
         self.known_failures.has_seen_any()
     }
 
@@ -203,7 +212,7 @@ impl<'a> Monitor<'a> {
         match result {
             Ok(()) => {
                 outcome.verdict =
-                    if self.has_known_failures() { Verdict::Known } else { Verdict::Passed };
+                    if self.has_seen_a_known_failure() { Verdict::Known } else { Verdict::Passed };
                 outcome.notes.extend(
                     hints::all(&self.world).iter().map(|hint| format!("at the end, {hint}")),
                 );
@@ -214,7 +223,7 @@ impl<'a> Monitor<'a> {
             }
             Err(Stop::Backend(error)) => {
                 // No invariant counts as held in a run that was cut short.
-                self.checker.findings.judged.clear();
+                self.checker.judgements.judged.clear();
                 outcome.end_with(&error);
             }
         }
@@ -250,7 +259,7 @@ impl<'a> Monitor<'a> {
     fn take_violations(&mut self) -> Result<(), Stop> {
         let mut first_unlisted = None;
         for Violation { invariant, at, breach } in
-            std::mem::take(&mut self.checker.findings.violations)
+            std::mem::take(&mut self.checker.judgements.violations)
         {
             // Only the first breach of each invariant is reported.
             if !self.known_failures.broken.insert(invariant.clone()) {
@@ -274,7 +283,7 @@ impl<'a> Monitor<'a> {
     fn check_known_failures_appeared(&mut self) -> Result<(), Stop> {
         let Some(missing) = self.known_failures.first_missing() else { return Ok(()) };
         let expected = format!("{missing} to be broken, as it is listed as a known failure");
-        Err(self.fail(
+        Err(self.fail_blaming_invariants_first(
             expected,
             "it never was: if the defect is fixed, remove the entry".into(),
             Vec::new(),

@@ -71,17 +71,19 @@ impl<'a> Play<'a> {
     }
 
     pub fn finish(self) -> Outcome {
-        let refusal = self.scenario.refusals().next();
+        let refusal = self.scenario.groups_gke_would_refuse().next();
         self.finish_with(|monitor| match refusal {
-            Some(refusal) if !monitor.has_known_failures() => {
-                Err(monitor.fail_now("a cluster that GKE admits".into(), refusal))
+            Some(refusal) if !monitor.has_seen_a_known_failure() => {
+                Err(monitor.fail_directly("a cluster that GKE admits".into(), refusal))
             }
-            _ => monitor.check_something_was_judged(),
+            _ => monitor
+                .check_scripts_were_used()
+                .and_then(|()| monitor.check_something_was_judged()),
         })
     }
 
     /// Finishes a run that need not judge anything, because the caller inspects the world itself.
-    pub fn finish_unjudged(self) -> Outcome {
+    pub fn finish_without_requiring_a_check(self) -> Outcome {
         self.finish_with(|_| Ok(()))
     }
 

@@ -54,7 +54,7 @@ pub fn take(monitor: &mut Monitor<'_>, number: usize, step: &Step) -> Result<Ste
             }
             Err(seen) => {
                 let expected = "something for the step to act on".into();
-                return Err(monitor.fail(expected, seen, Vec::new()));
+                return Err(monitor.fail_blaming_invariants_first(expected, seen, Vec::new()));
             }
         },
         Instruction::Expect { condition, within } => {
@@ -96,7 +96,7 @@ fn wait_for_head(monitor: &mut Monitor<'_>, cluster: &Name) -> Result<(), Stop> 
         Some(_) => "it is not running",
         None => "there is no such cluster",
     };
-    Err(monitor.fail(expected, seen.into(), vec![cluster.clone()]))
+    Err(monitor.fail_blaming_invariants_first(expected, seen.into(), vec![cluster.clone()]))
 }
 
 fn expect(monitor: &mut Monitor<'_>, condition: &Condition, within: Duration) -> Result<(), Stop> {
@@ -138,7 +138,11 @@ fn settle(monitor: &mut Monitor<'_>, within: Duration) -> Result<(), Stop> {
             Some(not_settled) if now >= deadline => {
                 let objects = not_settled.object().into_iter().cloned().collect();
                 let expected = format!("the cluster to settle within {}", HumanDuration(within));
-                return Err(monitor.fail(expected, not_settled.to_string(), objects));
+                return Err(monitor.fail_blaming_invariants_first(
+                    expected,
+                    not_settled.to_string(),
+                    objects,
+                ));
             }
             Some(NotSettled::TooSoon(until)) => until.min(deadline),
             Some(_) => deadline,
@@ -152,5 +156,5 @@ fn settle(monitor: &mut Monitor<'_>, within: Duration) -> Result<(), Stop> {
 
 fn fail_unmet(monitor: &mut Monitor<'_>, condition: &Condition, when: &str) -> Stop {
     let (seen, objects) = condition.seen_in(&monitor.world);
-    monitor.fail(format!("{condition}, {when}"), seen, objects)
+    monitor.fail_blaming_invariants_first(format!("{condition}, {when}"), seen, objects)
 }

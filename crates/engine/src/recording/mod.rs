@@ -2,12 +2,12 @@
 //! a cluster. [`Recorder`] writes recordings, and [`Replay`] plays them back.
 
 mod files;
+mod first_release;
 mod format;
 mod header;
 mod recorder;
 mod replay;
 mod system_node_faults;
-mod unnamed_inputs;
 
 pub use recorder::Recorder;
 pub use replay::Replay;

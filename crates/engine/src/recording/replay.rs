@@ -16,10 +16,9 @@ use chipless_core::{
 use itertools::Itertools;
 
 use super::{
-    files,
+    files, first_release,
     format::{RecordedEvent, Recording},
     header::ScenarioInput,
-    unnamed_inputs,
 };
 use crate::{
     backend::{Backend, check_listed, check_playable},
@@ -59,11 +58,11 @@ impl Backend for Replay {
         let mut writes_left = None;
         if !header.names_its_inputs() {
             let changes = recording.changes().collect_vec();
-            if let Some(input) = unnamed_inputs::changed_input(scenario, &info.parts, &changes) {
+            if let Some(input) = first_release::changed_input(scenario, &info.parts, &changes) {
                 return Err(out_of_date(&file, input));
             }
-            writes_left = unnamed_inputs::first_unseen_write(scenario, &changes);
-            info.notes.push(unnamed_inputs::NOTE.into());
+            writes_left = first_release::first_unseen_write(scenario, &changes);
+            info.notes.push(first_release::NOTE.into());
         }
         // A gap that is known in the backend today was there when it was recorded, too.
         if let Some(backend) = backend {

@@ -134,7 +134,7 @@ impl Scenario {
         let pools = self.fleet.pools.iter();
         let mut hosts_by_pool: BTreeMap<_, _> =
             pools.map(|pool| (&*pool.spec.name, (pool, pool.hosts()))).collect();
-        let mut total = self.fleet.size();
+        let mut total = self.fleet.initial_host_count();
         let mut most = total;
         for (name, size) in self.resizes() {
             if let Some((pool, hosts)) = hosts_by_pool.get_mut(name) {

@@ -80,15 +80,15 @@ impl CountFields {
         if let Some(pool) = &pool
             && let Some(fleet) = reader.fleet()
         {
-            fleet.pool(pool).map_err(|why| body.near("pool").error(why))?;
+            fleet.pool(pool).map_err(|why| body.get_or_ancestor("pool").error(why))?;
         }
         let mut allocations = Vec::new();
         if let Some(name) = actors {
-            let at = body.near("actors");
+            let at = body.get_or_ancestor("actors");
             allocations.extend(reader.allocations.find(AllocationKind::Actor, &name, at)?);
         }
         if let Some(name) = placement_group {
-            let at = body.near("placementGroup");
+            let at = body.get_or_ancestor("placementGroup");
             allocations.extend(reader.allocations.find(AllocationKind::Bundle, &name, at)?);
         }
         let group = if group.is_some() || wanted.iter().any(|(count, _)| count.needs_a_group()) {

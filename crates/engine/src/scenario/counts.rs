@@ -152,7 +152,8 @@ impl ExpectedCounts {
 }
 
 fn chips(resources: &Resources) -> usize {
-    (resources.get(keys::TPU).units() + resources.get(keys::GPU).units()) as usize
+    (resources.get(keys::TPU).whole_rounded_up() + resources.get(keys::GPU).whole_rounded_up())
+        as usize
 }
 
 fn describe(numbers: impl Iterator<Item = (Count, usize)>) -> String {

@@ -1,6 +1,6 @@
 //! These helpers parse one map into several types, which serde's `deny_unknown_fields` cannot do.
 
-use chipless_core::input::{Document, InputError, unknown};
+use chipless_core::input::{Document, InputError, unknown_name_message};
 use schemars::{JsonSchema, SchemaGenerator};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -18,7 +18,7 @@ pub fn refuse_unknown_fields<'a>(
 ) -> Result<(), InputError> {
     for (field, value) in body.entries() {
         if !known.clone().any(|name| name == field) {
-            return Err(value.error(unknown("field", field, known)));
+            return Err(value.error(unknown_name_message("field", field, known)));
         }
     }
     Ok(())

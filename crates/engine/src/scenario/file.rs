@@ -15,8 +15,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
-    DeferredAction, Instruction, KnownFailure, Scenario, Step, own_invariants,
-    own_invariants::OwnInvariant, reader::StepReader, steps, variables::Variables,
+    DeferredAction, Instruction, KnownFailure, Scenario, Step, custom_invariants,
+    custom_invariants::OwnInvariant, reader::StepReader, steps, variables::Variables,
 };
 
 /// A scenario: what happens to a cluster, and what is expected of it.
@@ -70,7 +70,7 @@ impl Scenario {
     /// Fails if the file, or a file that it names, is unreadable or asks for something impossible.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, InputError> {
         let path = path.as_ref();
-        Self::read(input::only(path, &input::read(path)?)?)
+        Self::read(input::single_document(path, &input::read(path)?)?)
     }
 
     pub fn read(document: &Document) -> Result<Self, InputError> {
@@ -78,16 +78,16 @@ impl Scenario {
         let written_fleet = document.get("fleet").map(read_fleet).transpose()?;
         let mut reader = StepReader::new(document, written_fleet.as_ref())?;
         let mut steps = reader.read_all(document.list("steps"))?;
-        let custom_invariants = own_invariants::read_all(document, &reader.objects)?;
-        own_invariants::check_names(document, &custom_invariants, &file.known_failures)?;
+        let custom_invariants = custom_invariants::read_all(document, &reader.objects)?;
+        custom_invariants::check_names(document, &custom_invariants, &file.known_failures)?;
         let (fleet, assumptions) = match &written_fleet {
             Some(fleet) => (fleet.clone(), Vec::new()),
             None => fleet::derive(reader.objects.history())?,
         };
-        if reader.missed_the_fleet() {
+        if reader.needs_derived_fleet() {
             steps = StepReader::new(document, Some(&fleet))?.read_all(document.list("steps"))?;
         }
-        add_final_steps(&mut steps, document.near("steps").place());
+        add_final_steps(&mut steps, document.get_or_ancestor("steps").place());
 
         let path = document.place().path();
         let file_name = || path.file_stem().unwrap_or_default().to_string_lossy().into();
@@ -105,7 +105,7 @@ impl Scenario {
         };
         if scenario.most_hosts() > MAX_HOSTS {
             let message = format!("these steps take the fleet past the limit of {MAX_HOSTS} hosts");
-            return Err(document.near("steps").error(message));
+            return Err(document.get_or_ancestor("steps").error(message));
         }
         let kinds = scenario.written_kinds().into_iter().chain(scenario.queried_kinds());
         let add_ons = kinds.filter_map(|kind| AddOn::serving(kind.group())).collect_vec();
@@ -117,7 +117,7 @@ impl Scenario {
 impl ScenarioFile {
     fn read(document: &Document) -> Result<Self, InputError> {
         if document.get("spec").is_some() && !Scenario::is_intended_as_scenario(document) {
-            return Err(document.near("kind").error(format!(
+            return Err(document.get_or_ancestor("kind").error(format!(
                 "this is a manifest. A scenario that plays it needs only three lines: \
                  `apiVersion: {API_VERSION}`, `kind: Scenario` and `steps: [apply: PATH]`"
             )));
@@ -125,11 +125,13 @@ impl ScenarioFile {
         expect_kind(document, "Scenario")?;
         let file: Self = document.parse()?;
         if file.steps.is_empty() {
-            return Err(document.near("steps").error("a scenario needs at least one step"));
+            return Err(document
+                .get_or_ancestor("steps")
+                .error("a scenario needs at least one step"));
         }
         if file.backends.as_ref().is_some_and(Vec::is_empty) {
             let message = "list one backend at least, or leave this out";
-            return Err(document.near("backends").error(message));
+            return Err(document.get_or_ancestor("backends").error(message));
         }
         Ok(file)
     }

@@ -1,6 +1,6 @@
 //! A scenario's notes tell the user what was assumed, and where a run differs from the files.
 
-use chipless_core::manifest::is_metered;
+use chipless_core::manifest::counts_for_placement;
 use itertools::Itertools;
 
 use super::Scenario;
@@ -8,7 +8,7 @@ use super::Scenario;
 impl Scenario {
     /// Describes each worker group that GKE's Ray add-on would refuse. Such a group is still
     /// played, to show what goes wrong.
-    pub fn refusals(&self) -> impl Iterator<Item = String> {
+    pub fn groups_gke_would_refuse(&self) -> impl Iterator<Item = String> {
         self.ray_clusters().flat_map(|cluster| {
             cluster.groups.iter().filter_map(|group| {
                 let why = group.slice_mismatch()?;
@@ -30,12 +30,12 @@ impl Scenario {
                 ));
             }
             for (resource, _) in cluster.templates().flat_map(|template| template.requests.iter()) {
-                if !is_metered(resource) {
+                if !counts_for_placement(resource) {
                     notes.push(format!("assumed that every node has enough {resource}"));
                 }
             }
         }
-        notes.extend(self.refusals());
+        notes.extend(self.groups_gke_would_refuse());
         for set in self.manifests().flat_map(|manifest| &manifest.pod_sets) {
             if let Some(why) = &set.template.refusal {
                 notes.push(format!("GKE would refuse the pods of {} as they are: {why}", set.name));

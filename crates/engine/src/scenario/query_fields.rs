@@ -52,7 +52,7 @@ impl QueryFields {
         let fields: Self = parse_fields(body)?;
         let compile = |field, text: Option<String>, variable| {
             let compiled = text.map(|text| Expression::compile(&text, variable)).transpose();
-            compiled.map_err(|why| body.near(field).error(why))
+            compiled.map_err(|why| body.get_or_ancestor(field).error(why))
         };
         let kind = fields.kind.ok_or_else(|| body.error("say which `kind` of object"))?;
         let query = Query {

@@ -150,7 +150,7 @@ impl NodeFact {
         let per_node = |resource| {
             let amounts = nodes
                 .clone()
-                .map(|(node, _)| node.allocatable.get(resource).units().unsigned_abs());
+                .map(|(node, _)| node.allocatable.get(resource).whole_rounded_up().unsigned_abs());
             amounts.unique().exactly_one().map_err(|amounts| {
                 format!("the nodes differ in their {resource}: some offer {}", short_list(amounts))
             })

@@ -10,8 +10,8 @@ use std::time::Duration;
 use chipless_core::{
     catalogue::keys,
     manifest::{
-        Annotations, ContainerBehaviour, PodRequirements, PodSpec, Toleration, gke_refusal,
-        is_metered,
+        Annotations, ContainerBehaviour, PodRequirements, PodSpec, Toleration,
+        counts_for_placement, gke_refusal,
     },
     units::Labels,
 };
@@ -90,7 +90,7 @@ impl IncomingPod {
                     let amounts = &mut self.json["spec"][field][index]["resources"][side];
                     let mut kept = amounts.as_object().cloned().unwrap_or_default();
                     kept.retain(|name, _| {
-                        is_metered(name) && name != keys::CPU && name != keys::MEMORY
+                        counts_for_placement(name) && name != keys::CPU && name != keys::MEMORY
                     });
                     // An extended resource's limit must equal its request.
                     let stand_ins = stand_ins::of(&container.resources.requests());

@@ -7,6 +7,7 @@ mod lifecycle;
 mod scaling;
 
 use std::{
+    cell::RefCell,
     collections::{BTreeMap, VecDeque},
     sync::Arc,
 };
@@ -30,6 +31,8 @@ pub struct Cloud {
     units: BTreeMap<UnitId, UnitState>,
     /// The faults and drains of each node that the cloud has disrupted.
     disruptions: BTreeMap<Name, NodeDisruptions>,
+    /// A cache, because a node's labels are costly to make and every scan needs them.
+    healthy_nodes: RefCell<BTreeMap<Name, Arc<Node>>>,
 }
 
 /// Identifies a TPU slice, or one node of any other pool.
@@ -91,6 +94,7 @@ impl Cloud {
             machines,
             units: units.map(|unit| (unit, UnitState::Up)).collect(),
             disruptions: BTreeMap::new(),
+            healthy_nodes: RefCell::default(),
         }
     }
 
@@ -166,7 +170,7 @@ impl Cloud {
             provisioning: self.units_of(pool).filter(|(_, state)| !state.has_machines()).count(),
             blocked: blocked.or(earlier_reason),
         };
-        self.effects.push_back(Effect::Observed(Change::Pool(status)));
+        self.effects.push_back(Effect::Publish(Change::Pool(status)));
     }
 
     /// Edits a node's disruptions. On a long-lived cluster, the node may already have some from
@@ -180,11 +184,12 @@ impl Cloud {
     fn publish_node(&mut self, name: Name, host: &Host) {
         let state = self.unit_of(host).and_then(|unit| self.units.get(&unit));
         let disruptions = self.disruptions.get(&name).cloned().unwrap_or_default();
-        let mut node = Node { name, ..host.node() };
+        let mut node = Node { name, ..Node::clone(&self.healthy_node(host)) };
         node.ready =
             state != Some(&UnitState::Booting) && !disruptions.has(FaultKind::NodeNotReady);
         if let Some(chips) = host.pool.hardware.machine.accelerator_resource() {
-            let good = node.allocatable.get(chips).units() - disruptions.bad_chips() as i64;
+            let good =
+                node.allocatable.get(chips).whole_rounded_up() - disruptions.bad_chips() as i64;
             node.allocatable.set(chips, Quantity::whole(good));
         }
         if matches!(state, Some(UnitState::Booting | UnitState::InstallingDrivers))
@@ -196,6 +201,11 @@ impl Cloud {
             }
         }
         self.effects.push_back(Effect::Node(Node { disruptions, ..node }.into()));
+    }
+
+    fn healthy_node(&self, host: &Host) -> Arc<Node> {
+        let mut nodes = self.healthy_nodes.borrow_mut();
+        nodes.entry(host.name.clone()).or_insert_with(|| host.node().into()).clone()
     }
 
     fn pool(&self, unit: UnitId) -> &Arc<Pool> {

@@ -124,7 +124,7 @@ impl Cloud {
         let is_up = self.units.get(&unit) == Some(&UnitState::Up);
         let node = |host: Host| match world.nodes.get(&host.name).filter(|_| is_up) {
             Some(node) => (node.clone(), world.pods.requests_on(&node.name).clone()),
-            None => (host.node().into(), Resources::default()),
+            None => (self.healthy_node(&host), Resources::default()),
         };
         let nodes = self.hosts_of(unit).map(node).collect_vec();
         let mut candidate = CandidateUnit { nodes, owner: None };

@@ -26,7 +26,7 @@ pub fn allocate(
         // The plugin is asked once for each container, which matters only to the TPU plugin.
         let counts = match set.resource {
             keys::TPU => requirements.tpu_containers.iter().map(|&chips| chips as usize).collect(),
-            resource => vec![requirements.requests.get(resource).units() as usize],
+            resource => vec![requirements.requests.get(resource).whole_rounded_up() as usize],
         };
         for count in counts.into_iter().filter(|&count| count > 0) {
             if node.disruptions.has(FaultKind::AllocateFails) {

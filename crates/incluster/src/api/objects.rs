@@ -16,7 +16,7 @@ use chipless_core::{
     observation::{GroupId, JobPod, Phase, Pod, Role, Worker},
     ray::{RayCluster, kuberay},
     stack::{KUBERAY, NAMESPACE},
-    units::{Name, Resources},
+    units::{Labels, Name, Resources},
 };
 use chipless_fakes::stand_ins;
 use k8s_openapi::api::core::v1 as core;
@@ -111,7 +111,8 @@ pub fn node(object: &core::Node, fleet: &Fleet) -> Option<Node> {
             .labels()
             .iter()
             .map(|(key, value)| (key.as_str().into(), value.as_str().into()))
-            .collect(),
+            .collect::<Labels>()
+            .into(),
         taints: taints.filter_map(taint).collect(),
         allocatable: stand_ins::resolved(&allocatable),
         ready: object

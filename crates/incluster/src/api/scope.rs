@@ -9,30 +9,34 @@ pub const SYSTEM_NAMESPACES: [&str; 3] = [NAMESPACE, "kube-system", "local-path-
 #[derive(Clone)]
 pub struct Scope {
     home: String,
-    is_wide: bool,
+    covers_all_namespaces: bool,
 }
 
 impl Scope {
     pub fn only(namespace: &str) -> Self {
-        Self { home: namespace.into(), is_wide: false }
+        Self { home: namespace.into(), covers_all_namespaces: false }
     }
 
     /// Covers all namespaces except the system ones.
-    pub fn wide() -> Self {
-        Self { home: "default".into(), is_wide: true }
+    pub fn all_namespaces() -> Self {
+        Self { home: "default".into(), covers_all_namespaces: true }
     }
 
     pub fn home(&self) -> &str {
         &self.home
     }
 
-    /// Returns the one namespace that the scope covers, unless it is wide.
+    /// Returns the one namespace that the scope covers, unless it covers all of them.
     pub fn single(&self) -> Option<&str> {
-        (!self.is_wide).then_some(&self.home)
+        (!self.covers_all_namespaces).then_some(&self.home)
     }
 
     pub(crate) fn covers(&self, namespace: &str) -> bool {
-        if self.is_wide { !SYSTEM_NAMESPACES.contains(&namespace) } else { namespace == self.home }
+        if self.covers_all_namespaces {
+            !SYSTEM_NAMESPACES.contains(&namespace)
+        } else {
+            namespace == self.home
+        }
     }
 
     /// Returns an object's name in observations. `namespace` is empty for a cluster-scoped object.

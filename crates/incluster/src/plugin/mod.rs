@@ -88,7 +88,7 @@ async fn run_on_node(
             keys::HOST
         )
     })?;
-    tracing::info!("node {} plays {name}, {}", settings.node, host.pool.hardware);
+    tracing::info!("node {} acts as the host {name}, {}", settings.node, host.pool.hardware);
     let sets = host.devices();
     for set in &sets {
         health.add(set);
@@ -110,7 +110,7 @@ async fn run_on_node(
             }
             node = versions.next().await.context("the watch on the node ended")?;
         }
-        Err::<(), _>(anyhow::anyhow!("the node no longer plays {name}"))
+        Err::<(), _>(anyhow::anyhow!("the node's label {} is no longer {name}", keys::HOST))
     };
     let plugins = settings.kubelet_folder.join("device-plugins");
     let advertise = try_join_all(

@@ -9,7 +9,7 @@ use chipless_core::{
     ray::Scale,
     units::Name,
 };
-use chipless_fakes::{Cluster, Deletion};
+use chipless_fakes::{Deletion, EffectTarget};
 use itertools::Itertools;
 use serde_json::Value;
 
@@ -35,19 +35,25 @@ impl SimDriver {
         }
     }
 
-    /// Patches an object. `outcome` is the patched manifest, which lacks any scaling that others
-    /// have done since it was applied.
-    pub(super) fn patch(&mut self, outcome: &Manifest, patch: &Value) -> Result<(), Error> {
-        if !self.applied.contains(&(outcome.kind.clone(), outcome.name.clone())) {
+    /// Patches an object. `patched_manifest` is the patched manifest, which lacks any scaling that
+    /// others have done since it was applied.
+    pub(super) fn patch(
+        &mut self,
+        patched_manifest: &Manifest,
+        patch: &Value,
+    ) -> Result<(), Error> {
+        if !self.applied.contains(&(patched_manifest.kind.clone(), patched_manifest.name.clone())) {
             return Err(Error::Refused(format!(
                 "there is no {} {} to patch",
-                outcome.kind, outcome.name
+                patched_manifest.kind, patched_manifest.name
             )));
         }
-        let Some((cluster, live)) =
-            outcome.ray_cluster.as_ref().zip(self.world.ray.cluster(&outcome.name))
+        let Some((cluster, live)) = patched_manifest
+            .ray_cluster
+            .as_ref()
+            .zip(self.world.ray.cluster(&patched_manifest.name))
         else {
-            self.apply(outcome);
+            self.apply(patched_manifest);
             return Ok(());
         };
         let mut cluster = cluster.clone();

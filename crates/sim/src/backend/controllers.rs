@@ -6,7 +6,7 @@ use chipless_core::{
     ray::{RayCluster, ReplicaHostIndex, WorkerGroup},
     units::Name,
 };
-use chipless_fakes::{Cluster, Deletion, ray::numbering};
+use chipless_fakes::{Deletion, EffectTarget, ray::numbering};
 use rand::{RngExt, seq::SliceRandom};
 
 use super::{Error, MAX_PODS, SimDriver};

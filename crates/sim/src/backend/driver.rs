@@ -17,7 +17,7 @@ use chipless_core::{
 };
 use chipless_engine::{coverage, scenario::Scenario};
 use chipless_fakes::{
-    Cluster, Deletion, Effect, EventQueue, Fakes, Machines, PodStatusUpdate, delays,
+    Deletion, Effect, EffectTarget, EventQueue, Fakes, Machines, PodStatusUpdate, delays,
 };
 use itertools::Itertools;
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
@@ -119,7 +119,7 @@ impl SimDriver {
     }
 }
 
-impl Cluster for SimDriver {
+impl EffectTarget for SimDriver {
     fn next_effect(&mut self) -> Option<Effect> {
         self.fakes.next_effect(self.now)
     }
@@ -190,10 +190,12 @@ impl Driver for SimDriver {
                     self.apply(manifest);
                 }
             }
-            Action::Patch { outcome: Some(outcome), patch, .. } => self.patch(outcome, patch)?,
+            Action::Patch { patched_manifest: Some(patched_manifest), patch, .. } => {
+                self.patch(patched_manifest, patch)?
+            }
             Action::Delete { kind, name } => self.delete(kind, name)?,
             Action::Scale(id, scale) => self.scale(id, *scale)?,
-            Action::Patch { kind, name, outcome: None, .. } => {
+            Action::Patch { kind, name, patched_manifest: None, .. } => {
                 return Err(Error::Unsupported(format!(
                     "sim cannot patch {kind} {name}, which no step applies"
                 )));

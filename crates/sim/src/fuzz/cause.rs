@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use chipless_engine::{invariants::Invariant, player, report::Outcome, scenario::Scenario};
+use chipless_engine::{
+    backend::Backend, invariants::Invariant, player, report::Outcome, scenario::Scenario,
+};
 use itertools::Itertools;
 
 use crate::{
@@ -128,8 +130,12 @@ impl Experiment<'_> {
         self.symptom(defects).as_ref() == Some(symptom)
     }
 
+    /// This runs many times for one case, so it does not check again that sim can play the case.
     fn symptom(&self, defects: Defects) -> Option<Symptom> {
-        Symptom::of(&self.play(defects))
+        let sim = self.sim.with_defects(defects);
+        let driver = sim.driver_despite_gaps(self.scenario, self.seed).ok()?;
+        let outcome = Outcome::new(self.scenario, sim.name(), self.seed);
+        Symptom::of(&player::Play::new(self.scenario, driver, outcome).finish())
     }
 }
 

@@ -16,7 +16,7 @@ use crate::{backend::Sim, model::Defects};
 const CONFIRMING_RUNS: u64 = 3;
 
 /// A shrunk case that fails, with its cause.
-pub struct Counterexample {
+pub struct Finding {
     pub case: Case,
     pub(super) cause: FailureCause,
     pub(super) outcome: Arc<Outcome>,
@@ -39,7 +39,7 @@ enum Confirmation {
     Unconfirmed(String),
 }
 
-impl Counterexample {
+impl Finding {
     /// Creates a finding. `real` is the outcome on the real software, if sim does not show the
     /// cause.
     pub(super) fn new(
@@ -126,7 +126,7 @@ fn summary(outcome: &Outcome) -> String {
     }
 }
 
-impl fmt::Display for Counterexample {
+impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (mark, title) = match &self.cause {
             FailureCause::New(symptom) => ("NEW", symptom.to_string()),

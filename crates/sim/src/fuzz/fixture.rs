@@ -67,7 +67,7 @@ impl Fixture {
         };
         // A group may name a later slice of a pool than its first.
         let has_a_host = |group: &WorkerGroup| {
-            group.template.requirements.wanted(keys::NODE_POOL).is_some()
+            group.template.requirements.required_label_value(keys::NODE_POOL).is_some()
                 || fleet.all_pools().any(|pool| pool.capacity_for(&group.template.requirements) > 0)
         };
         if !cluster.groups.iter().any(has_a_host) {

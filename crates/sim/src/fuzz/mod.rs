@@ -1,7 +1,7 @@
 //! Generates scenarios, plays them, groups those that fail by cause, and shrinks them.
 //!
 //! A [`Case`] is a fleet, a RayCluster and a list of moves. A [`Search`] plays cases, and turns the
-//! failures into [`Counterexample`]s.
+//! failures into [`Finding`]s.
 
 mod case;
 mod cause;
@@ -19,7 +19,7 @@ mod steps;
 mod tests;
 
 pub use case::{Case, CaseGenerator, cases, cases_on};
-pub use finding::Counterexample;
+pub use finding::Finding;
 pub use fixture::Fixture;
 pub use moves::Timers;
 pub use params::{Fleet, fleets};

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::{
-    Case, CaseGenerator, Counterexample, Runner, SearchStats,
+    Case, CaseGenerator, Finding, Runner, SearchStats,
     cause::{Experiment, FailureCause},
     shrink,
 };
@@ -63,7 +63,7 @@ impl<'a> Search<'a> {
 
     /// Shrinks the failures so far to findings. Known defects get findings only if `wants_known`.
     /// A failure that sim does not show is shrunk in at most `real_runs` runs of the real software.
-    pub fn findings(&mut self, wants_known: bool, real_runs: usize) -> Vec<Counterexample> {
+    pub fn findings(&mut self, wants_known: bool, real_runs: usize) -> Vec<Finding> {
         if !wants_known {
             return self.find(KnownDefects::Ignore, real_runs);
         }
@@ -93,7 +93,7 @@ impl<'a> Search<'a> {
         Ok(())
     }
 
-    fn find(&mut self, known: KnownDefects, real_runs: usize) -> Vec<Counterexample> {
+    fn find(&mut self, known: KnownDefects, real_runs: usize) -> Vec<Finding> {
         let mut findings = Vec::new();
         for cause in self.stats.causes.keys().cloned().collect_vec() {
             let is_known = matches!(cause, FailureCause::Known(..));
@@ -128,12 +128,8 @@ impl<'a> Search<'a> {
 
     /// Shrinks the cases of one cause. A case that does all that an earlier finding does is
     /// probably the same bug, and is left out. Every disagreement is kept.
-    fn distinct_findings(
-        &mut self,
-        cases: Vec<FailingCase>,
-        real_runs: usize,
-    ) -> Vec<Counterexample> {
-        let mut findings: Vec<Counterexample> = Vec::new();
+    fn distinct_findings(&mut self, cases: Vec<FailingCase>, real_runs: usize) -> Vec<Finding> {
+        let mut findings: Vec<Finding> = Vec::new();
         for mut failing in cases {
             self.drop_moves(&mut failing, real_runs);
             let verbs = active_verbs(&failing.case);
@@ -145,7 +141,7 @@ impl<'a> Search<'a> {
             let case = self.simplify(&failing);
             let is_real_only = failing.seeds_on_sim.is_none() && self.runner.real.is_some();
             let real = is_real_only.then_some(failing.outcome);
-            findings.push(Counterexample::new(case, failing.cause, real, self.runner.sim));
+            findings.push(Finding::new(case, failing.cause, real, self.runner.sim));
         }
         findings
     }

@@ -21,7 +21,7 @@ fn search(sim: Sim) -> Search<'static> {
 }
 
 /// Plays until a case fails in a way that no known defect explains.
-fn find(sim: Sim) -> (Search<'static>, Vec<Counterexample>) {
+fn find(sim: Sim) -> (Search<'static>, Vec<Finding>) {
     let mut search = search(sim);
     let is_found = |search: &Search<'_>| {
         matches!(search.stats.causes.keys().next(), Some(FailureCause::New(_)))

@@ -1,7 +1,7 @@
 //! Lists the known defects of the real software.
 //!
-//! The model can run without any of them. That shows what a fix would give, and which defect causes
-//! a failure.
+//! Each can be switched off separately. That shows what a fix would give, and which defect causes a
+//! failure.
 
 use std::fmt;
 
@@ -22,9 +22,9 @@ pub enum Defect {
     LossPerHost,
     /// Hosts that `replicas` already promises are asked for again.
     AsksTwice,
-    /// Hosts that `replicas` does not promise are counted on, because they were once asked for.
+    /// Ray keeps waiting for hosts that it requested, although `replicas` no longer includes them.
     StaleRequests,
-    /// Pods that fit on no node are counted on, though another group could serve.
+    /// Ray keeps waiting for pods that fit on no node, although another group could serve.
     WaitsOnPending,
     /// A new head knows nothing of the hosts that the old one had stopped and not yet deleted.
     ForgetsDrains,
@@ -44,7 +44,7 @@ pub struct Defects(u16);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 #[non_exhaustive]
 pub enum Policy {
-    /// Today's, defects included
+    /// Ray's own, with its known defects
     #[default]
     Ray,
     /// One with the known defects fixed: it rounds up, and judges idleness per replica

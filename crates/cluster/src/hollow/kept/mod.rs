@@ -77,14 +77,15 @@ enum ServerMessage {
     Done(Result<(), String>),
 }
 
-/// Starts the server, and waits for its nodes. If it `is_tied`, it ends with this process.
+/// Starts the server, and waits for its nodes. With `ends_with_parent`, the server exits when this
+/// process does.
 pub fn start(
     name: &str,
     fleet: &Fleet,
     stack: &Stack,
     toolchain: &Toolchain,
     join: Option<&KubeconfigRef>,
-    is_tied: bool,
+    ends_with_parent: bool,
 ) -> Result<ClusterEntry, Error> {
     super::check_supported(fleet)?;
     let kubeconfig = join.map(KubeconfigRef::minified).transpose()?;
@@ -94,7 +95,7 @@ pub fn start(
         stack: stack.clone(),
         toolchain: toolchain.clone(),
     };
-    let started = spawn(&entry, &config, kubeconfig, is_tied).and_then(|mut server| {
+    let started = spawn(&entry, &config, kubeconfig, ends_with_parent).and_then(|mut server| {
         let result = wait_until_up(&entry, &mut server);
         if result.is_err() {
             _ = kill_process(Pid::from_child(&server), Signal::TERM);
@@ -153,7 +154,7 @@ fn spawn(
     entry: &ClusterEntry,
     config: &ServerConfig,
     joined: Option<String>,
-    is_tied: bool,
+    ends_with_parent: bool,
 ) -> Result<Child, Error> {
     let what = "start the cluster's server";
     fs::write(entry.folder.join(CONFIG_FILE), json_line(config)).trying_to(what)?;
@@ -165,7 +166,7 @@ fn spawn(
             .trying_to(what)?;
     }
     let mut command = Command::new("setpriv");
-    command.args(["--pdeathsig", if is_tied { "TERM" } else { "clear" }]);
+    command.args(["--pdeathsig", if ends_with_parent { "TERM" } else { "clear" }]);
     command.arg(env::current_exe().trying_to(what)?).args(["serve", "--name", &entry.name]);
     let log = File::create(entry.folder.join(LOG_FILE)).trying_to(what)?;
     command

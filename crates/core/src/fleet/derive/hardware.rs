@@ -49,7 +49,7 @@ impl PodsToPlace {
     /// hardware: the machine itself must have these.
     pub(super) fn pool(&self, name: Name, hardware: Hardware, size: u32) -> Pool {
         let mut pool = Pool::of(name, hardware, size);
-        pool.spec.spot = self.requirements.wanted(keys::GKE_SPOT) == Some("true");
+        pool.spec.spot = self.requirements.required_label_value(keys::GKE_SPOT) == Some("true");
         let provided = pool.first_node().labels;
         for wanted in self.requirements.node_requirements() {
             if wanted.is_met_by(&provided) || keys::describes_hardware(&wanted.key) {
@@ -80,19 +80,19 @@ impl PodsToPlace {
         all.sort_by_key(|hardware| {
             let has_wrong_hosts = hardware.shape.is_some_and(|shape| shape.hosts() != self.hosts);
             let is_other_provider = hardware.machine.provider != provider;
-            (has_wrong_hosts, is_other_provider, hardware.size())
+            (has_wrong_hosts, is_other_provider, hardware.size_sort_key())
         });
         Ok(all)
     }
 
     /// Returns the TPU slices that the pods' accelerator and topology labels allow.
     fn tpu_shapes(&self) -> Result<Vec<Shape>, String> {
-        let label = self.requirements.wanted(keys::TPU_ACCELERATOR);
+        let label = self.requirements.required_label_value(keys::TPU_ACCELERATOR);
         let labelled = Shape::all().filter(|shape| match label {
             Some(label) => shape.host.label == label,
             None => !shape.host.is_legacy(),
         });
-        let Some(written) = self.requirements.wanted(keys::TPU_TOPOLOGY) else {
+        let Some(written) = self.requirements.required_label_value(keys::TPU_TOPOLOGY) else {
             return Ok(labelled.filter(|shape| shape.hosts() == self.hosts).collect());
         };
         let topology = written.parse::<Topology>().map_err(|error| error.to_string())?;

@@ -72,11 +72,11 @@ fn fleet_for(mut sets: Vec<PodsToPlace>) -> Result<(Fleet, Vec<String>), DeriveE
 fn pool_size(pods: &PodsToPlace, node: &Node) -> u32 {
     let hosts_per_slice = u64::from(node.host.pool.hardware.hosts_per_slice());
     // A multi-host slice is a node pool of its own, so selecting a node pool selects one slice.
-    if hosts_per_slice > 1 && pods.requirements.wanted(keys::NODE_POOL).is_some() {
+    if hosts_per_slice > 1 && pods.requirements.required_label_value(keys::NODE_POOL).is_some() {
         return 1;
     }
     let total = u64::from(pods.replicas) * u64::from(pods.hosts);
-    let per_host = pods.requirements.requests.times_in(&node.allocatable);
+    let per_host = pods.requirements.requests.how_many_fit_in(&node.allocatable);
     total.div_ceil(per_host * hosts_per_slice).try_into().unwrap_or(u32::MAX)
 }
 

@@ -91,7 +91,8 @@ impl PodsToPlace {
             is_exclusive: false,
             place: document.place().clone(),
         };
-        let mut sets = vec![single_pod("head", &cluster.head, spec.near("headGroupSpec"))];
+        let mut sets =
+            vec![single_pod("head", &cluster.head, spec.get_or_ancestor("headGroupSpec"))];
         for (group, document) in cluster.groups.iter().zip(spec.list("workerGroupSpecs")) {
             let replicas = group.max.min(REPLICA_CAP.max(group.desired_replicas()));
             sets.push(Self {

@@ -111,7 +111,7 @@ impl Document {
 
     /// Returns the value at a dotted path, or else the last value on the way there. An error about
     /// that path should point at it.
-    pub fn near(&self, path: &str) -> &Self {
+    pub fn get_or_ancestor(&self, path: &str) -> &Self {
         let mut found = self;
         for key in path.split('.') {
             match found.child(key) {
@@ -137,8 +137,8 @@ impl Document {
         self.get(path).map_or(&[], Self::items)
     }
 
-    /// Works like [`Document::near`], for a single key that may have dots in it.
-    pub fn entry(&self, key: &str) -> &Self {
+    /// Works like [`Document::get_or_ancestor`], for a single key that may have dots in it.
+    pub fn child_or_self(&self, key: &str) -> &Self {
         self.child(key).unwrap_or(self)
     }
 
@@ -148,9 +148,9 @@ impl Document {
     }
 
     /// Returns whether a map at any depth has this key.
-    pub fn has_key(&self, key: &str) -> bool {
-        self.entries().iter().any(|(name, child)| name == key || child.has_key(key))
-            || self.items().iter().any(|item| item.has_key(key))
+    pub fn has_key_at_any_depth(&self, key: &str) -> bool {
+        self.entries().iter().any(|(name, child)| name == key || child.has_key_at_any_depth(key))
+            || self.items().iter().any(|item| item.has_key_at_any_depth(key))
     }
 
     /// Returns each key that a map at any depth has twice, with the value that is kept.

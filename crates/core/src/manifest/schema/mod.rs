@@ -71,12 +71,15 @@ impl Schema {
         let known = || self.0.keys().filter_map(|name| name.split_once(' '));
         let of_its_api = known().filter(|(api, _)| *api == api_version).map(|(_, kind)| kind);
         if let Some(meant) = misspelling_of(kind, of_its_api) {
-            let error = object.near("kind").error(format!("unknown kind: did you mean `{meant}`?"));
+            let error = object
+                .get_or_ancestor("kind")
+                .error(format!("unknown kind: did you mean `{meant}`?"));
             return Some(SchemaError { kind: SchemaErrorKind::Misspelt, error });
         }
         let (served, _) = known().find(|(_, known)| *known == kind)?;
-        let error =
-            object.near("apiVersion").error(format!("unknown apiVersion: a {kind} has `{served}`"));
+        let error = object
+            .get_or_ancestor("apiVersion")
+            .error(format!("unknown apiVersion: a {kind} has `{served}`"));
         match api_version.split_once('/') {
             // Only a group with a dot can belong to a CRD. A newer release of the same CRD may have
             // other versions, and another group may have a kind of the same name.

@@ -11,7 +11,7 @@ pub(crate) fn check_autoscaler_can_read(spec: &Document) -> Result<(), InputErro
         |at: &Document, what: &str| Err(at.error(format!("Ray's autoscaler fails on {what}")));
     if spec.get("workerGroupSpecs").is_none() {
         return raises(
-            spec.near("enableInTreeAutoscaling"),
+            spec.get_or_ancestor("enableInTreeAutoscaling"),
             "a cluster without `workerGroupSpecs`",
         );
     }

@@ -19,7 +19,7 @@ pub(crate) fn check_cluster(
     document: &Document,
     object: &Document,
 ) -> Result<(), InputError> {
-    let head = document.near("headGroupSpec");
+    let head = document.get_or_ancestor("headGroupSpec");
     let mut groups = document.list("workerGroupSpecs").iter().chain([head]);
     if object.text("apiVersion") == Some("ray.io/v1alpha1")
         && let Some(group) = groups.find(|group| group.get("rayStartParams").is_none())
@@ -31,13 +31,13 @@ pub(crate) fn check_cluster(
     let is_autoscaled = spec.enable_in_tree_autoscaling;
     if is_autoscaled && has_switch && spec.autoscaler_options.version.is_some() {
         return refuse(
-            document.near("autoscalerOptions.version"),
+            document.get_or_ancestor("autoscalerOptions.version"),
             "`version` together with the head's RAY_enable_autoscaler_v2",
         );
     }
     if has_v2_switched_on(spec) && !is_autoscaled {
         return refuse(
-            document.near(HEAD_CONTAINERS),
+            document.get_or_ancestor(HEAD_CONTAINERS),
             "RAY_enable_autoscaler_v2 without `enableInTreeAutoscaling: true`",
         );
     }
@@ -45,7 +45,7 @@ pub(crate) fn check_cluster(
     if document.text("authOptions.mode") == Some("token") && !ray_version_is_at_least(spec, [2, 52])
     {
         return refuse(
-            document.near("authOptions.mode"),
+            document.get_or_ancestor("authOptions.mode"),
             "token authentication without a `rayVersion` of 2.52 or later",
         );
     }
@@ -66,25 +66,25 @@ fn check_fault_tolerance(
         || has_flag("redis-password");
     if has_variable("RAY_REDIS_ADDRESS") && !is_fault_tolerant(object, document) {
         return refuse(
-            document.near(HEAD_CONTAINERS),
+            document.get_or_ancestor(HEAD_CONTAINERS),
             "RAY_REDIS_ADDRESS without GCS fault tolerance",
         );
     }
     if has_options && sets_redis {
         return refuse(
-            document.near("gcsFaultToleranceOptions"),
+            document.get_or_ancestor("gcsFaultToleranceOptions"),
             "these options together with Redis's address or password on the head",
         );
     }
     if has_options && fault_tolerance_annotation(object).is_some() {
         return refuse(
-            document.near("gcsFaultToleranceOptions"),
+            document.get_or_ancestor("gcsFaultToleranceOptions"),
             "these options together with the annotation ray.io/ft-enabled",
         );
     }
     if has_variable("REDIS_USERNAME") || has_flag("redis-username") {
         return refuse(
-            document.near("headGroupSpec"),
+            document.get_or_ancestor("headGroupSpec"),
             "Redis's user name anywhere but in `gcsFaultToleranceOptions`",
         );
     }
@@ -101,35 +101,44 @@ fn check_worker_groups(spec: &RayClusterSpec, document: &Document) -> Result<(),
         let is_named_well = group.group_name.to_lowercase().split('.').all(is_dns_label);
         if !is_named_well {
             return refuse(
-                document.near("groupName"),
+                document.get_or_ancestor("groupName"),
                 "a worker group without a `groupName` of letters, digits and dashes, since its \
                  pods are named after it",
             );
         }
         if !names.insert(&group.group_name) {
-            return refuse(document.near("groupName"), "this: another worker group has this name");
+            return refuse(
+                document.get_or_ancestor("groupName"),
+                "this: another worker group has this name",
+            );
         }
         if group.num_of_hosts == Some(0) {
-            return refuse(document.near("numOfHosts"), "this: `numOfHosts` is 1 or more");
+            return refuse(
+                document.get_or_ancestor("numOfHosts"),
+                "this: `numOfHosts` is 1 or more",
+            );
         }
         if group.max_replicas.is_some_and(|max| group.min_replicas > max) {
             return refuse(
-                document.near("minReplicas"),
+                document.get_or_ancestor("minReplicas"),
                 "this: `minReplicas` is more than `maxReplicas`",
             );
         }
         if group.suspend && is_autoscaled {
-            return refuse(document.near("suspend"), "to suspend a worker group under autoscaling");
+            return refuse(
+                document.get_or_ancestor("suspend"),
+                "to suspend a worker group under autoscaling",
+            );
         }
         if group.idle_timeout_seconds.is_some() && !is_v2 {
             return refuse(
-                document.near("idleTimeoutSeconds"),
+                document.get_or_ancestor("idleTimeoutSeconds"),
                 "a group's own time-out without `autoscalerOptions.version: v2`",
             );
         }
         if group.priority != 0 && !(is_v2 && ray_version_is_at_least(spec, [2, 56])) {
             return refuse(
-                document.near("priority"),
+                document.get_or_ancestor("priority"),
                 "a `priority` without both `autoscalerOptions.version: v2` and a `rayVersion` of \
                  2.56 or later",
             );
@@ -151,7 +160,7 @@ fn check_group(
     group: &GroupSpec,
     document: &Document,
 ) -> Result<(), InputError> {
-    group.template.spec.check(document.near("template"))?;
+    group.template.spec.check(document.get_or_ancestor("template"))?;
     check_labels(document.fields("labels"))?;
     let has_flag = |flag: &&str| group.ray_start_params.contains_key(*flag);
     let resource_flags =
@@ -163,19 +172,19 @@ fn check_group(
         group.template.spec.restart_policy.is_some_and(|policy| policy != RestartPolicy::Never);
     if !group.resources.is_empty() && !resource_flags.is_empty() {
         return refuse(
-            document.near("resources"),
+            document.get_or_ancestor("resources"),
             &format!("`resources` together with {resource_flags} in `rayStartParams`"),
         );
     }
     if has_flag(&"labels") {
         return refuse(
-            document.near("rayStartParams.labels"),
+            document.get_or_ancestor("rayStartParams.labels"),
             "`labels` in `rayStartParams`: give them as the group's own `labels`",
         );
     }
     if must_never_restart && restarts {
         return refuse(
-            document.near("template.spec.restartPolicy"),
+            document.get_or_ancestor("template.spec.restartPolicy"),
             "a `restartPolicy` other than Never under autoscaler v2, without a `rayVersion` of \
              2.56 or later",
         );

@@ -18,7 +18,7 @@ use crate::{
 pub(super) const LONGEST_CLUSTER_NAME: usize = 53;
 
 pub(super) fn check_name(object: &Document, longest: usize) -> Result<(), InputError> {
-    let name = object.near("metadata.name");
+    let name = object.get_or_ancestor("metadata.name");
     let is_valid = |name: &str| {
         is_dns_label(name)
             && name.starts_with(|c: char| c.is_ascii_lowercase())

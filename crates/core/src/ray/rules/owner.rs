@@ -15,7 +15,7 @@ pub(crate) fn check_owner(kind: &Kind, object: &Document) -> Result<(), InputErr
         return Ok(());
     }
     check_name(object, LONGEST_OWNER_NAME)?;
-    let spec = object.near("spec");
+    let spec = object.get_or_ancestor("spec");
     let is_on = |path| spec.get(path).is_some_and(Document::is_true);
     let is_positive = |path| spec.get(path).is_some_and(|field| field.value().as_i64() > Some(0));
     let outlives_its_job = kind.is("RayJob") && !is_on("shutdownAfterJobFinishes");
@@ -27,36 +27,39 @@ pub(crate) fn check_owner(kind: &Kind, object: &Document) -> Result<(), InputErr
     let head_service = "rayClusterConfig.headGroupSpec.headService.metadata.name";
     if outlives_its_job && is_on("suspend") {
         return refuse(
-            spec.near("suspend"),
+            spec.get_or_ancestor("suspend"),
             "a suspended RayJob without `shutdownAfterJobFinishes: true`",
         );
     }
     if outlives_its_job && is_positive("ttlSecondsAfterFinished") {
         return refuse(
-            spec.near("ttlSecondsAfterFinished"),
+            spec.get_or_ancestor("ttlSecondsAfterFinished"),
             "a time-to-live without `shutdownAfterJobFinishes: true`",
         );
     }
     if has_selector && (is_on("suspend") || is_sidecar) {
         return refuse(
-            spec.near("clusterSelector"),
+            spec.get_or_ancestor("clusterSelector"),
             "`clusterSelector` with `suspend` or SidecarMode",
         );
     }
     if (has_selector || mode == Some("InteractiveMode")) && is_positive("backoffLimit") {
         return refuse(
-            spec.near("backoffLimit"),
+            spec.get_or_ancestor("backoffLimit"),
             "retries with `clusterSelector` or InteractiveMode",
         );
     }
     if is_sidecar && has_own_submitter {
         return refuse(
-            spec.near("submissionMode"),
+            spec.get_or_ancestor("submissionMode"),
             "SidecarMode with a submitter's template or settings",
         );
     }
     if spec.get(head_service).is_some() {
-        return refuse(spec.near(head_service), "a name for the head service of a RayService");
+        return refuse(
+            spec.get_or_ancestor(head_service),
+            "a name for the head service of a RayService",
+        );
     }
     Ok(())
 }

@@ -70,8 +70,8 @@ fn in_steps(scenario: &Scenario, gaps: &mut Gaps) {
                     let removed = applied.remove(&(kind, name));
                     removed.is_none().then_some((kind, name))
                 }
-                Action::Patch { kind, name, outcome, .. } => {
-                    outcome.is_none().then_some((kind, name))
+                Action::Patch { kind, name, patched_manifest, .. } => {
+                    patched_manifest.is_none().then_some((kind, name))
                 }
                 Action::Apply(_)
                 | Action::Scale(..)

@@ -77,12 +77,12 @@ pub(super) fn in_cluster(
 ) {
     gaps.add_fields_except(CLUSTER_FIELDS, Some(spec));
     if is_fault_tolerant(object, spec) && spec.get("gcsFaultToleranceOptions").is_none() {
-        gaps.add(object.near("metadata.annotations").place(), "GCS fault tolerance");
+        gaps.add(object.get_or_ancestor("metadata.annotations").place(), "GCS fault tolerance");
     }
     if let Some(options) = &cluster.autoscaling {
         gaps.add_fields_except(AUTOSCALER_FIELDS, spec.get("autoscalerOptions"));
         if options.version == Some(AutoscalerVersion::V1) {
-            gaps.add(spec.near("autoscalerOptions.version").place(), "autoscaler v1");
+            gaps.add(spec.get_or_ancestor("autoscalerOptions.version").place(), "autoscaler v1");
         }
         for (variable, value) in options.env.iter() {
             let is_modelled = || {
@@ -90,14 +90,19 @@ pub(super) fn in_cluster(
                     && options.setting(variable).is_some()
             };
             if variable.contains("AUTOSCALER") && !is_modelled() {
-                gaps.add(spec.near("autoscalerOptions.env").place(), format!("{variable}={value}"));
+                gaps.add(
+                    spec.get_or_ancestor("autoscalerOptions.env").place(),
+                    format!("{variable}={value}"),
+                );
             }
         }
     }
     let workers = spec.list("workerGroupSpecs").iter().map(|group| (WORKER_GROUP_FIELDS, group));
-    for (modelled, group) in workers.chain([(HEAD_GROUP_FIELDS, spec.near("headGroupSpec"))]) {
+    for (modelled, group) in
+        workers.chain([(HEAD_GROUP_FIELDS, spec.get_or_ancestor("headGroupSpec"))])
+    {
         gaps.add_fields_except(modelled, Some(group));
-        in_template(group.near("template"), gaps);
+        in_template(group.get_or_ancestor("template"), gaps);
         if cluster.autoscaling.is_some() {
             in_resource_names(group, gaps);
         }
@@ -106,7 +111,7 @@ pub(super) fn in_cluster(
 
 fn in_resource_names(group: &Document, gaps: &mut Gaps) {
     for (name, value) in group.fields("resources") {
-        if let Some(meant) = ray::standard(name)
+        if let Some(meant) = ray::standard_resource_name(name)
             && meant != name
         {
             let what = format!(
@@ -119,7 +124,7 @@ fn in_resource_names(group: &Document, gaps: &mut Gaps) {
 
 /// sim runs the cluster of a RayJob or a RayService, but not the job or the service itself.
 pub(super) fn in_cluster_owner(owner: &Manifest, has_ray_steps: bool, gaps: &mut Gaps) {
-    let spec = owner.document.near("spec");
+    let spec = owner.document.get_or_ancestor("spec");
     gaps.add_field_if_set(spec, "activeDeadlineSeconds");
     gaps.add_field_if_set(spec, "preRunningDeadlineSeconds");
     gaps.add_field_if_set(spec, "managedBy");

@@ -14,7 +14,7 @@ pub(super) fn in_update(old: &Manifest, new: &Manifest, gaps: &mut Gaps) {
         return in_cluster_update(old, cluster, spec, gaps);
     }
     let fixed_part = |manifest: &Manifest| {
-        let mut spec = manifest.document.near("spec").value();
+        let mut spec = manifest.document.get_or_ancestor("spec").value();
         json_patch::merge(
             &mut spec,
             &json!({"replicas": null, "parallelism": null, "suspend": null}),
@@ -26,7 +26,7 @@ pub(super) fn in_update(old: &Manifest, new: &Manifest, gaps: &mut Gaps) {
             "a change to a {} other than of its replicas, parallelism or suspension",
             new.kind
         );
-        gaps.add(new.document.near("spec").place(), what);
+        gaps.add(new.document.get_or_ancestor("spec").place(), what);
     }
 }
 
@@ -34,7 +34,7 @@ pub(super) fn in_update(old: &Manifest, new: &Manifest, gaps: &mut Gaps) {
 fn in_cluster_update(old: &RayCluster, new: &RayCluster, spec: &Document, gaps: &mut Gaps) {
     if old.autoscaling != new.autoscaling {
         gaps.add(
-            spec.near("autoscalerOptions").place(),
+            spec.get_or_ancestor("autoscalerOptions").place(),
             "a change to a running cluster's autoscaler",
         );
     }
@@ -42,7 +42,7 @@ fn in_cluster_update(old: &RayCluster, new: &RayCluster, spec: &Document, gaps: 
         if new.group(&group.name).is_none_or(|new| new.hosts != group.hosts) {
             let what =
                 format!("the removal of the group {}, or a change to its numOfHosts", group.name);
-            gaps.add(spec.near("workerGroupSpecs").place(), what);
+            gaps.add(spec.get_or_ancestor("workerGroupSpecs").place(), what);
         }
     }
 }

@@ -106,7 +106,7 @@ pub fn in_manifest(manifest: &Manifest, gaps: &mut Gaps) {
         (Some(Workload::Pod(_)), _) => in_template(object, gaps),
         (Some(Workload::Deployment(_)), _) => {
             gaps.add_fields_except(DEPLOYMENT_FIELDS, spec);
-            in_template(object.near("spec.template"), gaps);
+            in_template(object.get_or_ancestor("spec.template"), gaps);
         }
         (Some(Workload::Job(job)), _) => in_job(job, object, gaps),
         (Some(Workload::JobSet(set)), _) => {
@@ -117,12 +117,12 @@ pub fn in_manifest(manifest: &Manifest, gaps: &mut Gaps) {
                     &["name", "groupName", "replicas", "template"],
                     Some(document),
                 );
-                in_job(&member.job, document.near("template"), gaps);
+                in_job(&member.job, document.get_or_ancestor("template"), gaps);
             }
         }
         (None, None) if is_inert(manifest) => {}
         (None, None) => {
-            gaps.add(object.near("kind").place(), format!("the kind {}", manifest.kind))
+            gaps.add(object.get_or_ancestor("kind").place(), format!("the kind {}", manifest.kind))
         }
     }
 }
@@ -134,7 +134,7 @@ pub(super) fn is_inert(manifest: &Manifest) -> bool {
 
 fn in_job(job: &Job, object: &Document, gaps: &mut Gaps) {
     gaps.add_fields_except(JOB_FIELDS, object.get("spec"));
-    in_template(object.near("spec.template"), gaps);
+    in_template(object.get_or_ancestor("spec.template"), gaps);
     if job.exclusive.as_deref().is_some_and(|label| label != keys::NODE_POOL || !job.is_indexed) {
         let what = "exclusive placement, except of an Indexed Job by node pool";
         gaps.add_with_impact(object.place(), what, Impact::NodeCount);
@@ -142,7 +142,7 @@ fn in_job(job: &Job, object: &Document, gaps: &mut Gaps) {
 }
 
 pub(super) fn in_template(template: &Document, gaps: &mut Gaps) {
-    let pod = template.near("spec");
+    let pod = template.get_or_ancestor("spec");
     in_queue_labels(template, gaps);
     gaps.add_fields_except(POD_FIELDS, Some(pod));
     for affinity in ["podAffinity", "podAntiAffinity"] {
@@ -169,12 +169,16 @@ pub(super) fn in_template(template: &Document, gaps: &mut Gaps) {
             gaps.add_field_if_set(port, "hostPort");
         }
         // On the host's network, every port is a host port.
-        if pod.near("hostNetwork").is_true()
+        if pod.get_or_ancestor("hostNetwork").is_true()
             && !container.list("ports").is_empty()
             && !has_a_host_to_itself()
         {
             let what = "ports on the host's network";
-            gaps.add_with_impact(container.near("ports").place(), what, Impact::NodeCount);
+            gaps.add_with_impact(
+                container.get_or_ancestor("ports").place(),
+                what,
+                Impact::NodeCount,
+            );
         }
     }
 }

@@ -3,14 +3,14 @@
 use chipless_core::{observation::Change, units::short_list};
 use itertools::Itertools;
 
-use crate::invariants::{Breach, BuiltIn, Check, Context, Findings};
+use crate::invariants::{Breach, BuiltIn, Check, Context, Judgements};
 
 pub const INVARIANT: BuiltIn = BuiltIn { name: "busy-hosts-kept", new: || Box::new(BusyHostsKept) };
 
 struct BusyHostsKept;
 
 impl Check for BusyHostsKept {
-    fn observe(&mut self, context: &Context<'_>, _: &Change, findings: &mut Findings) {
+    fn observe(&mut self, context: &Context<'_>, _: &Change, judgements: &mut Judgements) {
         let Some(removal) = &context.ray.idle_removal else { return };
         let work = context
             .world
@@ -18,7 +18,7 @@ impl Check for BusyHostsKept {
             .allocations_on(&removal.pod)
             .map(|allocation| allocation.name.clone())
             .collect_vec();
-        findings.judge((!work.is_empty()).then(|| Breach {
+        judgements.judge((!work.is_empty()).then(|| Breach {
             expected: "no host with a live actor to be removed for idleness".into(),
             seen: format!("{}, which runs {}, {}", removal.pod, short_list(&work), removal.how()),
             objects: std::iter::once(removal.pod.clone()).chain(work).collect(),

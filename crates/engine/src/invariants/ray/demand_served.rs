@@ -8,40 +8,40 @@ use chipless_core::{
 use itertools::Itertools;
 
 use super::{demand, demand::PendingDemand};
-use crate::invariants::{Breach, BuiltIn, Check, Context, Findings, capacity};
+use crate::invariants::{Breach, BuiltIn, Check, Context, Judgements, capacity};
 
 pub const INVARIANT: BuiltIn = BuiltIn { name: "demand-served", new: || Box::new(DemandServed) };
 
 struct DemandServed;
 
 impl Check for DemandServed {
-    fn settled(&self, Context { world, .. }: &Context<'_>, findings: &mut Findings) {
+    fn settled(&self, Context { world, .. }: &Context<'_>, judgements: &mut Judgements) {
         for cluster in world.ray.clusters().filter(|cluster| cluster.autoscaling.is_some()) {
             let has_had_demand =
                 world.ray.allocations().any(|allocation| allocation.cluster == cluster.name)
                     || !world.ray.requested_resources(&cluster.name).is_empty();
             if has_had_demand {
-                judge_cluster(world, cluster, findings);
+                judge_cluster(world, cluster, judgements);
             }
         }
     }
 }
 
-fn judge_cluster(world: &World, cluster: &RayCluster, findings: &mut Findings) {
+fn judge_cluster(world: &World, cluster: &RayCluster, judgements: &mut Judgements) {
     if let Some(demand) = demand::placeable(world, &cluster.name) {
-        return findings.judge(Some(unserved(
+        return judgements.judge(Some(unserved(
             &demand,
             cluster.name.clone(),
             "its hosts have room",
         )));
     }
-    findings.judge(None);
+    judgements.judge(None);
     for group in &cluster.groups {
         let id = cluster.id_of(group);
-        if !findings.is_blamed(&id)
+        if !judgements.is_blamed(&id)
             && let Some(breach) = failure_to_grow(world, cluster, group)
         {
-            return findings.judge_group(&id, Some(breach));
+            return judgements.judge_group(&id, Some(breach));
         }
     }
 }

@@ -10,7 +10,7 @@ use chipless_core::{
 use itertools::Itertools;
 
 use super::{demand, demand::PendingDemand, packing};
-use crate::invariants::{Breach, BuiltIn, Check, Context, Findings, group_and_pods};
+use crate::invariants::{Breach, BuiltIn, Check, Context, Judgements, group_and_pods};
 
 pub const INVARIANT: BuiltIn = BuiltIn { name: "idle-released", new: || Box::new(IdleReleased) };
 
@@ -25,12 +25,12 @@ struct IdleReleased;
 type ReplicaPods<'a> = Vec<&'a Arc<Pod>>;
 
 impl Check for IdleReleased {
-    fn settled(&self, context: &Context<'_>, findings: &mut Findings) {
+    fn settled(&self, context: &Context<'_>, judgements: &mut Judgements) {
         for cluster in context.world.ray.clusters().filter(|cluster| cluster.autoscaling.is_some())
         {
             for group in &cluster.groups {
-                if !findings.is_blamed(&cluster.id_of(group)) {
-                    judge_group(context, cluster, group, findings);
+                if !judgements.is_blamed(&cluster.id_of(group)) {
+                    judge_group(context, cluster, group, judgements);
                 }
             }
         }
@@ -41,7 +41,7 @@ fn judge_group(
     context: &Context<'_>,
     cluster: &RayCluster,
     group: &WorkerGroup,
-    findings: &mut Findings,
+    judgements: &mut Judgements,
 ) {
     let world = context.world;
     let id = cluster.id_of(group);
@@ -68,7 +68,7 @@ fn judge_group(
         overdue.iter().find(|pods| !is_held_by_a_request(world, &cluster.name, pods, &overdue))
     else {
         if context.ray.removals.has_released(&id) {
-            findings.judge(None);
+            judgements.judge(None);
         }
         return;
     };
@@ -88,7 +88,7 @@ fn judge_group(
             ),
         }
     });
-    findings.judge_group(&id, breach);
+    judgements.judge_group(&id, breach);
 }
 
 /// Groups pods into replicas. Where no replica index says which pods belong together, any `hosts`

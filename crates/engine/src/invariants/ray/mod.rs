@@ -2,6 +2,7 @@
 
 use chipless_core::observation::{Observation, World};
 
+mod allowed_pod_counts;
 pub mod busy_hosts_kept;
 pub mod demand;
 pub mod demand_served;
@@ -12,17 +13,16 @@ pub mod no_overprovision;
 mod packing;
 mod removals;
 pub mod status_matches;
-mod surplus;
 
+pub(super) use allowed_pod_counts::AllowedPodCounts;
 pub(super) use removals::deleted_by_others;
-pub(super) use surplus::Surplus;
 
 /// Remembers the parts of Ray's past that several invariants need.
 #[derive(Default)]
 pub struct RayHistory {
     pub(super) idleness: idleness::Idleness,
     pub(super) removals: removals::Removals,
-    pub(super) surplus: Surplus,
+    pub(super) allowed_pod_counts: AllowedPodCounts,
     /// The removal for idleness that the latest change begins, if it begins one.
     pub(super) idle_removal: Option<removals::IdleRemoval>,
 }
@@ -30,7 +30,7 @@ pub struct RayHistory {
 impl RayHistory {
     pub(super) fn observe(&mut self, before: &World, observation: &Observation) {
         self.idle_removal = self.removals.observe(before, observation);
-        self.surplus.observe(before, &observation.change);
+        self.allowed_pod_counts.observe(before, &observation.change);
     }
 
     /// Call this after the checks, because they need the idle time of a pod that is being removed.

@@ -6,7 +6,7 @@ use chipless_core::{
 };
 
 use super::removals::SIBLINGS_FOLLOW_WITHIN;
-use crate::invariants::{Breach, BuiltIn, Check, Context, Findings};
+use crate::invariants::{Breach, BuiltIn, Check, Context, Judgements};
 
 pub const INVARIANT: BuiltIn =
     BuiltIn { name: "no-early-scale-down", new: || Box::new(NoEarlyScaleDown::default()) };
@@ -25,10 +25,10 @@ struct EarlyRemoval {
 }
 
 impl Check for NoEarlyScaleDown {
-    fn observe(&mut self, context: &Context<'_>, _: &Change, findings: &mut Findings) {
-        self.report_due(context.now, findings);
+    fn observe(&mut self, context: &Context<'_>, _: &Change, judgements: &mut Judgements) {
+        self.report_due(context.now, judgements);
         let Some(removal) = &context.ray.idle_removal else { return };
-        findings.judge(None);
+        judgements.judge(None);
         if removal.took_a_busy_host {
             self.held_back.retain(|early| early.replica != removal.replica);
         } else if context.world.ray.node(&removal.pod).is_some()
@@ -55,16 +55,16 @@ impl Check for NoEarlyScaleDown {
         }
     }
 
-    fn conclude(&mut self, findings: &mut Findings) {
-        self.report_due(Time::MAX, findings);
+    fn conclude(&mut self, judgements: &mut Judgements) {
+        self.report_due(Time::MAX, judgements);
     }
 }
 
 impl NoEarlyScaleDown {
-    fn report_due(&mut self, now: Time, findings: &mut Findings) {
+    fn report_due(&mut self, now: Time, judgements: &mut Judgements) {
         for early in self.held_back.extract_if(.., |early| early.at + SIBLINGS_FOLLOW_WITHIN <= now)
         {
-            findings.judge_at(early.at, Some(early.breach));
+            judgements.judge_at(early.at, Some(early.breach));
         }
     }
 }

@@ -10,7 +10,7 @@ use chipless_core::{
 use foldhash::HashMap;
 
 use super::demand;
-use crate::invariants::{Breach, BuiltIn, Check, Context, Findings};
+use crate::invariants::{Breach, BuiltIn, Check, Context, Judgements};
 
 pub const INVARIANT: BuiltIn =
     BuiltIn { name: "no-overprovision", new: || Box::new(NoOverprovision::default()) };
@@ -43,9 +43,9 @@ struct ScaleUp {
 }
 
 impl Check for NoOverprovision {
-    fn observe(&mut self, context: &Context<'_>, change: &Change, findings: &mut Findings) {
+    fn observe(&mut self, context: &Context<'_>, change: &Change, judgements: &mut Judgements) {
         let &Context { world: before, now: at, lag, .. } = context;
-        self.judge_scale_ups(at, lag, findings);
+        self.judge_scale_ups(at, lag, judgements);
         match change {
             Change::Pod(pod) => {
                 self.created.entry(pod.name.clone()).or_insert(at);
@@ -82,21 +82,21 @@ impl Check for NoOverprovision {
                 for group in &cluster.groups {
                     self.note_scale_up(context, cluster, group);
                 }
-                self.judge_scale_ups(at, lag, findings);
+                self.judge_scale_ups(at, lag, judgements);
             }
             _ => {}
         }
     }
 
-    fn conclude(&mut self, findings: &mut Findings) {
-        self.judge_scale_ups(Time::MAX, Duration::ZERO, findings);
+    fn conclude(&mut self, judgements: &mut Judgements) {
+        self.judge_scale_ups(Time::MAX, Duration::ZERO, judgements);
     }
 }
 
 impl NoOverprovision {
-    fn judge_scale_ups(&mut self, now: Time, lag: Duration, findings: &mut Findings) {
+    fn judge_scale_ups(&mut self, now: Time, lag: Duration, judgements: &mut Judgements) {
         for scale_up in self.scale_ups.extract_if(.., |scale_up| scale_up.at + lag <= now) {
-            findings.judge_at(scale_up.at, scale_up.excess());
+            judgements.judge_at(scale_up.at, scale_up.excess());
         }
     }
 

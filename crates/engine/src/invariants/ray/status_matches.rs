@@ -6,16 +6,16 @@ use chipless_core::{
 };
 use itertools::Itertools;
 
-use crate::invariants::{Breach, BuiltIn, Check, Context, Findings};
+use crate::invariants::{Breach, BuiltIn, Check, Context, Judgements};
 
 pub const INVARIANT: BuiltIn = BuiltIn { name: "status-matches", new: || Box::new(StatusMatches) };
 
 struct StatusMatches;
 
 impl Check for StatusMatches {
-    fn settled(&self, Context { world, .. }: &Context<'_>, findings: &mut Findings) {
+    fn settled(&self, Context { world, .. }: &Context<'_>, judgements: &mut Judgements) {
         for cluster in world.ray.clusters() {
-            findings.judge(stale_status(world, cluster));
+            judgements.judge(stale_status(world, cluster));
         }
     }
 }

@@ -67,7 +67,9 @@ impl StepReader<'_> {
     ) -> Result<Vec<RayAllocation>, InputError> {
         // Square brackets are kept for the names of bundles.
         if set.is_empty() || set.contains(['[', ']']) {
-            return Err(body.near("name").error("give a name, with no square brackets in it"));
+            return Err(body
+                .get_or_ancestor("name")
+                .error("give a name, with no square brackets in it"));
         }
         let cluster = &self.objects.ray_cluster(cluster, body)?.name;
         let allocations =
@@ -101,13 +103,13 @@ impl CreatedAllocations {
     ) -> Result<Bundles, InputError> {
         match (count, resources, bundles) {
             (count, Some(resources), None) => {
-                check_resource_names(&resources, body.near("resources"))?;
+                check_resource_names(&resources, body.get_or_ancestor("resources"))?;
                 let count = count.unwrap_or(1) as usize;
                 if count == 0 || self.allocations.len() + count > MAX_ALLOCATIONS {
                     let message = format!(
                         "`count` is 1 or more, and {MAX_ALLOCATIONS} at most in a scenario"
                     );
-                    return Err(body.near("count").error(message));
+                    return Err(body.get_or_ancestor("count").error(message));
                 }
                 Ok(std::iter::repeat_n(Arc::new(resources), count).collect())
             }
@@ -129,7 +131,7 @@ impl CreatedAllocations {
             || set.members.iter().any(|member| self.sets.contains_key(member));
         if is_taken {
             let message = "an earlier step's actors or bundles still have this name";
-            return Err(body.near("name").error(message));
+            return Err(body.get_or_ancestor("name").error(message));
         }
         for member in &set.members {
             let allocation = CreatedAllocation { kind: set.kind, is_ended: false };
@@ -204,7 +206,9 @@ fn check_resource_names(resources: &Resources, document: &Document) -> Result<()
             keys::TPU | "tpu" => ray::TPU,
             _ => continue,
         };
-        return Err(document.near(name).error(format!("Ray calls this resource `{meant}`")));
+        return Err(document
+            .get_or_ancestor(name)
+            .error(format!("Ray calls this resource `{meant}`")));
     }
     Ok(())
 }

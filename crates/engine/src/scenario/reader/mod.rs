@@ -8,7 +8,7 @@ pub use allocations::{AllocationKind, NameOrNames};
 use chipless_core::{
     action::Action,
     fleet::Fleet,
-    input::{Document, InputError, unknown},
+    input::{Document, InputError, unknown_name_message},
 };
 use itertools::Itertools;
 pub use objects::AppliedObjects;
@@ -29,7 +29,7 @@ pub struct StepReader<'a> {
     pub allocations: CreatedAllocations,
     /// A scenario without a `fleet` has none until one is derived from its steps.
     fleet: Option<&'a Fleet>,
-    missed_the_fleet: bool,
+    needs_derived_fleet: bool,
 }
 
 impl<'a> StepReader<'a> {
@@ -38,8 +38,8 @@ impl<'a> StepReader<'a> {
         Ok(Self { fleet, variables, ..Self::default() })
     }
 
-    /// Reads a list of steps. The result is incomplete if the reader has [missed the
-    /// fleet](Self::missed_the_fleet).
+    /// Reads a list of steps. The result is incomplete if [`Self::needs_derived_fleet`] is then
+    /// true.
     pub fn read_all(&mut self, documents: &[Document]) -> Result<Vec<Step>, InputError> {
         let mut steps = Vec::new();
         for document in documents {
@@ -55,7 +55,7 @@ impl<'a> StepReader<'a> {
     fn read(&mut self, step: &Document) -> Result<Step, ReadError> {
         let (name, body) = verb_and_body(step)?;
         let Some(step_type) = STEP_TYPES.iter().find(|step_type| step_type.verb == name) else {
-            return Err(body.error(unknown("verb", name, verbs())).into());
+            return Err(body.error(unknown_name_message("verb", name, verbs())).into());
         };
         let instruction = (step_type.read)(self, body)?;
         let may_find_nothing =
@@ -70,13 +70,13 @@ impl<'a> StepReader<'a> {
 
     /// Returns whether a step asked for the fleet before there was one. If so, the steps must be
     /// read again with the derived fleet.
-    pub fn missed_the_fleet(&self) -> bool {
-        self.missed_the_fleet
+    pub fn needs_derived_fleet(&self) -> bool {
+        self.needs_derived_fleet
     }
 
-    /// Returns the fleet, or records that it was missed.
+    /// Returns the fleet. If there is none yet, records that a step needs it.
     pub fn fleet(&mut self) -> Option<&'a Fleet> {
-        self.missed_the_fleet |= self.fleet.is_none();
+        self.needs_derived_fleet |= self.fleet.is_none();
         self.fleet
     }
 
@@ -87,7 +87,9 @@ impl<'a> StepReader<'a> {
         check: impl FnOnce(&Fleet) -> Result<T, FieldError>,
     ) -> Result<T, ReadError> {
         let fleet = self.fleet().ok_or(ReadError::NeedsFleet)?;
-        check(fleet).map_err(|FieldError { field, message }| body.near(field).error(message).into())
+        check(fleet).map_err(|FieldError { field, message }| {
+            body.get_or_ancestor(field).error(message).into()
+        })
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use chipless_core::{
-    input::{Document, InputError, closest, unknown},
+    input::{Document, InputError, closest, unknown_name_message},
     manifest::{Kind, Manifest, is_queued, workload::Workload},
     observation::GroupId,
     ray::RayCluster,
@@ -60,7 +60,7 @@ impl AppliedObjects {
         if let Some(other) = previous
             && other != namespace
         {
-            return Err(document.near("metadata.namespace").error(format!(
+            return Err(document.get_or_ancestor("metadata.namespace").error(format!(
                 "there is a {kind} {name} in the namespaces `{other}` and `{namespace}`. A \
                  scenario plays in one namespace, where they would become one: rename one of them"
             )));
@@ -88,7 +88,7 @@ impl AppliedObjects {
             Some(meant) => format!("did you mean `{meant}`? If not, give its `apiVersion`"),
             None => "give its `apiVersion`".into(),
         };
-        Err(body.near("kind").error(format!("unknown kind `{name}`: {advice}")))
+        Err(body.get_or_ancestor("kind").error(format!("unknown kind `{name}`: {advice}")))
     }
 
     /// Returns the RayCluster that a step names, or the only one.
@@ -137,9 +137,10 @@ fn check_gke_admits(manifest: &Manifest) -> Result<(), InputError> {
         _ => return Ok(()),
     };
     match &template.refusal {
-        Some(why) => {
-            Err(manifest.document.near("spec").error(format!("GKE would refuse this: {why}")))
-        }
+        Some(why) => Err(manifest
+            .document
+            .get_or_ancestor("spec")
+            .error(format!("GKE would refuse this: {why}"))),
         None => Ok(()),
     }
 }
@@ -158,7 +159,7 @@ fn choose<T>(
         (None, [only]) => only,
         (None, _) => return Err(body.error(format!("say which `{field}`: {}", names.join(", ")))),
     };
-    options
-        .remove(name)
-        .ok_or_else(|| body.near(field).error(unknown(field, name, names.iter().copied())))
+    options.remove(name).ok_or_else(|| {
+        body.get_or_ancestor(field).error(unknown_name_message(field, name, names.iter().copied()))
+    })
 }

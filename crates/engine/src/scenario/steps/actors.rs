@@ -51,9 +51,9 @@ fn read_create(reader: &mut StepReader<'_>, body: &Document) -> Result<Instructi
     let CreateActors { name, count, resources, max_restarts, lifetime, cluster } = body.parse()?;
     if max_restarts < -1 {
         let message = "`maxRestarts` is 0 or more, or -1 for no limit";
-        return Err(body.near("maxRestarts").error(message).into());
+        return Err(body.get_or_ancestor("maxRestarts").error(message).into());
     }
-    check_accelerators(&resources, body.near("resources"))?;
+    check_accelerators(&resources, body.get_or_ancestor("resources"))?;
     let requests = reader.allocations.read_requests(count, Some(resources), None, body)?;
     let allocations = reader.create_allocations(&name, None, requests, cluster.as_ref(), body)?;
     let lifetime = lifetime.map(|lifetime| lifetime.0);
@@ -69,12 +69,14 @@ fn read_kill(reader: &mut StepReader<'_>, body: &Document) -> Result<Instruction
 /// Refuses the amounts of TPUs and GPUs that Ray does not give to one actor.
 fn check_accelerators(resources: &Resources, document: &Document) -> Result<(), InputError> {
     if ![0, 1000, 2000, 4000, 8000].contains(&resources.get(ray::TPU).milli()) {
-        return Err(document.near(ray::TPU).error("Ray gives an actor 1, 2, 4 or 8 TPUs"));
+        return Err(document
+            .get_or_ancestor(ray::TPU)
+            .error("Ray gives an actor 1, 2, 4 or 8 TPUs"));
     }
     let milli_gpus = resources.get(ray::GPU).milli();
     if milli_gpus > 1000 && milli_gpus % 1000 != 0 {
         let message = "Ray gives an actor whole GPUs, or a share of one";
-        return Err(document.near(ray::GPU).error(message));
+        return Err(document.get_or_ancestor(ray::GPU).error(message));
     }
     Ok(())
 }

@@ -50,7 +50,7 @@ fn read(reader: &mut StepReader<'_>, body: &Document) -> Result<Instruction, Rea
     if body.get("file").is_some() {
         body.parse::<FileWithVariables>()?;
     }
-    let Some(path) = body.near("file").as_path() else {
+    let Some(path) = body.get_or_ancestor("file").as_path() else {
         return apply_now(reader, vec![Manifest::new(body.clone())?], body);
     };
     let variables = reader.variables.overridden_by(body.get("variables"))?;

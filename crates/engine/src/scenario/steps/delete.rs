@@ -28,7 +28,7 @@ struct Delete {
 fn read(reader: &mut StepReader<'_>, body: &Document) -> Result<Instruction, ReadError> {
     let Delete { api_version, kind, name, merge } = body.parse()?;
     if merge.is_some() {
-        return Err(body.near("merge").error("`merge` belongs to `patch`").into());
+        return Err(body.get_or_ancestor("merge").error("`merge` belongs to `patch`").into());
     }
     let kind = reader.objects.resolve_kind(api_version, kind, body)?;
     reader.objects.delete(&kind, &name);

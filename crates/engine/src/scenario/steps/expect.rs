@@ -58,7 +58,7 @@ fn read_expect(reader: &mut StepReader<'_>, body: &Document) -> Result<Instructi
     let Expect { within } = body.parse()?;
     if body.parse::<Hold>()?.duration.is_some() {
         let message = "`expect` takes `within`; `for` belongs to `hold`";
-        return Err(body.near("for").error(message).into());
+        return Err(body.get_or_ancestor("for").error(message).into());
     }
     Ok(Instruction::Expect { condition, within: within.map(|within| within.0) })
 }
@@ -69,7 +69,10 @@ fn read_hold(reader: &mut StepReader<'_>, body: &Document) -> Result<Instruction
     let Hold { duration } = body.parse()?;
     match (duration, within) {
         (Some(HumanDuration(duration)), None) => Ok(Instruction::Hold { condition, duration }),
-        _ => Err(body.near("within").error("`hold` needs `for`, and takes no `within`").into()),
+        _ => Err(body
+            .get_or_ancestor("within")
+            .error("`hold` needs `for`, and takes no `within`")
+            .into()),
     }
 }
 

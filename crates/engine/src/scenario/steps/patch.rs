@@ -31,13 +31,14 @@ fn read(reader: &mut StepReader<'_>, body: &Document) -> Result<Instruction, Rea
         return Err(body.error("give the fields to change, under `merge`").into());
     }
     let kind = reader.objects.resolve_kind(api_version, kind, body)?;
-    let patch = body.near("merge").value_with_nulls();
-    let mut outcome = None;
+    let patch = body.get_or_ancestor("merge").value_with_nulls();
+    let mut patched_manifest = None;
     if let Some(applied) = reader.objects.get(&kind, &name) {
-        let patched =
-            applied.patched(&patch).map_err(|error| body.near("merge").error(error.message()))?;
+        let patched = applied
+            .patched(&patch)
+            .map_err(|error| body.get_or_ancestor("merge").error(error.message()))?;
         reader.objects.update(patched.clone());
-        outcome = Some(Box::new(patched));
+        patched_manifest = Some(Box::new(patched));
     }
-    Ok(Instruction::Act(Action::Patch { kind, name, patch, outcome }))
+    Ok(Instruction::Act(Action::Patch { kind, name, patch, patched_manifest }))
 }

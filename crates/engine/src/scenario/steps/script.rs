@@ -30,7 +30,7 @@ struct Script {
 fn read(_: &mut StepReader<'_>, body: &Document) -> Result<Instruction, ReadError> {
     let Script { pods, run_for, exit_code, .. } = body.parse()?;
     if exit_code.is_some() && run_for.is_none() {
-        return Err(body.near("exitCode").error("`exitCode` needs `runFor`").into());
+        return Err(body.get_or_ancestor("exitCode").error("`exitCode` needs `runFor`").into());
     }
     let exit =
         run_for.map(|HumanDuration(after)| ScriptedExit { after, code: exit_code.unwrap_or(0) });

@@ -18,7 +18,7 @@ use chipless_core::{
     units::{Name, Time},
 };
 use chipless_fakes::ray::gcs::Gcs;
-use foldhash::HashMap;
+use foldhash::{HashMap, fast::RandomState};
 use itertools::Itertools;
 use provider::KubeRayProvider;
 use settings::AutoscalerSettings;
@@ -102,7 +102,7 @@ impl RayAutoscaler {
                 && self.defects.has(Defect::AsksTwice)
                 && !world.has_fault(FaultKind::OperatorPaused)
             {
-                provider.see_victims_gone();
+                provider.forget_workers_to_delete();
             }
             self.launch(now, cluster, &settings, &mut provider);
             round.patches = provider.patches;
@@ -263,8 +263,8 @@ impl RayAutoscaler {
             |status| self.instances.iter().filter(move |instance| instance.status == status);
         let mut launches_left =
             settings.max_launches.saturating_sub(with_status(InstanceStatus::Requested).count());
-        let running =
-            with_status(InstanceStatus::Running).counts_by(|instance| instance.group.clone());
+        let running = with_status(InstanceStatus::Running)
+            .counts_by_with_hasher(|instance| instance.group.clone(), RandomState::default());
         let mut first_requests = BTreeMap::<Name, Vec<usize>>::new();
 
         let queued_groups =

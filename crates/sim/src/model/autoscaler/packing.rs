@@ -4,6 +4,7 @@
 use std::cmp::{Ordering, Reverse};
 
 use chipless_core::{ray, ray::Bundles, units::Resources};
+use foldhash::fast::RandomState;
 use itertools::Itertools;
 
 /// A host to fill.
@@ -55,7 +56,13 @@ impl<'a> Requests<'a> {
     }
 
     pub fn of(bundles: &'a Bundles) -> Self {
-        Self::new(bundles.iter().map(|bundle| &**bundle).counts().into_iter())
+        Self::new(
+            bundles
+                .iter()
+                .map(|bundle| &**bundle)
+                .counts_with_hasher(RandomState::default())
+                .into_iter(),
+        )
     }
 
     pub fn one_to_a_host(self) -> Self {
@@ -97,7 +104,7 @@ impl<'a> Requests<'a> {
         let mut allowed = self.most_on_a_host;
         let mut taken = Vec::with_capacity(self.requests.len());
         for &(request, count) in &self.requests {
-            let fitting = request.times_in(&left).try_into().unwrap_or(usize::MAX);
+            let fitting = request.how_many_fit_in(&left).try_into().unwrap_or(usize::MAX);
             let fitting = fitting.min(count).min(allowed);
             allowed -= fitting;
             for _ in 0..fitting {
@@ -111,8 +118,12 @@ impl<'a> Requests<'a> {
             .zip(&taken)
             .filter(|(_, taken)| **taken > 0)
             .map(|((request, _), _)| *request);
-        let kinds =
-            served.flat_map(Resources::iter).map(|(name, _)| &**name).unique().collect_vec();
+        let kinds = served
+            .flat_map(Resources::iter)
+            .map(|(name, _)| &**name)
+            .sorted_unstable()
+            .dedup()
+            .collect_vec();
         let uses = || {
             bin.total.iter().map(|(name, total)| {
                 total.as_f64() * (1.0 - left.get(name).as_f64() / total.as_f64()).powi(3)

@@ -8,6 +8,7 @@ use chipless_core::{
     units::{Resources, Time},
 };
 use chipless_fakes::ray::gcs::{Gcs, Raylet};
+use foldhash::fast::RandomState;
 use itertools::Itertools;
 
 use super::packing::{Bin, Requests};
@@ -129,7 +130,9 @@ impl PlannedCluster<'_> {
     ) {
         // Hosts that are alike form a class, which is scored only once.
         let open = self.hosts.iter().enumerate().filter(|(_, host)| !is_excluded(host));
-        let alike = open.map(|(index, host)| (host.bin(capacity), index)).into_group_map();
+        let alike = open
+            .map(|(index, host)| (host.bin(capacity), index))
+            .into_group_map_with_hasher(RandomState::default());
         let (supply, mut classes): (Vec<_>, Vec<_>) = alike
             .into_iter()
             .sorted_by_key(|(_, class)| class[0])

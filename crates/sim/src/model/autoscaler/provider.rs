@@ -8,7 +8,7 @@ use chipless_core::{
     ray::{RayCluster, WorkerGroup},
     units::Name,
 };
-use foldhash::{HashMap, HashMapExt};
+use foldhash::{HashMap, HashMapExt, fast::RandomState};
 use itertools::Itertools;
 
 use crate::model::{Defect, Defects};
@@ -48,7 +48,7 @@ impl KubeRayProvider {
 
     /// Forgets the pods in `workersToDelete`. Ray reads the cluster again for each request, and the
     /// operator may have deleted them by then.
-    pub fn see_victims_gone(&mut self) {
+    pub fn forget_workers_to_delete(&mut self) {
         let victims = self.cluster.groups.iter().flat_map(|group| &group.workers_to_delete);
         for pod in victims {
             self.pods.remove(pod);
@@ -69,7 +69,7 @@ impl KubeRayProvider {
             return None;
         }
         let (mut patched, mut rejected) = (self.cluster.clone(), HostsByGroup::new());
-        let present = self.pods.values().counts();
+        let present = self.pods.values().counts_with_hasher(RandomState::default());
         for group in &mut patched.groups {
             group.workers_to_delete = victims
                 .iter()

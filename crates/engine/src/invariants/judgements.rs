@@ -28,7 +28,7 @@ pub struct Violation {
 }
 
 #[derive(Debug, Default)]
-pub struct Findings {
+pub struct Judgements {
     /// The invariants that have applied to something. The rest are reported as not judged.
     pub judged: BTreeSet<Invariant>,
     pub violations: Vec<Violation>,
@@ -39,7 +39,7 @@ pub struct Findings {
     blamed_groups: BTreeSet<GroupId>,
 }
 
-impl Findings {
+impl Judgements {
     /// Records that the invariant applied, and that it held unless there is a `breach`.
     pub(super) fn judge(&mut self, breach: Option<Breach>) {
         self.judge_at(self.now, breach);

@@ -1,5 +1,6 @@
-//! Tracks the extra pods that KubeRay keeps on purpose. When `replicas` is lowered under
-//! autoscaling, KubeRay leaves it to Ray to choose which pods to delete.
+//! Tracks the most pods that each group may still have after a step lowered its `replicas`.
+//!
+//! Under autoscaling, KubeRay deletes no pod then. It leaves the choice to Ray.
 
 use std::collections::BTreeMap;
 
@@ -7,9 +8,9 @@ use chipless_core::observation::{Author, Change, GroupId, World};
 
 /// Holds how many pods each group had when a step lowered its `replicas`, less those that are gone.
 #[derive(Default)]
-pub struct Surplus(BTreeMap<GroupId, usize>);
+pub struct AllowedPodCounts(BTreeMap<GroupId, usize>);
 
-impl Surplus {
+impl AllowedPodCounts {
     /// Counts every existing pod, because any of them may be surplus when a watch begins.
     pub fn found_in(world: &World) -> Self {
         let scaled = world.ray.clusters().filter(|cluster| cluster.autoscaling.is_some());
@@ -47,7 +48,7 @@ impl Surplus {
     }
 
     /// Returns how many pods a group may have in all, whatever its `replicas`.
-    pub fn allowed_pods(&self, group: &GroupId) -> usize {
+    pub fn of(&self, group: &GroupId) -> usize {
         self.0.get(group).copied().unwrap_or(0)
     }
 }

@@ -1,5 +1,7 @@
-//! The recordings of the first release do not name their inputs. This module compares what such a
-//! recording observed with the scenario, to find out whether it is out of date.
+//! Checks whether a recording of the first release is out of date.
+//!
+//! Such a recording has no `inputs` field to identify its manifests, fleet and stack. So what it
+//! observed is compared with the scenario.
 
 use std::collections::BTreeSet;
 
@@ -16,8 +18,8 @@ use serde_json::{Value, json};
 use super::header::ScenarioInput;
 use crate::scenario::{Instruction, Scenario};
 
-pub const NOTE: &str = "the recording does not name its inputs, so only the RayClusters, \
-    pods and nodes in it were compared with them";
+pub const NOTE: &str = "this older recording does not say which manifests, fleet and stack it was \
+    made with, so only its RayClusters, pods and nodes were compared";
 
 /// Returns the input that the recorded changes cannot have come from, if there is one.
 pub fn changed_input(

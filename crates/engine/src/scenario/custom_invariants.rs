@@ -1,7 +1,7 @@
 //! This module reads the invariants that a scenario defines, and checks the names that it uses.
 
 use chipless_core::{
-    input::{Document, InputError, unknown},
+    input::{Document, InputError, unknown_name_message},
     manifest::is_dns_label,
     units::Name,
 };
@@ -40,12 +40,12 @@ fn read(document: &Document, objects: &AppliedObjects) -> Result<CustomInvariant
     let OwnInvariant { name, always, settled } = document.parse()?;
     if !is_dns_label(&name) || Invariant::named(&name).is_built_in() {
         let message = "give it a name of its own, of lower-case letters, digits and dashes";
-        return Err(document.near("name").error(message));
+        return Err(document.get_or_ancestor("name").error(message));
     }
     if always.is_some() == settled.is_some() {
         return Err(document.error("an invariant holds either `always` or when `settled`"));
     }
-    let body = document.near(if always.is_some() { "always" } else { "settled" });
+    let body = document.get_or_ancestor(if always.is_some() { "always" } else { "settled" });
     refuse_unknown_fields(body, QueryFields::names())?;
     let query = QueryFields::read(objects, body)?;
     if query.count.is_none()
@@ -55,7 +55,7 @@ fn read(document: &Document, objects: &AppliedObjects) -> Result<CustomInvariant
     {
         return Err(body.error("nothing to check: give `count`, `condition`, `each` or `that`"));
     }
-    Ok(CustomInvariant { invariant: Invariant::Own(name), is_always: always.is_some(), query })
+    Ok(CustomInvariant { invariant: Invariant::Custom(name), is_always: always.is_some(), query })
 }
 
 /// Checks that no two invariants share a name, and that each known failure names an invariant.
@@ -67,15 +67,15 @@ pub fn check_names(
     let mut defined = Invariant::built_in().collect_vec();
     for (rule, document) in rules.iter().zip(scenario.list("invariants")) {
         if defined.contains(&rule.invariant) {
-            return Err(document.near("name").error("another invariant has this name"));
+            return Err(document.get_or_ancestor("name").error("another invariant has this name"));
         }
         defined.push(rule.invariant.clone());
     }
     for (failure, document) in known_failures.iter().zip(scenario.list("knownFailures")) {
         if !defined.contains(&failure.invariant) {
             let names = defined.iter().map(Invariant::name);
-            let message = unknown("invariant", failure.invariant.name(), names);
-            return Err(document.near("invariant").error(message));
+            let message = unknown_name_message("invariant", failure.invariant.name(), names);
+            return Err(document.get_or_ancestor("invariant").error(message));
         }
     }
     Ok(())
