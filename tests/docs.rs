@@ -138,22 +138,12 @@ fn run_in_shell(sandbox: &Sandbox, command: &str) -> Ran {
     run(&mut shell)
 }
 
-/// Checks that `output` has the `shown` lines in order. A line of `...` stands for any lines.
-fn assert_prints(command: &str, output: &str, shown: &str) {
-    let mut rest = output;
-    for part in shown.split("...\n") {
-        let Some((_, after)) = rest.split_once(part) else {
-            panic!("`{command}` should print\n{part}\nbut it printed\n{output}");
-        };
-        rest = after;
-    }
-}
-
 #[test]
 fn the_tutorial_works_from_top_to_bottom() {
     let text = fs::read_to_string(TUTORIAL).unwrap();
     let sandbox = Sandbox::empty();
     let mut count = 0;
+    let mut mismatches = Vec::new();
     for block in text.split("```").skip(1).step_by(2) {
         let (language, body) = block.split_once('\n').unwrap();
         match language {
@@ -165,13 +155,16 @@ fn the_tutorial_works_from_top_to_bottom() {
             "console" => {
                 for shown in shown_commands(body) {
                     let output = run_in_shell(&sandbox, &shown.command).exits(shown.status);
-                    assert_prints(&shown.command, &output, &shown.output);
+                    if !matches_shown(&output, &shown.output) {
+                        mismatches.push(format!("$ {}\n{output}", shown.command));
+                    }
                     count += 1;
                 }
             }
             _ => panic!("the tutorial has a `{language}` block, which nothing tests"),
         }
     }
+    assert!(mismatches.is_empty(), "the tutorial should show:\n{}", mismatches.join("\n"));
     assert!(count > 5);
 }
 
@@ -193,4 +186,14 @@ fn every_link_leads_somewhere() {
             assert!(file.exists() && (part.is_empty() || has_part()), "{}: {link}", page.display());
         }
     }
+}
+
+/// In what the tutorial shows, a line `...` stands for any lines.
+fn matches_shown(output: &str, shown: &str) -> bool {
+    let mut rest = output;
+    for part in shown.split("...\n") {
+        let Some((_, after)) = rest.split_once(part) else { return false };
+        rest = after;
+    }
+    true
 }

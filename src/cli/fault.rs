@@ -8,7 +8,7 @@ use super::{
     flags::TargetFlags,
 };
 
-/// FaultSpec something on a cluster that is up
+/// Break something on a cluster that is up
 ///
 /// It returns once a fault that passes by itself has passed. `chipless repair` ends the others.
 #[derive(Args)]

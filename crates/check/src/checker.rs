@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::{
     ManifestSource, Problem, Review, accelerators, api, dry_run, fit, given_fleet, known_defects,
-    launcher, placeholders, ray_work, skip,
+    launcher, placeholders, placement, ray_work, skip,
 };
 
 pub struct ManifestChecker {
@@ -144,6 +144,9 @@ impl ManifestChecker {
                     && coverage::gpu_sharing(&whole.document).is_none() =>
             {
                 given_fleet::check_counts(whole, fleet, review);
+                if !review.has_errors() {
+                    placement::check(whole, fleet, review);
+                }
                 review.add_minor_assumption(format!(
                     "a {} makes its pods as they are written: \
                      only their shape, fit and number are checked",

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use chipless_core::{
-    fleet::{Fleet, Host, Pool, REPLICA_CAP},
+    fleet::{Fleet, Host, Node, Pool, REPLICA_CAP},
     manifest::{FoundTemplate, Manifest, PodRequirements},
     ray::WorkerGroup,
     units::{Resources, counted},
@@ -91,8 +91,13 @@ fn has_a_maximum_that_is_not_played(group: &WorkerGroup) -> bool {
 /// Returns how many such pods each host could take. Every host is asked, because a pod may select
 /// single hosts or slices of a pool.
 fn capacity_per_host(requirements: &PodRequirements, fleet: &Fleet) -> impl Iterator<Item = u64> {
+    largest_nodes(fleet).map(|node| node.capacity_for(requirements, Resources::NONE))
+}
+
+/// Returns the nodes of the fleet when every pool is at its largest.
+pub fn largest_nodes(fleet: &Fleet) -> impl Iterator<Item = Node> {
     let hosts = fleet.all_pools().flat_map(|pool| {
         (0..pool.largest_count()).flat_map(move |unit| Host::of_unit(pool.clone(), unit))
     });
-    hosts.map(|host| host.node().capacity_for(requirements, Resources::NONE))
+    hosts.map(|host| host.node())
 }

@@ -18,6 +18,7 @@ mod given_fleet;
 mod known_defects;
 mod launcher;
 mod placeholders;
+mod placement;
 mod ray_work;
 mod review;
 mod skip;

@@ -93,10 +93,6 @@ impl<K: Ord> Counter<K> {
         }
     }
 
-    pub fn get(&self, key: &K) -> usize {
-        self.0.get(key).copied().unwrap_or(0)
-    }
-
     pub fn sum(&self, is_counted: impl Fn(&K) -> bool) -> usize {
         self.0.iter().filter(|(key, _)| is_counted(key)).map(|(_, count)| count).sum()
     }

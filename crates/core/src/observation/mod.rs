@@ -13,7 +13,7 @@ use std::sync::Arc;
 pub use nodes::Nodes;
 pub use objects::{Object, Objects};
 pub use pod::{JobPod, Phase, Pod, PodGroup, Role, Worker};
-pub use pods::Pods;
+pub use pods::{PodCounts, Pods};
 pub use scaling_group::{GroupId, ScalingGroup};
 use serde::{Deserialize, Serialize};
 pub use world::World;

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::{
     GroupId, Phase, Pod, PodGroup, Role,
-    index::{Counter, IndexUpdate, NameIndex},
+    index::{IndexUpdate, NameIndex},
 };
 use crate::units::{Name, OrderedHashMap, Resources};
 
@@ -22,15 +22,33 @@ pub struct Pods {
     by_scaling_group: NameIndex<GroupId>,
     by_pod_group: NameIndex<PodGroup>,
     by_rank: NameIndex<(PodGroup, u32)>,
-    worker_counts: Counter<WorkerKey>,
+    counts: HashMap<GroupId, PodCounts>,
 }
 
-/// The properties by which workers are counted.
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct WorkerKey {
-    group: GroupId,
-    is_running: bool,
-    is_ready: bool,
+/// How many pods of a scaling group are in each state. A pod can be in several.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct PodCounts {
+    pub running: usize,
+    pub ready: usize,
+    pub running_and_ready: usize,
+    pub terminating: usize,
+}
+
+impl PodCounts {
+    fn update(&mut self, update: IndexUpdate, pod: &Pod) {
+        let is_running = pod.phase == Phase::Running;
+        for (count, applies) in [
+            (&mut self.running, is_running),
+            (&mut self.ready, pod.ready),
+            (&mut self.running_and_ready, is_running && pod.ready),
+            (&mut self.terminating, pod.terminating),
+        ] {
+            match update {
+                IndexUpdate::Add => *count += usize::from(applies),
+                IndexUpdate::Remove => *count -= usize::from(applies),
+            }
+        }
+    }
 }
 
 impl Pods {
@@ -68,15 +86,8 @@ impl Pods {
         self.by_scaling_group.get(group).map(|name| &self.pods[name])
     }
 
-    /// Counts the Ready workers of a scaling group.
-    pub fn count_ready(&self, group: &GroupId) -> usize {
-        self.worker_counts.sum(|key| key.group == *group && key.is_ready)
-    }
-
-    /// Counts the Running workers of a scaling group whose readiness equals `are_ready`.
-    pub fn count_running(&self, group: &GroupId, are_ready: bool) -> usize {
-        let key = WorkerKey { group: group.clone(), is_running: true, is_ready: are_ready };
-        self.worker_counts.get(&key)
+    pub fn counts(&self, group: &GroupId) -> PodCounts {
+        self.counts.get(group).copied().unwrap_or_default()
     }
 
     /// Returns the pods of one replica or one Job, in any phase.
@@ -133,12 +144,7 @@ impl Pods {
                 self.index_node(pod, update);
             }
             if let Some(worker) = pod.worker() {
-                let key = WorkerKey {
-                    group: worker.group.clone(),
-                    is_running: pod.phase == Phase::Running,
-                    is_ready: pod.ready,
-                };
-                self.worker_counts.update(update, key);
+                self.counts.entry(worker.group.clone()).or_default().update(update, pod);
             }
         }
     }

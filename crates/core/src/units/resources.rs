@@ -68,6 +68,15 @@ impl Resources {
         times.min().map_or(u64::MAX, i64::unsigned_abs)
     }
 
+    pub fn times(&self, count: u64) -> Self {
+        let count = i64::try_from(count).unwrap_or(i64::MAX);
+        self.iter()
+            .map(|(name, amount)| {
+                (name.clone(), Quantity::from_milli(amount.milli().saturating_mul(count)))
+            })
+            .collect()
+    }
+
     pub fn minus(&self, other: &Self) -> Self {
         let mut rest = self.clone();
         rest -= other;

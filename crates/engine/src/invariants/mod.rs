@@ -56,13 +56,13 @@ pub(crate) struct BuiltIn {
 /// Judges one invariant throughout one run. An invariant implements the methods that it needs.
 trait Check {
     /// Judges one change. The world in `context` does not have that change yet.
-    fn observe(&mut self, _context: &Context<'_>, _change: &Change, _findings: &mut Judgements) {}
+    fn observe(&mut self, _context: &Context<'_>, _change: &Change, _judgements: &mut Judgements) {}
 
     /// Judges a cluster that has settled, and has no fault that could explain a breach.
-    fn settled(&self, _context: &Context<'_>, _findings: &mut Judgements) {}
+    fn settled(&self, _context: &Context<'_>, _judgements: &mut Judgements) {}
 
     /// Reports any breach that it was holding back while it waited for more evidence.
-    fn conclude(&mut self, _findings: &mut Judgements) {}
+    fn conclude(&mut self, _judgements: &mut Judgements) {}
 
     /// Learns that a step, or someone else, deletes pods.
     fn pods_deleted_on_purpose(&mut self) {}

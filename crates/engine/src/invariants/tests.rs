@@ -206,7 +206,7 @@ fn a_clean_trip_up_and_down_judges_every_invariant_and_breaks_none() {
         assert!(
             judged.contains(&invariant),
             "`{invariant}` was never judged in this test's history, so nothing shows that it can \
-             hold. If you have just added it, make its check call `findings.judge(None)` when it \
+             hold. If you have just added it, make its check call `judgements.judge(None)` when it \
              applies and holds. If it applies to nothing in this history, add changes above that \
              it does apply to. Then add a test to this file with a history that breaks it."
         );

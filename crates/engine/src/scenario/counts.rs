@@ -108,7 +108,7 @@ impl ExpectedCounts {
                 .and_then(|id| world.ray.group(id))
                 .map_or(0, |(_, group)| group.replicas as usize),
             Count::Pods => group.map_or(0, |id| world.pods.in_group(id).len()),
-            Count::ReadyPods => group.map_or(0, |id| world.pods.count_ready(id)),
+            Count::ReadyPods => group.map_or(0, |id| world.pods.counts(id).ready),
             Count::AliveActors => self.count_allocations(Actor, Placement::Placed, world),
             Count::PendingActors => self.count_allocations(Actor, Placement::Pending, world),
             Count::PlacedBundles => self.count_allocations(Bundle, Placement::Placed, world),

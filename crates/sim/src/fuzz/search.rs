@@ -80,7 +80,11 @@ impl<'a> Search<'a> {
             |strategy, &index| {
                 let case = generator.tree(strategy, index).current();
                 let experiment = Experiment { sim, scenario: &case.scenario(), seed: case.seed };
-                (index, case.verbs(), experiment.diagnose())
+                let mut diagnosis = experiment.diagnose();
+                // A batch of whole runs would crowd the processor's cache, and sim can repeat any.
+                diagnosis.outcome.history = Vec::new();
+                diagnosis.outcome.timeline = Vec::new();
+                (index, case.verbs(), diagnosis)
             },
         );
         for (index, verbs, diagnosis) in results.collect::<Vec<_>>() {

@@ -38,12 +38,13 @@ pub fn reconcile<'a>(
         Some(_) => Vec::new(),
     };
     for group in &cluster.groups {
-        let pods = world.pods.in_group(&cluster.id_of(group)).collect_vec();
+        let id = cluster.id_of(group);
+        let pods = world.pods.in_group(&id);
         // The operator leaves a group alone until the pods that it deleted are gone.
-        if pods.iter().any(|pod| pod.terminating) {
+        if world.pods.counts(&id).terminating > 0 {
             continue;
         }
-        if group.template.refusal.is_some() && pods.is_empty() {
+        if group.template.refusal.is_some() && pods.len() == 0 {
             continue;
         }
         let for_group = if group.suspended {
@@ -51,9 +52,9 @@ pub fn reconcile<'a>(
         } else if group.hosts > 1 && indexing {
             reconcile_replicas(world, cluster, group)
         } else if group.hosts > 1 && !defects.has(Defect::PodByPod) {
-            reconcile_pods_without_defect(pods, cluster, group)
+            reconcile_pods_without_defect(pods.collect(), cluster, group)
         } else {
-            reconcile_pods(pods, cluster, group, indexing)
+            reconcile_pods(pods.collect(), cluster, group, indexing)
         };
         operations.extend(for_group);
     }
@@ -68,11 +69,9 @@ pub fn status(world: &World, cluster: &RayCluster) -> WorkerCounts {
             counts.min += group.pods_for(group.min);
             counts.max = (counts.max + group.pods_for(group.max)).min(i32::MAX as usize);
         }
-        let id = cluster.id_of(group);
-        let ready = world.pods.count_running(&id, true);
-        let not_ready = world.pods.count_running(&id, false);
-        counts.available += ready + not_ready;
-        counts.ready += ready;
+        let pods = world.pods.counts(&cluster.id_of(group));
+        counts.available += pods.running;
+        counts.ready += pods.running_and_ready;
     }
     counts
 }

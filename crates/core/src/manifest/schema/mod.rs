@@ -8,7 +8,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::Kind;
-use crate::input::{Document, InputError};
+use crate::{
+    input::{Document, InputError},
+    units::Name,
+};
 
 /// The fields of each type of object, by the type's name, such as `batch/v1 Job` or `PodSpec`.
 ///
@@ -17,7 +20,7 @@ use crate::input::{Document, InputError};
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Schema(BTreeMap<String, Fields>);
 
-type Fields = BTreeMap<String, String>;
+type Fields = BTreeMap<Name, Name>;
 
 /// Something in an object that an API server would refuse.
 pub struct SchemaError {
@@ -104,7 +107,7 @@ impl Schema {
             match fields.get(name) {
                 Some(inner) => fields = self.fields_of(inner)?,
                 None => {
-                    return Some((name, misspelling_of(name, fields.keys().map(String::as_str))));
+                    return Some((name, misspelling_of(name, fields.keys().map(Name::as_str))));
                 }
             }
         }
@@ -140,7 +143,7 @@ impl Schema {
             }
         } else if let Some(fields) = self.0.get(expected) {
             for (name, child) in value.entries() {
-                if let Some(inner) = fields.get(name) {
+                if let Some(inner) = fields.get(name.as_str()) {
                     self.visit(child, inner, Some(fields), schema_errors);
                     continue;
                 }
@@ -170,7 +173,7 @@ impl Schema {
             (SchemaErrorKind::Newer, ": only a newer Kubernetes has it".into())
         } else if parent.is_some_and(|parent| parent.contains_key(name)) {
             (SchemaErrorKind::Misplaced, ": it belongs one level up".into())
-        } else if let Some(meant) = misspelling_of(name, fields.keys().map(String::as_str)) {
+        } else if let Some(meant) = misspelling_of(name, fields.keys().map(Name::as_str)) {
             (SchemaErrorKind::Misspelt, format!(": did you mean `{meant}`?"))
         } else if let Some((owner, _)) = fields.iter().find(|(_, inner)| has_the_field(inner)) {
             (SchemaErrorKind::Misplaced, format!(": it belongs under `{owner}`"))

@@ -70,7 +70,7 @@ impl<'a> OpenApiReader<'a> {
         let properties = node["properties"].as_object().filter(|_| is_closed)?;
         let typed = properties.iter().map(|(field, inner)| {
             let owner = name.rsplit('.').next().unwrap_or(name);
-            (field.clone(), self.type_of(inner, &format!("{owner}.{field}")))
+            (field.into(), self.type_of(inner, &format!("{owner}.{field}")).into())
         });
         Some(typed.collect())
     }
