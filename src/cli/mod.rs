@@ -53,7 +53,6 @@ const ENVIRONMENT_AT_FAULT: u8 = 3;
 #[derive(Parser)]
 #[command(
     version,
-    defer = true,
     after_help = "Exit status: 0 passed, 1 a test failed, 2 bad input, \
                   3 the environment is at fault."
 )]

@@ -145,15 +145,17 @@ fn unsettled_pod(world: &World, pod: &Pod) -> Option<NotSettled> {
         Some(state) => state == RayNodeState::Stopped,
         None => pod.ready && !matches!(pod.role, Role::Head { .. }),
     };
-    if !pod.is_workload() || world.node_of(pod).is_some_and(|node| !node.ready) {
-        None
-    } else if pod.terminating {
-        Some(NotSettled::PodTerminating(pod.name.clone()))
+        let reason = if pod.terminating {
+        NotSettled::PodTerminating
     } else if matches!(pod.phase, Phase::Pending | Phase::Running) && !is_up {
-        Some(NotSettled::PodStarting(pod.name.clone()))
+        NotSettled::PodStarting
     } else {
-        None
-    }
+        return None;
+    };
+    // A pod on a node that is down stays as it is, so nobody waits for it.
+    let can_change = pod.is_workload() && world.node_of(pod).is_none_or(|node| node.ready);
+    can_change.then(|| reason(pod.name.clone()))
+
 }
 
 fn unsettled_fleet(world: &World) -> Option<NotSettled> {
