@@ -27,7 +27,7 @@ pub struct Controller {
     pub api_version: &'static str,
     /// The kinds that a step may name without an `apiVersion`. A failed run keeps their objects.
     pub kinds: &'static [&'static str],
-    /// The names of the add-ons that it needs, which must come before it in [`ADD_ONS`].
+    /// The names of the add-ons that it needs, which must come before it in `ADD_ONS`.
     pub requires: &'static [&'static str],
     /// The names by which Kueue knows its kinds.
     pub kueue_frameworks: &'static [&'static str],

@@ -1,6 +1,6 @@
 //! The invariants say what should be true of a cluster. They are judged from observations alone.
 //!
-//! Each built-in invariant is one file that implements [`Check`], and one line of [`BUILT_IN`].
+//! Each built-in invariant is one file that implements `Check`, and one line of `BUILT_IN`.
 
 mod bounded_churn;
 mod busy_nodes_kept;

@@ -145,7 +145,7 @@ fn unsettled_pod(world: &World, pod: &Pod) -> Option<NotSettled> {
         Some(state) => state == RayNodeState::Stopped,
         None => pod.ready && !matches!(pod.role, Role::Head { .. }),
     };
-        let reason = if pod.terminating {
+    let reason = if pod.terminating {
         NotSettled::PodTerminating
     } else if matches!(pod.phase, Phase::Pending | Phase::Running) && !is_up {
         NotSettled::PodStarting
@@ -155,7 +155,6 @@ fn unsettled_pod(world: &World, pod: &Pod) -> Option<NotSettled> {
     // A pod on a node that is down stays as it is, so nobody waits for it.
     let can_change = pod.is_workload() && world.node_of(pod).is_none_or(|node| node.ready);
     can_change.then(|| reason(pod.name.clone()))
-
 }
 
 fn unsettled_fleet(world: &World) -> Option<NotSettled> {
