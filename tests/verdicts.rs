@@ -224,7 +224,7 @@ fn a_script_that_no_pod_starts_under_fails_unless_it_is_optional() {
     assert_step_fails(JOB, &steps("pods: train-*, runFor: 2m}\n  - script: {pods: '*'"), 1);
     let late =
         format!("{APPLY}  - settle: {{}}\n  - script: {{pods: train-*, runFor: 1m}}\n  - wait: 5m");
-    says(JOB, &late, "", 1, "a pod named train-* to start after this step");
+    says(JOB, &late, "", 1, "a pod named train-* to start while this script applies");
 }
 
 #[test]
