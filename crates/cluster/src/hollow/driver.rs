@@ -203,7 +203,7 @@ impl EffectTarget for HollowDriver<'_> {
 
     /// Only this process acts on these faults, so the API server need not hold them.
     fn set_cluster_faults(&mut self, faults: ClusterFaults) -> Result<(), Error> {
-        if let Some(own) = &self.own {
+        if let Some(own) = &mut self.own {
             if faults.iter().any(|fault| fault.kind == FaultKind::OperatorPaused) {
                 own.plane.pause_operator()?;
             } else {
@@ -291,7 +291,7 @@ impl Driver for HollowDriver<'_> {
 /// The operator is resumed, because the control plane may serve another scenario.
 impl Drop for HollowDriver<'_> {
     fn drop(&mut self) {
-        if let Some(own) = &self.own {
+        if let Some(own) = &mut self.own {
             _ = own.plane.resume_operator();
         }
     }

@@ -6,7 +6,7 @@ mod credentials;
 mod flags;
 
 use std::{
-    fs, io,
+    fs, io, mem,
     net::Ipv4Addr,
     path::{Path, PathBuf},
 };
@@ -28,7 +28,7 @@ use super::{
 use crate::{
     addons,
     addons::{LaunchConfig, WebhookEndpoint},
-    kubernetes::{KubeconfigRef, crds, wait_for_path},
+    kubernetes::{KubeconfigRef, block_on_with_timeout, crds, wait_for_path},
     toolchain::Toolchain,
 };
 
@@ -36,6 +36,7 @@ pub struct ControlPlane {
     pub api: ApiEndpoint,
     stack: Stack,
     operator: Option<PathBuf>,
+    is_operator_paused: bool,
     _tasks: JoinSet<()>,
     processes: Vec<Process>,
     sandboxes: Vec<ProcessSandbox>,
@@ -92,6 +93,7 @@ impl ControlPlane {
             api,
             stack: stack.clone(),
             operator,
+            is_operator_paused: false,
             processes,
             sandboxes: Vec::new(),
             _tasks: tasks,
@@ -128,19 +130,20 @@ impl ControlPlane {
         self.folder.path().join("kubeconfig")
     }
 
-    pub fn pause_operator(&self) -> Result<(), Error> {
-        self.signal_operator(Signal::STOP)
+    pub fn pause_operator(&mut self) -> Result<(), Error> {
+        self.is_operator_paused = true;
+        let operator =
+            self.processes.iter().find(|process| process.component == Component::Operator);
+        operator.map_or(Ok(()), |operator| operator.signal(Signal::STOP))
     }
 
-    pub fn resume_operator(&self) -> Result<(), Error> {
-        self.signal_operator(Signal::CONT)
-    }
-
-    fn signal_operator(&self, signal: Signal) -> Result<(), Error> {
-        match self.processes.iter().find(|process| process.component == Component::Operator) {
-            Some(operator) => operator.signal(signal),
-            None => Ok(()),
+    /// Starts a paused operator anew, as kind does. If it only continued, it would read the changes
+    /// that it missed one by one, and might act on one that has since been undone.
+    pub fn resume_operator(&mut self) -> Result<(), Error> {
+        if !mem::take(&mut self.is_operator_paused) {
+            return Ok(());
         }
+        block_on_with_timeout("restart the operator", async { self.start_operator() })
     }
 
     /// Starts the operator, in place of any that is running.
