@@ -8,9 +8,6 @@ use clap::Args;
 
 use super::output::{Stream, print};
 
-/// Say whether manifests will schedule, scale up and scale down, and on what hardware
-///
-/// Each workload is played on sim. It also reads the files of Ray's cluster launcher for GCP.
 #[derive(Args)]
 pub struct CheckArgs {
     /// Files, folders, or - for standard input

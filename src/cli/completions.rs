@@ -5,7 +5,6 @@ use clap_complete::Shell;
 
 use super::{Chipless, output::print};
 
-/// Print completions for a shell
 #[derive(Args)]
 pub struct CompletionsArgs {
     shell: Shell,

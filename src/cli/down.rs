@@ -6,7 +6,6 @@ use clap::Args;
 
 use super::flags::{DEFAULT_CLUSTER, parse_cluster_name};
 
-/// Delete a cluster that chipless made, and the files of runs that were killed
 #[derive(Args)]
 pub struct DownArgs {
     /// The cluster's name

@@ -8,9 +8,6 @@ use super::{
     flags::TargetFlags,
 };
 
-/// Break something on a cluster that is up
-///
-/// It returns once a fault that passes by itself has passed. `chipless repair` ends the others.
 #[derive(Args)]
 pub struct FaultArgs {
     #[command(flatten)]

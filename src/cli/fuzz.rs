@@ -31,9 +31,6 @@ const BACKENDS: [(BackendName, &str); 2] = [
     (BackendName::Hollow, "The real operator and autoscaler, on one control plane"),
 ];
 
-/// Generate scenarios, and shrink those that fail to files that `chipless run` replays
-///
-/// Failures that come of the known defects of Ray are counted, and are no finding.
 #[derive(Args)]
 pub struct FuzzArgs {
     /// Keep the RayCluster in this file, and vary only what happens to it

@@ -9,7 +9,6 @@ use itertools::Itertools;
 
 use super::output::{print, table};
 
-/// List the machine types, or the slices of a TPU generation
 #[derive(Args)]
 pub struct HardwareArgs {
     /// A TPU generation such as v6e, or part of a machine's or a GPU's name

@@ -9,9 +9,6 @@ use itertools::Itertools;
 
 use super::output::print;
 
-/// Print a starter scenario for a file of manifests
-///
-/// It names the file as you do here, so save it in the current folder.
 #[derive(Args)]
 pub struct InitArgs {
     manifest: PathBuf,

@@ -10,11 +10,6 @@ use super::{flags::SoftwareFlags, fleet_file, output::print};
 
 const DEFAULT_IMAGE: &str = concat!("localhost/chipless:", env!("CARGO_PKG_VERSION"));
 
-/// Print the device plugin and the admission webhook, to install on any cluster
-///
-/// They touch only what you opt in. Label one node chipless.test/host=system, and one more for
-/// each host that `chipless nodes` lists, with that host's name. Label the namespaces whose pods
-/// are to be admitted chipless.test/admission=enabled. KubeRay is yours to install.
 #[derive(Args)]
 pub struct ManifestsArgs {
     /// A fleet, a scenario or manifests. With none, the fleet has only the system host

@@ -1,6 +1,7 @@
 //! The command line. Each command has a module, which defines its arguments and runs it.
 //!
-//! The doc comments on those arguments are the text of `--help`.
+//! The doc comments on the commands and on their arguments are the text of `--help`. A struct of
+//! arguments has none, because it would replace the description of its command.
 
 // The commands.
 mod check;
@@ -52,30 +53,74 @@ const ENVIRONMENT_AT_FAULT: u8 = 3;
 /// Test Ray, KubeRay and training jobs on fake TPUs and GPUs.
 #[derive(Parser)]
 #[command(
+    // Building the arguments of every command would take a sixth of a short run.
+    defer = true,
     version,
     after_help = "Exit status: 0 passed, 1 a test failed, 2 bad input, \
                   3 the environment is at fault."
 )]
 enum Chipless {
+    /// Say whether manifests will schedule, scale up and scale down, and on what hardware
+    ///
+    /// Each workload is played on sim. It also reads the files of Ray's cluster launcher for GCP.
     Check(check::CheckArgs),
+    /// Print a starter scenario for a file of manifests
+    ///
+    /// It names the file as you do here, so save it in the current folder.
     Init(init::InitArgs),
+    /// Play scenario files, or folders of them
     Run(run::RunArgs),
+    /// Generate scenarios, and shrink those that fail to files that `chipless run` replays
+    ///
+    /// Failures that come of the known defects of Ray are counted, and are no finding.
     Fuzz(fuzz::FuzzArgs),
+    /// Install what the hollow backend runs, into a cache
+    ///
+    /// That is Kubernetes and etcd from conda-forge, KubeRay from its Go module, and Ray from PyPI.
+    /// It needs micromamba and go, and no root.
     Setup(setup::SetupArgs),
+    /// Make a cluster for a fleet, a scenario or manifests: to keep, or for one command
+    ///
+    /// The file decides the hardware. Nothing in it is applied. With --kubeconfig or --context, the
+    /// fleet joins that cluster as hollow nodes.
     Up(up::UpArgs),
+    /// Show the clusters that chipless made, or one that it is installed on
     Status(status::StatusArgs),
+    /// Judge the invariants on a cluster that something else drives
+    ///
+    /// It ends at the first failure, at Ctrl-C, or after --for, and then gives its verdict.
     Watch(watch::WatchArgs),
+    /// Change the node pools of a hollow cluster that is up
     Pool(pool::PoolArgs),
+    /// Break something on a cluster that is up
+    ///
+    /// It returns once a fault that passes by itself has passed. `chipless repair` ends the others.
     Fault(fault::FaultArgs),
+    /// End the faults on a cluster that is up: all of them, or those of a kind or a host
+    ///
+    /// Broken hardware is replaced, with the rest of its slice. It returns once that is drained.
     Repair(repair::RepairArgs),
+    /// Delete a cluster that chipless made, and the files of runs that were killed
     Down(down::DownArgs),
+    /// Print the Nodes of a fleet, a scenario or manifests, as a Kubernetes List
     Nodes(nodes::NodesArgs),
+    /// List the machine types, or the slices of a TPU generation
     Hardware(hardware::HardwareArgs),
+    /// Print the device plugin and the admission webhook, to install on any cluster
+    ///
+    /// They touch only what you opt in. Label one node chipless.test/host=system, and one more for
+    /// each host that `chipless nodes` lists, with that host's name. Label the namespaces whose pods
+    /// are to be admitted chipless.test/admission=enabled. KubeRay is yours to install.
     Manifests(manifests::ManifestsArgs),
+    /// Print the JSON Schema of scenario and fleet files, for your editor
     Schema(schema::SchemaArgs),
+    /// Print completions for a shell
     Completions(completions::CompletionsArgs),
+    /// Inside a cluster: serve a node's fake devices to its kubelet
     Plugin(plugin::PluginArgs),
+    /// Inside a cluster: admit pods as GKE would, and shrink them to fit
     Webhook(webhook::WebhookArgs),
+    /// The process behind a hollow cluster that `up` made
     #[command(hide = true)]
     Serve(serve::ServeArgs),
 }

@@ -7,7 +7,6 @@ use serde_json::json;
 
 use super::{fleet_file, output::print};
 
-/// Print the Nodes of a fleet, a scenario or manifests, as a Kubernetes List
 #[derive(Args)]
 pub struct NodesArgs {
     file: PathBuf,

@@ -8,7 +8,6 @@ use clap::Args;
 
 use super::in_pod;
 
-/// Inside a cluster: serve a node's fake devices to its kubelet
 #[derive(Args)]
 pub struct PluginArgs {
     /// The fleet whose host this node plays

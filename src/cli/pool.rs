@@ -11,7 +11,6 @@ use clap::{Args, Subcommand};
 
 use super::{cluster_handle::ClusterHandle, flags::TargetFlags};
 
-/// Change the node pools of a hollow cluster that is up
 #[derive(Args)]
 pub struct PoolArgs {
     #[command(subcommand)]

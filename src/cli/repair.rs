@@ -9,9 +9,6 @@ use super::{
     flags::TargetFlags,
 };
 
-/// End the faults on a cluster that is up: all of them, or those of a kind or a host
-///
-/// Broken hardware is replaced, with the rest of its slice. It returns once that is drained.
 #[derive(Args)]
 pub struct RepairArgs {
     kind: Option<FaultKind>,

@@ -23,7 +23,6 @@ use super::{
     flags::{BuildFlags, KindFlags, KubeconfigFlags, ReportFlags, SoftwareFlags, flag},
 };
 
-/// Play scenario files, or folders of them
 #[derive(Args)]
 pub struct RunArgs {
     #[arg(required = true, value_name = "PATH")]

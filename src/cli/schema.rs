@@ -5,7 +5,6 @@ use clap::Args;
 
 use super::output::print;
 
-/// Print the JSON Schema of scenario and fleet files, for your editor
 #[derive(Args)]
 pub struct SchemaArgs;
 

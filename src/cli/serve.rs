@@ -4,7 +4,6 @@ use chipless_cluster::{hollow, registry::ClusterEntry};
 use chipless_core::input::InputError;
 use clap::Args;
 
-/// The process behind a hollow cluster that `up` made
 #[derive(Args)]
 pub struct ServeArgs {
     #[arg(long)]

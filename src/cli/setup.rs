@@ -7,10 +7,6 @@ use chipless_core::{
 };
 use clap::Args;
 
-/// Install what the hollow backend runs, into a cache
-///
-/// That is Kubernetes and etcd from conda-forge, KubeRay from its Go module, and Ray from PyPI.
-/// It needs micromamba and go, and no root.
 #[derive(Args)]
 pub struct SetupArgs {
     /// The releases of Ray to install

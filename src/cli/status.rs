@@ -13,7 +13,6 @@ use super::{
     output::{print, table},
 };
 
-/// Show the clusters that chipless made, or one that it is installed on
 #[derive(Args)]
 pub struct StatusArgs {
     /// Only this cluster

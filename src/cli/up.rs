@@ -24,10 +24,6 @@ const BACKENDS: [(BackendName, &str); 2] = [
     (BackendName::Kind, "Real Kubernetes, KubeRay and Ray, with only the chips faked"),
 ];
 
-/// Make a cluster for a fleet, a scenario or manifests: to keep, or for one command
-///
-/// The file decides the hardware. Nothing in it is applied. With --kubeconfig or --context, the
-/// fleet joins that cluster as hollow nodes.
 #[derive(Args)]
 pub struct UpArgs {
     file: PathBuf,

@@ -7,9 +7,6 @@ use clap::Args;
 
 use super::flags::{InvariantFlags, TargetFlags};
 
-/// Judge the invariants on a cluster that something else drives
-///
-/// It ends at the first failure, at Ctrl-C, or after --for, and then gives its verdict.
 #[derive(Args)]
 pub struct WatchArgs {
     /// End after this long

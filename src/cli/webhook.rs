@@ -10,7 +10,6 @@ use tokio::net::TcpListener;
 
 use super::in_pod;
 
-/// Inside a cluster: admit pods as GKE would, and shrink them to fit
 #[derive(Args)]
 pub struct WebhookArgs {
     /// The images to swap, as `chipless manifests` writes them

@@ -26,7 +26,7 @@ pub struct KubeconfigFlags {
     context: Option<String>,
 }
 
-/// Selects a cluster by its name or by its kubeconfig.
+// These flags select a cluster by its name or by its kubeconfig.
 #[derive(Args)]
 pub struct TargetFlags {
     /// The name that `chipless up` gave it [default: chipless]

@@ -129,8 +129,6 @@ mod tests {
         manifest::{Kind, Schema},
         stack::AddOn,
     };
-    use itertools::Itertools;
-    use serde_json::json;
 
     use super::*;
 
@@ -162,13 +160,6 @@ mod tests {
         if std::env::var_os("CHIPLESS_TEST_RECORD").is_none() {
             return assert!(real == *Schema::bundled(), "CHIPLESS_TEST_RECORD=1 rewrites it");
         }
-        let types = json!(real);
-        let mut lines = types
-            .as_object()
-            .unwrap()
-            .iter()
-            .map(|(name, fields)| format!("{}: {fields}", json!(name)));
-        let text = format!("{{\n{}\n}}\n", lines.join(",\n"));
-        std::fs::write("../core/src/manifest/schema/fields.json", text).unwrap();
+        std::fs::write("../core/src/manifest/schema/fields.txt", real.to_text()).unwrap();
     }
 }

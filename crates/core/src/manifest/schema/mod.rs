@@ -1,12 +1,14 @@
 //! Checks objects against the fields and types that an API server publishes.
 
+mod fields;
 mod openapi;
 
 use std::{collections::BTreeMap, sync::LazyLock};
 
-use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use itertools::Itertools;
+use serde_json::{Map, Value, json};
 
+use self::fields::Fields;
 use super::Kind;
 use crate::{
     input::{Document, InputError},
@@ -17,10 +19,8 @@ use crate::{
 ///
 /// The type of a field is such a name, `[]TYPE` for a list, `{}TYPE` for a map, `string`,
 /// `integer`, `number`, `boolean`, `intOrString`, `quantity` or `any`.
-#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Schema(BTreeMap<String, Fields>);
-
-type Fields = BTreeMap<Name, Name>;
 
 /// Something in an object that an API server would refuse.
 pub struct SchemaError {
@@ -44,9 +44,17 @@ impl Schema {
     /// Returns the schema of the pinned releases. A test compares it with the real API server's.
     pub fn bundled() -> &'static Self {
         static BUNDLED: LazyLock<Schema> = LazyLock::new(|| {
-            serde_json::from_str(include_str!("fields.json")).expect("the bundled schema is valid")
+            let lines = include_str!("fields.txt").lines();
+            let types = lines.map(|line| line.split_once('\t').expect("each line has a tab"));
+            Schema(types.map(|(name, json)| (name.into(), Fields::from_json(json))).collect())
         });
         &BUNDLED
+    }
+
+    /// Returns the schema in the form that is bundled. Each line has the name of a type, a tab, and
+    /// its fields as JSON.
+    pub fn to_text(&self) -> String {
+        self.0.iter().map(|(name, fields)| format!("{name}\t{}\n", json!(**fields))).join("")
     }
 
     pub fn knows(&self, object: &Document) -> bool {
@@ -212,4 +220,14 @@ fn misspelling_of<'a>(word: &str, options: impl Iterator<Item = &'a str>) -> Opt
     let near = options.filter(|option| option.len().abs_diff(word.len()) <= 2);
     near.filter(|option| edits(option) <= 1 + usize::from(option.len() > 8))
         .min_by_key(|option| edits(option))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_bundled_type_is_read_whole() {
+        assert!(Schema::bundled().to_text().lines().eq(include_str!("fields.txt").lines()));
+    }
 }
