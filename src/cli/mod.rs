@@ -91,7 +91,8 @@ enum Chipless {
     /// It ends at the first failure, at Ctrl-C, or after --for, and then gives its verdict.
     Watch(watch::WatchArgs),
     /// Change the node pools of a hollow cluster that is up
-    Pool(pool::PoolArgs),
+    #[command(subcommand)]
+    Pool(pool::PoolCommand),
     /// Break something on a cluster that is up
     ///
     /// It returns once a fault that passes by itself has passed. `chipless repair` ends the others.
@@ -163,7 +164,7 @@ impl Chipless {
             Self::Manifests(args) => args.run()?,
             Self::Nodes(args) => args.run()?,
             Self::Plugin(args) => args.run()?,
-            Self::Pool(args) => args.run()?,
+            Self::Pool(command) => command.run()?,
             Self::Repair(args) => args.run()?,
             Self::Schema(args) => args.run()?,
             Self::Serve(args) => args.run()?,
@@ -183,5 +184,23 @@ fn exit_status(error: &anyhow::Error) -> u8 {
         }
         _ if error.is::<InputError>() => BAD_INPUT,
         _ => ENVIRONMENT_AT_FAULT,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn no_struct_of_arguments_replaces_the_description_of_its_command() {
+        let mut built = Chipless::command();
+        built.build();
+        for listed in Chipless::command().get_subcommands() {
+            let whole = built.find_subcommand(listed.get_name()).unwrap();
+            assert_eq!(whole.get_about(), listed.get_about());
+            assert_eq!(whole.get_long_about(), listed.get_long_about());
+        }
     }
 }

@@ -7,18 +7,12 @@ use chipless_core::{
     units::Name,
 };
 use chipless_engine::{backend::check_size, scenario::cloud::Resize};
-use clap::{Args, Subcommand};
+use clap::Subcommand;
 
 use super::{cluster_handle::ClusterHandle, flags::TargetFlags};
 
-#[derive(Args)]
-pub struct PoolArgs {
-    #[command(subcommand)]
-    command: PoolCommand,
-}
-
 #[derive(Subcommand)]
-enum PoolCommand {
+pub enum PoolCommand {
     /// Give a pool another size
     ///
     /// As gcloud does, it returns once the new nodes have registered, or the old ones have gone.
@@ -32,9 +26,9 @@ enum PoolCommand {
     },
 }
 
-impl PoolArgs {
+impl PoolCommand {
     pub fn run(self) -> anyhow::Result<()> {
-        let PoolCommand::Resize { resize, target } = self.command;
+        let Self::Resize { resize, target } = self;
         let mut cluster = ClusterHandle::attach(&target.kubeconfig_ref()?)?;
         let intervention = cluster.validate(|fleet| resize.validate(fleet))?;
         if let Intervention::Resize { pool, size } = &intervention {
