@@ -1,7 +1,5 @@
 //! This module reads the counts that an `expect` or a `hold` asks for.
 
-use std::sync::LazyLock;
-
 use chipless_core::{
     input::{Document, InputError},
     units::Name,
@@ -12,7 +10,7 @@ use serde::Deserialize;
 
 use super::{
     counts::{Count, ExpectedCounts},
-    fields::{field_names, parse_fields},
+    fields::parse_fields,
     reader::{AllocationKind, StepReader},
 };
 
@@ -56,11 +54,6 @@ pub struct CountFields {
 }
 
 impl CountFields {
-    pub fn names() -> impl Iterator<Item = &'static str> + Clone {
-        static NAMES: LazyLock<Vec<String>> = LazyLock::new(field_names::<CountFields>);
-        NAMES.iter().map(String::as_str)
-    }
-
     /// Reads the counts in a `body`. The caller must refuse unknown fields.
     pub fn read(
         reader: &mut StepReader<'_>,

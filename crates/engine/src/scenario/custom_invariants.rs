@@ -10,7 +10,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, de::IgnoredAny};
 
 use super::{
-    KnownFailure, fields::refuse_unknown_fields, query_fields::QueryFields, reader::AppliedObjects,
+    KnownFailure,
+    fields::{field_names, refuse_unknown_fields},
+    query_fields::QueryFields,
+    reader::AppliedObjects,
 };
 use crate::invariants::{CustomInvariant, Invariant};
 
@@ -46,7 +49,7 @@ fn read(document: &Document, objects: &AppliedObjects) -> Result<CustomInvariant
         return Err(document.error("an invariant holds either `always` or when `settled`"));
     }
     let body = document.get_or_ancestor(if always.is_some() { "always" } else { "settled" });
-    refuse_unknown_fields(body, QueryFields::names())?;
+    refuse_unknown_fields(body, field_names::<QueryFields>())?;
     let query = QueryFields::read(objects, body)?;
     if query.count.is_none()
         && query.condition.is_none()

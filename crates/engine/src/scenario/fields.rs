@@ -1,15 +1,12 @@
 //! These helpers parse one map into several types, which serde's `deny_unknown_fields` cannot do.
 
 use chipless_core::input::{Document, InputError, unknown_name_message};
-use schemars::{JsonSchema, SchemaGenerator};
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_aux::serde_introspection::serde_introspect;
 
-/// Returns the names of a struct's fields, as a file spells them. It is slow, so keep the result.
-pub fn field_names<T: JsonSchema>() -> Vec<String> {
-    let schema = T::json_schema(&mut SchemaGenerator::default());
-    let properties = schema.get("properties").and_then(Value::as_object);
-    properties.into_iter().flat_map(|properties| properties.keys().cloned()).collect()
+/// Returns the names of a struct's fields, as a file spells them.
+pub fn field_names<T: DeserializeOwned>() -> impl Iterator<Item = &'static str> + Clone {
+    serde_introspect::<T>().iter().copied()
 }
 
 pub fn refuse_unknown_fields<'a>(

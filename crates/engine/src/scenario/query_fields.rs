@@ -1,7 +1,5 @@
 //! This module reads a query, which an `expect`, a `hold` or a scenario's own invariant can have.
 
-use std::sync::LazyLock;
-
 use chipless_core::{
     input::{Document, InputError},
     manifest::{Schema, SchemaError, SchemaErrorKind},
@@ -11,10 +9,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
-use super::{
-    fields::{field_names, parse_fields},
-    reader::AppliedObjects,
-};
+use super::{fields::parse_fields, reader::AppliedObjects};
 use crate::query::{Expression, Query};
 
 /// A question about the objects of one kind.
@@ -42,11 +37,6 @@ pub struct QueryFields {
 }
 
 impl QueryFields {
-    pub fn names() -> impl Iterator<Item = &'static str> + Clone {
-        static NAMES: LazyLock<Vec<String>> = LazyLock::new(field_names::<QueryFields>);
-        NAMES.iter().map(String::as_str)
-    }
-
     /// Reads the query in a `body`. The caller must refuse unknown fields.
     pub fn read(objects: &AppliedObjects, body: &Document) -> Result<Query, InputError> {
         let fields: Self = parse_fields(body)?;

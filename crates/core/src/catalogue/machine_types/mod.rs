@@ -11,5 +11,5 @@ use super::Machine;
 /// Returns every machine type. `chipless hardware` lists them in this order, and the fuzzer picks
 /// them by position, so a change to the list changes the case that a seed gives.
 pub(super) fn all() -> Vec<Machine> {
-    [cpu::machines(), gpu::machines(), tpu::machines()].concat()
+    itertools::concat([cpu::machines(), gpu::machines(), tpu::machines()])
 }

@@ -1,7 +1,5 @@
 //! The `expect` and `hold` steps check a condition, which is a set of counts or a query.
 
-use std::sync::LazyLock;
-
 use chipless_core::{
     input::{Document, InputError},
     units::HumanDuration,
@@ -78,16 +76,15 @@ fn read_hold(reader: &mut StepReader<'_>, body: &Document) -> Result<Instruction
 
 fn read_condition(reader: &mut StepReader<'_>, body: &Document) -> Result<Condition, InputError> {
     // Both steps accept both time fields here, so that each can then explain the wrong one.
-    static TIME_FIELDS: LazyLock<Vec<String>> =
-        LazyLock::new(|| [field_names::<Expect>(), field_names::<Hold>()].concat());
-    let time_fields = TIME_FIELDS.iter().map(String::as_str);
+    let time_fields = field_names::<Expect>().chain(field_names::<Hold>());
 
     if body.get("kind").is_some() {
-        refuse_unknown_fields(body, QueryFields::names().chain(time_fields))?;
+        refuse_unknown_fields(body, field_names::<QueryFields>().chain(time_fields))?;
         Ok(Condition::Objects(QueryFields::read(&reader.objects, body)?.into()))
     } else {
         // The author may have meant a query, so `kind` is among the suggestions.
-        refuse_unknown_fields(body, CountFields::names().chain(["kind"]).chain(time_fields))?;
+        let known = field_names::<CountFields>().chain(["kind"]).chain(time_fields);
+        refuse_unknown_fields(body, known)?;
         Ok(Condition::Counts(CountFields::read(reader, body)?))
     }
 }
