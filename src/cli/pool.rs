@@ -12,6 +12,7 @@ use clap::Subcommand;
 use super::{cluster_handle::ClusterHandle, flags::TargetFlags};
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum PoolCommand {
     /// Give a pool another size
     ///

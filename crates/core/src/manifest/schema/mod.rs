@@ -3,8 +3,9 @@
 mod fields;
 mod openapi;
 
-use std::{collections::BTreeMap, sync::LazyLock};
+use std::sync::LazyLock;
 
+use indexmap::IndexMap;
 use itertools::Itertools;
 use serde_json::{Map, Value, json};
 
@@ -20,7 +21,7 @@ use crate::{
 /// The type of a field is such a name, `[]TYPE` for a list, `{}TYPE` for a map, `string`,
 /// `integer`, `number`, `boolean`, `intOrString`, `quantity` or `any`.
 #[derive(Debug, Default, PartialEq)]
-pub struct Schema(BTreeMap<String, Fields>);
+pub struct Schema(IndexMap<Name, Fields>);
 
 /// Something in an object that an API server would refuse.
 pub struct SchemaError {
@@ -44,8 +45,9 @@ impl Schema {
     /// Returns the schema of the pinned releases. A test compares it with the real API server's.
     pub fn bundled() -> &'static Self {
         static BUNDLED: LazyLock<Schema> = LazyLock::new(|| {
-            let lines = include_str!("fields.txt").lines();
-            let types = lines.map(|line| line.split_once('\t').expect("each line has a tab"));
+            // With the number of lines known, the map is allocated once.
+            let lines = include_str!("fields.txt").lines().collect_vec();
+            let types = lines.iter().map(|line| line.split_once('\t').expect("a line has a tab"));
             Schema(types.map(|(name, json)| (name.into(), Fields::from_json(json))).collect())
         });
         &BUNDLED
@@ -54,11 +56,15 @@ impl Schema {
     /// Returns the schema in the form that is bundled. Each line has the name of a type, a tab, and
     /// its fields as JSON.
     pub fn to_text(&self) -> String {
-        self.0.iter().map(|(name, fields)| format!("{name}\t{}\n", json!(**fields))).join("")
+        self.0
+            .iter()
+            .map(|(name, fields)| format!("{name}\t{}\n", json!(**fields)))
+            .sorted()
+            .collect()
     }
 
     pub fn knows(&self, object: &Document) -> bool {
-        self.0.contains_key(&type_of(object))
+        self.0.contains_key(type_of(object).as_str())
     }
 
     /// Returns all the errors in an object. If its kind is not known, only its `apiVersion` and
@@ -66,7 +72,7 @@ impl Schema {
     pub fn schema_errors(&self, object: &Document) -> Vec<SchemaError> {
         let name = type_of(object);
         let mut schema_errors = Vec::new();
-        if self.0.contains_key(&name) {
+        if self.0.contains_key(name.as_str()) {
             // The API server ignores the status of an object that is applied.
             let applied = object.map(|key, value| (key != "status").then(|| value.clone()));
             self.visit(&applied, &name, None, &mut schema_errors);
@@ -110,7 +116,7 @@ impl Schema {
     /// Follows a dotted path, without list indices, to the first field that a kind lacks. Returns
     /// that field, and the one that was probably meant.
     pub fn missing_field<'a>(&self, kind: &Kind, path: &'a str) -> Option<(&'a str, Option<&str>)> {
-        let mut fields = self.0.get(&format!("{} {}", kind.api_version, kind.name))?;
+        let mut fields = self.0.get(format!("{} {}", kind.api_version, kind.name).as_str())?;
         for name in path.split('.') {
             match fields.get(name) {
                 Some(inner) => fields = self.fields_of(inner)?,

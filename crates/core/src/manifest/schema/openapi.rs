@@ -20,7 +20,7 @@ impl Schema {
         });
         let mut reader = OpenApiReader { schema: self, definitions, open: Vec::new() };
         if let Some(fields) = root.and_then(|root| reader.fields(root, &kind.name)) {
-            self.0.insert(format!("{} {}", kind.api_version, kind.name), fields);
+            self.0.insert(format!("{} {}", kind.api_version, kind.name).into(), fields);
         }
     }
 }
@@ -80,13 +80,13 @@ impl<'a> OpenApiReader<'a> {
     fn register(&mut self, fields: Fields, name: &str) -> String {
         let types = &mut self.schema.0;
         if let Some((known, _)) = types.iter().find(|(_, known)| **known == fields) {
-            return known.clone();
+            return known.to_string();
         }
         let mut name = name.to_owned();
-        while types.contains_key(&name) {
+        while types.contains_key(name.as_str()) {
             name.push('\'');
         }
-        types.insert(name.clone(), fields);
+        types.insert(name.as_str().into(), fields);
         name
     }
 }
