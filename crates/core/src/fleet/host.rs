@@ -137,7 +137,7 @@ impl Host {
             host: self.clone(),
             labels: self.labels().into(),
             taints: self.taints(),
-            allocatable: self.pool.hardware.machine.allocatable(),
+            allocatable: self.pool.allocatable.clone(),
             ready: true,
             disruptions: NodeDisruptions::default(),
         }

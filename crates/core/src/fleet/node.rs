@@ -73,7 +73,7 @@ impl Node {
             &**name == keys::PODS || self.allocatable.get(name) == amount
         };
         self.is_in_service()
-            && self.host.pool.hardware.machine.allocatable().iter().all(offers)
+            && self.host.pool.allocatable.iter().all(offers)
             && !self.taints.iter().any(Taint::follows_a_condition)
     }
 

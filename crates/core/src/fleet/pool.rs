@@ -14,9 +14,15 @@ use crate::{
 pub struct Pool {
     pub spec: PoolSpec,
     pub hardware: Hardware,
+    /// What each healthy node offers. A pool may have thousands, so it is worked out once.
+    pub(super) allocatable: Resources,
 }
 
 impl Pool {
+    pub(super) fn new(spec: PoolSpec, hardware: Hardware) -> Self {
+        Self { allocatable: hardware.machine.allocatable(), spec, hardware }
+    }
+
     /// Makes a pool of `count` slices or nodes.
     pub fn of(name: Name, hardware: Hardware, count: u32) -> Self {
         let machine = hardware.machine;
@@ -35,7 +41,7 @@ impl Pool {
                 ..spec
             },
         };
-        Self { spec, hardware }
+        Self::new(spec, hardware)
     }
 
     /// Returns the pool that every fleet has for Ray heads and other CPU pods.

@@ -76,7 +76,7 @@ impl Pool {
         spec.check_name(document)?;
         spec.check_labels_and_taints(document)?;
         let hardware = spec.find_hardware(document)?;
-        let pool = Self { spec, hardware };
+        let pool = Self::new(spec, hardware);
         if let Some(Bounds { min, max }) = pool.spec.autoscale
             && !(min..=max).contains(&pool.initial_size())
         {
