@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 use indexmap::IndexMap;
 use itertools::Itertools;
 use serde_json::{Map, Value, json};
+use smol_str::format_smolstr;
 
 use self::fields::Fields;
 use super::Kind;
@@ -64,7 +65,7 @@ impl Schema {
     }
 
     pub fn knows(&self, object: &Document) -> bool {
-        self.0.contains_key(type_of(object).as_str())
+        self.0.contains_key(&type_of(object))
     }
 
     /// Returns all the errors in an object. If its kind is not known, only its `apiVersion` and
@@ -72,7 +73,7 @@ impl Schema {
     pub fn schema_errors(&self, object: &Document) -> Vec<SchemaError> {
         let name = type_of(object);
         let mut schema_errors = Vec::new();
-        if self.0.contains_key(name.as_str()) {
+        if self.0.contains_key(&name) {
             // The API server ignores the status of an object that is applied.
             let applied = object.map(|key, value| (key != "status").then(|| value.clone()));
             self.visit(&applied, &name, None, &mut schema_errors);
@@ -116,7 +117,7 @@ impl Schema {
     /// Follows a dotted path, without list indices, to the first field that a kind lacks. Returns
     /// that field, and the one that was probably meant.
     pub fn missing_field<'a>(&self, kind: &Kind, path: &'a str) -> Option<(&'a str, Option<&str>)> {
-        let mut fields = self.0.get(format!("{} {}", kind.api_version, kind.name).as_str())?;
+        let mut fields = self.0.get(&type_name(&kind.api_version, &kind.name))?;
         for name in path.split('.') {
             match fields.get(name) {
                 Some(inner) => fields = self.fields_of(inner)?,
@@ -197,8 +198,13 @@ impl Schema {
     }
 }
 
-fn type_of(object: &Document) -> String {
-    ["apiVersion", "kind"].map(|field| object.text(field).unwrap_or_default()).join(" ")
+fn type_of(object: &Document) -> Name {
+    let text = |field| object.text(field).unwrap_or_default();
+    type_name(text("apiVersion"), text("kind"))
+}
+
+fn type_name(api_version: &str, kind: &str) -> Name {
+    format_smolstr!("{api_version} {kind}")
 }
 
 /// Checks a value's type. A wrong value is parsed only to get the parser's error message.

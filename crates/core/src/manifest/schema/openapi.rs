@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::{Fields, Schema};
+use super::{Fields, Schema, type_name};
 use crate::manifest::Kind;
 
 impl Schema {
@@ -20,7 +20,7 @@ impl Schema {
         });
         let mut reader = OpenApiReader { schema: self, definitions, open: Vec::new() };
         if let Some(fields) = root.and_then(|root| reader.fields(root, &kind.name)) {
-            self.0.insert(format!("{} {}", kind.api_version, kind.name).into(), fields);
+            self.0.insert(type_name(&kind.api_version, &kind.name), fields);
         }
     }
 }
