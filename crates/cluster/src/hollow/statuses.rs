@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 /// Returns a node's status, as a merge patch.
 pub fn of_node(node: &Node) -> Value {
     let machine = node.host.pool.hardware.machine;
-    let mut capacity = json!(stand_ins::of(&machine.allocatable()));
+    let mut capacity = json!(stand_ins::of(&node.host.pool.allocatable));
     let mut allocatable = capacity.clone();
     for name in keys::DEVICES.into_iter().filter(|name| machine.capacity().has(name)) {
         let missing = if name == keys::EFA { 0 } else { node.disruptions.missing_chips() as i64 };

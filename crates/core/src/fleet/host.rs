@@ -145,13 +145,13 @@ impl Host {
 
     /// Returns the healthy node as a Kubernetes object.
     pub fn node_object(&self) -> Value {
-        let machine = self.pool.hardware.machine;
+        let capacity = self.pool.hardware.machine.capacity();
         json!({
             "apiVersion": "v1",
             "kind": "Node",
             "metadata": {"name": self.name, "labels": self.labels()},
             "spec": {"taints": self.taints()},
-            "status": {"capacity": machine.capacity(), "allocatable": machine.allocatable()},
+            "status": {"capacity": capacity, "allocatable": self.pool.allocatable},
         })
     }
 }

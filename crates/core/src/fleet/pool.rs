@@ -15,7 +15,7 @@ pub struct Pool {
     pub spec: PoolSpec,
     pub hardware: Hardware,
     /// What each healthy node offers. A pool may have thousands, so it is worked out once.
-    pub(super) allocatable: Resources,
+    pub allocatable: Resources,
 }
 
 impl Pool {
