@@ -7,7 +7,7 @@ mod common;
 use chipless::Policy;
 use chipless_sim::{
     backend::Sim,
-    fuzz::{CaseGenerator, Runner, Search, SearchStats, Timers},
+    fuzz::{CaseGenerator, CaseLength, Runner, Search, SearchStats},
 };
 use common::{INVARIANTS, Sandbox, cluster, edit, fuzz_counts, run};
 
@@ -21,7 +21,7 @@ const MULTI_HOST_DEFECTS: [&str; 5] = [
 
 /// Plays the first cases that `chipless fuzz` plays, and returns the counts of their results.
 fn tally_of(cases: u64) -> SearchStats {
-    let generator = CaseGenerator { fixture: None, timers: Timers::All, seed: 0 };
+    let generator = CaseGenerator { fixture: None, length: CaseLength::Long, seed: 0 };
     let runner = Runner {
         sim: Sim::new(Policy::Ray),
         real: None,

@@ -4,13 +4,13 @@
 
 mod common;
 
-use std::{
-    env, fs,
-    os::unix::fs::symlink,
-    path::{Path, PathBuf},
-};
+use std::{env, fs, os::unix::fs::symlink, path::Path};
 
-use chipless_core::driver::BackendName;
+use chipless_cluster::kubernetes::{KubeconfigRef, schema};
+use chipless_core::{
+    driver::BackendName,
+    manifest::{Kind, Schema},
+};
 use common::{Sandbox, cluster, load_scenario, run};
 
 const UP: &str = "steps:
@@ -43,7 +43,7 @@ fn the_bundled_scenarios_agree_on_sim_and_hollow() {
 }
 
 #[test]
-#[ignore = "needs `chipless setup --add-on trainer,mpi,kueue`"]
+#[ignore = "needs `chipless setup --add-on trainer,mpi,lws,kueue`"]
 fn each_add_on_runs_its_scenarios() {
     let mut files = common::bundled();
     files.retain(|file| needs_real_add_on(file));
@@ -54,11 +54,16 @@ fn each_add_on_runs_its_scenarios() {
 #[ignore = "needs `chipless setup`"]
 fn ones_own_builds_run_in_place_of_the_pinned_ones() {
     let sandbox = Sandbox::new(&cluster("v4-16"), UP);
-    let cache = env::var_os("XDG_CACHE_HOME")
-        .map_or(env::home_dir().unwrap().join(".cache"), PathBuf::from);
-    symlink(cache.join("chipless/hollow"), sandbox.path("own")).unwrap();
+    symlink(common::installed_tools(), sandbox.path("own")).unwrap();
+    fs::create_dir(sandbox.path("bin")).unwrap();
+    symlink("../own/etcd-v3.6.17-go/etcd", sandbox.path("bin/etcd")).unwrap();
+    for part in ["apiserver", "scheduler", "controller-manager"] {
+        let program = format!("bin/kube-{part}");
+        symlink(format!("../own/kubernetes-1.34.3/{program}"), sandbox.path(&program)).unwrap();
+    }
     let play = |operator: &str| {
-        let own = "--bin-dir own/kubernetes-1.34.3/bin --python own/ray-2.61.0/bin/python --crds own/kuberay-v1.8.0-go/crds";
+        let own =
+            "--bin-dir bin --python own/ray-2.61.0/bin/python --crds own/kuberay-v1.8.0-go/crds";
         let gates = "--feature-gates RayMultiHostIndexing=false";
         let mut command = sandbox
             .command(&format!("run scenario.yaml -b hollow {own} {gates} --operator {operator}"));
@@ -164,4 +169,32 @@ fn each_regression_fails_on_the_affected_ray_and_passes_on_the_fixed_one() {
         assert!(output.contains(symptom), "{output}");
         play(fixed).exits(0);
     }
+}
+
+/// Kubernetes' own kinds come first, so that their types keep their names.
+const KINDS: [(&str, &[&str]); 7] = [
+    ("v1", &["Pod", "Node", "Service", "ConfigMap", "Secret", "ServiceAccount", "Event"]),
+    ("apps/v1", &["Deployment", "ReplicaSet", "StatefulSet", "DaemonSet"]),
+    ("batch/v1", &["Job", "CronJob"]),
+    ("rbac.authorization.k8s.io/v1", &["Role", "RoleBinding"]),
+    ("ray.io/v1", &["RayCluster", "RayJob", "RayService"]),
+    ("ray.io/v1alpha1", &["RayCluster", "RayJob", "RayService"]),
+    ("jobset.x-k8s.io/v1alpha2", &["JobSet"]),
+];
+
+#[test]
+#[ignore = "needs `chipless setup --add-on jobset`"]
+fn the_bundled_schema_is_that_of_the_real_api_server() {
+    let sandbox = Sandbox::new(&cluster("cpu"), "");
+    sandbox.chipless("up cluster.yaml -b hollow --add-on jobset").exits(0);
+    let kubeconfig = Some(sandbox.path("state/chipless/clusters/chipless/kubeconfig"));
+    let kinds = KINDS.into_iter().flat_map(|(api_version, names)| {
+        names.iter().map(move |&name| Kind { api_version: api_version.into(), name: name.into() })
+    });
+    let real = schema::of_cluster(&KubeconfigRef { kubeconfig, context: None }, kinds);
+    sandbox.chipless("down").exits(0);
+    if env::var_os("CHIPLESS_TEST_RECORD").is_none() {
+        return assert!(real.unwrap() == *Schema::bundled(), "CHIPLESS_TEST_RECORD=1 rewrites it");
+    }
+    fs::write("crates/core/src/manifest/schema/fields.txt", real.unwrap().to_text()).unwrap();
 }

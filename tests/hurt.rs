@@ -22,8 +22,6 @@ const UP: &str = "steps:
   - createActors: {name: trainer, count: 2, resources: {TPU: 4}}
   - expect: {replicas: 1, aliveActors: 2}
 ";
-/// This ending would pass, but only after hours.
-const ENDLESS: &str = "  - hold: {replicas: 1, for: 300d}\n";
 /// This ending breaks `busy-hosts-kept` after some seconds.
 const FAILING: &str = "  - wait: 2h\n  - killActors: trainer-1\n  - wait: 2m\n";
 
@@ -31,6 +29,11 @@ fn sandbox(ending: &str) -> Sandbox {
     let sandbox = Sandbox::new(&cluster("v4-16"), &format!("{UP}{ending}"));
     fs::create_dir(sandbox.path("tmp")).unwrap();
     sandbox
+}
+
+/// This scenario would pass, but only after hours.
+fn endless() -> Sandbox {
+    sandbox(&"  - hold: {replicas: 1, for: 1h}\n".repeat(2000))
 }
 
 /// Returns a command that runs `script` under `wrapper`. In the script, `$0` is chipless.
@@ -60,13 +63,26 @@ fn finish(child: Child) -> (Option<i32>, String) {
     (output.status.code(), String::from_utf8(output.stdout).unwrap())
 }
 
-fn kill_child_of(chipless: &Child, program: &str) {
-    let children =
-        fs::read_to_string(format!("/proc/{0}/task/{0}/children", chipless.id())).unwrap();
-    let runs_program =
-        |id: &&str| fs::read_to_string(format!("/proc/{id}/cmdline")).unwrap().contains(program);
-    let id = children.split_whitespace().find(runs_program).unwrap().parse().unwrap();
-    kill_process(Pid::from_raw(id).unwrap(), Signal::KILL).unwrap();
+/// Returns a process and its descendants, with parents before their children.
+fn family(id: u32) -> Vec<u32> {
+    let children = fs::read_to_string(format!("/proc/{id}/task/{id}/children")).unwrap_or_default();
+    let descendants = children.split_whitespace().flat_map(|child| family(child.parse().unwrap()));
+    [id].into_iter().chain(descendants).collect()
+}
+
+/// Plays an endless scenario, and sends a signal to one of its programs. There must be no verdict.
+#[track_caller]
+fn assert_no_verdict_after(sandbox: &Sandbox, signal: Signal, program: &str, message: &str) {
+    let chipless = start(on_hollow(sandbox));
+    let runs_program = |id: &u32| {
+        let command = fs::read_to_string(format!("/proc/{id}/cmdline")).unwrap_or_default();
+        command.split('\0').next().unwrap().ends_with(program)
+    };
+    let id = family(chipless.id()).into_iter().find(runs_program).unwrap();
+    kill_process(Pid::from_raw(id as i32).unwrap(), signal).unwrap();
+    let (status, output) = finish(chipless);
+    assert!(status == Some(3) && output.contains(message), "{output}");
+    assert_nothing_is_left(sandbox);
 }
 
 #[track_caller]
@@ -111,7 +127,7 @@ fn a_verdict_that_cannot_be_printed_is_no_pass() {
 #[test]
 #[ignore = "needs `chipless setup`"]
 fn two_runs_do_not_collide_and_down_clears_only_what_sigkill_left() {
-    let sandbox = sandbox(ENDLESS);
+    let sandbox = endless();
     let [mut killed, interrupted] = [(); 2].map(|()| start(on_hollow(&sandbox)));
     let both = process_count(&sandbox);
     assert!(both >= 12);
@@ -133,7 +149,7 @@ fn two_runs_do_not_collide_and_down_clears_only_what_sigkill_left() {
 #[test]
 #[ignore = "needs `chipless setup`"]
 fn a_signal_at_any_point_leaves_nothing() {
-    let sandbox = sandbox(ENDLESS);
+    let sandbox = endless();
     for milliseconds in [0, 30, 300, 1500, 4000, 7000, 11_000] {
         let mut chipless =
             on_hollow(&sandbox).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
@@ -147,33 +163,31 @@ fn a_signal_at_any_point_leaves_nothing() {
 
 #[test]
 #[ignore = "needs `chipless setup`"]
-fn each_part_of_the_control_plane_that_dies_ends_the_run_with_no_verdict() {
-    for (program, name) in [
-        ("bin/etcd", "etcd"),
-        ("kube-apiserver", "kube-apiserver"),
-        ("kube-scheduler", "kube-scheduler"),
-        ("kube-controller-manager", "kube-controller-manager"),
-        ("-go/controller", "the operator"),
-    ] {
-        let sandbox = sandbox(ENDLESS);
-        let chipless = start(on_hollow(&sandbox));
-        kill_child_of(&chipless, program);
-        let (status, output) = finish(chipless);
-        assert!(status == Some(3) && output.contains(&format!("{name} has exited")), "{output}");
-        assert_nothing_is_left(&sandbox);
-    }
+fn a_controller_manager_that_is_stopped_ends_the_run_with_no_verdict() {
+    let name = "kube-controller-manager";
+    assert_no_verdict_after(&endless(), Signal::STOP, name, &format!("{name} is stopped"));
 }
 
 #[test]
-#[ignore = "needs `chipless setup`"]
-fn an_autoscaler_that_dies_is_started_again_and_its_defect_still_shows() {
-    let sandbox = sandbox(FAILING);
-    let script = r#"exec "$0" run scenario.yaml -b hollow -v --json report.json"#;
-    let chipless = start(shell(&sandbox, &[], script));
-    kill_child_of(&chipless, "kuberay-autoscaler");
-    let (status, output) = finish(chipless);
-    assert_defect_was_found(&sandbox, status, &output);
-    assert!(output.contains("was started again"), "{output}");
+#[ignore = "needs `chipless setup --add-on jobset`, and go"]
+fn each_process_that_is_stopped_or_killed_ends_the_run_with_no_verdict() {
+    let sandbox = endless();
+    common::build_go(&sandbox, "fixtures", "crasher.go", "own");
+    let stack = "stack: {addOns: [jobset], controllers: [{name: own, program: ./own}]}\n";
+    sandbox.write("scenario.yaml", sandbox.read("scenario.yaml") + stack);
+    for (program, name) in [
+        ("/etcd", "etcd"),
+        ("kube-apiserver", "kube-apiserver"),
+        ("kube-scheduler", "kube-scheduler"),
+        ("kube-controller-manager", "kube-controller-manager"),
+        ("kuberay-v1.8.0-go/controller", "the operator"),
+        ("jobset-v0.11.1-go/controller", "the controller JobSet"),
+        ("/own", "the controller own"),
+        ("bin/python", "the autoscaler of demo"),
+    ] {
+        assert_no_verdict_after(&sandbox, Signal::STOP, program, &format!("{name} is stopped"));
+        assert_no_verdict_after(&sandbox, Signal::KILL, program, &format!("{name} has exited"));
+    }
 }
 
 #[test]

@@ -1,12 +1,14 @@
-//! These benchmarks run hollow at the size of the largest cluster that Kubernetes supports.
+//! These benchmarks run hollow for long times, and at the size of the largest cluster that
+//! Kubernetes supports.
 
 use std::{
     fmt::Debug,
     fs,
+    io::{BufRead, BufReader},
     path::PathBuf,
     process::{Command, Stdio},
     thread::sleep,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use futures::{StreamExt, TryStreamExt, future, stream};
@@ -21,7 +23,10 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
-use crate::{common::Sandbox, median_time, peak_megabytes, time};
+use crate::{
+    common::{Sandbox, cluster},
+    median_time, peak_megabytes, time,
+};
 
 const NODES: usize = 5000;
 /// The benchmark has as many writes in flight as chipless itself has.
@@ -108,6 +113,44 @@ pub fn kubeconfig(sandbox: &Sandbox) -> PathBuf {
 pub fn one_small_slice() -> String {
     let file = fs::canonicalize("scenarios/tpu/slice-up-and-down.yaml").unwrap();
     format!("{:.1?}", median_time(3, Sandbox::empty().command("run -b hollow").arg(file)))
+}
+
+pub fn half_an_hour() -> String {
+    let steps = "steps:
+  - apply: cluster.yaml
+  - createActors: {name: trainer, count: 4, resources: {TPU: 4}}
+  - expect: {readyPods: 4, aliveActors: 4}
+  - hold: {aliveActors: 4, for: 29m30s}";
+    with_and_without_ray(steps, "30m")
+}
+
+pub fn idle_day() -> String {
+    with_and_without_ray("steps: [apply: cluster.yaml, hold: {replicas: 0, for: 24h}]", "24h")
+}
+
+/// Times some steps on a RayCluster, and a Job that runs for the same `duration`.
+fn with_and_without_ray(steps: &str, duration: &str) -> String {
+    let with_ray = Sandbox::new(&cluster("v6e-16"), steps);
+    let steps = format!(
+        "steps: [apply: cluster.yaml, expect: {{chipsInUse: 1}}, hold: {{chipsInUse: 1, for: {duration}}}]"
+    );
+    let [with_ray, without] = [with_ray, Sandbox::new(crate::common::JOB, &steps)].map(|sandbox| {
+        let mut times = [(); 3].map(|()| time_once_up(&sandbox));
+        times.sort();
+        times[1]
+    });
+    format!("{with_ray:.1?} with Ray, and {without:.1?} for a Job")
+}
+
+/// Times a scenario from when its control plane is up until chipless exits.
+fn time_once_up(sandbox: &Sandbox) -> Duration {
+    let mut command = sandbox.command("run scenario.yaml -b hollow");
+    let mut chipless = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut log = BufReader::new(chipless.stderr.take().unwrap()).lines();
+    assert!(log.any(|line| line.unwrap().starts_with("playing")));
+    let began = Instant::now();
+    assert!(chipless.wait().unwrap().success());
+    began.elapsed()
 }
 
 pub fn nodes_ready() -> String {

@@ -17,13 +17,15 @@ use std::{
 
 type Benchmark = fn() -> String;
 
-const BENCHMARKS: [(&str, Benchmark); 10] = [
+const BENCHMARKS: [(&str, Benchmark); 12] = [
     ("sim-small", sim::one_small_slice),
     ("sim-fuzz", sim::fuzzing),
     ("sim-largest", sim::the_largest_slice),
     ("sim-many", sim::many_hosts),
     ("sim-idle", sim::idle_time),
     ("hollow-small", hollow::one_small_slice),
+    ("hollow-half-hour", hollow::half_an_hour),
+    ("hollow-day", hollow::idle_day),
     ("hollow-nodes", hollow::nodes_ready),
     ("hollow-full", hollow::full_cluster),
     ("plugin", plugin::kubelet_restarts),
@@ -34,7 +36,7 @@ fn main() {
     let words: Vec<_> = env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
     for (name, benchmark) in BENCHMARKS {
         if words.is_empty() || words.iter().any(|word| name.contains(word)) {
-            println!("{name:<13} {}", benchmark());
+            println!("{name:<16} {}", benchmark());
         }
     }
 }

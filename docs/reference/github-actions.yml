@@ -20,11 +20,16 @@ jobs:
       - uses: actions/setup-go@v5
         with: {go-version: stable}
       - uses: mamba-org/setup-micromamba@v2
-      - uses: actions/cache@v4
-        with: {path: ~/.cache/chipless, key: chipless-hollow}
       - name: Allow unprivileged user namespaces
         run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - run: cargo install --locked --git "$CHIPLESS_GIT" chipless
+      - name: Name the cache after this build of chipless, which pins what it holds
+        run: echo "BUILD=$(sha256sum <"$(command -v chipless)" | cut -c-16)" >>"$GITHUB_ENV"
+      - uses: actions/cache@v4
+        with:
+          path: ~/.cache/chipless
+          key: chipless-hollow-${{ env.BUILD }}
+          restore-keys: chipless-hollow-
       - run: chipless setup
       - run: chipless run scenarios --backend hollow --html evidence/report.html
       - uses: actions/upload-artifact@v4

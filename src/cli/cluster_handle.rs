@@ -5,7 +5,7 @@ use std::time::Duration;
 use chipless_cluster::{kept, kept::AttachedCluster, kubernetes::KubeconfigRef};
 use chipless_core::{
     action::Action,
-    driver::{BackendName, Error, WaitFor},
+    driver::{BackendName, Error},
     fleet::Fleet,
     input::InputError,
     observation::World,
@@ -74,7 +74,7 @@ impl ClusterHandle {
     /// Applies and logs the next change. Returns false if none comes within `limit`.
     fn observe(&mut self, limit: Duration) -> anyhow::Result<bool> {
         let driver = &mut self.cluster.driver;
-        let Some(observation) = driver.observe(driver.now() + limit, WaitFor::Time)? else {
+        let Some(observation) = driver.observe(driver.now() + limit)? else {
             return Ok(false);
         };
         if self.world.is_news(&observation.change)

@@ -12,8 +12,8 @@ use chipless_core::{
 use chipless_engine::backend::Backend;
 use chipless_sim::{
     backend::Sim,
-    fuzz::{CaseGenerator, Fixture, Runner, Search, SearchStats, Timers},
-    model::{Policy, controllers_have_work},
+    fuzz::{CaseGenerator, CaseLength, Fixture, Runner, Search, SearchStats},
+    model::Policy,
 };
 use clap::Args;
 use itertools::Itertools;
@@ -101,7 +101,7 @@ impl FuzzArgs {
     pub fn run(self) -> anyhow::Result<u8> {
         self.check_flags()?;
         runtime::catch_signals()?;
-        let mut hollow = HollowBackend::new(self.builds.toolchain()?, controllers_have_work);
+        let mut hollow = HollowBackend::new(self.builds.toolchain()?);
         let override_stack = |stack| self.software.apply_to(stack);
         let mut real = Some((&mut hollow as &mut dyn Backend, &override_stack as _));
         let runner = Runner {
@@ -163,8 +163,8 @@ impl FuzzArgs {
     }
 
     fn generator(&self) -> Result<CaseGenerator, InputError> {
-        let timers = if self.searches_on_hollow() { Timers::Skippable } else { Timers::All };
-        Ok(CaseGenerator { fixture: self.fixture()?.map(Into::into), timers, seed: self.seed })
+        let length = if self.searches_on_hollow() { CaseLength::Short } else { CaseLength::Long };
+        Ok(CaseGenerator { fixture: self.fixture()?.map(Into::into), length, seed: self.seed })
     }
 
     fn fixture(&self) -> Result<Option<Fixture>, InputError> {

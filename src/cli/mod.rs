@@ -76,8 +76,8 @@ enum Chipless {
     Fuzz(fuzz::FuzzArgs),
     /// Install what the hollow backend runs, into a cache
     ///
-    /// That is Kubernetes and etcd from conda-forge, KubeRay from its Go module, and Ray from PyPI.
-    /// It needs micromamba and go, and no root.
+    /// That is Kubernetes from conda-forge, etcd and KubeRay from their Go modules, and Ray from
+    /// PyPI. It needs micromamba and go, and no root.
     Setup(setup::SetupArgs),
     /// Make a cluster for a fleet, a scenario or manifests: to keep, or for one command
     ///
@@ -124,6 +124,10 @@ enum Chipless {
     /// The process behind a hollow cluster that `up` made
     #[command(hide = true)]
     Serve(serve::ServeArgs),
+    /// The first process of the namespaces in which hollow runs a controller
+    #[cfg(target_os = "linux")]
+    #[command(hide = true)]
+    Sandbox,
 }
 
 /// Runs the command that the process was started with.
@@ -156,6 +160,8 @@ impl Chipless {
             Self::Fuzz(args) => return args.run(),
             Self::Up(args) => return args.run(),
             Self::Watch(args) => return args.run(),
+            #[cfg(target_os = "linux")]
+            Self::Sandbox => return chipless_cluster::hollow::run_sandbox(),
             Self::Completions(args) => args.run()?,
             Self::Down(args) => args.run()?,
             Self::Fault(args) => args.run()?,

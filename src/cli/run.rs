@@ -11,10 +11,7 @@ use chipless_engine::{
     report::{Outcome, Report, Verdict},
     scenario::Scenario,
 };
-use chipless_sim::{
-    backend::Sim,
-    model::{Policy, controllers_have_work},
-};
+use chipless_sim::{backend::Sim, model::Policy};
 use clap::Args;
 use wildmatch::WildMatch;
 
@@ -156,7 +153,7 @@ impl RunArgs {
                 refuse("only sim has another --policy: the other backends run the real autoscaler")
             }
             (Some(BackendName::Hollow), None) => {
-                Ok(Box::new(HollowBackend::new(self.builds.toolchain()?, controllers_have_work)))
+                Ok(Box::new(HollowBackend::new(self.builds.toolchain()?)))
             }
             (Some(BackendName::Kind), None) => {
                 Ok(Box::new(KindBackend::new(self.kind.options(&self.software, &self.builds)?)))

@@ -1,11 +1,21 @@
 //! `chipless setup` installs the programs that the hollow backend runs.
 
-use chipless_cluster::{runtime, toolchain};
+use std::path::PathBuf;
+
+use chipless_cluster::{runtime, toolchain::Setup};
 use chipless_core::{
+    driver::BackendName,
     ray::RayVersion,
     stack::{AddOn, Stack},
 };
 use clap::Args;
+
+use super::flags::backend_parser;
+
+const BACKENDS: [(BackendName, &str); 2] = [
+    (BackendName::Hollow, "Everything, after a check that this machine can run it"),
+    (BackendName::Kind, "Only the add-ons"),
+];
 
 #[derive(Args)]
 pub struct SetupArgs {
@@ -18,20 +28,36 @@ pub struct SetupArgs {
     )]
     ray_versions: Vec<RayVersion>,
 
+    /// Install neither Ray nor KubeRay
+    #[arg(long, conflicts_with = "ray_versions")]
+    no_ray: bool,
+
     /// Controllers to build as well, for hollow and for kind
     #[arg(long = "add-on", value_name = "NAME", value_delimiter = ',')]
     add_ons: Vec<AddOn>,
+
+    /// What to install for
+    #[arg(long, short, default_value = "hollow", value_parser = backend_parser(&BACKENDS))]
+    backend: BackendName,
+
+    /// Install no control plane, because runs will be given the one in this folder
+    #[arg(long, value_name = "FOLDER")]
+    bin_dir: Option<PathBuf>,
 }
 
 impl SetupArgs {
     pub fn run(self) -> anyhow::Result<()> {
-        runtime::block_on(toolchain::install(&self.ray_versions))?;
-        let mut stack = Stack::default();
+        let is_for_hollow = self.backend == BackendName::Hollow;
+        let mut stack = Stack { omits_kuberay: self.no_ray || !is_for_hollow, ..Stack::default() };
         stack.add(self.add_ons);
-        for add_on in stack.add_ons {
-            runtime::block_on(toolchain::InstalledController::install(add_on.controller()))?;
-        }
-        tracing::info!("ready for `chipless run SCENARIO --backend hollow`");
+        let setup = Setup {
+            is_for_hollow,
+            has_control_plane: self.bin_dir.is_some(),
+            ray_versions: if stack.omits_kuberay { Vec::new() } else { self.ray_versions },
+            controllers: stack.pinned_controllers().collect(),
+        };
+        runtime::block_on(setup.install())?;
+        tracing::info!("ready for `chipless run SCENARIO --backend {}`", self.backend);
         Ok(())
     }
 }

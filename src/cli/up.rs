@@ -2,7 +2,7 @@
 
 use std::{ffi::OsString, path::PathBuf};
 
-use chipless_cluster::{hollow, kept, kind, registry::ClusterEntry, toolchain::Toolchain};
+use chipless_cluster::{hollow, kept, kind, registry::ClusterEntry};
 use chipless_core::{driver::BackendName, input::InputError, stack::AddOn, units::shell_word};
 use clap::Args;
 
@@ -96,13 +96,14 @@ impl UpArgs {
         let (fleet, stack) = fleet_file::load(&self.file)?;
         let mut stack = self.software.apply_to(stack);
         stack.add(self.add_ons.iter().copied());
+        // Nothing in the file is applied, so it does not tell whether Ray will be used.
+        stack.omits_kuberay = self.no_operator;
         let is_temporary = !self.command.is_empty();
         let name = match &self.name {
             Some(name) => name.clone(),
             None if is_temporary => format!("chipless-up-{}", std::process::id()),
             None => DEFAULT_CLUSTER.into(),
         };
-        let no_operator = self.no_operator;
         let cluster_to_join = self.existing_cluster.kubeconfig_ref();
         let refuse = |message| Err(InputError::new(message).into());
         match (self.backend, &cluster_to_join) {
@@ -111,14 +112,13 @@ impl UpArgs {
             }
             (None | Some(BackendName::Kind), None) => {
                 let options = self.kind.options(&self.software, &self.builds)?;
-                let options = kind::KindOptions { no_operator, ..options };
                 Ok(kind::KindCluster::create(&name, &fleet, &stack, &options)?.keep())
             }
             (_, Some(_)) if self.builds.is_given() => {
                 refuse("a cluster that is joined runs its own software")
             }
             _ => {
-                let toolchain = Toolchain { no_operator, ..self.builds.toolchain()? };
+                let toolchain = self.builds.toolchain()?;
                 let join = cluster_to_join.as_ref();
                 Ok(hollow::kept::start(&name, &fleet, &stack, &toolchain, join, is_temporary)?)
             }

@@ -150,6 +150,18 @@ impl Sandbox {
         player::play(&scenario, &mut Sim::new(Policy::Ray), seed).timeline
     }
 
+    /// Plays scenarios on one hollow cluster. Each is given without its header.
+    pub fn play_on_hollow<const N: usize>(&self, scenarios: [&str; N]) -> [Value; N] {
+        let names: [_; N] = std::array::from_fn(|index| format!("case-{index}"));
+        for (name, scenario) in names.iter().zip(scenarios) {
+            self.write(&format!("{name}.yaml"), format!("{HEADER}{scenario}"));
+        }
+        let files = names.iter().map(|name| format!("{name}.yaml"));
+        run(self.command("run --backend hollow --json report.json").args(files));
+        let outcomes = self.outcomes("report.json");
+        names.map(|name| outcomes.iter().find(|outcome| outcome["name"] == name).unwrap().clone())
+    }
+
     /// Returns the outcomes in a JSON report that a command has written.
     pub fn outcomes(&self, report: &str) -> Vec<Value> {
         let mut report: Value = serde_json::from_str(&self.read(report)).unwrap();
@@ -238,6 +250,17 @@ pub fn fuzz_counts(output: &str, label: &str) -> BTreeMap<String, u32> {
     counts
 }
 
+#[track_caller]
+pub fn assert_passed(outcome: &Value) {
+    assert_eq!(outcome["verdict"], "passed", "{outcome:#}");
+}
+
+/// Checks that a scenario failed, and that its failure has these words.
+#[track_caller]
+pub fn assert_failed_saying(outcome: &Value, words: &str) {
+    assert!(outcome["failure"].to_string().contains(words), "{outcome:#}");
+}
+
 pub fn broken_invariants(outcome: &Value) -> Vec<&'static str> {
     INVARIANTS.into_iter().filter(|name| outcome["invariants"][name] == "broken").collect()
 }
@@ -280,8 +303,34 @@ pub fn assert_agree_with_sim(backend: &str, files: &[PathBuf]) {
     for (real, modelled) in real.iter().zip(&modelled) {
         if modelled["verdict"] != "skipped" {
             assert_eq!(end_state(real), end_state(modelled), "{real:#}");
+            if backend == "hollow" {
+                assert_eq!(real["invariants"], modelled["invariants"], "{real:#}");
+            }
         }
     }
+}
+
+/// Builds a Go program of this repository into the sandbox, with the flags that `setup` uses.
+pub fn build_go(sandbox: &Sandbox, folder: &str, package: &str, name: &str) {
+    let mut go = Command::new("go");
+    go.args(["-C", folder, "build", "-trimpath", "-buildvcs=false", "-o"]).arg(sandbox.path(name));
+    run(go.arg(package).env("CGO_ENABLED", "0")).exits(0);
+}
+
+/// Returns a sandbox with the files of `examples/reaper`, and its program.
+pub fn reaper() -> Sandbox {
+    let sandbox = Sandbox::empty();
+    for file in ["crd.yaml", "webhook.yaml", "notebook.yaml", "time-out.yaml"] {
+        fs::copy(format!("examples/reaper/{file}"), sandbox.path(file)).unwrap();
+    }
+    build_go(&sandbox, "examples/reaper", ".", "reaper");
+    sandbox
+}
+
+/// Returns the folder into which `chipless setup` installs.
+pub fn installed_tools() -> PathBuf {
+    let home = || std::env::home_dir().unwrap().join(".cache");
+    std::env::var_os("XDG_CACHE_HOME").map_or_else(home, PathBuf::from).join("chipless/hollow")
 }
 
 #[track_caller]

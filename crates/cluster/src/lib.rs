@@ -4,14 +4,15 @@
 //! runs a control plane over fake nodes, and [`kind`] makes clusters whose nodes are containers.
 #![cfg(unix)]
 
-mod addons;
 mod command;
 pub mod container_engine;
+mod controllers;
 pub mod health_check;
 pub mod hollow;
 pub mod kept;
 pub mod kind;
 pub mod kubernetes;
+mod prerequisites;
 pub mod registry;
 pub mod runtime;
 pub mod toolchain;

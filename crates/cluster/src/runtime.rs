@@ -1,6 +1,6 @@
 //! This module runs asynchronous work for the synchronous engine, and turns Ctrl-C into an error.
 
-use std::{io, sync::OnceLock, time::Duration};
+use std::{cell::RefCell, future, io, rc::Weak, sync::OnceLock, time::Duration};
 
 use chipless_core::{
     driver::{Attempt, Error},
@@ -21,6 +21,35 @@ struct SharedRuntime {
 }
 
 static SHARED: OnceLock<io::Result<SharedRuntime>> = OnceLock::new();
+
+/// A watchdog looks after what a wait depends on, such as child processes.
+pub(crate) trait Watchdog {
+    fn period(&self) -> Duration;
+
+    /// An error ends the wait.
+    fn look(&self) -> Result<(), Error>;
+}
+
+thread_local! {
+    static WATCHDOG: RefCell<Option<Weak<dyn Watchdog>>> = const { RefCell::new(None) };
+}
+
+/// Runs `watchdog` during every wait of this thread, until it is dropped or replaced.
+pub(crate) fn set_watchdog(watchdog: Weak<dyn Watchdog>) {
+    WATCHDOG.set(Some(watchdog));
+}
+
+async fn watchdog_error() -> Error {
+    let Some(watchdog) = WATCHDOG.with_borrow(|watchdog| watchdog.as_ref()?.upgrade()) else {
+        return future::pending().await;
+    };
+    loop {
+        tokio::time::sleep(watchdog.period()).await;
+        if let Err(error) = watchdog.look() {
+            return error;
+        }
+    }
+}
 
 /// Starts the runtime on first use. After that, a signal does not kill the process. It interrupts
 /// the work, so that the clean-up can run.
@@ -71,7 +100,13 @@ pub fn block_on<T>(work: impl Future<Output = Result<T, Error>>) -> Result<T, Er
 pub(crate) fn block_on_uninterruptibly<T>(
     work: impl Future<Output = Result<T, Error>>,
 ) -> Result<T, Error> {
-    shared()?.runtime.block_on(work)
+    shared()?.runtime.block_on(async {
+        tokio::select! {
+            biased;
+            done = work => done,
+            error = watchdog_error() => Err(error),
+        }
+    })
 }
 
 pub fn was_interrupted() -> bool {

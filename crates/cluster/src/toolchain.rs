@@ -8,14 +8,16 @@ use std::{
 use chipless_core::{
     driver::{Attempt, Error},
     ray::RayVersion,
-    stack::{Controller, KUBERAY},
+    stack::{KUBERAY, PinnedController},
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{command::ExternalCommand, xdg_folder};
+use crate::{command::ExternalCommand, prerequisites, xdg_folder};
 
 pub(crate) const KUBERNETES: &str = "1.34.3";
-const ETCD: &str = "3.4.16";
+const ETCD_MODULE: &str = "go.etcd.io/etcd/server/v3";
+const ETCD: &str = "v3.6.17";
+const GO_BUILD_FLAGS: [&str; 2] = ["-trimpath", "-ldflags=-s -w"];
 /// This file is written last, so a folder that has it holds a complete installation.
 const INSTALLED_MARKER: &str = ".chipless-installed";
 
@@ -27,9 +29,10 @@ pub struct InstalledController(PathBuf);
 pub struct Toolchain {
     pub bin_dir: Option<PathBuf>,
     pub operator: Option<PathBuf>,
-    pub no_operator: bool,
     pub crds: Option<PathBuf>,
     pub python: Option<PathBuf>,
+    /// Whether to leave the programs on the real clock.
+    pub real_time: bool,
 }
 
 /// The answer of `go mod download -json`.
@@ -40,27 +43,21 @@ struct GoModule {
 }
 
 impl Toolchain {
-    /// Returns the path of etcd, or of a Kubernetes component.
+    /// Returns the path of a Kubernetes component.
     pub(crate) fn program(&self, name: &str) -> Result<PathBuf, Error> {
-        find(
-            self.bin_dir.as_ref().map(|folder| folder.join(name)),
-            kubernetes_folder()?.join("bin").join(name),
-            "",
-        )
+        find(self.own_program(name), kubernetes_folder()?.join("bin").join(name), "")
     }
 
-    pub(crate) fn operator(&self) -> Result<Option<PathBuf>, Error> {
-        if self.no_operator {
-            return Ok(None);
-        }
-        find(self.operator.clone(), InstalledController::folder(&KUBERAY)?.program(), "").map(Some)
+    pub(crate) fn etcd(&self) -> Result<PathBuf, Error> {
+        find(self.own_program("etcd"), etcd_folder()?.join("etcd"), "")
     }
 
-    pub(crate) fn crds(&self) -> Result<Option<PathBuf>, Error> {
-        if self.no_operator && self.crds.is_none() {
-            return Ok(None);
-        }
-        find(self.crds.clone(), InstalledController::folder(&KUBERAY)?.crds(), "").map(Some)
+    pub(crate) fn operator(&self) -> Result<PathBuf, Error> {
+        find(self.operator.clone(), InstalledController::folder(&KUBERAY)?.program(), "")
+    }
+
+    pub(crate) fn crds(&self) -> Result<PathBuf, Error> {
+        find(self.crds.clone(), InstalledController::folder(&KUBERAY)?.crds(), "")
     }
 
     pub(crate) fn python(&self, version: &RayVersion) -> Result<PathBuf, Error> {
@@ -70,28 +67,27 @@ impl Toolchain {
             &format!(" --ray-version {version}"),
         )
     }
+
+    fn own_program(&self, name: &str) -> Option<PathBuf> {
+        self.bin_dir.as_ref().map(|folder| folder.join(name))
+    }
 }
 
 impl InstalledController {
     /// Finds an installed controller. If it is missing, the error suggests `setup_flags`.
     pub(crate) fn find(
-        controller: &Controller,
+        controller: &PinnedController,
         setup_flags: &str,
     ) -> Result<InstalledController, Error> {
         find(None, Self::folder(controller)?.0, setup_flags).map(InstalledController)
     }
 
-    pub async fn install(controller: &Controller) -> Result<(), Error> {
+    async fn install(controller: &PinnedController) -> Result<(), Error> {
         install_once(&Self::folder(controller)?.0, async |folder| {
-            let Controller { module, version, package, title, .. } = controller;
-            let go = || {
-                ExternalCommand::new("go")
-                    .with_long_timeout()
-                    .env("CGO_ENABLED", "0")
-                    .env("GOBIN", folder.join("bin"))
-            };
+            let PinnedController { module, version, package, title, .. } = controller;
             let main_package = format!("{module}{package}@{version}");
-            go().args(["install", "-trimpath", "-ldflags=-s -w", &main_package]).run().await?;
+            let install = go().env("GOBIN", folder.join("bin")).arg("install").args(GO_BUILD_FLAGS);
+            install.arg(main_package).run().await?;
             let download = go().args(["mod", "download", "-json", &format!("{module}@{version}")]);
             let downloaded: GoModule =
                 serde_json::from_str(&download.run().await?).trying_to("read go's answer")?;
@@ -103,7 +99,7 @@ impl InstalledController {
     }
 
     /// Moves the built program into place, and copies the manifests from the module's `source`.
-    fn copy_files(&self, controller: &Controller, source: &Path) -> io::Result<()> {
+    fn copy_files(&self, controller: &PinnedController, source: &Path) -> io::Result<()> {
         for built in fs::read_dir(self.0.join("bin"))? {
             fs::rename(built?.path(), self.program())?;
         }
@@ -118,7 +114,7 @@ impl InstalledController {
         Ok(())
     }
 
-    fn folder(controller: &Controller) -> Result<InstalledController, Error> {
+    fn folder(controller: &PinnedController) -> Result<InstalledController, Error> {
         cache_folder(&format!("{}-{}-go", controller.title.to_lowercase(), controller.version))
             .map(InstalledController)
     }
@@ -131,7 +127,6 @@ impl InstalledController {
         self.0.join("crds")
     }
 
-    /// The file does not exist if the controller has no webhooks.
     pub(crate) fn webhooks(&self) -> PathBuf {
         self.0.join("webhooks.yaml")
     }
@@ -150,33 +145,63 @@ fn find(own: Option<PathBuf>, installed: PathBuf, setup_flags: &str) -> Result<P
     }
 }
 
-/// Installs Kubernetes, KubeRay and the given versions of Ray, unless they are there already.
-pub async fn install(ray_versions: &[RayVersion]) -> Result<(), Error> {
-    install_once(&kubernetes_folder()?, async |folder| {
-        create_conda_environment(
-            folder,
-            &[&format!("kubernetes-server={KUBERNETES}"), &format!("etcd={ETCD}")],
-        )
-        .await
-    })
-    .await?;
-    InstalledController::install(&KUBERAY).await?;
-    for version in ray_versions {
-        install_once(&ray_folder(version)?, async |folder| {
-            create_conda_environment(folder, &["python=3.11", "pip"]).await?;
-            // Older releases of Ray break on newer ones of click.
-            let packages = [&format!("ray[default]=={version}"), "click<8.2"];
-            ExternalCommand::new(folder.join("bin/python"))
-                .with_long_timeout()
-                .args(["-m", "pip", "install"])
-                .args(packages)
-                .run()
-                .await
-                .map(drop)
-        })
-        .await?;
+/// What `chipless setup` installs.
+pub struct Setup {
+    /// Whether hollow will be used. kind needs only the add-ons.
+    pub is_for_hollow: bool,
+    /// Whether the user has a control plane of their own.
+    pub has_control_plane: bool,
+    pub ray_versions: Vec<RayVersion>,
+    pub controllers: Vec<&'static PinnedController>,
+}
+
+impl Setup {
+    /// Checks the machine, and then installs whatever is not there already.
+    pub async fn install(&self) -> Result<(), Error> {
+        if self.is_for_hollow {
+            prerequisites::check_control_plane_installable(!self.controllers.is_empty())?;
+        }
+        prerequisites::check_go()?;
+        if self.is_for_hollow && !self.has_control_plane {
+            let package = format!("kubernetes-server={KUBERNETES}");
+            let install = async |folder: &Path| create_conda_environment(folder, &[&package]).await;
+            let installed = install_once(&kubernetes_folder()?, install).await;
+            installed.map_err(prerequisites::with_platform_advice)?;
+            install_once(&etcd_folder()?, build_etcd).await?;
+        }
+        for controller in &self.controllers {
+            InstalledController::install(controller).await?;
+        }
+        for version in &self.ray_versions {
+            install_once(&ray_folder(version)?, async |folder| install_ray(folder, version).await)
+                .await?;
+        }
+        Ok(())
     }
-    Ok(())
+}
+
+/// conda-forge's etcd is too old for this Kubernetes. `go install` refuses etcd's module for its
+/// `replace` lines, so it is built as the dependency of an empty module.
+async fn build_etcd(folder: &Path) -> Result<(), Error> {
+    fs::create_dir_all(folder).trying_to(format!("make {}", folder.display()))?;
+    let go = || go().arg("-C").arg(folder).env("GOWORK", "off");
+    go().args(["mod", "init", "etcd"]).run().await?;
+    go().args(["get", &format!("{ETCD_MODULE}@{ETCD}")]).run().await?;
+    let build =
+        go().arg("build").args(GO_BUILD_FLAGS).args(["-buildvcs=false", "-o=etcd", ETCD_MODULE]);
+    build.run().await.map(drop)
+}
+
+async fn install_ray(folder: &Path, version: &RayVersion) -> Result<(), Error> {
+    create_conda_environment(folder, &["python=3.11", "pip"]).await?;
+    // Older releases of Ray break on newer ones of click.
+    let packages = [&format!("ray[default]=={version}"), "click<8.2"];
+    let pip = ExternalCommand::new(folder.join("bin/python")).with_long_timeout();
+    pip.args(["-m", "pip", "install"]).args(packages).run().await.map(drop)
+}
+
+fn go() -> ExternalCommand {
+    ExternalCommand::new("go").with_long_timeout().env("CGO_ENABLED", "0")
 }
 
 async fn create_conda_environment(folder: &Path, packages: &[&str]) -> Result<(), Error> {
@@ -212,6 +237,10 @@ fn is_complete(folder: &Path) -> bool {
 
 fn kubernetes_folder() -> Result<PathBuf, Error> {
     cache_folder(&format!("kubernetes-{KUBERNETES}"))
+}
+
+fn etcd_folder() -> Result<PathBuf, Error> {
+    cache_folder(&format!("etcd-{ETCD}-go"))
 }
 
 fn ray_folder(version: &RayVersion) -> Result<PathBuf, Error> {

@@ -85,11 +85,16 @@ pub enum PodStatusUpdate {
     Crashed(u8),
     /// The containers exited with this code, and will not be restarted.
     Exited(u8),
+    /// The kubelet ended the pod, because it was past its `activeDeadlineSeconds`.
+    DeadlineExceeded,
 }
 
 impl PodStatusUpdate {
     /// The kubelet's reason for a refusal.
     pub const REFUSED: &str = "UnexpectedAdmissionError";
+    /// The kubelet's reason and message for a pod that is past its deadline.
+    pub const DEADLINE_EXCEEDED: (&str, &str) =
+        ("DeadlineExceeded", "Pod was active on the node longer than the specified deadline");
 
     pub fn apply(&self, pod: &mut Pod) {
         let exited =
@@ -100,6 +105,10 @@ impl PodStatusUpdate {
             Self::Crashed(code) => (Phase::Running, exited(code)),
             Self::Exited(0) => (Phase::Succeeded, None),
             Self::Exited(code) => (Phase::Failed, exited(code)),
+            Self::DeadlineExceeded => {
+                let (reason, message) = Self::DEADLINE_EXCEEDED;
+                (Phase::Failed, Some(format!("{reason}: {message}")))
+            }
         };
         pod.phase = phase;
         pod.error_message = error_message.map(Name::from);

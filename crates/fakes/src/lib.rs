@@ -7,7 +7,6 @@ pub mod admission;
 mod cloud;
 pub mod delays;
 mod effect;
-mod evictions;
 mod kubelet;
 mod nodes;
 mod queue;
@@ -22,7 +21,7 @@ use chipless_core::{
 };
 use cloud::Cloud;
 pub use effect::{Deletion, Effect, EffectTarget, PodStatusUpdate};
-use evictions::Evictions;
+pub use kubelet::SIGTERM_EXIT_CODE;
 use nodes::FakeNodes;
 pub use queue::EventQueue;
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
@@ -33,15 +32,15 @@ pub struct Fakes {
     pub nodes: FakeNodes,
     pub rounds: AutoscalerRounds,
     cloud: Cloud,
-    evictions: Evictions,
     machines: Machines,
 }
 
 /// The kind of machines that a fleet's nodes run on.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub enum Machines {
     Fake,
     /// Real kubelets run real containers. The nodes stay for as long as the cluster does.
+    #[default]
     Real,
 }
 
@@ -52,7 +51,6 @@ impl Fakes {
             nodes: FakeNodes::new(rng.random()),
             rounds: AutoscalerRounds::new(rng.random()),
             cloud: Cloud::new(fleet, machines, rng.random()),
-            evictions: Evictions::new(),
             machines,
         }
     }
@@ -62,7 +60,6 @@ impl Fakes {
         self.cloud.observe(now, before, change);
         if self.machines == Machines::Fake {
             self.nodes.observe(now, before, change);
-            self.evictions.observe(now, before, change);
             self.rounds.observe(now, change);
         }
     }
@@ -85,15 +82,10 @@ impl Fakes {
     }
 
     pub fn next_due(&self) -> Option<Time> {
-        [
-            self.cloud.next_due(),
-            self.evictions.next_due(),
-            self.nodes.next_due(),
-            self.rounds.next_due(),
-        ]
-        .into_iter()
-        .flatten()
-        .min()
+        [self.cloud.next_due(), self.nodes.next_due(), self.rounds.next_due()]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     /// Carries out what is due next. If that is an autoscaler's round, returns the name of its
@@ -102,10 +94,6 @@ impl Fakes {
         let due = self.next_due();
         if due == self.cloud.next_due() {
             self.cloud.advance(world);
-        } else if due == self.evictions.next_due() {
-            if let Some(pod) = self.evictions.advance(world) {
-                self.nodes.delete_pod(pod, Deletion::Eviction);
-            }
         } else if due == self.nodes.next_due() {
             self.nodes.advance(world);
         } else {

@@ -55,7 +55,7 @@ impl<E: Clone + Eq + Hash> EventQueue<E> {
         }
     }
 
-    pub(crate) fn cancel(&mut self, event: &E) {
+    pub fn cancel(&mut self, event: &E) {
         if let Some(key) = self.keys.remove(event) {
             self.queue.remove(&key);
         }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use chipless_core::{catalogue::keys, ray::kuberay, units::HumanDuration};
 use chipless_fakes::{
+    Machines,
     admission::{Images, IncomingPod, TpuReplica},
     ray::numbering,
 };
@@ -53,6 +54,7 @@ pub async fn serve(
     let webhook = Arc::new(Webhook { client, images });
     loop {
         let (stream, _) = listener.accept().await?;
+        _ = stream.set_nodelay(true);
         let handshake = tls.accept(stream);
         let webhook = webhook.clone();
         tokio::spawn(async move {
@@ -126,6 +128,7 @@ impl Webhook {
             None
         };
         if let Some(images) = &self.images {
+            incoming.use_stand_ins();
             incoming.swap_images(images);
             if let Some(delay) = self.startup_delay().await? {
                 incoming.delay(delay.0, &images.ray);
@@ -161,7 +164,7 @@ impl Webhook {
                 let scope = Scope::only(namespace);
                 let siblings: Vec<_> = siblings
                     .iter()
-                    .map(|pod| objects::pod(pod, &scope))
+                    .map(|pod| objects::pod(pod, &scope, Machines::Fake))
                     .flatten_ok()
                     .try_collect()?;
                 numbering::next_index(&siblings, hosts)

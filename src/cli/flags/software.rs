@@ -59,13 +59,17 @@ pub struct BuildFlags {
     #[arg(long, value_name = "FOLDER")]
     crds: Option<PathBuf>,
 
-    /// On hollow: a Python that has Ray installed, with `ray` beside it
+    /// On hollow: a Python that has Ray installed
     #[arg(long, value_name = "FILE")]
     python: Option<PathBuf>,
 
     /// On hollow: a folder with etcd, kube-apiserver, kube-scheduler and kube-controller-manager
     #[arg(long, value_name = "FOLDER")]
     bin_dir: Option<PathBuf>,
+
+    /// On hollow: skip no time, and leave the programs' clocks alone
+    #[arg(long)]
+    real_time: bool,
 }
 
 impl SoftwareFlags {
@@ -125,7 +129,6 @@ impl KindFlags {
         Ok(kind::KindOptions {
             operator_image: builds.operator_image.clone(),
             crds: builds.crds.clone(),
-            no_operator: false,
             engine: self.engine,
             offline: self.offline,
             plugin_image: self.plugin_image.clone(),
@@ -154,16 +157,19 @@ impl BuildFlags {
         if let Some(image) = &self.operator_image {
             args.push(flag("operator-image", image));
         }
+        if self.real_time {
+            args.push("--real-time".into());
+        }
         args
     }
 
     /// Returns the programs that hollow runs.
     pub fn toolchain(&self) -> Result<Toolchain, InputError> {
-        let Self { operator, crds, python, bin_dir, operator_image } = self.clone();
+        let Self { operator, crds, python, bin_dir, operator_image, real_time } = self.clone();
         if operator_image.is_some() {
             return Err(InputError::new("hollow runs programs, not images: see --operator"));
         }
-        Ok(Toolchain { operator, crds, python, bin_dir, no_operator: false })
+        Ok(Toolchain { operator, crds, python, bin_dir, real_time })
     }
 }
 

@@ -1,22 +1,25 @@
-//! An [`Autoscaler`] runs Ray's real autoscaler one round at a time. `clock.py` pauses it between
-//! rounds.
+//! An [`Autoscaler`] runs Ray's real autoscaler one round at a time. `autoscaler.py` pauses it
+//! between rounds.
 
-use std::{collections::BTreeMap, env, path::Path};
+use std::{collections::BTreeMap, env, io, path::Path, time::Duration};
 
 use chipless_core::{
     driver::{Attempt, Error},
-    units::Time,
+    stack::CONTROLLER_FOLDER,
 };
 use k8s_openapi::api::{authentication::v1::TokenRequest, core::v1 as core};
 use kube::{Api, Client, api::PostParams};
 use serde::Deserialize;
 use serde_json::json;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    process::{ChildStdin, ChildStdout},
+};
 
 use super::{
     gcs::GcsServer,
-    process::{Component, Process, Streams},
-    sandbox::{ApiEndpoint, ProcessSandbox},
+    process::{Component, Process},
+    sandbox::{ApiEndpoint, GCS_SOCKET, ProcessSandbox, SandboxSpec},
 };
 
 const ENV: [(&str, &str); 6] = [
@@ -29,6 +32,9 @@ const ENV: [(&str, &str); 6] = [
     ("PYTHONUNBUFFERED", "1"),
 ];
 
+/// No kubelet renews the token, so it must outlast any scenario.
+const TOKEN_SECONDS: u32 = u32::MAX;
+
 /// Which autoscaler to run, and for which RayCluster.
 pub struct AutoscalerConfig<'a> {
     pub python: &'a Path,
@@ -40,62 +46,47 @@ pub struct AutoscalerConfig<'a> {
 
 pub struct Autoscaler {
     pub gcs: GcsServer,
-    pub process: Process,
-    started_at: Time,
-    is_asleep: bool,
-    _sandbox: ProcessSandbox,
+    input: ChildStdin,
+    output: ChildStdout,
 }
 
 impl Autoscaler {
-    /// Starts the process. Its first round begins at once, so `gcs` must be ready for that.
+    /// Starts the process, which waits for its first round.
     pub async fn start(
-        now: Time,
+        component: Component,
         api: &ApiEndpoint,
         config: &AutoscalerConfig<'_>,
         gcs: GcsServer,
-    ) -> Result<Self, Error> {
-        let mut sandbox = ProcessSandbox::new(api, &token(&api.client, config).await?)?;
-        sandbox.servers.spawn(gcs.clone().serve(sandbox.listen("gcs.sock")?));
+    ) -> Result<(Self, Process), Error> {
+        let mut sandbox = ProcessSandbox::new(api)?;
+        sandbox.servers.spawn(gcs.clone().serve(sandbox.listen(GCS_SOCKET)?));
 
-        // The autoscaler starts by running `ray health-check`.
-        let system = env::var_os("PATH").unwrap_or_default();
-        let python_folder = config.python.parent().map(Path::to_owned);
-        let folders = python_folder.into_iter().chain(env::split_paths(&system));
-        let path = env::join_paths(folders).trying_to("extend the PATH")?;
-        let mut command = sandbox.command(config.python, config.python);
-        command.envs(config.env).envs(ENV).env("PATH", path).env("RAY_HEAD_POD_NAME", config.head);
-        command.args(["-c", include_str!("clock.py"), "kuberay-autoscaler"]);
-        command.args(["--cluster-name", config.cluster, "--cluster-namespace", config.namespace]);
-        let process = Process::spawn(Component::Autoscaler, &mut command, Streams::Piped)?;
-        Ok(Self { gcs, process, started_at: now, is_asleep: false, _sandbox: sandbox })
-    }
-
-    /// Lets the autoscaler run until it next goes to sleep.
-    pub async fn run_round(&mut self, now: Time) -> Result<(), Error> {
-        let child = &mut self.process.child;
-        let run = async {
-            if self.is_asleep {
-                let seconds = format!("{}\n", (now - self.started_at).as_secs_f64());
-                child.stdin.as_mut()?.write_all(seconds.as_bytes()).await.ok()?;
-            }
-            child.stdout.as_mut()?.read_u8().await.ok()
+        // The autoscaler starts by waiting for the GCS with `ray health-check`. The fake GCS is up
+        // already, and a second Python would take seconds to say so.
+        let files = [(Path::new(CONTROLLER_FOLDER).join("ray"), "#!/bin/sh\n".into())].into();
+        let path = format!("{CONTROLLER_FOLDER}:{}", env::var("PATH").unwrap_or_default());
+        let own = ENV.into_iter().chain([("PATH", &*path), ("RAY_HEAD_POD_NAME", config.head)]);
+        let mut env = config.env.clone();
+        env.extend(own.map(|(name, value)| (name.into(), value.into())));
+        let command = ["-c", include_str!("autoscaler.py"), "kuberay-autoscaler"];
+        let cluster = ["--cluster-name", config.cluster, "--cluster-namespace", config.namespace];
+        let spec = SandboxSpec {
+            program: config.python.into(),
+            args: command.into_iter().chain(cluster).map(String::from).collect(),
+            env,
+            files,
+            ..SandboxSpec::default()
         };
-        run.await.ok_or_else(|| self.process.exit_error())?;
-        self.is_asleep = true;
-        Ok(())
+        let mut process = sandbox.spawn(component, spec, &token(&api.client, config).await?)?;
+        let pipes = process.child.stdin.take().zip(process.child.stdout.take());
+        let (input, output) = pipes.ok_or("it has no pipes").trying_to("start the autoscaler")?;
+        Ok((Self { gcs, input, output }, process))
     }
 
-    /// Returns the last exception in the log, with the function that raised it.
-    pub fn last_error(&self) -> Option<String> {
-        let log = self.process.log();
-        let mut traceback = log.rsplit_once("Traceback (most recent call last):\n")?.1.lines();
-        let place = traceback
-            .clone()
-            .take_while(|line| line.starts_with(' '))
-            .filter(|line| line.contains("File "))
-            .last()?;
-        let exception = traceback.find(|line| !line.starts_with(' '))?;
-        Some(format!("{exception}, in {}", place.rsplit(", in ").next()?))
+    /// Lets the autoscaler run until it next goes to sleep. Fails if it exits.
+    pub async fn run_round(&mut self, wall_time: Duration) -> io::Result<()> {
+        self.input.write_all(format!("{}\n", wall_time.as_nanos()).as_bytes()).await?;
+        self.output.read_u8().await.map(drop)
     }
 }
 
@@ -109,7 +100,7 @@ async fn token(client: &Client, config: &AutoscalerConfig<'_>) -> Result<String,
     let account = head.spec.and_then(|spec| spec.service_account_name);
     let account = account.ok_or("the head pod has no service account").trying_to(what)?;
     let request = TokenRequest::deserialize(
-        json!({"metadata": {}, "spec": {"audiences": [], "expirationSeconds": 86_400}}),
+        json!({"metadata": {}, "spec": {"audiences": [], "expirationSeconds": TOKEN_SECONDS}}),
     )
     .trying_to(what)?;
     let accounts = Api::<core::ServiceAccount>::namespaced(client.clone(), config.namespace);

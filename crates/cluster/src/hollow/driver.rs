@@ -1,11 +1,11 @@
-//! The [`HollowDriver`] drives a cluster of hollow nodes. In a scenario, its clock stands still
-//! while any real component is at work, and then jumps.
+//! The [`HollowDriver`] drives a cluster of hollow nodes. In a scenario, it moves the clock whenever
+//! every real process is idle.
 
-use std::time::Duration;
+use std::rc::Rc;
 
 use chipless_core::{
     action::{Action, Intervention},
-    driver::{Driver, DriverInfo, Error, Evidence, WaitFor, explain},
+    driver::{Driver, DriverInfo, Error, Evidence, explain},
     fleet::{ClusterFaults, FaultKind, Fleet, Node},
     observation::{Change, Observation, Pod},
     units::{Name, Time},
@@ -16,22 +16,23 @@ use itertools::Itertools;
 use kube::Client;
 
 use super::{
+    clock::Jumps,
     control_plane::ControlPlane,
     kubelets::Kubelets,
     sidecars::{RoundOutcome, Sidecars},
-    time_skip::{HasWork, TimeSkipPolicy},
+    supervisor::{Purpose, Supervisor},
+    tracebacks,
 };
 use crate::kubernetes::{
     Clock, ClusterCache, ClusterConnection, Containers, ScenarioNamespace, WatchConfig,
-    block_on_with_timeout,
+    block_on_with_timeout, writes,
 };
-
-/// How often a long wait checks whether a process has died.
-const PROCESS_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct HollowDriver<'a> {
     info: DriverInfo,
-    time_skip: TimeSkipPolicy,
+    jumps: Jumps,
+    /// The last time at which every process was seen idle.
+    last_idle: Option<Time>,
     kubelets: Kubelets,
     cache: ClusterCache,
     /// This is absent if the nodes have joined a cluster that chipless did not make.
@@ -45,29 +46,35 @@ pub struct OwnControlPlane<'a> {
 }
 
 impl<'a> HollowDriver<'a> {
-    /// Makes a driver for one scenario, with its own namespace and a clock that skips time.
+    /// Makes a driver for one scenario, with its own namespace and nodes.
     pub fn for_scenario(
         own: OwnControlPlane<'a>,
         info: DriverInfo,
         scenario: &Scenario,
         seed: u64,
-        has_work: HasWork,
     ) -> Result<Self, Error> {
         let client = &own.plane.api.client;
+        let supervisor = own.plane.supervisor.clone();
         let fleet = &scenario.fleet;
-        let time_skip = TimeSkipPolicy::of(scenario, has_work);
         let kubelets =
-            block_on_with_timeout("register the nodes", Kubelets::replace_all(client, fleet))?;
-        let kinds = scenario.queried_kinds().into_iter().chain(time_skip.watched_kind()).collect();
+            block_on_with_timeout("register the nodes", Kubelets::replace_all(own.plane, fleet))?;
         let namespace = ScenarioNamespace::create(client, &scenario.name, Containers::None)?;
-        let watch_config = WatchConfig { fleet: fleet.clone(), kinds, ..WatchConfig::default() };
+        let watch_config = WatchConfig {
+            client: Some(own.plane.unpooled_client.clone()),
+            kinds: scenario.queried_kinds(),
+            ..WatchConfig::of_hollow(fleet)
+        };
         let connection = ClusterConnection::start(client, watch_config, Some(namespace))?;
-        let cache = ClusterCache::new(
-            connection,
-            Fakes::new(fleet, Machines::Fake, seed),
-            Clock::Virtual(Time::ZERO),
-        );
-        Self { info, time_skip, kubelets, cache, own: Some(own) }.wait_for_nodes()
+        supervisor.begin_scenario()?;
+        let clock = match &supervisor.clock {
+            Some(clock) => Clock::Shared(clock.elapsed.clone()),
+            None => Clock::Real,
+        };
+        let cache = ClusterCache::new(connection, Fakes::new(fleet, Machines::Fake, seed), clock);
+        let mut driver = Self::with_nodes(info, kubelets, cache, Some(own))?;
+        driver.jumps.stops_every_minute =
+            scenario.written_kinds().iter().any(|kind| kind.name.ends_with("CronJob"));
+        Ok(driver)
     }
 
     /// Makes a driver for every namespace, on the real clock.
@@ -78,49 +85,51 @@ impl<'a> HollowDriver<'a> {
         info: DriverInfo,
         fleet: &Fleet,
     ) -> Result<Self, Error> {
-        let watch_config = WatchConfig {
-            fleet: fleet.clone(),
-            node_selector: kubelets.selector(),
-            ..WatchConfig::default()
-        };
+        let watch_config =
+            WatchConfig { node_selector: kubelets.selector(), ..WatchConfig::of_hollow(fleet) };
         let cache = ClusterCache::new(
             ClusterConnection::start(client, watch_config, None)?,
             Fakes::new(fleet, Machines::Fake, 0),
             Clock::Real,
         );
-        Self { info, time_skip: TimeSkipPolicy::default(), kubelets, cache, own }.wait_for_nodes()
+        Self::with_nodes(info, kubelets, cache, own)
     }
 
     /// Waits for the nodes, and replaces the history of their start with one snapshot.
-    fn wait_for_nodes(mut self) -> Result<Self, Error> {
-        let mut awaited = self.kubelets.names();
-        self.cache.wait_to_see("the nodes ready", |world| {
+    fn with_nodes(
+        info: DriverInfo,
+        kubelets: Kubelets,
+        mut cache: ClusterCache,
+        own: Option<OwnControlPlane<'a>>,
+    ) -> Result<Self, Error> {
+        let mut awaited = kubelets.names();
+        cache.wait_to_see("the nodes ready", |world| {
             let is_up =
                 |name: &mut Name| world.nodes.get(name).is_some_and(|node| node.is_fully_up());
             while awaited.pop_if(is_up).is_some() {}
             awaited.is_empty()
         })?;
-        let at = self.cache.now();
-        self.cache.pending =
-            self.cache.world.snapshot().map(|change| Observation { at, change }).collect();
-        Ok(self)
+        cache.forget_history();
+        Ok(Self { info, jumps: Jumps::default(), last_idle: None, kubelets, cache, own })
     }
 
     fn autoscale(&mut self, cluster: &Name) -> Result<(), Error> {
+        let lateness = self.jumps.lateness(self.now());
         let Some(own) = &mut self.own else { return Ok(()) };
         let RoundOutcome { calls, failure } =
-            match own.sidecars.run_round(cluster, &mut self.cache, &mut self.kubelets) {
-                // On a kept cluster, one autoscaler's failure must not stop the others.
-                Err(error @ (Error::Environment(_) | Error::Failed { .. }))
-                    if self.cache.clock == Clock::Real =>
-                {
+            match own.sidecars.run_round(cluster, lateness, &mut self.cache, &mut self.kubelets) {
+                // On a kept cluster, one autoscaler's failure must not stop the others. It starts
+                // again in its next round, as a kubelet would restart it.
+                Err(
+                    error @ (Error::Crashed { .. } | Error::Environment(_) | Error::Failed { .. }),
+                ) if own.plane.supervisor.purpose == Purpose::Kept => {
                     RoundOutcome { failure: Some(explain(&error)), ..RoundOutcome::default() }
                 }
                 outcome => outcome?,
             };
         self.cache.fakes.nodes.stop_ray(self.cache.now(), cluster, &calls.nodes_to_stop);
         self.carry_out_effects()?;
-        while self.cache.receive(Duration::ZERO)? {}
+        self.cache.receive_arrived()?;
         if calls.has_reported {
             self.cache.publish(Change::AutoscalerRound(cluster.clone()));
         }
@@ -131,29 +140,51 @@ impl<'a> HollowDriver<'a> {
         Ok(())
     }
 
-    /// Brings the clock to `time`, and returns true. Returns false if a change comes first, or if
-    /// the controllers need more real time.
-    fn advance_clock_to(&mut self, time: Time, is_deadline: bool) -> Result<bool, Error> {
-        let Clock::Virtual(now) = self.cache.clock else {
-            return Ok(!self.cache.receive_by(time)?);
-        };
-        let wait =
-            self.time_skip.wait_before(time.saturating_sub(now), is_deadline, &self.cache.world);
-        if self.cache.receive(wait.min(PROCESS_CHECK_INTERVAL))? {
-            return Ok(false);
+    fn carry_out(&mut self, action: &Action) -> Result<(), Error> {
+        // The API server reads quotas and limit ranges from a cache, which is current once all is
+        // idle. Applying them again below changes nothing.
+        if let Action::Apply(manifests) = action
+            && let Some(supervisor) = self.supervisor_of_the_clock()
+        {
+            for manifest in manifests.iter().filter(|it| writes::limits_pods(&it.kind)) {
+                self.cache.act(&Action::Apply(vec![manifest.clone()]))?;
+                supervisor.wait_until_idle(|| Ok(false))?;
+            }
         }
-        self.time_skip.silence += wait.min(PROCESS_CHECK_INTERVAL);
-        let has_waited_enough = wait <= PROCESS_CHECK_INTERVAL;
-        if has_waited_enough {
-            self.cache.clock = Clock::Virtual(now.max(time));
-        }
-        Ok(has_waited_enough)
+        self.cache.act(action)?;
+        self.carry_out_effects()
     }
 
-    /// Returns `result`, unless a process has died, which would explain any error or silence.
-    fn unless_a_process_died<T>(&mut self, result: Result<T, Error>) -> Result<T, Error> {
-        if let Some(own) = &mut self.own {
-            own.plane.check()?;
+    /// Brings the clock to `time`, and returns true once all is idle there. Returns false if a
+    /// change comes first.
+    fn advance_clock_to(&mut self, time: Time, deadline: Time) -> Result<bool, Error> {
+        let Some(supervisor) = self.supervisor_of_the_clock() else {
+            return Ok(!self.cache.receive_by(time)?);
+        };
+        loop {
+            if !supervisor.wait_until_idle(|| self.cache.receive_arrived())? {
+                return Ok(false);
+            }
+            let now = self.now();
+            self.last_idle = Some(now);
+            if now >= time {
+                return Ok(true);
+            }
+            let stop = self.jumps.next_stop(now, deadline, supervisor.has_seen_traffic());
+            supervisor.set_time(stop.min(time));
+        }
+    }
+
+    /// Returns the supervisor, unless the cluster is on the real clock.
+    fn supervisor_of_the_clock(&self) -> Option<Rc<Supervisor>> {
+        let supervisor = &self.own.as_ref()?.plane.supervisor;
+        supervisor.clock.is_some().then(|| supervisor.clone())
+    }
+
+    /// Returns `result`, unless a process has failed, which would explain any error or silence.
+    fn unless_a_process_failed<T>(&self, result: Result<T, Error>) -> Result<T, Error> {
+        if let Some(own) = &self.own {
+            own.plane.supervisor.check()?;
         }
         result
     }
@@ -161,9 +192,10 @@ impl<'a> HollowDriver<'a> {
     /// Returns whether there may be more to do before `deadline`.
     fn step(&mut self, deadline: Time) -> Result<bool, Error> {
         let due = self.cache.fakes.next_due().filter(|&due| due <= deadline);
-        let is_deadline = due.is_none();
-        if self.advance_clock_to(due.unwrap_or(deadline), is_deadline)? {
-            if is_deadline {
+        // The fakes' events of one moment need not wait for each other's effects.
+        let is_overdue = due.is_some() && due <= self.last_idle;
+        if is_overdue || self.advance_clock_to(due.unwrap_or(deadline), deadline)? {
+            if due.is_none() {
                 return Ok(false);
             }
             if let Some(cluster) = self.cache.fakes.advance(&self.cache.world) {
@@ -205,7 +237,7 @@ impl EffectTarget for HollowDriver<'_> {
     fn set_cluster_faults(&mut self, faults: ClusterFaults) -> Result<(), Error> {
         if let Some(own) = &mut self.own {
             if faults.iter().any(|fault| fault.kind == FaultKind::OperatorPaused) {
-                own.plane.pause_operator()?;
+                own.plane.pause_operator();
             } else {
                 own.plane.resume_operator()?;
             }
@@ -256,22 +288,21 @@ impl Driver for HollowDriver<'_> {
                 fault.kind
             )));
         }
-        self.time_skip.silence = Duration::ZERO;
-        let done = self.cache.act(action).and_then(|()| self.carry_out_effects());
-        self.unless_a_process_died(done)
+        self.jumps.last_change = self.now();
+        let done = self.carry_out(action);
+        self.unless_a_process_failed(done)
     }
 
-    fn observe(&mut self, deadline: Time, wait: WaitFor) -> Result<Option<Observation>, Error> {
-        self.time_skip.wait_for = wait;
+    fn observe(&mut self, deadline: Time) -> Result<Option<Observation>, Error> {
         while self.cache.pending.is_empty() {
             let has_more = self.step(deadline);
-            if !self.unless_a_process_died(has_more)? {
+            if !self.unless_a_process_failed(has_more)? {
                 break;
             }
         }
         let next = self.cache.pending.pop_front();
         if next.as_ref().is_some_and(|next| !matches!(next.change, Change::AutoscalerRound(_))) {
-            self.time_skip.silence = Duration::ZERO;
+            self.jumps.last_change = self.now();
         }
         Ok(next)
     }
@@ -279,9 +310,13 @@ impl Driver for HollowDriver<'_> {
     fn evidence(&mut self) -> Evidence {
         let mut evidence = self.cache.evidence(Containers::None);
         if let Some(own) = &self.own {
-            for (name, process) in own.plane.processes().chain(own.sidecars.processes()) {
-                let log = process.log().lines().tail(Evidence::LINES).join("\n");
-                evidence.files.push((format!("{name}.log"), log));
+            for process in own.plane.supervisor.processes().iter() {
+                let (component, log) = (&process.component, process.log());
+                if let Some(panic) = tracebacks::last_recovered_panic(&log) {
+                    evidence.blockers.push(format!("{component} panicked: {panic}"));
+                }
+                let end_of_log = log.lines().tail(Evidence::LINES).join("\n");
+                evidence.files.push((component.log_name(), end_of_log));
             }
         }
         evidence

@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     net::Ipv4Addr,
+    rc::Rc,
     time::Duration,
 };
 
@@ -13,7 +14,7 @@ use chipless_core::{
     observation::Pod,
     units::Name,
 };
-use chipless_fakes::PodStatusUpdate;
+use chipless_fakes::{PodStatusUpdate, stand_ins};
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::{
     api::{coordination::v1::Lease, core::v1 as core},
@@ -25,35 +26,76 @@ use kube::{
     api::{DeleteParams, ListParams, Patch, PatchParams, PostParams},
 };
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::{sync::watch, task::JoinSet};
 
-use super::statuses;
+use super::{
+    control_plane::ControlPlane,
+    statuses,
+    supervisor::{Purpose, Supervisor},
+};
 use crate::kubernetes::{writes, writes::unless_gone};
 
 /// A cluster that is joined expects leases to be renewed as often as a real kubelet renews them.
 const JOINED_HEARTBEAT: Duration = Duration::from_secs(10);
 /// At a real kubelet's rate, the leases of 5,000 nodes would keep the API server busy.
-const OWN_HEARTBEAT: Duration = Duration::from_secs(30);
+const KEPT_HEARTBEAT: Duration = Duration::from_secs(30);
 const NOT_READY: &str = "node.kubernetes.io/not-ready";
 const CONCURRENT_WRITES: usize = 16;
 const FIRST_POD_ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 128, 0, 1);
 
 pub struct Kubelets {
     client: Client,
-    /// On a cluster that was joined, the label value that marks the nodes as ours.
-    joined_as: Option<String>,
+    cluster: Cluster,
     /// Each node, with its UID.
     nodes: watch::Sender<BTreeMap<Name, String>>,
     addresses: BTreeMap<Name, Ipv4Addr>,
     _heartbeat: JoinSet<()>,
 }
 
+/// The cluster that the nodes are in.
+enum Cluster {
+    Own(Rc<Supervisor>),
+    /// The nodes joined someone else's cluster, and this label value marks them as ours.
+    Joined(String),
+}
+
+impl Cluster {
+    fn joined_as(&self) -> Option<&str> {
+        match self {
+            Self::Own(_) => None,
+            Self::Joined(name) => Some(name),
+        }
+    }
+
+    fn heartbeat(&self) -> Option<Duration> {
+        match self {
+            Self::Own(supervisor) => {
+                (supervisor.purpose == Purpose::Kept).then_some(KEPT_HEARTBEAT)
+            }
+            Self::Joined(_) => Some(JOINED_HEARTBEAT),
+        }
+    }
+
+    fn now(&self) -> Timestamp {
+        match self {
+            Self::Own(supervisor) => Timestamp::UNIX_EPOCH + supervisor.wall_time(),
+            Self::Joined(_) => Timestamp::now(),
+        }
+    }
+}
+
 impl Kubelets {
     /// Replaces all the nodes of chipless's own control plane with those of `fleet`.
-    pub async fn replace_all(client: &Client, fleet: &Fleet) -> Result<Self, Error> {
+    pub async fn replace_all(plane: &ControlPlane, fleet: &Fleet) -> Result<Self, Error> {
+        let client = &plane.api.client;
         remove_nodes(client, &ListParams::default()).await?;
-        Self::register(client, None, fleet.hosts().map(|host| host.node())).await
+        Self::register(
+            client,
+            Cluster::Own(plane.supervisor.clone()),
+            fleet.hosts().map(|host| host.node()),
+        )
+        .await
     }
 
     /// Adds the pools of `fleet` to a cluster that has its own nodes for CPU pods.
@@ -75,7 +117,7 @@ impl Kubelets {
             )));
         }
         let hosts = fleet.hosts().filter(|host| !host.pool.is_system());
-        Self::register(client, Some(name.into()), hosts.map(|host| host.node())).await
+        Self::register(client, Cluster::Joined(name.into()), hosts.map(|host| host.node())).await
     }
 
     /// Deletes the nodes that joined under `name`. Kubernetes then collects their leases and pods.
@@ -85,19 +127,20 @@ impl Kubelets {
 
     async fn register(
         client: &Client,
-        joined_as: Option<String>,
+        cluster: Cluster,
         nodes: impl Iterator<Item = Node>,
     ) -> Result<Self, Error> {
         let (sender, receiver) = watch::channel(BTreeMap::new());
         let mut kubelets = Self {
             client: client.clone(),
-            joined_as,
+            cluster,
             nodes: sender,
             addresses: BTreeMap::new(),
             _heartbeat: JoinSet::new(),
         };
-        let period = if kubelets.joined_as.is_some() { JOINED_HEARTBEAT } else { OWN_HEARTBEAT };
-        kubelets._heartbeat.spawn(renew_leases(client.clone(), receiver, period));
+        if let Some(period) = kubelets.cluster.heartbeat() {
+            kubelets._heartbeat.spawn(renew_leases(client.clone(), receiver, period));
+        }
         let create = async |node| kubelets.create(&node).await;
         stream::iter(nodes).map(Ok).try_for_each_concurrent(CONCURRENT_WRITES, create).await?;
         Ok(kubelets)
@@ -108,7 +151,7 @@ impl Kubelets {
     }
 
     pub fn selector(&self) -> Option<String> {
-        self.joined_as.as_deref().map(selector)
+        self.cluster.joined_as().map(selector)
     }
 
     /// Returns a pod's address. None is ever reused, since autoscaler v1 identifies nodes by it.
@@ -123,7 +166,7 @@ impl Kubelets {
         }
         // The disruption is written before its effect, so that no observer blames the software.
         writes::set_disruptions(&self.client, &node.name, &node.disruptions).await?;
-        let status = Patch::Merge(json!({"status": statuses::of_node(node)}));
+        let status = Patch::Merge(json!({"status": self.status_of(node)}));
         let nodes = Api::<core::Node>::all(self.client.clone());
         nodes
             .patch_status(&node.name, &PatchParams::default(), &status)
@@ -152,14 +195,28 @@ impl Kubelets {
         let pods = Api::<core::Pod>::namespaced(self.client.clone(), namespace);
         let address = self.address_of(&pod.name);
         let Some(object) = pods.get_opt(name).await.trying_to(&what)? else { return Ok(()) };
-        let status = statuses::of_pod(&object, pod, status, address).trying_to(&what)?;
+        let status =
+            statuses::of_pod(&object, pod, status, address, self.cluster.now()).trying_to(&what)?;
         let patch = Patch::Strategic(json!({"status": status}));
         unless_gone(pods.patch_status(name, &PatchParams::default(), &patch).await).trying_to(what)
     }
 
+    fn status_of(&self, node: &Node) -> Value {
+        let mut status = statuses::of_node(node, self.cluster.now());
+        // The cluster may have chipless's webhook for real nodes, whose pods ask for stand-ins.
+        if self.cluster.joined_as().is_some() {
+            let stand_ins = json!(stand_ins::of(&node.host.pool.allocatable));
+            json_patch::merge(
+                &mut status,
+                &json!({"capacity": stand_ins, "allocatable": stand_ins}),
+            );
+        }
+        status
+    }
+
     async fn create(&self, node: &Node) -> Result<(), Error> {
         let mut object = node.host.node_object();
-        json_patch::merge(&mut object["status"], &statuses::of_node(node));
+        json_patch::merge(&mut object["status"], &self.status_of(node));
         let labels = &mut object["metadata"]["labels"];
         // A kubelet sets these too, and Kubernetes would patch them in.
         for key in ["kubernetes.io/arch", "kubernetes.io/os"] {
@@ -167,8 +224,8 @@ impl Kubelets {
         }
         let no_schedule = |key| json!({"key": key, "effect": "NoSchedule"});
         let mut taints: Vec<_> = node.host.taints().iter().map(|taint| json!(taint)).collect();
-        if let Some(name) = &self.joined_as {
-            labels[keys::HOLLOW] = name.as_str().into();
+        if let Some(name) = self.cluster.joined_as() {
+            labels[keys::HOLLOW] = name.into();
             // Only the pods that opt in may land where nothing really runs.
             taints.push(no_schedule(keys::HOLLOW));
         }

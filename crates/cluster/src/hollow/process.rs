@@ -8,57 +8,73 @@ use std::{
     path::{Path, PathBuf},
     process::Stdio,
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
-use chipless_core::driver::{Attempt, Error};
-use futures::future::select_all;
+use chipless_core::{
+    driver::{Attempt, Error},
+    units::Name,
+};
 use itertools::Itertools;
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::Pid;
 use tokio::process::{Child, Command};
+
+use super::{
+    clock::ProcessClock,
+    sandbox::{KILLED_BY_SIGNAL, ProcessSandbox},
+    threads::{self, State, Thread},
+    tracebacks,
+};
+use crate::kubernetes::API_TIMEOUT;
 
 const LINES_OF_LOG: usize = 15;
 
 pub struct Process {
     pub child: Child,
+    pub id: Pid,
     pub component: Component,
+    /// This is absent if the process reads the real clock, or is told the time in another way.
+    pub clock: Option<ProcessClock>,
+    /// Whether the process has yet to notice that its clock has moved.
+    pub must_be_woken: bool,
+    pub sandbox: Option<ProcessSandbox>,
     log: PathBuf,
+    /// The log up to here is about earlier scenarios, or an earlier process.
+    log_start: u64,
 }
 
 /// The part of a cluster that a process runs. It is displayed as messages name it.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, PartialEq)]
 pub enum Component {
+    ControlPlane(&'static str),
     Operator,
-    Autoscaler,
-    /// A part of the control plane, or an add-on.
-    Named(&'static str),
-}
-
-/// Where a process's standard input and output go. Its standard error always goes to its log.
-#[derive(Clone, Copy)]
-pub enum Streams {
-    Piped,
-    /// There is no input, and the output goes to the log.
-    Logged,
+    /// An add-on, or one of the user's own controllers.
+    Controller(String),
+    /// The autoscaler of this RayCluster.
+    Autoscaler(Name),
 }
 
 impl Component {
-    pub fn log_name(self) -> &'static str {
+    pub const API_SERVER: Self = Self::ControlPlane("kube-apiserver");
+
+    pub fn log_name(&self) -> String {
         match self {
-            Self::Operator => "operator",
-            Self::Autoscaler => "autoscaler",
-            Self::Named(name) => name,
+            Self::ControlPlane(name) => format!("{name}.log"),
+            Self::Operator => "operator.log".into(),
+            Self::Controller(name) => format!("{name}.log"),
+            Self::Autoscaler(cluster) => format!("{}.autoscaler.log", cluster.replace('/', ".")),
         }
     }
 }
 
 impl fmt::Display for Component {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Operator => "the operator",
-            Self::Autoscaler => "the autoscaler",
-            Self::Named(name) => name,
-        })
+        match self {
+            Self::ControlPlane(name) => f.write_str(name),
+            Self::Operator => f.write_str("the operator"),
+            Self::Controller(name) => write!(f, "the controller {name}"),
+            Self::Autoscaler(cluster) => write!(f, "the autoscaler of {cluster}"),
+        }
     }
 }
 
@@ -69,19 +85,20 @@ impl Process {
         command.args(["--pdeathsig", "KILL"]).arg(program).current_dir(folder).process_group(0);
         command
             .env_clear()
-            .env("HOME", folder)
+            .envs([("HOME", folder.as_os_str()), ("TZ", "UTC".as_ref())])
             .envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
         command
     }
 
+    /// Starts a process, whose log goes into `folder`. An autoscaler's input and output are pipes.
+    ///
     /// The kernel kills a child when the *thread* that made it ends, so call this on the main one.
     pub fn spawn(
         component: Component,
         command: &mut Command,
-        streams: Streams,
+        folder: &Path,
     ) -> Result<Self, Error> {
-        let folder = command.as_std().get_current_dir().unwrap_or(Path::new("."));
-        let log = folder.join(format!("{}.log", component.log_name()));
+        let log = folder.join(component.log_name());
         let file = || {
             File::options()
                 .create(true)
@@ -89,54 +106,79 @@ impl Process {
                 .open(&log)
                 .trying_to(format!("write {}", log.display()))
         };
-        match streams {
-            Streams::Piped => command.stdin(Stdio::piped()).stdout(Stdio::piped()),
-            Streams::Logged => command.stdin(Stdio::null()).stdout(file()?),
+        match component {
+            Component::Autoscaler(_) => command.stdin(Stdio::piped()).stdout(Stdio::piped()),
+            _ => command.stdin(Stdio::null()).stdout(file()?),
         };
-        let child = command
-            .stderr(file()?)
-            .spawn()
-            .trying_to(format!("start {component} with util-linux's setpriv"))?;
-        Ok(Self { child, component, log })
+        let log_start = length_of(&log);
+        let what = format!("start {component} with util-linux's setpriv");
+        let child = command.stderr(file()?).spawn().trying_to(&what)?;
+        let id = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
+        let id = id.ok_or("it has no process id").trying_to(what)?;
+        Ok(Self {
+            child,
+            id,
+            component,
+            clock: None,
+            must_be_woken: false,
+            sandbox: None,
+            log,
+            log_start,
+        })
     }
 
-    pub fn check(&mut self) -> Result<(), Error> {
-        match self.child.try_wait() {
-            Ok(None) => Ok(()),
-            _ => Err(self.exit_error()),
-        }
-    }
-
-    pub fn signal(&self, signal: Signal) -> Result<(), Error> {
-        let Some(id) = self.id() else { return Ok(()) };
-        kill_process(id, signal).trying_to(format!("signal {}", self.component))
-    }
-
-    /// Returns a task that kills this process once `other` has exited. `other` must be piped.
-    pub fn ends_with(&self, other: &mut Self) -> impl Future<Output = ()> + use<> {
-        let both = self.id().zip(other.child.stdout.take());
-        async move {
-            if let Some((id, mut output)) = both {
-                _ = tokio::io::copy(&mut output, &mut tokio::io::sink()).await;
-                _ = kill_process(id, Signal::KILL);
+    /// Waits until the launchers have started `program`, and returns the process that runs it.
+    pub fn wait_for(&mut self, program: &Path) -> Result<Pid, Error> {
+        let program = program.canonicalize().trying_to(format!("find {}", program.display()))?;
+        let runs_it =
+            |id: &Pid| fs::read_link(format!("/proc/{id}/exe")).is_ok_and(|path| path == program);
+        let began = Instant::now();
+        while began.elapsed() < API_TIMEOUT {
+            if let Some(id) = threads::family(self.id).into_iter().find(runs_it) {
+                return Ok(id);
             }
+            self.check_running()?;
+            thread::sleep(Duration::from_micros(200));
         }
+        Err(Error::Environment(format!("could not see {} start: use --real-time", self.component)))
     }
 
-    fn id(&self) -> Option<Pid> {
-        Pid::from_raw(self.child.id()?.try_into().ok()?)
+    /// Fails if the process has exited.
+    pub fn check_running(&mut self) -> Result<(), Error> {
+        let Some(status) = self.child.try_wait().trying_to("check on a process")? else {
+            return Ok(());
+        };
+        let log = self.log();
+        let end_of_log = || log.lines().tail(LINES_OF_LOG).join("\n");
+        let component = self.component.to_string();
+        let has_failed = status.code().is_some_and(|code| (1..KILLED_BY_SIGNAL).contains(&code));
+        // A program that never reached the API server has seen none of the scenario's objects.
+        let has_started = self.sandbox.as_ref().is_some_and(ProcessSandbox::has_reached_the_api);
+        let disk_has_room = || fs::write(self.log.with_extension("trial"), "trial").is_ok();
+        if has_failed && has_started && disk_has_room() {
+            let log = tracebacks::last_crash(&log).unwrap_or_else(end_of_log);
+            return Err(Error::Crashed { component, log });
+        }
+        Err(Error::Environment(format!("{component} has exited:\n{}", end_of_log())))
     }
 
-    pub fn exit_error(&self) -> Error {
-        Error::Environment(format!(
-            "{} has exited:\n{}",
-            self.component,
-            self.log().lines().tail(LINES_OF_LOG).format("\n")
-        ))
+    pub fn is_stopped(&self) -> bool {
+        let mut family = threads::family(self.id).into_iter();
+        family.any(|id| Thread::main_of(id).state() == State::Stopped)
     }
 
+    pub fn has(&self, id: Pid) -> bool {
+        threads::family(self.id).contains(&id)
+    }
+
+    /// Returns what the process has logged in this scenario.
     pub fn log(&self) -> String {
-        String::from_utf8_lossy(&fs::read(&self.log).unwrap_or_default()).into_owned()
+        let bytes = fs::read(&self.log).unwrap_or_default();
+        String::from_utf8_lossy(bytes.get(self.log_start as usize..).unwrap_or_default()).into()
+    }
+
+    pub fn forget_log(&mut self) {
+        self.log_start = length_of(&self.log);
     }
 }
 
@@ -151,15 +193,6 @@ impl Drop for Process {
     }
 }
 
-/// Runs `work`, and fails if one of the processes exits first.
-pub async fn unless_one_exits(
-    processes: &mut [Process],
-    work: impl Future<Output = Result<(), Error>>,
-) -> Result<(), Error> {
-    let exits = processes.iter_mut().map(|process| Box::pin(process.child.wait()));
-    let index = tokio::select! {
-        done = work => return done,
-        (_, index, _) = select_all(exits) => index,
-    };
-    Err(processes[index].exit_error())
+fn length_of(file: &Path) -> u64 {
+    fs::metadata(file).map_or(0, |file| file.len())
 }

@@ -1,7 +1,7 @@
 //! [`Sidecars`] runs the autoscaler sidecar of each RayCluster's head pod, and schedules its
 //! rounds.
 
-use std::{collections::BTreeMap, path::PathBuf, time::Duration};
+use std::{collections::BTreeMap, rc::Rc, time::Duration};
 
 use chipless_core::{
     driver::Error,
@@ -12,19 +12,27 @@ use chipless_fakes::ray::gcs::Raylet;
 
 use super::{
     autoscaler::{Autoscaler, AutoscalerConfig},
+    control_plane::ControlPlane,
     gcs::{GcsServer, PodIdentity, RoundCalls},
     kubelets::Kubelets,
-    process::Process,
+    process::Component,
     sandbox::ApiEndpoint,
+    supervisor::Supervisor,
+    tracebacks,
 };
-use crate::kubernetes::{ClusterCache, block_on_with_timeout};
+use crate::{
+    kubernetes::{ClusterCache, block_on_with_timeout},
+    toolchain::Toolchain,
+};
 
-/// The longest jump between rounds, since the autoscaler has timers of its own.
-const MAX_TIME_BETWEEN_ROUNDS: Duration = Duration::from_mins(1);
+/// The autoscaler has timers of its own, so it runs this often even while nothing changes. After a
+/// long silence, it runs only as often as keeps those timers on time.
+const TIME_BETWEEN_QUIET_ROUNDS: Duration = Duration::from_mins(1);
 
 pub struct Sidecars {
     api: ApiEndpoint,
-    python: PathBuf,
+    supervisor: Rc<Supervisor>,
+    toolchain: Toolchain,
     ray: RayVersion,
     running: BTreeMap<Name, Autoscaler>,
 }
@@ -38,24 +46,27 @@ pub struct RoundOutcome {
 }
 
 impl Sidecars {
-    pub fn new(api: ApiEndpoint, python: PathBuf, ray: RayVersion) -> Self {
-        Self { api, python, ray, running: BTreeMap::new() }
-    }
-
-    pub fn processes(&self) -> impl Iterator<Item = (String, &Process)> {
-        self.running
-            .iter()
-            .map(|(cluster, autoscaler)| (format!("{cluster}.autoscaler"), &autoscaler.process))
+    pub fn new(plane: &ControlPlane, toolchain: &Toolchain, ray: &RayVersion) -> Self {
+        Self {
+            api: plane.api.clone(),
+            supervisor: plane.supervisor.clone(),
+            toolchain: toolchain.clone(),
+            ray: ray.clone(),
+            running: BTreeMap::new(),
+        }
     }
 
     pub fn stop(&mut self, cluster: &Name) {
+        self.supervisor.kill(&Component::Autoscaler(cluster.clone()));
         self.running.remove(cluster);
     }
 
-    /// Runs one round of a cluster's autoscaler, and plans the next.
+    /// Runs one round of a cluster's autoscaler, and plans the next. Its timers may be as late
+    /// as `lateness`.
     pub fn run_round(
         &mut self,
         name: &Name,
+        lateness: Duration,
         cache: &mut ClusterCache,
         kubelets: &mut Kubelets,
     ) -> Result<RoundOutcome, Error> {
@@ -71,8 +82,8 @@ impl Sidecars {
             let (_, group) = world.ray.group(&world.pods.get(pod)?.worker()?.group)?;
             Some(raylet.idle_since()? + group.idle_timeout).filter(|&deadline| deadline >= now)
         };
-        let deadline =
-            || gcs.nodes().filter_map(idle_deadline).chain([now + MAX_TIME_BETWEEN_ROUNDS]).min();
+        let latest = now + TIME_BETWEEN_QUIET_ROUNDS.max(lateness);
+        let deadline = || gcs.nodes().filter_map(idle_deadline).chain([latest]).min();
         fakes.rounds.finish(now, name, cluster.round_interval(), true, deadline);
 
         let is_v2 = self.ray.runs_v2(options.version);
@@ -90,39 +101,42 @@ impl Sidecars {
             })
         });
 
-        let (namespace, cluster) = connection.scope.split(name);
-        let head = connection.scope.split(&head.name).1;
-        let config =
-            AutoscalerConfig { python: &self.python, namespace, cluster, head, env: &options.env };
-        let has_run = running.is_some();
+        let component = Component::Autoscaler(name.clone());
         let mut autoscaler = match running {
             Some(autoscaler) => autoscaler,
-            None => block_on_with_timeout(
-                "start the autoscaler",
-                Autoscaler::start(now, &self.api, &config, server),
-            )?,
+            None => {
+                self.supervisor.kill(&component);
+                let (namespace, cluster) = connection.scope.split(name);
+                let head = connection.scope.split(&head.name).1;
+                let python = &self.toolchain.python(&self.ray)?;
+                let config =
+                    AutoscalerConfig { python, namespace, cluster, head, env: &options.env };
+                let start = Autoscaler::start(component.clone(), &self.api, &config, server);
+                let (autoscaler, process) = block_on_with_timeout("start the autoscaler", start)?;
+                self.supervisor.adopt(process, None)?;
+                autoscaler
+            }
         };
         let finished = block_on_with_timeout("see the autoscaler finish a round", async {
-            Ok(autoscaler.run_round(now).await)
+            Ok(autoscaler.run_round(self.supervisor.wall_time()).await)
         })?;
+        if finished.is_err() {
+            return Err(self.supervisor.exit_error_of(&component));
+        }
         block_on_with_timeout("see what the autoscaler wrote", connection.catch_up_with(name))?;
 
         let calls = autoscaler.gcs.end_round();
-        let error = || autoscaler.last_error();
-        let failure = match finished {
-            Ok(()) if calls.has_reported => None,
-            Ok(()) => error().map(|error| format!("a round of the autoscaler failed: {error}")),
-            // A kubelet would restart it. If it never ran, the installation is probably broken.
-            Err(_) if has_run => {
-                let failure = format!(
-                    "the autoscaler exited, and was started again: {}",
-                    error().unwrap_or_default()
-                );
-                return Ok(RoundOutcome { calls, failure: Some(failure) });
-            }
-            Err(exit_error) => return Err(exit_error),
-        };
         self.running.insert(name.clone(), autoscaler);
+        let exception = || tracebacks::last_exception(&self.supervisor.log_of(&component)?);
+        let failure = if calls.has_reported { None } else { exception() };
+        let failure = failure.map(|error| format!("a round of the autoscaler failed: {error}"));
         Ok(RoundOutcome { calls, failure })
+    }
+}
+
+/// The control plane may serve another scenario.
+impl Drop for Sidecars {
+    fn drop(&mut self) {
+        self.supervisor.kill_autoscalers();
     }
 }

@@ -1,6 +1,6 @@
 //! This module builds the `status` of nodes and pods, as a kubelet would write it.
 
-use std::net::Ipv4Addr;
+use std::{collections::BTreeMap, net::Ipv4Addr};
 
 use anyhow::Context;
 use chipless_core::{
@@ -9,16 +9,21 @@ use chipless_core::{
     observation::Pod,
     units::Quantity,
 };
-use chipless_fakes::{PodStatusUpdate, stand_ins};
+use chipless_fakes::{PodStatusUpdate, SIGTERM_EXIT_CODE};
 use k8s_openapi::{
     api::core::v1 as core, apimachinery::pkg::apis::meta::v1::Time, jiff::Timestamp,
 };
 use serde_json::{Value, json};
 
+/// A fleet does not say how much of these its nodes have, so they never keep a pod off a node.
+const UNCOUNTED: [&str; 3] = ["ephemeral-storage", "hugepages-2Mi", "hugepages-1Gi"];
+const PLENTY: &str = "1Pi";
+
 /// Returns a node's status, as a merge patch.
-pub fn of_node(node: &Node) -> Value {
+pub fn of_node(node: &Node, now: Timestamp) -> Value {
+    let now = Time(now);
     let machine = node.host.pool.hardware.machine;
-    let mut capacity = json!(stand_ins::of(&node.host.pool.allocatable));
+    let mut capacity = json!(BTreeMap::from(UNCOUNTED.map(|name| (name, PLENTY))));
     let mut allocatable = capacity.clone();
     for name in keys::DEVICES.into_iter().filter(|name| machine.capacity().has(name)) {
         let missing = if name == keys::EFA { 0 } else { node.disruptions.missing_chips() as i64 };
@@ -29,9 +34,9 @@ pub fn of_node(node: &Node) -> Value {
             )));
         allocatable[name] = json!(is_listed.then(|| node.allocatable.get(name)));
     }
-    let mut ready = condition("Ready", node.ready);
+    let mut ready = condition("Ready", node.ready, &now);
     let reason = if node.ready { "KubeletReady" } else { "KubeletNotReady" };
-    json_patch::merge(&mut ready, &json!({"reason": reason, "lastHeartbeatTime": now()}));
+    json_patch::merge(&mut ready, &json!({"reason": reason, "lastHeartbeatTime": now}));
     // A stopped kubelet reports nothing, so its node is unreachable rather than not Ready.
     if node.disruptions.has(FaultKind::NodeNotReady) {
         json_patch::merge(&mut ready, &json!({"status": "Unknown", "reason": "NodeStatusUnknown"}));
@@ -45,10 +50,12 @@ pub fn of_pod(
     pod: &Pod,
     status: &PodStatusUpdate,
     address: Ipv4Addr,
+    now: Timestamp,
 ) -> anyhow::Result<Value> {
+    let now = Time(now);
     let exited = |code: u8| {
         let reason = if code == 0 { "Completed" } else { "Error" };
-        json!({"terminated": {"exitCode": code, "reason": reason, "finishedAt": now()}})
+        json!({"terminated": {"exitCode": code, "reason": reason, "finishedAt": now}})
     };
     let (state, last_state) = match *status {
         PodStatusUpdate::Refused(ref message) => {
@@ -56,12 +63,13 @@ pub fn of_pod(
             return Ok(json!({"phase": pod.phase, "reason": reason, "message": message}));
         }
         PodStatusUpdate::Running | PodStatusUpdate::Ready => {
-            (json!({"running": {"startedAt": now()}}), json!({}))
+            (json!({"running": {"startedAt": now}}), json!({}))
         }
         PodStatusUpdate::Crashed(code) => {
             (json!({"waiting": {"reason": "CrashLoopBackOff"}}), exited(code))
         }
         PodStatusUpdate::Exited(code) => (exited(code), json!({})),
+        PodStatusUpdate::DeadlineExceeded => (exited(SIGTERM_EXIT_CODE), json!({})),
     };
     let container_status = |container: &core::Container| {
         json!({
@@ -89,25 +97,29 @@ pub fn of_pod(
     let started = object.status.as_ref().and_then(|status| status.start_time.clone());
     let init_statuses: Vec<_> =
         spec.init_containers.iter().flatten().map(init_container_status).collect();
-    Ok(json!({
+    // A condition that stays as it is keeps the time of its last transition.
+    let old_conditions = object.status.iter().flat_map(|status| status.conditions.iter().flatten());
+    let is_unchanged = |new: &Value| {
+        old_conditions.clone().any(|old| new["type"] == old.type_ && new["status"] == old.status)
+    };
+    let conditions = [("Initialized", true), ("ContainersReady", pod.ready), ("Ready", pod.ready)];
+    let conditions = conditions.into_iter().map(|(kind, is_true)| condition(kind, is_true, &now));
+    let mut patch = json!({
         "phase": pod.phase,
         "podIP": address,
-        "startTime": started.unwrap_or_else(now),
-        "conditions": [
-            condition("Initialized", true),
-            condition("ContainersReady", pod.ready),
-            condition("Ready", pod.ready),
-        ],
+        "startTime": started.as_ref().unwrap_or(&now),
+        "conditions": conditions.filter(|new| !is_unchanged(new)).collect::<Vec<_>>(),
         "initContainerStatuses": init_statuses,
         "containerStatuses": spec.containers.iter().map(container_status).collect::<Vec<_>>(),
-    }))
+    });
+    if *status == PodStatusUpdate::DeadlineExceeded {
+        let (reason, message) = PodStatusUpdate::DEADLINE_EXCEEDED;
+        json_patch::merge(&mut patch, &json!({"reason": reason, "message": message}));
+    }
+    Ok(patch)
 }
 
-fn condition(kind: &str, is_true: bool) -> Value {
+fn condition(kind: &str, is_true: bool, now: &Time) -> Value {
     let status = if is_true { "True" } else { "False" };
-    json!({"type": kind, "status": status, "lastTransitionTime": now()})
-}
-
-fn now() -> Time {
-    Time(Timestamp::now())
+    json!({"type": kind, "status": status, "lastTransitionTime": now})
 }

@@ -1,4 +1,5 @@
-//! This module builds container images locally: one of chipless itself, and one for each add-on.
+//! This module builds container images locally: one of chipless itself, and one for each
+//! controller that has only a program.
 
 use std::{
     collections::BTreeSet,

@@ -14,7 +14,7 @@ use serde_json::json;
 
 use super::{KindOptions, image};
 use crate::{
-    addons, command::ExternalCommand, container_engine::ContainerEngine, kubernetes::crds,
+    command::ExternalCommand, container_engine::ContainerEngine, controllers, kubernetes::crds,
     registry::ClusterEntry,
 };
 
@@ -47,12 +47,17 @@ pub async fn check_tools(
     stack: &Stack,
     options: &KindOptions,
 ) -> Result<ContainerEngine, Error> {
-    if !stack.add_ons.is_empty() && !cfg!(target_os = "linux") {
-        return Err(Error::Unsupported(
-            "add-ons are built for this machine, which must run Linux".into(),
-        ));
+    for controller in controllers::beside_kuberay(stack)? {
+        if controller.image.is_none() {
+            if !cfg!(target_os = "linux") {
+                return Err(Error::Unsupported(format!(
+                    "{} has no image, and only a program that is built on Linux can become one",
+                    controller.name
+                )));
+            }
+            controllers::program_of(&controller)?;
+        }
     }
-    addons::check_installed(stack)?;
     if let Some(folder) = &options.crds {
         crds::read(folder)?;
     }
@@ -96,11 +101,11 @@ impl Installer<'_> {
         if let Some(folder) = &self.options.crds {
             crds::establish(&client, &crds::read(folder)?).await?;
         }
-        if !self.options.no_operator {
+        if !stack.omits_kuberay {
             self.install_kuberay(stack).await?;
         }
-        for &add_on in &stack.add_ons {
-            self.install_add_on(&client, add_on, stack).await?;
+        for controller in controllers::beside_kuberay(stack)? {
+            self.install_controller(&client, &controller).await?;
         }
         self.wait_for_rollout(NAMESPACE, "daemonset/chipless-plugin").await?;
         self.wait_for_rollout(NAMESPACE, "deployment/chipless-webhook").await?;

@@ -1,7 +1,7 @@
 //! The kind backend makes clusters whose nodes are containers, with one node for each host of a
 //! fleet.
 
-mod addons;
+mod controllers;
 mod image;
 mod install;
 
@@ -39,7 +39,6 @@ pub struct KindOptions {
     /// The user's KubeRay, in place of the pinned one.
     pub operator_image: Option<String>,
     pub crds: Option<PathBuf>,
-    pub no_operator: bool,
 }
 
 /// A cluster that this process made. Dropping it deletes it, unless it is kept.
@@ -75,7 +74,7 @@ impl KindCluster {
             .map_or(KUBERAY.version.into(), |image| format!("({image})"));
         let installation = Installation {
             origin: Some(origin.into()),
-            operator: (!options.no_operator).then_some(operator),
+            operator: (!stack.omits_kuberay).then_some(operator),
             ..Installation::new(fleet.clone(), stack.clone(), options.swaps.clone())
         };
 
@@ -135,8 +134,10 @@ impl Backend for KindBackend {
     fn start(&mut self, scenario: &Scenario, _seed: u64) -> Result<Box<dyn Driver + '_>, Error> {
         check_playable(BackendName::Kind, scenario)?;
         let is_reusable = |made: &KindCluster| {
-            let Installation { fleet, stack, .. } = &made.cluster.installation;
-            (fleet, stack) == (&scenario.fleet, &scenario.stack)
+            let Installation { fleet, stack, operator, .. } = &made.cluster.installation;
+            // The stored stack does not say whether the cluster has KubeRay.
+            let stack = Stack { omits_kuberay: operator.is_none(), ..stack.clone() };
+            (fleet, &stack) == (&scenario.fleet, &scenario.stack)
                 && !self.has_cluster_scoped_objects
                 && matches!(made.cluster.writes_cluster_scoped(scenario), Ok(false))
         };

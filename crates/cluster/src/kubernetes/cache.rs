@@ -1,7 +1,7 @@
 //! A [`ClusterCache`] holds the last observed state of a cluster. It passes each change on to the
 //! fakes, and queues it for the engine.
 
-use std::{collections::VecDeque, time::Duration};
+use std::{cell::Cell, collections::VecDeque, rc::Rc, time::Duration};
 
 use chipless_core::{
     action::Action,
@@ -15,11 +15,10 @@ use super::{API_TIMEOUT, ClusterConnection, Containers, block_on_with_timeout, e
 use crate::runtime;
 
 /// The clock that a run's times are on.
-#[derive(Clone, Copy, PartialEq)]
 pub enum Clock {
     Real,
-    /// The clock shows this time until the driver moves it.
-    Virtual(Time),
+    /// The cluster's processes share this time, which only chipless moves.
+    Shared(Rc<Cell<Time>>),
 }
 
 pub struct ClusterCache {
@@ -46,9 +45,9 @@ impl ClusterCache {
     }
 
     pub fn now(&self) -> Time {
-        match self.clock {
+        match &self.clock {
             Clock::Real => self.connection.now(),
-            Clock::Virtual(now) => now,
+            Clock::Shared(now) => now.get(),
         }
     }
 
@@ -56,9 +55,19 @@ impl ClusterCache {
         self.record(Observation { at: self.now(), change });
     }
 
-    /// Waits up to `real_time` for one change, and returns whether one came.
-    pub fn receive(&mut self, real_time: Duration) -> Result<bool, Error> {
-        self.receive_by(self.connection.now() + real_time)
+    /// Takes the changes that have arrived, and returns whether the engine has any to read.
+    pub fn receive_arrived(&mut self) -> Result<bool, Error> {
+        for observation in self.connection.take_arrived()? {
+            self.record(observation);
+        }
+        Ok(!self.pending.is_empty())
+    }
+
+    /// Replaces the history so far with one snapshot, at the start of the clock.
+    pub fn forget_history(&mut self) {
+        self.latest = Time::ZERO;
+        let at_the_start = |change| Observation { at: Time::ZERO, change };
+        self.pending = self.world.snapshot().map(at_the_start).collect();
     }
 
     /// Waits until `deadline` on the connection's real clock, and returns whether a change came.
@@ -112,9 +121,9 @@ impl ClusterCache {
         if self.world.is_news(&change) {
             self.fakes.observe(self.now(), &self.world, &change);
             self.world.apply(&change);
-            let at = match self.clock {
+            let at = match &self.clock {
                 Clock::Real => at,
-                Clock::Virtual(now) => now,
+                Clock::Shared(now) => now.get(),
             };
             self.latest = self.latest.max(at);
             self.pending.push_back(Observation { at: self.latest, change });

@@ -134,6 +134,12 @@ impl ClusterConnection {
         Ok(self.backlog.pop_front_if(|next| next.at <= deadline))
     }
 
+    /// Returns the observations that have arrived, without waiting.
+    pub fn take_arrived(&mut self) -> Result<VecDeque<Observation>, Error> {
+        self.handle_arrived()?;
+        Ok(std::mem::take(&mut self.backlog))
+    }
+
     /// Waits until the watch has caught up with a RayCluster's spec as it is now.
     pub async fn catch_up_with(&mut self, cluster: &Name) -> Result<(), Error> {
         let (namespace, name) = self.scope.split(cluster);
@@ -153,7 +159,7 @@ impl ClusterConnection {
         let namespace = &self.scope.home().to_owned();
         match action {
             Action::Apply(manifests) => {
-                for manifest in manifests {
+                for manifest in writes::in_order_of_applying(manifests) {
                     let write = writes::apply(client, namespace, manifest);
                     self.write_and_observe(&manifest.kind, &manifest.name, write).await?;
                 }
@@ -198,11 +204,12 @@ impl ClusterConnection {
         name: &Name,
         write: impl Future<Output = Result<WriteResult, Error>>,
     ) -> Result<(), Error> {
-        while let Ok((at, message)) = self.inbox.try_recv() {
-            self.handle_message(at, message)?;
-        }
+        self.handle_arrived()?;
         let earlier = self.backlog.len();
         let written = write.await?;
+        if writes::is_a_quota(kind) && !written.is_deletion {
+            writes::wait_for_quota(&self.client, self.scope.home(), name).await?;
+        }
         if kind.is("RayCluster") {
             if let Some(generation) = written.new_generation {
                 self.own_writes.insert((name.clone(), generation));
@@ -230,6 +237,13 @@ impl ClusterConnection {
             matches!(observation.change, Change::Pod(_) | Change::PodGone(_))
         };
         self.backlog.make_contiguous()[earlier..].sort_by_key(is_pod);
+        Ok(())
+    }
+
+    fn handle_arrived(&mut self) -> Result<(), Error> {
+        while let Ok((at, message)) = self.inbox.try_recv() {
+            self.handle_message(at, message)?;
+        }
         Ok(())
     }
 

@@ -1,10 +1,10 @@
-//! This module reads CustomResourceDefinitions from a folder, and creates them in a cluster.
+//! This module reads CustomResourceDefinitions from files, and creates them in a cluster.
 
-use std::{fs, path::Path};
+use std::path::Path;
 
 use chipless_core::{
     driver::{Attempt, Error},
-    input,
+    input::{self, Document},
 };
 use futures::future::try_join_all;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
@@ -14,20 +14,32 @@ use kube::{
     runtime::wait::{await_condition, conditions::is_crd_established},
 };
 
-/// Reads the CRDs in a folder, and skips other files such as a kustomization.
-pub fn read(folder: &Path) -> Result<Vec<CustomResourceDefinition>, Error> {
-    let mut crds = Vec::new();
-    for file in input::files_in(folder, &["yaml", "yml"])? {
-        let text = fs::read_to_string(&file).trying_to(format!("read {}", file.display()))?;
-        if text.lines().any(|line| line.trim_end() == "kind: CustomResourceDefinition") {
-            let refuse = |error| Error::Refused(format!("{} is no CRD: {error}", file.display()));
-            crds.push(serde_saphyr::from_str(&text).map_err(refuse)?);
-        }
+use super::writes::write_error;
+
+/// Reads the CRDs in a file or a folder.
+pub fn read(path: &Path) -> Result<Vec<CustomResourceDefinition>, Error> {
+    let documents = objects_in(path, &["CustomResourceDefinition"])?;
+    Ok(documents.iter().map(Document::parse).collect::<Result<_, _>>()?)
+}
+
+/// Returns the objects of these kinds in a file or a folder, which must have at least one. All else
+/// is skipped, such as a kustomization.
+pub fn objects_in(path: &Path, kinds: &[&str]) -> Result<Vec<Document>, Error> {
+    let files = if path.is_dir() {
+        input::files_in(path, &["yaml", "yml", "json"])?
+    } else {
+        vec![path.into()]
+    };
+    let mut objects = Vec::new();
+    for file in files {
+        objects.extend(input::read(&file)?);
     }
-    if crds.is_empty() {
-        return Err(Error::Refused(format!("there is no CRD in {}", folder.display())));
+    objects.retain(|object| object.text("kind").is_some_and(|kind| kinds.contains(&kind)));
+    if objects.is_empty() {
+        let kinds = kinds.join(" or ");
+        return Err(Error::Refused(format!("there is no {kinds} in {}", path.display())));
     }
-    Ok(crds)
+    Ok(objects)
 }
 
 /// Creates the CRDs, and waits until the API server serves them.
@@ -35,7 +47,7 @@ pub async fn establish(client: &Client, crds: &[CustomResourceDefinition]) -> Re
     let establish = async |crd: &CustomResourceDefinition| {
         let api = Api::all(client.clone());
         let name = crd.name_any();
-        api.create(&PostParams::default(), crd).await.trying_to(format!("create {name}"))?;
+        api.create(&PostParams::default(), crd).await.map_err(|error| write_error(&name, error))?;
         await_condition(api, &name, is_crd_established())
             .await
             .trying_to(format!("see {name} established"))

@@ -2,7 +2,7 @@
 
 use chipless_core::{
     action::{Action, Intervention},
-    driver::{Attempt, Driver, DriverInfo, Error, Evidence, WaitFor},
+    driver::{Attempt, Driver, DriverInfo, Error, Evidence},
     fleet::{ClusterFaults, FaultKind, Node, NodeDisruptions},
     observation::{Change, Observation},
     stack::NAMESPACE,
@@ -191,7 +191,7 @@ impl Driver for RealDriver {
         self.carry_out_effects()
     }
 
-    fn observe(&mut self, deadline: Time, _: WaitFor) -> Result<Option<Observation>, Error> {
+    fn observe(&mut self, deadline: Time) -> Result<Option<Observation>, Error> {
         while self.cache.pending.is_empty() {
             let due = self.cache.fakes.next_due().filter(|&due| due <= deadline);
             if !self.cache.receive_by(due.unwrap_or(deadline))? {

@@ -4,7 +4,7 @@ use chipless_core::{
     driver::{Attempt, Error, Evidence},
     input::to_yaml,
     manifest::{Kind, workload_kinds::WORKLOAD_KINDS},
-    stack::{Controller, NAMESPACE},
+    stack::{NAMESPACE, PinnedController},
 };
 use itertools::Itertools;
 use k8s_openapi::api::core::v1 as core;
@@ -14,12 +14,12 @@ use kube::{
 };
 use serde_json::json;
 
-use super::{ClusterConnection, Containers, writes};
+use super::{ClusterConnection, Containers, blockers::Blockers, writes};
 
 /// Returns the kinds to save. Secrets and ConfigMaps are left out, since they may hold credentials.
 fn kinds() -> impl Iterator<Item = Kind> {
     let workloads = WORKLOAD_KINDS.iter().map(|kind| kind.name);
-    let of_controllers = Controller::all().flat_map(|controller| controller.kinds).copied();
+    let of_controllers = PinnedController::all().flat_map(|controller| controller.kinds).copied();
     ["Event", "Node"].into_iter().chain(workloads).chain(of_controllers).unique().map(Kind::named)
 }
 
@@ -30,6 +30,7 @@ pub async fn gather(
     let client = &connection.client;
     let mut evidence = Evidence::default();
     let Some(namespace) = connection.scope.single() else { return Ok(evidence) };
+    let mut blockers = Blockers::default();
     for kind in kinds() {
         let Ok((api, _)) = writes::api_for(client, namespace, &kind).await else { continue };
         let mut objects =
@@ -37,18 +38,12 @@ pub async fn gather(
         for object in &mut objects {
             object.metadata.managed_fields = None;
         }
-        // Only events tell that a Secret, a PersistentVolumeClaim or a ServiceAccount is missing.
-        let warnings = objects
-            .iter()
-            .filter(|event| event.data["type"] == "Warning")
-            .filter_map(|event| event.data["message"].as_str());
-        evidence.blockers.extend(
-            warnings.filter(|text| text.contains("not found")).unique().take(4).map(String::from),
-        );
+        blockers.read(&kind, &objects);
         if !objects.is_empty() {
             evidence.files.push((format!("{kind}s.yaml").to_lowercase(), to_yaml(&json!(objects))));
         }
     }
+    evidence.blockers = blockers.into_messages();
     if containers == Containers::None {
         return Ok(evidence);
     }

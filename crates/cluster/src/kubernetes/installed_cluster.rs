@@ -24,7 +24,7 @@ use super::{
     ScenarioNamespace, WatchConfig, block_on_with_timeout, driver::RealDriver, eventually,
     fleet_match, schema, wait_for_admission, writes,
 };
-use crate::{addons, container_engine::ContainerEngine, runtime};
+use crate::{container_engine::ContainerEngine, controllers, runtime};
 
 /// A step gets enough time to pull Ray's image.
 const STEP_TIMEOUT: Duration = Duration::from_mins(15);
@@ -81,7 +81,7 @@ impl InstalledCluster {
             list_timeout: Some(2 * ANSWER_TIMEOUT),
             ..WatchConfig::default()
         };
-        self.driver(watch_config, None, Vec::new())
+        self.driver(watch_config, None)
     }
 
     /// Returns whether a scenario would leave objects behind when its namespace is deleted.
@@ -107,14 +107,16 @@ impl InstalledCluster {
             agent_lag: Some(LAG),
             ..WatchConfig::default()
         };
-        Ok(Box::new(self.driver(watch_config, Some(namespace), notes)?))
+        let mut driver = self.driver(watch_config, Some(namespace))?;
+        driver.info.notes = notes;
+        driver.info.parts = self.parts(!scenario.stack.omits_kuberay);
+        Ok(Box::new(driver))
     }
 
     fn driver(
         &self,
         watch_config: WatchConfig,
         namespace: Option<ScenarioNamespace>,
-        notes: Vec<String>,
     ) -> Result<RealDriver, Error> {
         let fleet = &self.installation.fleet;
         let connection = ClusterConnection::start(
@@ -126,8 +128,8 @@ impl InstalledCluster {
             info: DriverInfo {
                 default_timeout: STEP_TIMEOUT,
                 lag: LAG,
-                notes,
-                parts: self.parts(),
+                notes: Vec::new(),
+                parts: self.parts(true),
             },
             cache: ClusterCache::new(connection, Fakes::new(fleet, Machines::Real, 0), Clock::Real),
             engine: self.engine,
@@ -139,7 +141,10 @@ impl InstalledCluster {
             .list(&ListParams::default())
             .await
             .trying_to("list the nodes")?;
-        Ok(nodes.iter().filter_map(|node| objects::node(node, &self.installation.fleet)).collect())
+        Ok(nodes
+            .iter()
+            .filter_map(|node| objects::node(node, &self.installation.fleet, Machines::Real))
+            .collect())
     }
 
     fn missing_hosts<'a>(&'a self, nodes: &'a [Node]) -> impl Iterator<Item = Name> + 'a {
@@ -151,8 +156,13 @@ impl InstalledCluster {
     /// Checks that the scenario can be played here, and returns notes on how the cluster differs.
     fn check_compatible(&self, scenario: &Scenario) -> Result<Vec<String>, Error> {
         let Installation { fleet, stack, operator, .. } = &self.installation;
-        let knows_gates = operator.is_some();
-        if stack.ray != scenario.stack.ray || (knows_gates && !stack.covers(&scenario.stack)) {
+        let knows_gates = operator.is_some() || scenario.stack.omits_kuberay;
+        let lacks_a_controller =
+            !scenario.stack.controllers.iter().all(|it| stack.controllers.contains(it));
+        if stack.ray != scenario.stack.ray
+            || lacks_a_controller
+            || (operator.is_some() && !stack.covers(&scenario.stack))
+        {
             return Err(Error::Unsupported(format!(
                 "it needs {}, and the cluster has {stack}",
                 scenario.stack
@@ -186,7 +196,7 @@ impl InstalledCluster {
         swapped.map(|(from, to)| format!("the image {to} runs in place of {from}")).collect()
     }
 
-    fn parts(&self) -> RealAndFakeParts {
+    fn parts(&self, uses_ray: bool) -> RealAndFakeParts {
         let Installation { origin, operator, stack, .. } = &self.installation;
         let kubernetes =
             origin.as_ref().map_or("Kubernetes".into(), |origin| format!("Kubernetes ({origin})"));
@@ -194,9 +204,12 @@ impl InstalledCluster {
             Some(version) => format!("{} {version}", KUBERAY.title),
             None => format!("the cluster's own {}", KUBERAY.title),
         };
-        let real = [kubernetes, "containers".into(), kuberay, "Ray".into(), "actors".into()];
+        let mut real = vec![kubernetes, "containers".into()];
+        if uses_ray {
+            real.extend([kuberay, "Ray".into(), "actors".into()]);
+        }
         RealAndFakeParts {
-            real: real.into_iter().chain(addons::titles(stack)).collect(),
+            real: real.into_iter().chain(controllers::titles(stack)).collect(),
             fake: ["accelerators", "CPU and memory sizes", "GKE's admission"]
                 .map(String::from)
                 .into(),

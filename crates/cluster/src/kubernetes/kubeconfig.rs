@@ -16,13 +16,17 @@ pub struct KubeconfigRef {
 
 impl KubeconfigRef {
     pub(crate) async fn client(&self) -> Result<Client, Error> {
+        Client::try_from(self.config().await?).trying_to("make a client")
+    }
+
+    pub(crate) async fn config(&self) -> Result<Config, Error> {
         let config =
             Config::from_custom_kubeconfig(self.read()?, &KubeConfigOptions::default()).await;
         let mut config = config.map_err(unusable)?;
         if matches!(config.cluster_url.host(), Some("127.0.0.1" | "localhost" | "[::1]")) {
             config.proxy_url = None;
         }
-        Client::try_from(config).trying_to("make a client")
+        Ok(config)
     }
 
     /// Returns the text of a kubeconfig that has this context and no other.

@@ -2,6 +2,7 @@
 //! driver and the backend for a cluster of real nodes.
 
 mod agent;
+mod blockers;
 mod cache;
 mod connection;
 pub(crate) mod crds;
@@ -11,7 +12,7 @@ mod fleet_match;
 mod installed_cluster;
 mod kubeconfig;
 mod namespace;
-pub(crate) mod schema;
+pub mod schema;
 mod wait;
 mod watches;
 pub(crate) mod writes;

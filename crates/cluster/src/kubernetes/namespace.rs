@@ -1,6 +1,9 @@
 //! Each scenario runs in a namespace of its own, which is deleted afterwards.
 
-use chipless_core::driver::{Attempt, Error};
+use chipless_core::{
+    catalogue::keys,
+    driver::{Attempt, Error},
+};
 use chipless_incluster::ADMISSION_LABEL;
 use k8s_openapi::api::core::v1 as core;
 use kube::{
@@ -115,20 +118,20 @@ async fn wait_for_old_namespaces(client: &Client) -> Result<(), Error> {
 
 /// Waits until a trial pod passes through chipless's webhook.
 pub async fn wait_for_admission(client: &Client, namespace: &str) -> Result<(), Error> {
-    let container =
-        json!({"name": "trial", "image": "trial", "resources": {"limits": {"cpu": "1"}}});
+    let container = json!({"name": "trial", "image": "trial"});
     let trial =
         json!({"metadata": {"generateName": "trial-"}, "spec": {"containers": [container]}});
     let trial = core::Pod::deserialize(trial).trying_to("describe a pod")?;
     let pods = Api::namespaced(client.clone(), namespace);
     let dry_run = PostParams { dry_run: true, ..PostParams::default() };
     eventually("get a pod admitted", async || {
-        let admitted = json!(pods.create(&dry_run, &trial).await.trying_to("create it")?);
-        // The webhook replaces the CPU limit with an extended resource.
-        match admitted["spec"]["containers"][0]["resources"]["limits"].get("cpu") {
-            None => Ok(()),
-            Some(_) => Err(Error::Environment("chipless's webhook is not called".into())),
+        let admitted = pods.create(&dry_run, &trial).await.trying_to("create it")?;
+        let mut tolerations = admitted.spec.into_iter().flat_map(|spec| spec.tolerations).flatten();
+        // The webhook lets every pod run on hollow nodes.
+        if tolerations.any(|toleration| toleration.key.as_deref() == Some(keys::HOLLOW)) {
+            return Ok(());
         }
+        Err(Error::Environment("chipless's webhook is not called".into()))
     })
     .await
 }

@@ -10,8 +10,17 @@ use chipless_engine::scenario::Scenario;
 use kube::Client;
 use serde_json::Value;
 
+use super::{KubeconfigRef, block_on_with_timeout};
+
 /// Returns the schema of `kinds`, without those that the server does not serve.
-pub async fn of(client: &Client, kinds: impl IntoIterator<Item = Kind>) -> Result<Schema, Error> {
+pub fn of_cluster(
+    cluster: &KubeconfigRef,
+    kinds: impl IntoIterator<Item = Kind>,
+) -> Result<Schema, Error> {
+    block_on_with_timeout("read the schema", async { of(&cluster.client().await?, kinds).await })
+}
+
+async fn of(client: &Client, kinds: impl IntoIterator<Item = Kind>) -> Result<Schema, Error> {
     let mut schema = Schema::default();
     for kind in kinds {
         let root = if kind.group().is_empty() { "api" } else { "apis" };
@@ -29,7 +38,7 @@ pub async fn of(client: &Client, kinds: impl IntoIterator<Item = Kind>) -> Resul
 
 /// Refuses a query that reads a field which its kind does not have. Otherwise a typo inside `has`
 /// would just be false for ever.
-pub async fn check_queries(client: &Client, scenario: &Scenario) -> Result<(), Error> {
+pub(crate) async fn check_queries(client: &Client, scenario: &Scenario) -> Result<(), Error> {
     let queries = || scenario.queries().filter(|query| query.expressions().next().is_some());
     let kinds: BTreeSet<_> = queries().map(|query| query.kind.clone()).collect();
     let schema = of(client, kinds).await?;

@@ -11,12 +11,14 @@ use chipless_core::{
 use chipless_engine::scenario::Scenario;
 use chipless_fakes::Deletion;
 use chipless_incluster::{Installation, api::objects};
+use itertools::Itertools;
 use k8s_openapi::api::core::v1 as core;
 use kube::{
     Api, Client,
     api::{DeleteParams, DynamicObject, EvictParams, GroupVersionKind, Patch, PatchParams},
     core::{GroupVersion, discovery::Scope},
     discovery::pinned_kind,
+    runtime::wait::await_condition,
 };
 use serde_json::{Value, json};
 
@@ -50,6 +52,31 @@ pub async fn apply(
         api.patch(&manifest.name, &params, &Patch::Apply(object_to_apply(manifest, live))).await
     });
     written.await.map_err(|error| write_error(&what, error))
+}
+
+/// Puts quotas and limit ranges first, as Helm does, so that no pod gets in before them.
+pub fn in_order_of_applying(manifests: &[Manifest]) -> impl Iterator<Item = &Manifest> {
+    manifests.iter().sorted_by_key(|manifest| !limits_pods(&manifest.kind))
+}
+
+pub fn limits_pods(kind: &Kind) -> bool {
+    is_a_quota(kind) || (kind.group().is_empty() && kind.name == "LimitRange")
+}
+
+pub fn is_a_quota(kind: &Kind) -> bool {
+    kind.group().is_empty() && kind.name == "ResourceQuota"
+}
+
+/// Waits until a quota holds. Admission reads its status, which a controller fills in.
+pub async fn wait_for_quota(client: &Client, namespace: &str, name: &str) -> Result<(), Error> {
+    let holds = |quota: Option<&core::ResourceQuota>| {
+        quota.is_none_or(|quota| {
+            let wanted = quota.spec.as_ref().and_then(|spec| spec.hard.as_ref());
+            wanted == quota.status.as_ref().and_then(|status| status.hard.as_ref())
+        })
+    };
+    let quotas = Api::namespaced(client.clone(), namespace);
+    await_condition(quotas, name, holds).await.map(drop).trying_to(format!("see quota {name} hold"))
 }
 
 pub async fn patch(
@@ -270,7 +297,7 @@ pub async fn api_for(
 }
 
 /// Tells a refusal of the user's object from a failure of the cluster.
-fn write_error(what: &str, error: kube::Error) -> Error {
+pub fn write_error(what: &str, error: kube::Error) -> Error {
     match error {
         // Only the message tells that a webhook refused, or that server-side apply met an unknown
         // field, which it reports as a 500.

@@ -27,6 +27,10 @@ pub enum Error {
     #[error("{0}")]
     Refused(String),
 
+    /// The software under test crashed. In a scenario, that is a failure.
+    #[error("{component} has crashed:\n{log}")]
+    Crashed { component: String, log: String },
+
     /// The tools, the machine or the cluster are not as they must be.
     #[error("{0}")]
     Environment(String),

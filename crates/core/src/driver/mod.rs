@@ -22,7 +22,7 @@ pub trait Driver {
     fn act(&mut self, action: &Action) -> Result<(), Error>;
 
     /// Returns the next observation, or `None` if there is none before `deadline`.
-    fn observe(&mut self, deadline: Time, wait: WaitFor) -> Result<Option<Observation>, Error>;
+    fn observe(&mut self, deadline: Time) -> Result<Option<Observation>, Error>;
 
     /// Gathers whatever helps to debug a run that failed.
     fn evidence(&mut self) -> Evidence {
@@ -33,16 +33,6 @@ pub trait Driver {
     fn finish(&mut self) -> Result<(), Error> {
         Ok(())
     }
-}
-
-/// What the engine is waiting for.
-#[derive(Clone, Copy, Default, PartialEq)]
-pub enum WaitFor {
-    /// Time is meant to pass, so reaching the deadline is normal.
-    #[default]
-    Time,
-    /// Reaching the deadline would fail the run, so a driver that skips time takes more care first.
-    Condition,
 }
 
 /// What a driver gathers to help someone debug a failed run.

@@ -23,6 +23,9 @@ pub struct ContainerBehaviour {
     /// The longest `initialDelaySeconds` of the probes that the pod must pass to be Ready.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub first_probe: Option<Duration>,
+    /// The pod's `activeDeadlineSeconds`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deadline: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -46,6 +49,9 @@ impl ContainerBehaviour {
             restart: spec.restart_policy.unwrap_or_default(),
             exit: ScriptedExit::from_annotations(annotations)?,
             grace_period: spec.termination_grace_period_seconds.map(Duration::from_secs),
+            deadline: spec
+                .active_deadline_seconds
+                .map(|seconds| Duration::from_secs(seconds.into())),
             first_probe: spec.first_probe().map(|seconds| Duration::from_secs(seconds.into())),
         })
     }

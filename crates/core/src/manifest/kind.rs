@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::workload_kinds::WORKLOAD_KINDS;
-use crate::{stack::Controller, units::Name};
+use crate::{stack::PinnedController, units::Name};
 
 /// The built-in kinds that are not in the table of workload kinds, and that steps often name.
 const BUILT_IN: [(&str, &str); 7] = [
@@ -71,7 +71,7 @@ impl fmt::Display for Kind {
 
 fn well_known() -> impl Iterator<Item = (&'static str, &'static str)> {
     let workloads = WORKLOAD_KINDS.iter().map(|kind| (kind.api_version, kind.name));
-    let of_controllers = Controller::all()
+    let of_controllers = PinnedController::all()
         .flat_map(|controller| controller.kinds.iter().map(|name| (controller.api_version, *name)));
     workloads.chain(BUILT_IN).chain(of_controllers)
 }

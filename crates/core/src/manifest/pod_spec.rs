@@ -22,7 +22,14 @@ pub struct PodSpec {
     pub restart_policy: Option<RestartPolicy>,
     pub subdomain: Option<Name>,
     pub termination_grace_period_seconds: Option<u64>,
+    pub active_deadline_seconds: Option<u32>,
+    pub scheduling_gates: Vec<SchedulingGate>,
     affinity: Affinity,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct SchedulingGate {
+    pub name: Name,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

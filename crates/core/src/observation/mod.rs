@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 pub use nodes::Nodes;
 pub use objects::{Object, Objects};
-pub use pod::{JobPod, Phase, Pod, PodGroup, Role, Worker};
+pub use pod::{JobPod, Phase, Pod, PodGroup, PodGroupKind, Role, Worker};
 pub use pods::{PodCounts, Pods};
 pub use scaling_group::{GroupId, ScalingGroup};
 use serde::{Deserialize, Serialize};
@@ -49,6 +49,11 @@ pub enum Change {
         cluster: Name,
         counts: WorkerCounts,
     },
+    /// A ResourceQuota refuses the pods of a RayCluster with this message, or no longer does.
+    QuotaRefusal {
+        cluster: Name,
+        message: Option<Name>,
+    },
     Pod(Arc<Pod>),
     PodGone(Name),
     /// The kubelet gave these device IDs to a pod.
@@ -68,7 +73,7 @@ pub enum Change {
     /// The cluster's autoscaler finished a round.
     #[serde(rename = "round")]
     AutoscalerRound(Name),
-    /// An object has changed, of a kind that the scenario asks about.
+    /// An object has changed, of a kind that the scenario or the fakes ask about.
     Object(Arc<Object>),
     ObjectGone(Kind, Name),
 }

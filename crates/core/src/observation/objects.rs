@@ -1,4 +1,4 @@
-//! Whole Kubernetes objects, which are kept only for the kinds that a scenario asks about.
+//! Whole Kubernetes objects, which are kept only for the kinds that something asks about.
 
 use std::{collections::BTreeMap, sync::Arc};
 

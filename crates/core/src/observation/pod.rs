@@ -56,21 +56,37 @@ pub struct Worker {
     pub worker_id: Option<u32>,
 }
 
-/// A pod of a Job.
+/// A pod of a Job, or of one group of a LeaderWorkerSet.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct JobPod {
     pub job: Name,
     pub index: Option<u32>,
     /// Whether the Job has a node pool to itself.
     pub exclusive: bool,
+    #[serde(default)]
+    pub kind: PodGroupKind,
 }
 
-/// Pods that work together: a replica of a Ray group, or a Job.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+#[serde(rename_all = "camelCase")]
+pub enum PodGroupKind {
+    #[default]
+    Job,
+    /// A group of a LeaderWorkerSet, or a subgroup if its groups are divided.
+    LeaderAndWorkers,
+    /// A replica of a scaling group.
+    Replica,
+}
+
+/// Pods that work together: a replica of a Ray group, a Job, or a group of a LeaderWorkerSet.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PodGroup {
-    /// The scaling group of a replica. A Job has none.
+    /// The scaling group of a replica. The other kinds have none.
     pub group: Option<GroupId>,
     pub name: Name,
+    pub kind: PodGroupKind,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -78,6 +94,8 @@ pub enum Phase {
     Pending,
     /// The pod is Pending, and the scheduler has found no node for it.
     Unschedulable,
+    /// The pod is Pending, and a scheduling gate keeps it from the scheduler.
+    Gated,
     Running,
     Succeeded,
     Failed,
@@ -117,7 +135,9 @@ impl Pod {
 
     pub fn pod_group(&self) -> Option<PodGroup> {
         match &self.role {
-            Role::JobPod(job_pod) => Some(PodGroup::job(&job_pod.job)),
+            Role::JobPod(job_pod) => {
+                Some(PodGroup { kind: job_pod.kind, ..PodGroup::job(&job_pod.job) })
+            }
             _ => self.worker().map(Worker::pod_group),
         }
     }
@@ -162,18 +182,27 @@ impl Pod {
 
 impl Worker {
     pub fn pod_group(&self) -> PodGroup {
-        PodGroup { group: Some(self.group.clone()), name: self.replica.clone() }
+        PodGroup {
+            group: Some(self.group.clone()),
+            name: self.replica.clone(),
+            kind: PodGroupKind::Replica,
+        }
     }
 }
 
 impl PodGroup {
     pub fn job(name: &Name) -> Self {
-        Self { group: None, name: name.clone() }
+        Self { group: None, name: name.clone(), kind: PodGroupKind::Job }
     }
 }
 
 impl std::fmt::Display for PodGroup {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} {}", if self.group.is_some() { "replica" } else { "Job" }, self.name)
+        let kind = match self.kind {
+            PodGroupKind::Job => "Job",
+            PodGroupKind::LeaderAndWorkers => "group",
+            PodGroupKind::Replica => "replica",
+        };
+        write!(f, "{kind} {}", self.name)
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::{
-    GroupId, Phase, Pod, PodGroup, Role,
+    GroupId, Phase, Pod, PodGroup, PodGroupKind, Role,
     index::{IndexUpdate, NameIndex},
 };
 use crate::units::{Name, OrderedHashMap, Resources};
@@ -108,16 +108,20 @@ impl Pods {
         self.by_rank.get(&(pod_group.clone(), rank)).map(|name| &self.pods[name])
     }
 
-    /// Returns the name and the pods of each replica of a scaling group, or of each Job if `group`
-    /// is `None`.
+    /// Returns each replica of a scaling group with its pods, or each other pod group if `group` is
+    /// `None`.
     pub fn pod_groups(
         &self,
         group: Option<&GroupId>,
-    ) -> impl Iterator<Item = (&Name, Vec<&Arc<Pod>>)> {
+    ) -> impl Iterator<Item = (&PodGroup, Vec<&Arc<Pod>>)> {
         self.by_pod_group
-            .keys_from(PodGroup { group: group.cloned(), name: Name::default() })
+            .keys_from(PodGroup {
+                group: group.cloned(),
+                name: Name::default(),
+                kind: PodGroupKind::default(),
+            })
             .take_while(move |pod_group| pod_group.group.as_ref() == group)
-            .map(|pod_group| (&pod_group.name, self.in_pod_group(pod_group).collect()))
+            .map(|pod_group| (pod_group, self.in_pod_group(pod_group).collect()))
     }
 
     /// Returns the head pod of a RayCluster. If there are several, it returns the first by name.

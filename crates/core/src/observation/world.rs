@@ -47,6 +47,12 @@ impl World {
             Change::RayClusterStatus { cluster, counts } => {
                 ray.statuses.insert(cluster.clone(), *counts);
             }
+            Change::QuotaRefusal { cluster, message: Some(message) } => {
+                ray.quota_refusals.insert(cluster.clone(), message.clone());
+            }
+            Change::QuotaRefusal { cluster, message: None } => {
+                ray.quota_refusals.remove(cluster);
+            }
             Change::RayNode(node) => {
                 ray.nodes.insert(node.pod.clone(), node.clone());
             }
@@ -74,6 +80,9 @@ impl World {
             Change::RayCluster(cluster, _) => ray.cluster(&cluster.name) != Some(cluster),
             Change::RayClusterGone(name) => ray.cluster(name).is_some(),
             Change::RayClusterStatus { cluster, counts } => ray.status(cluster) != Some(*counts),
+            Change::QuotaRefusal { cluster, message } => {
+                ray.quota_refusal(cluster) != message.as_ref()
+            }
             Change::RayNode(node) => ray.node(&node.pod) != Some(node),
             Change::RayAllocation(allocation) => {
                 ray.allocation(&allocation.name) != Some(allocation)
@@ -97,6 +106,10 @@ impl World {
                 .clone()
                 .into_iter()
                 .map(|(cluster, counts)| Change::RayClusterStatus { cluster, counts }),
+            ray.quota_refusals
+                .clone()
+                .into_iter()
+                .map(|(cluster, message)| Change::QuotaRefusal { cluster, message: Some(message) }),
             pods.iter().cloned().map(Change::Pod),
             pods.devices
                 .iter()

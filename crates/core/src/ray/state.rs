@@ -18,6 +18,7 @@ use crate::{
 pub struct RayState {
     pub(crate) clusters: BTreeMap<Name, Arc<RayCluster>>,
     pub(crate) statuses: BTreeMap<Name, WorkerCounts>,
+    pub(crate) quota_refusals: BTreeMap<Name, Name>,
     /// Each Ray node, by the name of its pod.
     pub(crate) nodes: OrderedHashMap<Name, RayNode>,
     /// What `request_resources` last asked of each cluster.
@@ -55,6 +56,11 @@ impl RayState {
     /// Returns the counts that KubeRay last wrote to a cluster's status.
     pub fn status(&self, cluster: &str) -> Option<WorkerCounts> {
         self.statuses.get(cluster).copied()
+    }
+
+    /// Returns the API server's message, while a ResourceQuota refuses a cluster's pods.
+    pub fn quota_refusal(&self, cluster: &str) -> Option<&Name> {
+        self.quota_refusals.get(cluster)
     }
 
     /// Returns the last Ray node that was seen in a pod. It may have stopped, and the pod may be
@@ -116,6 +122,7 @@ impl RayState {
     pub(crate) fn remove_cluster(&mut self, name: &Name) {
         self.clusters.remove(name);
         self.statuses.remove(name);
+        self.quota_refusals.remove(name);
         self.resource_requests.remove(name);
     }
 

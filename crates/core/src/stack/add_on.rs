@@ -6,7 +6,7 @@ use clap::{ValueEnum, builder::PossibleValue};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use super::controllers::{ADD_ONS, Controller};
+use super::pinned::{ADD_ONS, PinnedController};
 use crate::input::unknown_name_message;
 
 /// An add-on is stored as its position in the table, so add-ons sort in the order in which they
@@ -33,7 +33,7 @@ impl AddOn {
         self.controller().name
     }
 
-    pub fn controller(self) -> &'static Controller {
+    pub fn controller(self) -> &'static PinnedController {
         &ADD_ONS[self.0]
     }
 

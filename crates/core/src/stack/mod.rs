@@ -1,7 +1,9 @@
-//! The software under test: a release of Ray, KubeRay with its feature gates, and any add-ons.
+//! The software under test: a release of Ray, KubeRay with its feature gates, and other
+//! controllers.
 
 mod add_on;
-mod controllers;
+mod controller;
+mod pinned;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -9,12 +11,16 @@ use std::{
 };
 
 pub use add_on::AddOn;
-pub use controllers::{CERTIFICATE_FOLDER, Controller, KUBERAY};
+pub use controller::{CONTROLLER_FOLDER, Controller};
 use itertools::Itertools;
+pub use pinned::{KUBERAY, PinnedController};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::ray::RayVersion;
+use crate::{
+    input::{Document, InputError},
+    ray::RayVersion,
+};
 
 /// The namespace in which chipless runs its own pods and the controllers.
 pub const NAMESPACE: &str = "chipless-system";
@@ -26,8 +32,14 @@ pub struct Stack {
     pub ray: RayVersion,
     /// The feature gates of the KubeRay operator.
     pub feature_gates: BTreeMap<FeatureGate, bool>,
-    /// The controllers to run beside KubeRay.
+    /// The controllers to run, of those that chipless pins.
     pub add_ons: BTreeSet<AddOn>,
+    /// Controllers of your own.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub controllers: Vec<Controller>,
+    /// Whether KubeRay is left out, because nothing needs it.
+    #[serde(skip)]
+    pub omits_kuberay: bool,
 }
 
 impl Stack {
@@ -44,11 +56,35 @@ impl Stack {
         }
     }
 
+    /// Checks the user's own controllers against their `entries` in a scenario, and makes their
+    /// paths absolute.
+    pub fn resolve_controllers(&mut self, entries: &[Document]) -> Result<(), InputError> {
+        let pinned = PinnedController::all().map(|pinned| pinned.title.to_lowercase());
+        let mut taken: BTreeSet<_> =
+            pinned.chain(["operator", "plugin", "webhook"].map(String::from)).collect();
+        for (controller, entry) in self.controllers.iter_mut().zip(entries) {
+            controller.resolve(entry)?;
+            if !taken.insert(controller.name.clone()) {
+                let why = "another controller, or a part of chipless, has this name";
+                return Err(entry.get_or_ancestor("name").error(why));
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns KubeRay, unless it is left out, and then the add-ons.
+    pub fn pinned_controllers(&self) -> impl Iterator<Item = &'static PinnedController> {
+        let kuberay = (!self.omits_kuberay).then_some(&KUBERAY);
+        kuberay.into_iter().chain(self.add_ons.iter().map(|add_on| add_on.controller()))
+    }
+
     /// Returns whether a cluster with this stack can run a scenario that needs `other`.
     pub fn covers(&self, other: &Self) -> bool {
         self.ray == other.ray
             && self.gates() == other.gates()
             && self.add_ons.is_superset(&other.add_ons)
+            && other.controllers.iter().all(|controller| self.controllers.contains(controller))
+            && (!self.omits_kuberay || other.omits_kuberay)
     }
 
     pub fn multi_host_indexing(&self) -> bool {
@@ -78,6 +114,9 @@ impl fmt::Display for Stack {
         write!(f, "Ray {} with {}", self.ray, self.gates_flag())?;
         for add_on in &self.add_ons {
             write!(f, ", {add_on}")?;
+        }
+        for controller in &self.controllers {
+            write!(f, ", your {}", controller.name)?;
         }
         Ok(())
     }

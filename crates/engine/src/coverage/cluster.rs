@@ -31,6 +31,9 @@ pub(super) fn find_on_hollow(scenario: &Scenario, gaps: &mut Gaps) {
             gaps.add(object.place(), "a provisioner of volumes");
         }
     }
+    for controller in scenario.stack.controllers.iter().filter(|own| own.program.is_none()) {
+        gaps.add_unplaced(format!("your controller {}, which has no `program`", controller.name));
+    }
     find_on_any_cluster(BackendName::Hollow, scenario, gaps);
 }
 
@@ -51,6 +54,14 @@ pub(super) fn find_on_kind(scenario: &Scenario, gaps: &mut Gaps) {
             let what =
                 format!("steps for the cluster of {kind} {name}, whose name KubeRay makes up");
             gaps.add(document.place(), what);
+        }
+        let quota = manifest.document.fields("spec.hard");
+        match &*manifest.kind.name {
+            "ResourceQuota" if quota.iter().any(|(name, _)| is_renamed_by_admission(name)) => {
+                gaps.add(manifest.document.place(), "a ResourceQuota on CPU, memory or disk");
+            }
+            "LimitRange" => gaps.add(manifest.document.place(), "a LimitRange"),
+            _ => {}
         }
     }
     find_on_any_cluster(BackendName::Kind, scenario, gaps);
@@ -87,6 +98,9 @@ fn unplayable_on_kind(instruction: &Instruction) -> Option<&'static str> {
 
 /// Returns a kind that neither Kubernetes, KubeRay, an add-on nor the scenario itself defines.
 pub(super) fn undefined_kind(scenario: &Scenario) -> Option<Kind> {
+    if scenario.stack.controllers.iter().any(|controller| controller.crds.is_some()) {
+        return None;
+    }
     let mut kinds = scenario.written_kinds().into_iter().chain(scenario.queried_kinds());
     kinds.find(|kind| {
         let group = kind.group();
@@ -112,15 +126,6 @@ fn find_on_any_cluster(backend: BackendName, scenario: &Scenario, gaps: &mut Gap
             "ResourceQuota" if spans_namespaces => {
                 "a ResourceQuota among objects of several namespaces"
             }
-            "ResourceQuota"
-                if document
-                    .fields("spec.hard")
-                    .iter()
-                    .any(|(name, _)| is_renamed_by_admission(name)) =>
-            {
-                "a ResourceQuota on CPU, memory or disk"
-            }
-            "LimitRange" => "a LimitRange",
             "HorizontalPodAutoscaler" => "the metrics that a HorizontalPodAutoscaler needs",
             _ => continue,
         };
@@ -128,8 +133,8 @@ fn find_on_any_cluster(backend: BackendName, scenario: &Scenario, gaps: &mut Gap
     }
 }
 
-/// Admission moves a pod's CPU, memory and disk to chipless's own resources, which a quota on the
-/// original names does not count.
+/// On kind, admission moves a pod's CPU, memory and disk to chipless's own resources, which a quota
+/// on the original names does not count.
 fn is_renamed_by_admission(quota_key: &str) -> bool {
     let resource = quota_key.trim_start_matches("requests.").trim_start_matches("limits.");
     ["cpu", "memory", "ephemeral-storage"].contains(&resource)

@@ -39,7 +39,6 @@ pub(super) fn find(scenario: &Scenario, gaps: &mut Gaps) {
 
 pub(super) fn in_manifest(manifest: &Manifest, gaps: &mut Gaps) {
     for pod in pod_specs_in(&manifest.document) {
-        gaps.add_field_if_set(pod, "activeDeadlineSeconds");
         gaps.add_field_if_set(pod, "readinessGates");
         for container in pod.list("containers") {
             gaps.add_field_if_set(container, "restartPolicyRules");

@@ -48,8 +48,8 @@ pub fn gaps_in(manifest: &Manifest) -> Vec<Gap> {
 pub(crate) fn advice(scenario: &Scenario, skipped_on: Option<BackendName>) -> String {
     if let Some(kind) = cluster::undefined_kind(scenario) {
         return format!(
-            "No backend has the controller of a {kind}. A cluster of yours that has it can play \
-             this, with `--kubeconfig`"
+            "No backend has the controller of a {kind}. Add it to `stack.controllers`, or play \
+             this on a cluster that has it, with `--kubeconfig`"
         );
     }
     let able = BackendName::ALL.into_iter().filter(|&backend| gaps(backend, scenario).is_empty());

@@ -63,6 +63,11 @@ impl Judgements {
         self.judge(breach);
     }
 
+    /// Makes later invariants skip a group whose state is not the software's doing.
+    pub(super) fn excuse(&mut self, group: &GroupId) {
+        self.blamed_groups.insert(group.clone());
+    }
+
     pub(super) fn is_blamed(&self, group: &GroupId) -> bool {
         self.blamed_groups.contains(group)
     }

@@ -12,7 +12,14 @@ struct PodsMatchReplicas;
 impl Check for PodsMatchReplicas {
     fn settled(&self, context: &Context<'_>, judgements: &mut Judgements) {
         for group in context.world.scaling_groups() {
-            judgements.judge_group(&group.id, miscount(context, &group));
+            let world = context.world;
+            let lacks_pods =
+                world.pods.in_group(&group.id).len() < group.pods_for(group.desired_replicas());
+            if lacks_pods && world.ray.quota_refusal(&group.id.cluster).is_some() {
+                judgements.excuse(&group.id);
+            } else {
+                judgements.judge_group(&group.id, miscount(context, &group));
+            }
         }
     }
 }

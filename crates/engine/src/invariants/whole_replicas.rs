@@ -1,10 +1,10 @@
-//! `whole-replicas`: every replica or Job that the fleet has room for has all of its hosts.
+//! `whole-replicas`: every pod group that the fleet has room for has all of its hosts.
 
 use std::sync::Arc;
 
 use chipless_core::{
-    observation::{Pod, ScalingGroup, World},
-    units::{Name, counted, short_list},
+    observation::{Pod, PodGroup, ScalingGroup, World},
+    units::{counted, short_list},
 };
 use itertools::Itertools;
 
@@ -34,7 +34,7 @@ impl Check for WholeReplicas {
 fn judge_replica(
     world: &World,
     group: &ScalingGroup<'_>,
-    replica: &Name,
+    replica: &PodGroup,
     pods: &[&Arc<Pod>],
     judgements: &mut Judgements,
 ) {
@@ -52,14 +52,14 @@ fn judge_replica(
         seen += &format!(", with no Ray node on {}", short_list(without_ray));
     }
     let expected =
-        format!("replica {replica} to have {}, each with a live Ray node", counted(hosts, "host"));
+        format!("{replica} to have {}, each with a live Ray node", counted(hosts, "host"));
     let objects = group_and_pods(&group.id, pods.iter().copied());
     judgements.judge_group(&group.id, Some(Breach { objects, expected, seen }));
 }
 
-/// A Job breaks the invariant if it holds part of a slice, and waits for the rest though the fleet
-/// has room for all of it.
-fn judge_job(world: &World, job: &Name, pods: &[&Arc<Pod>], judgements: &mut Judgements) {
+/// A Job, or a group of a LeaderWorkerSet, breaks the invariant if it holds part of a slice, and
+/// waits for the rest though the fleet has room for all of it.
+fn judge_job(world: &World, job: &PodGroup, pods: &[&Arc<Pod>], judgements: &mut Judgements) {
     let live = pods
         .iter()
         .copied()
@@ -72,8 +72,8 @@ fn judge_job(world: &World, job: &Name, pods: &[&Arc<Pod>], judgements: &mut Jud
     let is_broken = !waiting.is_empty()
         && capacity::node_for(world, &live[0].requirements, live.len() as u32, &live).is_some();
     judgements.judge(is_broken.then(|| Breach {
-        objects: std::iter::once(job).chain(waiting.iter().copied()).cloned().collect(),
-        expected: format!("Job {job} to have all of its {}", counted(live.len(), "host")),
+        objects: std::iter::once(&job.name).chain(waiting.iter().copied()).cloned().collect(),
+        expected: format!("{job} to have all of its {}", counted(live.len(), "host")),
         seen: format!("no node for {}", short_list(waiting)),
     }));
 }

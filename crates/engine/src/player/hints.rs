@@ -36,7 +36,15 @@ pub fn all(world: &World) -> Vec<String> {
     let blocked = world.nodes.pools().filter_map(|pool| {
         Some(format!("pool {} cannot grow: {}", pool.name, pool.blocked.as_ref()?))
     });
-    itertools::chain!(refused, stuck_pods(world), blocked, demands.take(MAX_HINTS)).collect()
+    let over_quota = world.ray.clusters().filter_map(|cluster| {
+        Some(format!(
+            "a quota refuses the pods of {}: {}",
+            cluster.name,
+            world.ray.quota_refusal(&cluster.name)?
+        ))
+    });
+    itertools::chain!(refused, over_quota, stuck_pods(world), blocked, demands.take(MAX_HINTS))
+        .collect()
 }
 
 /// Returns a lasting reason why no host serves `request`. A group at its maximum is not reported,

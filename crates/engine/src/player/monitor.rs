@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use chipless_core::{
-    driver::{Driver, Error, Evidence, WaitFor},
+    driver::{Driver, Error, Evidence},
     observation::{Change, Observation, World},
     units::{Name, Time, short_list},
 };
@@ -31,8 +31,6 @@ pub struct Monitor<'a> {
     pub unused_scripts: UnusedScripts,
     /// This is true once an `expect` or a `hold` has been judged.
     pub has_checked: bool,
-    /// This tells the driver what the current step waits for.
-    pub wait_for: WaitFor,
     known_failures: KnownFailures<'a>,
     /// These are the steps so far, each with the time when it began.
     steps: Vec<(Time, StepRef)>,
@@ -66,7 +64,6 @@ impl<'a> Monitor<'a> {
             settle_tracker: SettleTracker::default(),
             unused_scripts: UnusedScripts::default(),
             has_checked: false,
-            wait_for: WaitFor::Time,
             known_failures: KnownFailures::new(known),
             steps: Vec::new(),
             timeline: Vec::new(),
@@ -107,7 +104,7 @@ impl<'a> Monitor<'a> {
 
     /// Judges and returns the next change, if there is one before `deadline`.
     pub fn observe_next(&mut self, deadline: Time) -> Result<Option<Change>, Stop> {
-        let Some(observation) = self.driver.observe(deadline, self.wait_for)? else {
+        let Some(observation) = self.driver.observe(deadline)? else {
             return Ok(None);
         };
         if self.world.is_news(&observation.change) {
@@ -161,6 +158,10 @@ impl<'a> Monitor<'a> {
     pub fn conclude(&mut self, result: Result<(), Stop>) -> Result<(), Stop> {
         self.checker.conclude();
         let held_back = self.take_violations();
+        if let Err(Stop::Backend(Error::Crashed { component, log })) = result {
+            let expected = format!("{component} to keep running");
+            return Err(self.fail_directly(expected, format!("it crashed:\n{log}")));
+        }
         result?;
         held_back?;
         self.check_known_failures_appeared()

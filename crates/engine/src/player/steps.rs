@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use chipless_core::{
     action::{Action, Intervention},
-    driver::WaitFor,
     units::{HumanDuration, Name},
 };
 
@@ -31,14 +30,6 @@ pub fn take(monitor: &mut Monitor<'_>, number: usize, step: &Step) -> Result<Ste
         monitor.unused_scripts.add(pods, (!step.is_optional).then(|| step_ref.clone()));
     }
     monitor.begin_step(step_ref);
-    monitor.wait_for = match step.instruction {
-        Instruction::Act(_) | Instruction::Deferred(_) | Instruction::Expect { .. } => {
-            WaitFor::Condition
-        }
-        Instruction::Hold { .. } | Instruction::Wait(_) | Instruction::Settle { .. } => {
-            WaitFor::Time
-        }
-    };
     let default_timeout = monitor.driver.info().default_timeout;
     match &step.instruction {
         Instruction::Act(action) => act(monitor, action)?,

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use chipless_core::{
-    driver::{Driver, Error, WaitFor},
+    driver::{Driver, Error},
     observation::{Change, Phase, World},
     units::{Name, Time},
 };
@@ -29,7 +29,7 @@ pub struct Watch<'a> {
 pub fn current_world(driver: &mut dyn Driver) -> Result<World, Error> {
     let mut world = World::default();
     let now = driver.now();
-    while let Some(observation) = driver.observe(now, WaitFor::Time)? {
+    while let Some(observation) = driver.observe(now)? {
         world.apply(&observation.change);
     }
     Ok(world)

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use chipless_core::{
     action::Action,
-    driver::{Attempt, Driver, DriverInfo, Error, Evidence, WaitFor},
+    driver::{Attempt, Driver, DriverInfo, Error, Evidence},
     observation::Observation,
     units::Time,
 };
@@ -63,8 +63,8 @@ impl Driver for RecordingDriver<'_> {
         Ok(())
     }
 
-    fn observe(&mut self, deadline: Time, wait: WaitFor) -> Result<Option<Observation>, Error> {
-        let observation = self.driver.observe(deadline, wait)?;
+    fn observe(&mut self, deadline: Time) -> Result<Option<Observation>, Error> {
+        let observation = self.driver.observe(deadline)?;
         if let Some(observation) = &observation {
             self.writer.add_observation(observation);
         }

@@ -9,7 +9,7 @@ use std::{
 
 use chipless_core::{
     action::Action,
-    driver::{BackendName, Driver, DriverInfo, Error, WaitFor},
+    driver::{BackendName, Driver, DriverInfo, Error},
     observation::Observation,
     units::Time,
 };
@@ -112,7 +112,7 @@ impl Driver for ReplayDriver {
         Err(ended_early())
     }
 
-    fn observe(&mut self, deadline: Time, _: WaitFor) -> Result<Option<Observation>, Error> {
+    fn observe(&mut self, deadline: Time) -> Result<Option<Observation>, Error> {
         let due = self.events.pop_front_if(
             |event| matches!(event, RecordedEvent::Observed(seen) if seen.at <= deadline),
         );

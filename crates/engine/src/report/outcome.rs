@@ -164,7 +164,10 @@ impl Outcome {
         self.verdict = match error {
             Error::NotListed(_) | Error::Unsupported(_) => Verdict::Skipped,
             Error::Input(_) | Error::Refused(_) => Verdict::Invalid,
-            Error::Environment(_) | Error::Failed { .. } | Error::Interrupted => Verdict::Error,
+            Error::Crashed { .. }
+            | Error::Environment(_)
+            | Error::Failed { .. }
+            | Error::Interrupted => Verdict::Error,
         };
     }
 

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use chipless_core::{
     action::{Action, Intervention},
-    fleet::Pool,
+    fleet::{FaultKind, Pool},
     manifest::{Kind, Manifest},
     ray::{RayAction, RayCluster},
+    stack::KUBERAY,
     units::Resources,
 };
 use itertools::Itertools;
@@ -53,6 +54,14 @@ impl Scenario {
             _ => None,
         });
         self.manifests().map(|manifest| &manifest.kind).chain(edited).cloned().collect()
+    }
+
+    /// Returns whether the scenario names one of KubeRay's kinds, or pauses its operator.
+    pub(super) fn uses_ray(&self) -> bool {
+        let mut kinds = self.written_kinds().into_iter().chain(self.queried_kinds());
+        let mut faults = self.steps.iter().filter_map(Step::fault);
+        kinds.any(|kind| KUBERAY.serves(kind.group()))
+            || faults.any(|fault| fault.kind == FaultKind::OperatorPaused)
     }
 
     /// Returns whether a step gives Ray work, or counts or deletes the pods of a worker group.
@@ -130,7 +139,7 @@ impl Scenario {
     }
 
     /// Returns the most hosts that the pools have at one time, without autoscaling.
-    pub(crate) fn most_hosts(&self) -> u64 {
+    pub fn most_hosts(&self) -> u64 {
         let pools = self.fleet.pools.iter();
         let mut hosts_by_pool: BTreeMap<_, _> =
             pools.map(|pool| (&*pool.spec.name, (pool, pool.hosts()))).collect();

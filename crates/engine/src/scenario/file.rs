@@ -34,7 +34,7 @@ pub(super) struct ScenarioFile {
     /// The backends that the scenario is for. It is skipped on the others. The default is all.
     #[schemars(length(min = 1))]
     backends: Option<Vec<BackendName>>,
-    /// The software under test: the release of Ray, KubeRay's feature gates, and any add-ons.
+    /// The software under test: the release of Ray, KubeRay's feature gates, and other controllers.
     #[serde(default)]
     stack: Stack,
     /// The pools, or the path of a fleet file. By default it is derived from the manifests.
@@ -110,6 +110,9 @@ impl Scenario {
         let kinds = scenario.written_kinds().into_iter().chain(scenario.queried_kinds());
         let add_ons = kinds.filter_map(|kind| AddOn::serving(kind.group())).collect_vec();
         scenario.stack.add(add_ons);
+        scenario.stack.resolve_controllers(document.list("stack.controllers"))?;
+        // A controller of the user's may make RayClusters, so naming a release asks for KubeRay too.
+        scenario.stack.omits_kuberay = !scenario.uses_ray() && document.get("stack.ray").is_none();
         Ok(scenario)
     }
 }

@@ -127,6 +127,7 @@ impl Event {
                 Self::ResourcesRequested { cluster: cluster.clone(), bundles: bundles.len() }
             }
             Change::RayClusterStatus { .. }
+            | Change::QuotaRefusal { .. }
             | Change::Devices { .. }
             | Change::AutoscalerRound(_) => return None,
         })

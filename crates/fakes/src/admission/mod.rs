@@ -59,7 +59,6 @@ impl IncomingPod {
 
     /// Returns the admitted pod. `replica` is given for a Ray pod that asks for TPUs.
     pub fn admit(mut self, replica: Option<&TpuReplica>) -> Value {
-        self.use_stand_ins();
         let requests = self.spec.requests();
         for toleration in Toleration::implied_by(&requests).chain([Toleration::of(keys::HOLLOW)]) {
             if !self.spec.tolerations.contains(&toleration) {
@@ -80,8 +79,8 @@ impl IncomingPod {
         self.json
     }
 
-    /// Replaces each container's CPU and memory with their stand-ins.
-    fn use_stand_ins(&mut self) {
+    /// Replaces each container's CPU and memory with their stand-ins, so that it fits a real node.
+    pub fn use_stand_ins(&mut self) {
         for (field, containers) in
             [("containers", &self.spec.containers), ("initContainers", &self.spec.init_containers)]
         {

@@ -37,6 +37,7 @@ fn admit(pod: Value, swaps: &[(&str, &str)]) -> Value {
     };
     let host_index =
         incoming.labelled_host_index().unwrap_or(ReplicaHostIndex { replica: 3, host: 0 });
+    incoming.use_stand_ins();
     incoming.swap_images(&images);
     incoming.admit(Some(&TpuReplica {
         namespace: "ns".into(),
@@ -70,7 +71,10 @@ fn a_pod_asks_the_real_node_for_nothing_and_the_fake_one_for_the_same() {
 
     let requirements =
         |pod: &Value| PodRequirements::of(&PodSpec::deserialize(&pod["spec"]).unwrap());
-    assert_eq!(stand_ins::resolved(&requirements(&after).requests), requirements(&before).requests);
+    assert_eq!(
+        stand_ins::resolved(&requirements(&after).requests, crate::Machines::Real),
+        requirements(&before).requests
+    );
     assert_eq!(
         after["spec"]["tolerations"],
         json!(

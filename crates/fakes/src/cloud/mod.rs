@@ -107,6 +107,8 @@ impl Cloud {
             Change::Pod(pod) => Some(pod),
             Change::PodGone(name) => before.pods.get(name),
             Change::Node(_) | Change::NodeGone(_) | Change::ClusterFaults(_) => None,
+            Change::ObjectGone(kind, _) if kind.is("DaemonSet") => None,
+            Change::Object(object) if object.kind.is("DaemonSet") => None,
             _ => return,
         };
         self.plan_scan(now);

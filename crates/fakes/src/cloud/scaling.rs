@@ -5,10 +5,12 @@ use std::{sync::Arc, time::Duration};
 
 use chipless_core::{
     fleet::{DrainReason, Host, Node},
-    observation::{Phase, Pod, PodGroup, World},
+    manifest::{Kind, PodRequirements, PodSpec},
+    observation::{Phase, Pod, PodGroup, Role, World},
     units::{Resources, Time},
 };
 use itertools::Itertools;
+use serde::Deserialize;
 
 use super::{Cloud, CloudEvent, UnitId, UnitState};
 use crate::Machines;
@@ -51,14 +53,17 @@ impl Cloud {
     fn grow(&mut self, now: Time, world: &World) {
         let pending =
             world.pods.iter().filter(|pod| pod.is_live() && pod.phase == Phase::Unschedulable);
-        let pending = pending.collect_vec();
+        // A DaemonSet's pod can run only on the node that it was made for.
+        let pending = pending.filter(|pod| pod.role != Role::Daemon).collect_vec();
         if pending.is_empty() {
             return;
         }
         let usable = self.units.iter().filter(|(_, state)| {
             !matches!(state, UnitState::Blocked(_)) && !state.is_scaling_down()
         });
-        let mut candidates = usable.map(|(&unit, _)| self.candidate(world, unit)).collect_vec();
+        let daemons = daemon_requirements(world);
+        let mut candidates =
+            usable.map(|(&unit, _)| self.candidate(world, unit, &daemons)).collect_vec();
         for pod in pending {
             let pod_group = world.exclusive_pod_group(pod);
             // A pod group that has a slice already must not get a second one.
@@ -71,7 +76,7 @@ impl Cloud {
                 .any(|unit| unit.try_schedule(pod, &pod_group));
             if !fits
                 && !has_slice
-                && let Some(ordered) = self.grow_for(now, world, pod, &pod_group)
+                && let Some(ordered) = self.grow_for(now, world, pod, &pod_group, &daemons)
             {
                 candidates.push(ordered);
             }
@@ -92,6 +97,7 @@ impl Cloud {
         world: &World,
         pod: &Pod,
         pod_group: &Option<PodGroup>,
+        daemons: &[PodRequirements],
     ) -> Option<CandidateUnit> {
         for pool in 0..self.fleet.pools.len() {
             let max = self.fleet.pools[pool].spec.autoscale.map_or(0, |bounds| bounds.max);
@@ -99,7 +105,7 @@ impl Cloud {
                 continue;
             }
             let unit = self.next_unit(pool);
-            let mut candidate = self.candidate(world, unit);
+            let mut candidate = self.candidate(world, unit, daemons);
             if !candidate.try_schedule(pod, pod_group) {
                 continue;
             }
@@ -120,11 +126,20 @@ impl Cloud {
         is_above_minimum && self.workloads_on(world, unit).next().is_none()
     }
 
-    fn candidate(&self, world: &World, unit: UnitId) -> CandidateUnit {
+    fn candidate(&self, world: &World, unit: UnitId, daemons: &[PodRequirements]) -> CandidateUnit {
         let is_up = self.units.get(&unit) == Some(&UnitState::Up);
         let node = |host: Host| match world.nodes.get(&host.name).filter(|_| is_up) {
             Some(node) => (node.clone(), world.pods.requests_on(&node.name).clone()),
-            None => (self.healthy_node(&host), Resources::default()),
+            None => {
+                let node = self.healthy_node(&host);
+                let mut used = Resources::default();
+                for daemon in daemons {
+                    if node.unschedulable_reason(daemon, &used).is_none() {
+                        used += &daemon.requests;
+                    }
+                }
+                (node, used)
+            }
         };
         let nodes = self.hosts_of(unit).map(node).collect_vec();
         let mut candidate = CandidateUnit { nodes, owner: None };
@@ -143,6 +158,14 @@ impl Cloud {
         let hosts = self.hosts_of(unit);
         hosts.flat_map(|host| world.pods.on_node(&host.name)).filter(|pod| pod.is_workload())
     }
+}
+
+/// Returns what the pod of each DaemonSet needs. A new node starts with those that fit it.
+fn daemon_requirements(world: &World) -> Vec<PodRequirements> {
+    let daemon_sets = world.objects.of_kind(&Kind::named("DaemonSet"));
+    let specs = daemon_sets
+        .filter_map(|set| PodSpec::deserialize(&set.json["spec"]["template"]["spec"]).ok());
+    specs.map(|spec| PodRequirements::of(&spec)).collect()
 }
 
 impl CandidateUnit {

@@ -14,7 +14,7 @@ use chipless_core::{
     observation::{Change, Phase, Pod, Role, World},
     units::{Name, Time},
 };
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 pub use processes::{ContainerProcesses, StopReason};
 use wildmatch::WildMatch;
 
@@ -26,7 +26,7 @@ use crate::{
 /// A kubelet restarts a container at once, then after this long, and doubles that up to a limit.
 const FIRST_BACK_OFF: Duration = Duration::from_secs(10);
 const LONGEST_BACK_OFF: Duration = Duration::from_mins(5);
-const SIGTERM_EXIT_CODE: u8 = 143;
+pub const SIGTERM_EXIT_CODE: u8 = 143;
 
 #[derive(Default)]
 pub struct FakeKubelets {
@@ -34,6 +34,8 @@ pub struct FakeKubelets {
     postponed: BTreeMap<Name, Vec<PlannedEvent>>,
     /// The pods whose probes pass, whatever the API server has been told.
     healthy: HashSet<Name>,
+    /// The time when each pod came to its node. A pod's deadline counts from then.
+    bound_at: HashMap<Name, Time>,
     /// The scripted exits, by pattern of pod names. The last pattern that matches wins.
     scripts: Vec<(WildMatch, Option<ScriptedExit>)>,
 }
@@ -53,6 +55,8 @@ pub enum PodStep {
     Ready,
     /// The containers exit with this code.
     Exit(u8),
+    /// The pod has been on its node for its `activeDeadlineSeconds`.
+    ExceedDeadline,
     /// The containers get SIGTERM.
     Terminate,
     /// The containers of a terminating pod stop.
@@ -73,6 +77,11 @@ impl FakeKubelets {
             }
             Change::PodGone(name) => {
                 self.healthy.remove(name);
+                self.bound_at.remove(name);
+                // A StatefulSet gives the next pod the same name. KubeRay never does.
+                if let Some(pod) = before.pods.get(name).filter(|pod| pod.cluster().is_none()) {
+                    self.cancel_steps(queues, pod);
+                }
             }
             Change::Node(node)
                 if before.nodes.get(&node.name).is_some_and(|old| old.ready != node.ready) =>
@@ -112,14 +121,26 @@ impl FakeKubelets {
             PodStep::FinishStartup => processes.finish_startup(queues, now, world, pod),
             PodStep::Ready => self.report(queues, pod, PodStatusUpdate::Ready),
             PodStep::Exit(code) => self.exit(queues, processes, now, pod, code),
+            PodStep::ExceedDeadline => {
+                processes.stop(queues, now, pod, StopReason::Terminated);
+                self.report(queues, pod, PodStatusUpdate::DeadlineExceeded);
+            }
         }
     }
 
     /// Plans the steps that a change to a pod calls for.
-    fn sync_pod(&self, queues: &mut NodeQueues, now: Time, before: &World, pod: &Pod) {
+    fn sync_pod(&mut self, queues: &mut NodeQueues, now: Time, before: &World, pod: &Pod) {
         let old = before.pods.get(&pod.name);
         if pod.node.is_some() && old.is_none_or(|old| old.node.is_none()) {
             queues.plan_step(now, delays::CONTROLLER, &pod.name, PodStep::Admit);
+            self.bound_at.insert(pod.name.clone(), now);
+        }
+        // A deadline may be set or lowered while the pod runs.
+        if let Some(deadline) = pod.behaviour.deadline.filter(|_| pod.is_live())
+            && let Some(&bound_at) = self.bound_at.get(&pod.name)
+        {
+            let event = PlannedEvent::Pod(pod.name.clone(), PodStep::ExceedDeadline);
+            queues.events.plan(now.max(bound_at + deadline), event);
         }
         if pod.terminating && old.is_none_or(|old| !old.terminating) {
             queues.plan_step(now, delays::CONTROLLER, &pod.name, PodStep::Terminate);
@@ -127,6 +148,15 @@ impl FakeKubelets {
         // Kubernetes marks the pods of a NotReady node as not ready, even after the node is back.
         if !pod.ready && self.healthy.contains(&pod.name) {
             queues.plan_step(now, delays::CONTROLLER, &pod.name, PodStep::Ready);
+        }
+    }
+
+    fn cancel_steps(&self, queues: &mut NodeQueues, pod: &Pod) {
+        use PodStep::*;
+        let exit = self.scripted_exit(pod).map(|exit| Exit(exit.code));
+        for step in [Start, Ready, ExceedDeadline, Terminate, Kill, Remove].into_iter().chain(exit)
+        {
+            queues.events.cancel(&PlannedEvent::Pod(pod.name.clone(), step));
         }
     }
 

@@ -1,6 +1,7 @@
 //! This module reads the API server's objects in chipless's terms. The backends, the plugin and the
 //! webhook share it.
 
+mod leader_worker_set;
 pub mod objects;
 mod scope;
 

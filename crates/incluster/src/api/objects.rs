@@ -10,15 +10,17 @@ use chipless_core::{
     input,
     input::InputError,
     manifest::{
-        ContainerBehaviour, Kind, PodRequirements, PodSpec, Taint, workload::EXCLUSIVE_TOPOLOGY,
+        ContainerBehaviour, Kind, PodRequirements, PodSpec, Taint, counts_for_placement,
+        workload::EXCLUSIVE_TOPOLOGY,
     },
     observation,
-    observation::{GroupId, JobPod, Phase, Pod, Role, Worker},
+    observation::{GroupId, JobPod, Phase, Pod, PodGroupKind, Role, Worker},
     ray::{RayCluster, kuberay},
     stack::{KUBERAY, NAMESPACE},
     units::{Labels, Name, Resources},
 };
-use chipless_fakes::stand_ins;
+use chipless_fakes::{Machines, stand_ins};
+use itertools::Itertools;
 use k8s_openapi::api::core::v1 as core;
 use kube::{
     Api, Client, Resource, ResourceExt,
@@ -28,7 +30,7 @@ use kube::{
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::json;
 
-use super::Scope;
+use super::{Scope, leader_worker_set};
 
 pub type PodObject = Object<PodSpec, core::PodStatus>;
 
@@ -42,7 +44,7 @@ pub fn ray_clusters(client: &Client, namespace: Option<&str>) -> Api<DynamicObje
     in_scope(client, namespace, &ApiResource::from_gvk(&kind))
 }
 
-fn in_scope<K>(client: &Client, namespace: Option<&str>, resource: &ApiResource) -> Api<K>
+pub fn in_scope<K>(client: &Client, namespace: Option<&str>, resource: &ApiResource) -> Api<K>
 where
     K: Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>,
 {
@@ -94,9 +96,10 @@ fn json_annotation<T: DeserializeOwned + Default>(object: &impl ResourceExt, key
 }
 
 /// Returns `None` for a node that is no host of the fleet.
-pub fn node(object: &core::Node, fleet: &Fleet) -> Option<Node> {
+pub fn node(object: &core::Node, fleet: &Fleet, machines: Machines) -> Option<Node> {
     let allocatable = object.status.iter().flat_map(|status| status.allocatable.iter().flatten());
     let allocatable: Resources = allocatable
+        .filter(|(name, _)| counts_for_placement(name))
         .filter_map(|(name, amount)| Some((name.as_str(), amount.0.parse().ok()?)))
         .collect();
     let taints = object.spec.iter().flat_map(|spec| spec.taints.iter().flatten());
@@ -114,7 +117,7 @@ pub fn node(object: &core::Node, fleet: &Fleet) -> Option<Node> {
             .collect::<Labels>()
             .into(),
         taints: taints.filter_map(taint).collect(),
-        allocatable: stand_ins::resolved(&allocatable),
+        allocatable: stand_ins::resolved(&allocatable, machines),
         ready: object
             .status
             .iter()
@@ -125,10 +128,10 @@ pub fn node(object: &core::Node, fleet: &Fleet) -> Option<Node> {
 }
 
 /// Returns `None` for a pod outside the scope that requests no fake resource.
-pub fn pod(object: &PodObject, scope: &Scope) -> Result<Option<Pod>, Error> {
+pub fn pod(object: &PodObject, scope: &Scope, machines: Machines) -> Result<Option<Pod>, Error> {
     let namespace = object.namespace().ok_or("it has no namespace").trying_to("read a pod")?;
     let mut requirements = PodRequirements::of(&object.spec);
-    requirements.requests = stand_ins::resolved(&requirements.requests);
+    requirements.requests = stand_ins::resolved(&requirements.requests, machines);
     let is_a_daemon = object.owner_references().iter().any(|owner| owner.kind == "DaemonSet");
     let is_covered = scope.covers(&namespace);
     let role = if is_a_daemon && (is_covered || scope.single().is_none()) {
@@ -145,15 +148,20 @@ pub fn pod(object: &PodObject, scope: &Scope) -> Result<Option<Pod>, Error> {
     let condition = |kind: &str, value: &str| {
         status.conditions.iter().flatten().any(|found| found.type_ == kind && found.status == value)
     };
+    let gates = &object.spec.scheduling_gates;
     let phase = match status.phase.as_deref() {
         Some("Running") => Phase::Running,
         Some("Succeeded") => Phase::Succeeded,
         Some("Failed") => Phase::Failed,
+        _ if !gates.is_empty() => Phase::Gated,
         _ if object.spec.node_name.is_none() && condition("PodScheduled", "False") => {
             Phase::Unschedulable
         }
         _ => Phase::Pending,
     };
+    let gate_message = (phase == Phase::Gated).then(|| {
+        format!("SchedulingGated: held by {}", gates.iter().map(|gate| &gate.name).join(", "))
+    });
     Ok(Some(Pod {
         name: scope.name(&namespace, &object.name_any()),
         role,
@@ -171,7 +179,7 @@ pub fn pod(object: &PodObject, scope: &Scope) -> Result<Option<Pod>, Error> {
         phase,
         ready: condition("Ready", "True"),
         terminating: object.metadata.deletion_timestamp.is_some(),
-        error_message: failure_reason(&status).map(Name::from),
+        error_message: gate_message.or_else(|| failure_reason(&status)).map(Name::from),
     }))
 }
 
@@ -194,21 +202,24 @@ fn role(object: &PodObject, qualified: impl Fn(&str) -> Name) -> Role {
                 worker_id: worker_id(&object.spec).or_else(|| label(keys::WORKER_ID)?.parse().ok()),
             })
         }
-        _ => label(keys::JOB_NAME).map_or(Role::Other, |job| {
-            Role::JobPod(JobPod {
+        _ => {
+            let of_job = label(keys::JOB_NAME).map(|job| JobPod {
                 job: qualified(job),
                 index: label(keys::JOB_INDEX).and_then(|index| index.parse().ok()),
                 exclusive: object
                     .annotations()
                     .get(EXCLUSIVE_TOPOLOGY)
                     .is_some_and(|topology| topology == keys::NODE_POOL),
-            })
-        }),
+                kind: PodGroupKind::Job,
+            });
+            let member = of_job.or_else(|| leader_worker_set::membership(object, qualified));
+            member.map_or(Role::Other, Role::JobPod)
+        }
     }
 }
 
 /// Returns the host's worker ID. Containers that share a host's chips have consecutive IDs.
-fn worker_id(spec: &PodSpec) -> Option<u32> {
+pub(super) fn worker_id(spec: &PodSpec) -> Option<u32> {
     let containers: Vec<_> =
         spec.containers.iter().filter(|container| container.tpus().is_some()).collect();
     let first: u32 = containers.first()?.env("TPU_WORKER_ID")?.value.as_ref()?.parse().ok()?;

@@ -7,7 +7,7 @@ use std::{
 
 use chipless_core::{
     action::Action,
-    driver::{Driver, DriverInfo, Error, RealAndFakeParts, WaitFor},
+    driver::{Driver, DriverInfo, Error, RealAndFakeParts},
     fleet::{ClusterFaults, Node},
     manifest::Kind,
     observation::{Change, Observation, World},
@@ -23,7 +23,9 @@ use itertools::Itertools;
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 
 use super::{Sim, controllers::ControllerRun, names::NameGenerator};
-use crate::model::{Defects, autoscaler::RayAutoscaler, workloads::Workloads};
+use crate::model::{
+    Defects, autoscaler::RayAutoscaler, evictions::Evictions, workloads::Workloads,
+};
 
 pub struct SimDriver {
     pub sim: Sim,
@@ -44,6 +46,7 @@ pub struct SimDriver {
     pub controller_runs: EventQueue<ControllerRun>,
     pub multi_host_indexing: bool,
     pub autoscalers: BTreeMap<Name, RayAutoscaler>,
+    evictions: Evictions,
     pub workloads: Workloads,
     /// The time when a workload's deadline or back-off next runs out.
     pub workloads_due: Option<Time>,
@@ -70,6 +73,7 @@ impl SimDriver {
             names: NameGenerator::new(rng),
             multi_host_indexing: scenario.stack.multi_host_indexing(),
             autoscalers: BTreeMap::new(),
+            evictions: Evictions::default(),
             workloads: Workloads::default(),
             workloads_due: None,
             unbound: Vec::new(),
@@ -136,6 +140,7 @@ impl EffectTarget for SimDriver {
             self.controller_runs.plan_after(busy_until, delays::CONTROLLER, run);
         }
         self.fakes.observe(self.now, &self.world, &change);
+        self.evictions.observe(self.now, &self.world, &change);
         self.world.apply(&change);
         let object = self.as_object(&change);
         self.outbox.push_back(Observation { at: self.now, change });
@@ -207,12 +212,13 @@ impl Driver for SimDriver {
         self.carry_out_effects()
     }
 
-    fn observe(&mut self, deadline: Time, _: WaitFor) -> Result<Option<Observation>, Error> {
+    fn observe(&mut self, deadline: Time) -> Result<Option<Observation>, Error> {
         while self.outbox.is_empty() {
             // As on hollow, the controllers catch up before the next step.
             let controller_due =
                 self.controller_runs.next_due().map(|due| due.min(deadline).max(self.now));
-            let due = [controller_due, self.workloads_due, self.fakes.next_due()];
+            let eviction_due = self.evictions.next_due();
+            let due = [controller_due, self.workloads_due, eviction_due, self.fakes.next_due()];
             let Some(at) = due.into_iter().flatten().min().filter(|&at| at <= deadline) else {
                 self.now = self.now.max(deadline);
                 break;
@@ -222,6 +228,10 @@ impl Driver for SimDriver {
                 self.run_controller()?;
             } else if self.workloads_due == Some(at) {
                 self.run_workloads();
+            } else if eviction_due == Some(at) {
+                if let Some(pod) = self.evictions.advance(&self.world) {
+                    self.begin_deletion(&pod, Deletion::Eviction);
+                }
             } else if let Some(cluster) = self.fakes.advance(&self.world) {
                 self.autoscale(&cluster)?;
             }

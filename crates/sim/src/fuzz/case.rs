@@ -13,7 +13,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::{
-    Fixture, Fleet, Timers, fleets,
+    CaseLength, Fixture, Fleet, fleets,
     moves::{Move, moves},
     params::cluster_params,
     steps::scenario_file,
@@ -30,22 +30,22 @@ pub struct Case {
 /// Generates fleets, RayClusters on them, and sequences of actors, placement groups, edits, faults
 /// and waits.
 pub fn cases() -> impl Strategy<Value = Case> {
-    CaseGenerator { fixture: None, timers: Timers::All, seed: 0 }.strategy()
+    CaseGenerator { fixture: None, length: CaseLength::Long, seed: 0 }.strategy()
 }
 
 /// Generates cases as [`cases`] does, all on one fleet.
 pub fn cases_on(fleet: Fleet) -> impl Strategy<Value = Case> {
     with_fixtures(
         cluster_params().prop_map(move |params| Fixture::of(fleet.0.clone(), &params).into()),
-        Timers::All,
+        CaseLength::Long,
     )
 }
 
 fn with_fixtures(
     fixtures: impl Strategy<Value = Arc<Fixture>>,
-    timers: Timers,
+    length: CaseLength,
 ) -> impl Strategy<Value = Case> {
-    (moves(timers), fixtures, (0..1000u64).no_shrink()).prop_map(|(moves, fixture, seed)| Case {
+    (moves(length), fixtures, (0..1000u64).no_shrink()).prop_map(|(moves, fixture, seed)| Case {
         fixture,
         moves,
         seed,
@@ -56,7 +56,7 @@ fn with_fixtures(
 pub struct CaseGenerator {
     /// The user's fleet and RayCluster. Without them, each case generates its own.
     pub fixture: Option<Arc<Fixture>>,
-    pub timers: Timers,
+    pub length: CaseLength,
     pub seed: u64,
 }
 
@@ -65,8 +65,8 @@ impl CaseGenerator {
         let drawn = (fleets(), cluster_params())
             .prop_map(|(fleet, params)| Fixture::of(fleet.0, &params).into());
         match self.fixture.clone() {
-            Some(fixture) => with_fixtures(Just(fixture), self.timers).boxed(),
-            None => with_fixtures(drawn, self.timers).boxed(),
+            Some(fixture) => with_fixtures(Just(fixture), self.length).boxed(),
+            None => with_fixtures(drawn, self.length).boxed(),
         }
     }
 

@@ -21,7 +21,7 @@ mod tests;
 pub use case::{Case, CaseGenerator, cases, cases_on};
 pub use finding::Finding;
 pub use fixture::Fixture;
-pub use moves::Timers;
+pub use moves::CaseLength;
 pub use params::{Fleet, fleets};
 pub use runner::Runner;
 pub use search::Search;

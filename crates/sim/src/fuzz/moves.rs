@@ -51,25 +51,25 @@ pub enum Timer {
     Seconds(u32),
 }
 
-/// The timers that a case may wait for.
+/// How many moves a case may have.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Timers {
-    All,
-    /// Only the timers that hollow can skip. Cases are also short enough to play there.
-    Skippable,
+pub enum CaseLength {
+    Long,
+    /// Cases are short enough to play on hollow.
+    Short,
 }
 
 /// Generates the moves of a case. The mix is random too, so some cases lack whole families of
 /// moves.
-pub fn moves(timers: Timers) -> impl Strategy<Value = Vec<Move>> {
+pub fn moves(length: CaseLength) -> impl Strategy<Value = Vec<Move>> {
     let families = [
-        waits(timers).boxed(),
+        waits().boxed(),
         actors().boxed(),
         placement_groups().boxed(),
         edits().boxed(),
-        faults(timers).boxed(),
+        faults().boxed(),
     ];
-    let length = if timers == Timers::All { 1..40 } else { 1..10 };
+    let length = if length == CaseLength::Long { 1..40 } else { 1..10 };
     let weights = select(&[0, 1, 1, 4][..]);
     let mixed = proptest::array::uniform5(weights).prop_ind_flat_map(move |weights| {
         let is_empty = weights == [0; 5];
@@ -90,11 +90,10 @@ fn pick() -> impl Strategy<Value = usize> + Clone {
     0..12usize
 }
 
-fn waits(timers: Timers) -> impl Strategy<Value = Move> {
+fn waits() -> impl Strategy<Value = Move> {
     // These are the lengths of an autoscaler round, a drain, an eviction, a request's time-out and
     // an allocation's time-out.
-    let seconds: &[u32] =
-        if timers == Timers::All { &[5, 30, 300, 600, 3600] } else { &[5, 30, 600] };
+    let seconds: &[u32] = &[5, 30, 300, 600, 3600];
     let timer = prop_oneof![
         pick().prop_map(|group| Timer::IdleOf { group }),
         select(seconds).prop_map(Timer::Seconds)
@@ -154,14 +153,10 @@ fn edits() -> impl Strategy<Value = Move> {
     ]
 }
 
-fn faults(timers: Timers) -> impl Strategy<Value = Move> {
-    // Each pod that a plugin refuses makes the operator back off further, on the real clock.
-    let kinds = FaultKind::value_variants().iter().copied();
-    let kinds: Vec<_> =
-        kinds.filter(|kind| timers == Timers::All || *kind != FaultKind::AllocateFails).collect();
+fn faults() -> impl Strategy<Value = Move> {
     prop_oneof![
         2 => option::weighted(0.85, pick()).prop_map(|group| Move::DeletePod { group }),
-        10 => (select(kinds), pick(), option::weighted(0.3, pick()), option::of(1..120u32))
+        10 => (select(FaultKind::value_variants()), pick(), option::weighted(0.3, pick()), option::of(1..120u32))
             .prop_map(|(kind, group, host, seconds)| Move::Fault { kind, group, host, seconds }),
         1 => Just(Move::Repair),
     ]

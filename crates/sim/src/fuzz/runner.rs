@@ -71,7 +71,9 @@ impl Runner<'_> {
 }
 
 /// Returns whether two runs ended in the same way. A run that fails stops before it settles, so
-/// its counts are not compared.
+/// neither its counts nor the invariants that it judged are compared.
 fn agree(one: &Outcome, other: &Outcome) -> bool {
-    Symptom::of(one) == Symptom::of(other) && (one.failure.is_some() || one.groups == other.groups)
+    Symptom::of(one) == Symptom::of(other)
+        && (one.failure.is_some()
+            || (&one.groups, &one.invariants) == (&other.groups, &other.invariants))
 }

@@ -13,7 +13,7 @@ use crate::{
 };
 
 fn search(sim: Sim) -> Search<'static> {
-    let generator = CaseGenerator { fixture: None, timers: Timers::All, seed: 0 };
+    let generator = CaseGenerator { fixture: None, length: CaseLength::Long, seed: 0 };
     Search::new(
         generator,
         Runner { sim, real: None, is_differential: false, was_interrupted: || false },

@@ -4,12 +4,11 @@
 
 pub(crate) mod autoscaler;
 mod defects;
+pub(crate) mod evictions;
 pub(crate) mod fields;
 pub(crate) mod operator;
-mod pending_work;
 pub(crate) mod scheduler;
 pub(crate) mod workloads;
 
 pub use defects::Policy;
 pub(crate) use defects::{Defect, Defects};
-pub use pending_work::controllers_have_work;

@@ -17,18 +17,6 @@ pub fn write(folder: &Path, port: u16) -> anyhow::Result<Credentials> {
     let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?;
     let accounts = rcgen::KeyPair::generate()?;
     let token = stable_hex(&rcgen::KeyPair::generate()?.serialize_pem(), 64);
-    let cluster = json!({
-        "server": format!("https://127.0.0.1:{port}"),
-        "certificate-authority-data": ByteString(identity.cert.pem().into()),
-    });
-    let kubeconfig = json!({
-        "apiVersion": "v1",
-        "kind": "Config",
-        "clusters": [{"name": "hollow", "cluster": cluster}],
-        "users": [{"name": "admin", "user": {"token": token}}],
-        "contexts": [{"name": "hollow", "context": {"cluster": "hollow", "user": "admin"}}],
-        "current-context": "hollow",
-    });
 
     for (name, content) in [
         ("ca.crt", identity.cert.pem()),
@@ -36,9 +24,26 @@ pub fn write(folder: &Path, port: u16) -> anyhow::Result<Credentials> {
         ("accounts.key", accounts.serialize_pem()),
         ("accounts.pub", accounts.public_key_pem()),
         ("tokens", format!("{token},admin,admin,system:masters\n")),
-        ("kubeconfig", kubeconfig.to_string()),
+        ("kubeconfig", kubeconfig(port, &identity.cert.pem(), &token)),
     ] {
         fs::write(folder.join(name), content)?;
     }
     Ok(Credentials { certificate: identity.cert.pem(), admin_token: token })
+}
+
+/// Returns the text of a kubeconfig for an API server on loopback.
+pub fn kubeconfig(port: u16, certificate: &str, token: &str) -> String {
+    let cluster = json!({
+        "server": format!("https://127.0.0.1:{port}"),
+        "certificate-authority-data": ByteString(certificate.into()),
+    });
+    let config = json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": "hollow", "cluster": cluster}],
+        "users": [{"name": "admin", "user": {"token": token}}],
+        "contexts": [{"name": "hollow", "context": {"cluster": "hollow", "user": "admin"}}],
+        "current-context": "hollow",
+    });
+    config.to_string()
 }

@@ -3,6 +3,12 @@
 
 use serde_json::{Value, json};
 
+use crate::hollow::supervisor::Purpose;
+
+/// Go collects garbage every two minutes of the clock unless `GOGC` is off, and that would take most
+/// of the time of a long jump. With these settings it collects only at a limit.
+pub const RARE_GARBAGE_COLLECTION: [(&str, &str); 2] = [("GOGC", "off"), ("GOMEMLIMIT", "1GiB")];
+
 /// etcd listens on sockets in the private folder. Only the API server listens on a port.
 pub const ETCD: &[&str] = &[
     "--data-dir=etcd",
@@ -11,8 +17,8 @@ pub const ETCD: &[&str] = &[
     "--listen-peer-urls=unix://peers:0",
     "--initial-advertise-peer-urls=unix://peers:0",
     "--initial-cluster=default=unix://peers:0",
-    "--heartbeat-interval=10",
-    "--election-timeout=100",
+    "--heartbeat-interval=100",
+    "--election-timeout=500",
     "--unsafe-no-fsync",
 ];
 
@@ -47,9 +53,35 @@ pub const CONTROLLER_MANAGER: &[&str] = &[
     "--kube-api-qps=500",
     "--kube-api-burst=1000",
     "--node-monitor-period=1s",
-    "--node-monitor-grace-period=2m",
     "--controllers=*,-ttl-controller",
 ];
+
+/// Returns the controller manager's flag for how long a node may go without renewing its lease. In
+/// a scenario no node renews it, because every node would have to at every long jump.
+pub fn node_grace_period(purpose: Purpose) -> &'static str {
+    match purpose {
+        Purpose::Scenarios => "--node-monitor-grace-period=1000000h",
+        Purpose::Kept => "--node-monitor-grace-period=2m",
+    }
+}
+
+/// In a scenario, Events never expire, because a failure quotes them. The API server's own
+/// housekeeping is off, because it would run at every long jump of the clock.
+pub fn api_server_for(purpose: Purpose) -> &'static [&'static str] {
+    match purpose {
+        Purpose::Scenarios => &[
+            "--event-ttl=0",
+            "--enable-priority-and-fairness=false",
+            "--etcd-count-metric-poll-period=0",
+            "--etcd-db-metric-poll-interval=0",
+        ],
+        Purpose::Kept => &[],
+    }
+}
+
+/// This turns more of that housekeeping off. Other releases may not know these gates.
+pub const PINNED_API_SERVER_GATES: &str = "--feature-gates=APIServerIdentity=false,\
+    DetectCacheInconsistency=false,SizeBasedListCostEstimate=false";
 
 /// Returns the content of `scheduler.json`.
 pub fn scheduler_config() -> Value {
@@ -58,7 +90,5 @@ pub fn scheduler_config() -> Value {
         "kind": "KubeSchedulerConfiguration",
         "clientConnection": {"kubeconfig": "kubeconfig"},
         "leaderElection": {"leaderElect": false},
-        // The scheduler's back-off runs on the real clock.
-        "podMaxBackoffSeconds": 1,
     })
 }

@@ -1,60 +1,86 @@
-//! A [`ControlPlane`] runs etcd, the Kubernetes control plane, the operator and the add-ons as
+//! A [`ControlPlane`] runs etcd, the Kubernetes control plane and the controllers of a stack as
 //! child processes, on loopback.
 
 mod admission;
+mod clients;
 mod credentials;
 mod flags;
+mod needs;
+mod programs;
 
 use std::{
-    fs, io, mem,
+    fs, io,
     net::Ipv4Addr,
     path::{Path, PathBuf},
+    rc::Rc,
+    time::Duration,
 };
 
 use chipless_core::{
     driver::{Attempt, Error},
-    stack::{AddOn, KUBERAY, Stack},
+    stack::{NAMESPACE, Stack},
 };
 use credentials::Credentials;
-use kube::{Client, Config};
-use rustix::process::Signal;
+pub use credentials::kubeconfig;
+use k8s_openapi::api::core::v1::Namespace;
+use kube::{Api, Client, api::PostParams};
+pub use needs::Needs;
+use programs::{ControllerProgram, Programs};
 use tokio::{net::TcpSocket, task::JoinSet};
 
 use super::{
-    process::{Component, Process, Streams, unless_one_exits},
-    sandbox::{ApiEndpoint, ProcessSandbox},
+    clock::SharedClock,
+    process::{Component, Process},
+    sandbox::{ApiEndpoint, ProcessSandbox, SandboxSpec},
+    supervisor::{Purpose, Supervisor},
     work_dir::WorkDir,
 };
 use crate::{
-    addons,
-    addons::{LaunchConfig, WebhookEndpoint},
+    controllers::{self, Registration, WebhookEndpoint},
     kubernetes::{KubeconfigRef, block_on_with_timeout, crds, wait_for_path},
+    prerequisites,
     toolchain::Toolchain,
 };
 
+/// No new scenario begins on a control plane whose clock has run for longer, since the API server's
+/// own certificate expires.
+const LONGEST_LIFE: Duration = Duration::from_hours(180 * 24);
+
 pub struct ControlPlane {
     pub api: ApiEndpoint,
+    /// This client is for requests that a jump of the clock may set off. The same jump makes the API
+    /// server close its idle connections, so a pooled one could close under the request.
+    pub unpooled_client: Client,
+    pub supervisor: Rc<Supervisor>,
+    /// Why scenarios are played on the real clock, if they have to be.
+    pub why_real_time: Option<String>,
     stack: Stack,
-    operator: Option<PathBuf>,
+    needs: Needs,
+    started_at: Duration,
+    admin_token: String,
+    operator: Option<ControllerProgram>,
     is_operator_paused: bool,
-    _tasks: JoinSet<()>,
-    processes: Vec<Process>,
-    sandboxes: Vec<ProcessSandbox>,
-    // This field is last, so that the processes are killed before their files are removed.
+    tasks: JoinSet<()>,
     folder: WorkDir,
 }
 
 impl ControlPlane {
-    pub async fn start(toolchain: &Toolchain, stack: &Stack) -> Result<Self, Error> {
-        // Everything is looked up first, so that nothing starts if a part is missing.
-        let etcd = toolchain.program("etcd")?;
-        let api_server = toolchain.program("kube-apiserver")?;
-        let scheduler = toolchain.program("kube-scheduler")?;
-        let controller_manager = toolchain.program("kube-controller-manager")?;
-        let operator = toolchain.operator()?;
-        let crds = toolchain.crds()?;
-        let python = toolchain.python(&stack.ray)?;
-        addons::check_installed(stack)?;
+    pub fn start(
+        toolchain: &Toolchain,
+        stack: &Stack,
+        purpose: Purpose,
+        needs: Needs,
+    ) -> Result<Self, Error> {
+        let programs = Programs::find(toolchain, stack)?;
+        prerequisites::check_launchers(!programs.controllers.is_empty())?;
+        let skips_time = purpose == Purpose::Scenarios && !toolchain.real_time;
+        let (clock, why_real_time) =
+            match skips_time.then(|| SharedClock::for_programs(programs.paths())) {
+                Some(Ok(clock)) => (Some(clock), None),
+                Some(Err(why)) => (None, Some(format!("{why:#}"))),
+                None => (None, None),
+            };
+        let supervisor = Supervisor::new(purpose, clock);
 
         let folder = WorkDir::new().trying_to("make a temporary folder")?;
         // The port is held until the API server has it too, so that no other run can take it.
@@ -64,146 +90,179 @@ impl ControlPlane {
             credentials::write(folder.path(), port).trying_to("make credentials")?;
         fs::write(folder.path().join("scheduler.json"), flags::scheduler_config().to_string())
             .trying_to("configure the scheduler")?;
-        let path = folder.path().to_owned();
-        let start = |name, program: &Path, flags: &[&str], streams| {
-            let mut command = Process::command(program, &path);
-            Process::spawn(Component::Named(name), command.args(flags), streams)
-        };
-
-        let mut etcd = start("etcd", &etcd, flags::ETCD, Streams::Piped)?;
-        let port_flag = format!("--secure-port={port}");
-        let api_flags = [flags::API_SERVER, &[&port_flag]].concat();
-        let api_server = start("kube-apiserver", &api_server, &api_flags, Streams::Logged)?;
-        // Without etcd, the API server would keep each request waiting for minutes.
-        let mut tasks = JoinSet::from_iter([api_server.ends_with(&mut etcd)]);
-        let mut processes = vec![etcd, api_server];
-        let kubeconfig = KubeconfigRef { kubeconfig: Some(path.join("kubeconfig")), context: None };
-        let client = kubeconfig.client().await?;
-        let crds = match &crds {
-            Some(folder) => crds::read(folder)?,
-            None => Vec::new(),
-        };
-        unless_one_exits(&mut processes, wait_for_path(&client, "/readyz")).await?;
-
-        processes.push(start("kube-scheduler", &scheduler, flags::SCHEDULER, Streams::Logged)?);
-        crds::establish(&client, &crds).await?;
-        admission::start(&client, &mut tasks).await?;
-        let api = ApiEndpoint { client, port, certificate, folder: folder.path().into() };
+        let kubeconfig =
+            KubeconfigRef { kubeconfig: Some(folder.path().join("kubeconfig")), context: None };
+        let (client, unpooled_client) = block_on_with_timeout("make a client", async {
+            let config = kubeconfig.config().await?;
+            Ok((clients::pooled(&config)?, clients::unpooled(&config)?))
+        })?;
         let mut plane = Self {
-            api,
+            api: ApiEndpoint { client, port, certificate, folder: folder.path().into() },
+            unpooled_client,
+            started_at: supervisor.wall_time(),
+            supervisor,
+            why_real_time,
             stack: stack.clone(),
-            operator,
+            needs,
+            admin_token,
+            operator: programs.controllers.first().filter(|_| !stack.omits_kuberay).cloned(),
             is_operator_paused: false,
-            processes,
-            sandboxes: Vec::new(),
-            _tasks: tasks,
+            tasks: JoinSet::new(),
             folder,
         };
-        plane.start_operator()?;
-        for &add_on in &stack.add_ons {
-            plane.start_add_on(add_on, &python, &admin_token).await?;
-        }
-        // This starts last, since its garbage collector looks for new kinds only twice a minute.
-        plane.processes.push(start(
-            "kube-controller-manager",
-            &controller_manager,
-            flags::CONTROLLER_MANAGER,
-            Streams::Logged,
-        )?);
+        block_on_with_timeout("start a control plane", plane.start_processes(&programs))?;
         Ok(plane)
     }
 
-    pub fn has_same_add_ons(&self, stack: &Stack) -> bool {
-        self.stack.add_ons == stack.add_ons
+    /// Returns whether a scenario with this stack can be played here, after [`Self::set_gates`].
+    pub fn can_run(&self, stack: &Stack, needs: Needs) -> bool {
+        self.stack.omits_kuberay == stack.omits_kuberay
+            && self.needs.cover(needs)
+            && self.stack.add_ons == stack.add_ons
+            && self.stack.controllers == stack.controllers
+            && self.supervisor.wall_time() < self.started_at + LONGEST_LIFE
+            && self.supervisor.check().is_ok()
     }
 
     /// Restarts the operator if `stack` has other feature gates.
-    pub fn set_feature_gates(&mut self, stack: &Stack) -> Result<(), Error> {
-        if self.stack.gates() == stack.gates() {
+    pub fn set_gates(&mut self, toolchain: &Toolchain, stack: &Stack) -> Result<(), Error> {
+        if self.operator.is_none() || self.stack.gates() == stack.gates() {
             return Ok(());
         }
         self.stack.feature_gates.clone_from(&stack.feature_gates);
-        self.start_operator()
+        self.operator = Some(programs::operator(toolchain, stack)?);
+        self.pause_operator();
+        self.resume_operator()
     }
 
     pub fn kubeconfig(&self) -> PathBuf {
         self.folder.path().join("kubeconfig")
     }
 
-    pub fn pause_operator(&mut self) -> Result<(), Error> {
-        self.is_operator_paused = true;
-        let operator =
-            self.processes.iter().find(|process| process.component == Component::Operator);
-        operator.map_or(Ok(()), |operator| operator.signal(Signal::STOP))
-    }
-
-    /// Starts a paused operator anew, as kind does. If it only continued, it would read the changes
+    /// Ends the operator, as kind does. If it were only stopped, it would later read the changes
     /// that it missed one by one, and might act on one that has since been undone.
+    pub fn pause_operator(&mut self) {
+        self.is_operator_paused = true;
+        self.supervisor.kill(&Component::Operator);
+    }
+
     pub fn resume_operator(&mut self) -> Result<(), Error> {
-        if !mem::take(&mut self.is_operator_paused) {
-            return Ok(());
-        }
-        block_on_with_timeout("restart the operator", async { self.start_operator() })
+        let was_paused = std::mem::take(&mut self.is_operator_paused);
+        let Some(operator) = self.operator.as_ref().filter(|_| was_paused) else { return Ok(()) };
+        block_on_with_timeout("restart the operator", async {
+            self.start_controller(
+                operator,
+                ProcessSandbox::new(&self.api)?,
+                &Registration::default(),
+            )
+        })
     }
 
-    /// Starts the operator, in place of any that is running.
-    fn start_operator(&mut self) -> Result<(), Error> {
-        let Some(program) = &self.operator else { return Ok(()) };
-        self.processes.retain(|process| process.component != Component::Operator);
-        let mut command = Process::command(program, self.folder.path());
-        command.arg("--kubeconfig=kubeconfig").args(KUBERAY.flags);
-        command.arg(format!("--feature-gates={}", self.stack.gates_flag()));
-        self.processes.push(Process::spawn(Component::Operator, &mut command, Streams::Logged)?);
+    async fn start_processes(&mut self, programs: &Programs) -> Result<(), Error> {
+        let client = &self.api.client.clone();
+        let purpose = self.supervisor.purpose;
+        self.start_part(Component::ControlPlane("etcd"), &programs.etcd, flags::ETCD)?;
+        let port = format!("--secure-port={}", self.api.port);
+        let mut api_flags = [flags::API_SERVER, flags::api_server_for(purpose), &[&port]].concat();
+        if purpose == Purpose::Scenarios && programs.is_kubernetes_pinned {
+            api_flags.push(flags::PINNED_API_SERVER_GATES);
+        }
+        self.start_part(Component::API_SERVER, &programs.api_server, &api_flags)?;
+        // The files are read while the API server starts.
+        let mut registrations = Vec::new();
+        for ControllerProgram { component, controller, .. } in &programs.controllers {
+            let mut sandbox = ProcessSandbox::new(&self.api)?;
+            let port = sandbox.expose_webhook().await?;
+            let mut registration =
+                Registration::read(controller, &WebhookEndpoint::Loopback(port))?;
+            if *component == Component::Operator {
+                self.needs.trim_ray_crds(&mut registration.crds);
+            }
+            registrations.push((sandbox, port, registration));
+        }
+        let crds_alone = programs.crds_alone.as_deref().map(crds::read).transpose()?;
+        wait_for_path(client, "/readyz").await?;
+
+        self.start_part(
+            Component::ControlPlane("kube-scheduler"),
+            &programs.scheduler,
+            flags::SCHEDULER,
+        )?;
+        admission::start(&self.unpooled_client, &mut self.tasks).await?;
+        create_system_namespace(client).await?;
+        crds::establish(client, &crds_alone.unwrap_or_default()).await?;
+        for (_, _, registration) in &registrations {
+            registration.create(client).await?;
+        }
+        // This starts after the CRDs, since it looks for new kinds only twice a minute.
+        let manager_flags =
+            [flags::CONTROLLER_MANAGER, &[flags::node_grace_period(purpose)]].concat();
+        self.start_part(
+            Component::ControlPlane("kube-controller-manager"),
+            &programs.controller_manager,
+            &manager_flags,
+        )?;
+        let mut webhooks = Vec::new();
+        for (program, (sandbox, port, registration)) in
+            programs.controllers.iter().zip(registrations)
+        {
+            self.start_controller(program, sandbox, &registration)?;
+            webhooks.extend(registration.paths.into_iter().map(|path| (port, path)));
+        }
+        for (port, path) in webhooks {
+            controllers::wait_for_webhook(&clients::of_webhook(port)?, &path).await?;
+        }
         Ok(())
     }
 
-    /// Starts an add-on in a sandbox, since some add-ons have fixed ports and paths.
-    async fn start_add_on(
-        &mut self,
-        add_on: AddOn,
-        python: &Path,
-        token: &str,
+    fn start_part(
+        &self,
+        component: Component,
+        program: &Path,
+        flags: &[&str],
     ) -> Result<(), Error> {
-        let installed = addons::installed(add_on)?;
-        let mut sandbox = ProcessSandbox::new(&self.api, token)?;
-        let port = sandbox.expose_webhook().await?;
-        let LaunchConfig { flags, files, paths } = addons::register(
-            &self.api.client,
-            add_on,
-            &installed,
-            &self.stack,
-            &WebhookEndpoint::Loopback(port),
-        )
-        .await?;
-        for (folder, (name, content)) in itertools::iproduct!(addons::FOLDERS, &files) {
-            sandbox.write(&format!(".{folder}/{name}"), content)?;
+        let folder = self.folder.path();
+        let mut command = Process::command(program, folder);
+        if component == Component::API_SERVER && self.needs.is_small {
+            command.envs(flags::RARE_GARBAGE_COLLECTION);
         }
-        let mut command = sandbox.command(python, &installed.program());
-        command.args(flags).envs(addons::ENV);
-        let component = Component::Named(add_on.controller().title);
-        self.processes.push(Process::spawn(component, &mut command, Streams::Logged)?);
-        self.sandboxes.push(sandbox);
-
-        // This client only asks whether the webhook answers. The API server checks its identity.
-        let url = format!("https://127.0.0.1:{port}").parse().trying_to("make a URL")?;
-        let mut config = Config::new(url);
-        config.accept_invalid_certs = true;
-        let webhook = Client::try_from(config).trying_to("make a client")?;
-        for path in &paths {
-            unless_one_exits(&mut self.processes, wait_for_path(&webhook, path)).await?;
-        }
-        Ok(())
+        let process = Process::spawn(component, command.args(flags), folder)?;
+        self.supervisor.adopt(process, Some(program))
     }
 
-    /// Returns each process, with the name of its log in the evidence.
-    pub fn processes(&self) -> impl Iterator<Item = (String, &Process)> {
-        self.processes.iter().map(|process| (process.component.log_name().into(), process))
+    fn start_controller(
+        &self,
+        ControllerProgram { component, program, controller }: &ControllerProgram,
+        sandbox: ProcessSandbox,
+        registration: &Registration,
+    ) -> Result<(), Error> {
+        let spec = SandboxSpec {
+            program: program.clone(),
+            args: controller.args.clone(),
+            env: controllers::env_of(controller),
+            working_dir: controller.working_dir.clone(),
+            files: registration.files.clone(),
+            webhook_port: Some(controller.webhook_port),
+        };
+        let process = sandbox.spawn(component.clone(), spec, &self.admin_token)?;
+        self.supervisor.adopt(process, Some(program))
     }
+}
 
-    /// Fails if a process has exited.
-    pub fn check(&mut self) -> Result<(), Error> {
-        self.processes.iter_mut().try_for_each(Process::check)
+/// The processes are killed before their files are removed.
+impl Drop for ControlPlane {
+    fn drop(&mut self) {
+        self.supervisor.kill_all();
     }
+}
+
+/// Controllers are told that they run in this namespace, and may keep a lease there.
+async fn create_system_namespace(client: &Client) -> Result<(), Error> {
+    let mut namespace = Namespace::default();
+    namespace.metadata.name = Some(NAMESPACE.into());
+    let namespaces = Api::all(client.clone());
+    let created = namespaces.create(&PostParams::default(), &namespace).await;
+    created.map(drop).trying_to(format!("create the namespace {NAMESPACE}"))
 }
 
 fn reserve_port() -> io::Result<TcpSocket> {

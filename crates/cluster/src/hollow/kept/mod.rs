@@ -60,6 +60,7 @@ const TIME_TO_STOP: Duration = Duration::from_secs(4);
 struct ServerConfig {
     fleet: Value,
     stack: Stack,
+    omits_kuberay: bool,
     toolchain: Toolchain,
 }
 
@@ -93,6 +94,7 @@ pub fn start(
     let config = ServerConfig {
         fleet: fleet.to_value(),
         stack: stack.clone(),
+        omits_kuberay: stack.omits_kuberay,
         toolchain: toolchain.clone(),
     };
     let started = spawn(&entry, &config, kubeconfig, ends_with_parent).and_then(|mut server| {

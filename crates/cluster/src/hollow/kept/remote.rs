@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use chipless_core::{
     action::Action,
-    driver::{Attempt, Driver, DriverInfo, Error, WaitFor},
+    driver::{Attempt, Driver, DriverInfo, Error},
     fleet::Fleet,
     input,
     observation::Observation,
@@ -136,7 +136,7 @@ impl Driver for RemoteDriver {
         })
     }
 
-    fn observe(&mut self, deadline: Time, _: WaitFor) -> Result<Option<Observation>, Error> {
+    fn observe(&mut self, deadline: Time) -> Result<Option<Observation>, Error> {
         if self.backlog.is_empty() {
             let limit = self.started_at + deadline;
             runtime::block_on(async {

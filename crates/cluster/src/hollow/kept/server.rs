@@ -5,10 +5,11 @@ use std::{fs, time::Duration};
 
 use chipless_core::{
     action::Action,
-    driver::{Attempt, Driver, DriverInfo, Error, RealAndFakeParts, WaitFor, explain},
+    driver::{Attempt, Driver, DriverInfo, Error, RealAndFakeParts, explain},
     fleet::Fleet,
     input,
     observation::World,
+    stack::Stack,
 };
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
@@ -21,7 +22,10 @@ use super::{
     json_line, with_socket_path,
 };
 use crate::{
-    hollow::{ControlPlane, HollowDriver, OwnControlPlane, Sidecars, kubelets::Kubelets, parts},
+    hollow::{
+        ControlPlane, HollowDriver, Needs, OwnControlPlane, Purpose, Sidecars, check_ray_installed,
+        kubelets::Kubelets, parts,
+    },
     kubernetes::{LAG, block_on_with_timeout, wait_for_admission},
     registry::ClusterEntry,
     runtime,
@@ -50,8 +54,9 @@ pub fn serve(entry: &ClusterEntry) -> Result<(), Error> {
 
 fn run_cluster(entry: &ClusterEntry) -> Result<(), Error> {
     let config = fs::read(entry.folder.join(CONFIG_FILE)).trying_to("read the cluster's record")?;
-    let ServerConfig { fleet, stack, toolchain } =
+    let ServerConfig { fleet, stack, omits_kuberay, toolchain } =
         serde_json::from_slice(&config).trying_to("read the cluster's record")?;
+    let stack = Stack { omits_kuberay, ..stack };
     let fleet = input::from_value(CONFIG_FILE, &fleet)
         .and_then(|document| Fleet::read(&document))
         .trying_to("read the fleet")?;
@@ -78,17 +83,14 @@ fn run_cluster(entry: &ClusterEntry) -> Result<(), Error> {
                 });
         runtime::block_on_uninterruptibly(Kubelets::leave(&client, &label)).and(served)
     } else {
-        let python = toolchain.python(&stack.ray)?;
-        let mut plane = block_on_with_timeout(
-            "start a control plane",
-            ControlPlane::start(&toolchain, &stack),
-        )?;
+        check_ray_installed(&toolchain, &stack)?;
+        let mut plane = ControlPlane::start(&toolchain, &stack, Purpose::Kept, Needs::EVERYTHING)?;
         fs::copy(plane.kubeconfig(), entry.kubeconfig()).trying_to("write the kubeconfig")?;
         let client = plane.api.client.clone();
         let kubelets =
-            block_on_with_timeout("register the nodes", Kubelets::replace_all(&client, &fleet))?;
+            block_on_with_timeout("register the nodes", Kubelets::replace_all(&plane, &fleet))?;
         runtime::block_on(wait_for_admission(&client, "default"))?;
-        let sidecars = Sidecars::new(plane.api.clone(), python, stack.ray.clone());
+        let sidecars = Sidecars::new(&plane, &toolchain, &stack.ray);
         let info = info(parts(&toolchain, &stack));
         let own = OwnControlPlane { plane: &mut plane, sidecars };
         let driver = HollowDriver::for_kept_cluster(&client, kubelets, Some(own), info, &fleet)?;
@@ -123,7 +125,7 @@ fn serve_clients(
     let mut answers: Vec<(ClientSender, ServerMessage)> = Vec::new();
     loop {
         let deadline = driver.now() + TICK;
-        while let Some(observation) = driver.observe(deadline, WaitFor::Time)? {
+        while let Some(observation) = driver.observe(deadline)? {
             world.apply(&observation.change);
             let message = json_line(&ServerMessage::Seen(observation.at, observation.change));
             clients.retain(|client| client.send(message.clone()).is_ok());

@@ -10,21 +10,26 @@ use chipless_core::{
     driver::{Attempt, Error},
     fleet::Fleet,
     manifest::Kind,
-    observation::Change,
+    observation::{Change, Object},
     ray::{RayCluster, WorkerCounts},
     units::Name,
 };
+use chipless_fakes::Machines;
 use chipless_incluster::{
     Installation,
     api::{Scope, objects, objects::PodObject},
     plugin::{HOLDERS_ANNOTATION, Holders},
 };
 use futures::TryStreamExt;
-use k8s_openapi::api::core::v1 as core;
+use k8s_openapi::api::{apps::v1::DaemonSet, core::v1 as core};
 use kube::{
     Api, Client, Resource, ResourceExt,
-    api::{DynamicObject, ListParams},
-    runtime::{watcher, watcher::Event},
+    api::{ApiResource, DynamicObject, ListParams},
+    runtime::{
+        wait::{await_condition, conditions::is_crd_established},
+        watcher,
+        watcher::Event,
+    },
 };
 use serde::{Deserialize, de::DeserializeOwned};
 use tokio::{sync::mpsc, task::JoinSet, time::Instant};
@@ -40,6 +45,9 @@ pub struct WatchConfig {
     /// Whether to follow the cluster-wide faults, which chipless's ConfigMap holds for real nodes.
     pub follows_stored_faults: bool,
     pub fleet: Fleet,
+    pub machines: Machines,
+    /// The client to watch with, if it is not that of the connection.
+    pub client: Option<Client>,
     /// A label selector, if only some nodes are watched.
     pub node_selector: Option<String>,
     /// The kinds whose objects are reported with all their fields.
@@ -48,6 +56,12 @@ pub struct WatchConfig {
     pub agent_lag: Option<Duration>,
     /// How long the first lists may take. This is set when a person waits for them.
     pub list_timeout: Option<Duration>,
+}
+
+impl WatchConfig {
+    pub fn of_hollow(fleet: &Fleet) -> Self {
+        Self { fleet: fleet.clone(), machines: Machines::Fake, ..Self::default() }
+    }
 }
 
 pub enum Message {
@@ -91,6 +105,7 @@ pub async fn start(
     scope: &Scope,
     outbox: &MessageSender,
 ) -> Result<JoinSet<()>, Error> {
+    let client = watch_config.client.as_ref().unwrap_or(client);
     let mut tasks = JoinSet::new();
     let all = watcher::Config::default();
 
@@ -100,13 +115,15 @@ pub async fn start(
         None => all.clone(),
     };
     let fleet = watch_config.fleet.clone();
+    let machines = watch_config.machines;
     let node_scope = scope.clone();
-    let read = move |node: &_, presence| Ok(node_changes(node, presence, &fleet, &node_scope));
+    let read =
+        move |node: &_, presence| Ok(node_changes(node, presence, &fleet, machines, &node_scope));
     tasks.spawn(watch("nodes".into(), nodes, selected, outbox.clone(), read));
 
     let pods = objects::pods(client, None);
     let pod_scope = scope.clone();
-    let read = move |pod: &_, presence| pod_changes(pod, presence, &pod_scope);
+    let read = move |pod: &_, presence| pod_changes(pod, presence, machines, &pod_scope);
     tasks.spawn(watch("pods".into(), pods, all.clone(), outbox.clone(), read));
 
     tasks.spawn(watch_ray_clusters(
@@ -128,13 +145,19 @@ pub async fn start(
             read,
         ));
     }
+    // The fake cloud leaves room on a new node for the DaemonSets that will run there.
+    let daemon_set = Kind::named("DaemonSet");
+    if machines == Machines::Fake
+        && watch_config.fleet.pools.iter().any(|pool| pool.spec.autoscale.is_some())
+        && !watch_config.kinds.contains(&daemon_set)
+    {
+        let resource = ApiResource::erase::<DaemonSet>(&());
+        let api = objects::in_scope(client, scope.single(), &resource);
+        tasks.spawn(watch_objects(daemon_set, api, scope.clone(), outbox.clone()));
+    }
     for kind in &watch_config.kinds {
         let (api, _) = writes::api_for(client, scope.home(), kind).await?;
-        let kind = kind.clone();
-        let what = format!("{kind}s");
-        tasks.spawn(watch(what, api, all.clone(), outbox.clone(), move |object, presence| {
-            Ok(vec![Message::Change(object_change(&kind, object, presence))])
-        }));
+        tasks.spawn(watch_objects(kind.clone(), api, scope.clone(), outbox.clone()));
     }
     Ok(tasks)
 }
@@ -176,14 +199,13 @@ async fn watch<K>(
 
 /// Watches RayClusters once their CRD exists. A user may install KubeRay later.
 async fn watch_ray_clusters(api: Api<DynamicObject>, scope: Scope, outbox: MessageSender) {
-    let is_missing = async || {
-        let list = api.list(&ListParams::default().limit(1)).await;
-        matches!(list, Err(kube::Error::Api(status)) if status.is_not_found())
-    };
-    if is_missing().await {
+    let list = api.list(&ListParams::default().limit(1)).await;
+    if matches!(list, Err(kube::Error::Api(status)) if status.is_not_found()) {
         outbox.send(Message::Synced);
-        while is_missing().await {
-            tokio::time::sleep(Duration::from_millis(500)).await;
+        let crds = Api::all(api.clone().into_client());
+        let installed = await_condition(crds, "rayclusters.ray.io", is_crd_established()).await;
+        if let Err(error) = installed.trying_to("watch for KubeRay's CRD") {
+            return outbox.send(Message::Failed(error));
         }
     }
     let read = |cluster: &_, presence| cluster_changes(cluster, presence, &scope);
@@ -194,9 +216,12 @@ fn node_changes(
     object: &core::Node,
     presence: Presence,
     fleet: &Fleet,
+    machines: Machines,
     scope: &Scope,
 ) -> Vec<Message> {
-    let Some(node) = objects::node(object, fleet).filter(|_| presence == Presence::Exists) else {
+    let Some(node) =
+        objects::node(object, fleet, machines).filter(|_| presence == Presence::Exists)
+    else {
         return vec![Message::Change(Change::NodeGone(object.name_any().into()))];
     };
     let holders = object
@@ -213,9 +238,10 @@ fn node_changes(
 fn pod_changes(
     object: &PodObject,
     presence: Presence,
+    machines: Machines,
     scope: &Scope,
 ) -> Result<Vec<Message>, Error> {
-    let Some(pod) = objects::pod(object, scope)? else { return Ok(Vec::new()) };
+    let Some(pod) = objects::pod(object, scope, machines)? else { return Ok(Vec::new()) };
     // A pod that only a finalizer keeps has left its node.
     let has_left =
         presence == Presence::Deleted || object.metadata.deletion_grace_period_seconds == Some(0);
@@ -258,18 +284,42 @@ fn cluster_changes(
     let generation = object.metadata.generation.unwrap_or(0);
     let counts = Option::<WorkerCounts>::deserialize(&object.data["status"])
         .trying_to("read a RayCluster's status")?;
-    let mut messages =
-        vec![Message::Spec { cluster: cluster.into(), generation, has_groups_from_ray }];
+    let mut messages = vec![
+        Message::Spec { cluster: cluster.into(), generation, has_groups_from_ray },
+        Message::Change(Change::QuotaRefusal {
+            cluster: name.clone(),
+            message: quota_refusal(object),
+        }),
+    ];
     if let Some(counts) = counts {
         messages.push(Message::Change(Change::RayClusterStatus { cluster: name, counts }));
     }
     Ok(messages)
 }
 
-fn object_change(kind: &Kind, object: &DynamicObject, presence: Presence) -> Change {
-    let object = objects::any_object(kind, object);
-    match presence {
-        Presence::Exists => Change::Object(object.into()),
-        Presence::Deleted => Change::ObjectGone(object.kind, object.name),
-    }
+/// KubeRay quotes the API server in a condition, for as long as it cannot create a pod. Only that
+/// message tells a quota's refusal from the refusal of a pod that KubeRay got wrong.
+fn quota_refusal(cluster: &DynamicObject) -> Option<Name> {
+    let mut conditions = cluster.data["status"]["conditions"].as_array()?.iter();
+    let failure = conditions.find(|it| it["type"] == "ReplicaFailure" && it["status"] == "True")?;
+    let (_, why) = failure["message"].as_str()?.split_once("is forbidden: ")?;
+    ["exceeded quota", "failed quota"]
+        .iter()
+        .any(|words| why.starts_with(words))
+        .then(|| why.into())
+}
+
+/// Reports objects with all their fields.
+async fn watch_objects(kind: Kind, api: Api<DynamicObject>, scope: Scope, outbox: MessageSender) {
+    let read = |object: &DynamicObject, presence| {
+        let name = scope.name(&object.namespace().unwrap_or_default(), &object.name_any());
+        let change = match presence {
+            Presence::Exists => {
+                Change::Object(Object { name, ..objects::any_object(&kind, object) }.into())
+            }
+            Presence::Deleted => Change::ObjectGone(kind.clone(), name),
+        };
+        Ok(vec![Message::Change(change)])
+    };
+    watch(format!("{kind}s"), api, watcher::Config::default(), outbox, read).await;
 }

@@ -39,6 +39,9 @@ fn in_stack(stack: &Stack, gaps: &mut Gaps) {
     for add_on in stack.add_ons.iter().filter(|add_on| add_on.name() != "jobset") {
         gaps.add_unplaced(format!("the add-on {add_on}"));
     }
+    for controller in &stack.controllers {
+        gaps.add_unplaced(format!("your controller {}", controller.name));
+    }
 }
 
 /// sim knows a Ray cluster only by its name, whichever kind of object defines it.

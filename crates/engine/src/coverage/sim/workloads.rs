@@ -69,6 +69,7 @@ const POD_FIELDS: &[&str] = &[
     "shareProcessNamespace",
     "enableServiceLinks",
     "terminationGracePeriodSeconds",
+    "activeDeadlineSeconds",
 ];
 const CONTAINER_FIELDS: &[&str] = &[
     "name",

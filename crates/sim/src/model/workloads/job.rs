@@ -8,7 +8,7 @@ use std::{
 
 use chipless_core::{
     manifest::{RestartPolicy, workload::Job},
-    observation::{JobPod, Object, Phase, Pod, PodGroup, Role, World},
+    observation::{JobPod, Object, Phase, Pod, PodGroup, PodGroupKind, Role, World},
     units::{Name, Time},
 };
 use itertools::Itertools;
@@ -220,7 +220,12 @@ impl JobRun {
         {
             let prefix = index
                 .map_or_else(|| self.name.to_string(), |index| format!("{}-{index}", self.name));
-            let role = Role::JobPod(JobPod { job: self.name.clone(), index, exclusive });
+            let role = Role::JobPod(JobPod {
+                job: self.name.clone(),
+                index,
+                exclusive,
+                kind: PodGroupKind::Job,
+            });
             if let Some(pod) = context.create(&prefix, role, &self.spec.template) {
                 self.active.insert(pod, index);
             }

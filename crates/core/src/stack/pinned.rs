@@ -1,14 +1,14 @@
-//! The table of controllers: how each is built, configured, and given its CRDs and webhooks.
+//! The table of the controllers that chipless pins: how each is built, configured, and given its CRDs
+//! and webhooks.
+
+use std::path::Path;
 
 use serde_json::{Value, json};
 
-use super::Stack;
-
-/// The folder in which a controller finds its certificate and its `config.json`.
-pub const CERTIFICATE_FOLDER: &str = "/etc/k8s-webhook-server/serving-certs";
+use super::{CONTROLLER_FOLDER, Controller, Stack};
 
 /// A controller that is built from its Go module.
-pub struct Controller {
+pub struct PinnedController {
     /// Its name in a scenario's `addOns`, and for `--add-on`.
     pub name: &'static str,
     /// Its name in reports.
@@ -21,8 +21,10 @@ pub struct Controller {
     pub crds: &'static str,
     /// The file in the module that holds its webhook configurations.
     pub webhooks: Option<&'static str>,
-    /// Whether it converts between the versions of its CRDs, at `/convert`.
-    pub has_conversion_webhook: bool,
+    /// The CRDs whose versions it converts.
+    pub converted_crds: &'static [&'static str],
+    /// The folder of its certificate, if it cannot use the default one.
+    pub cert_dir: Option<&'static str>,
     /// A scenario that names a kind of this API group gets the controller.
     pub api_version: &'static str,
     /// The kinds that a step may name without an `apiVersion`. A failed run keeps their objects.
@@ -32,12 +34,12 @@ pub struct Controller {
     /// The names by which Kueue knows its kinds.
     pub kueue_frameworks: &'static [&'static str],
     pub flags: &'static [&'static str],
-    /// Makes the file for its `--config` flag, if it takes one.
-    pub config: Option<fn(&Stack) -> Value>,
+    /// Makes the file for its `--config` flag, if it takes one, given its certificate's folder.
+    pub config: Option<fn(&Stack, &Path) -> Value>,
 }
 
-/// Every cluster runs KubeRay.
-pub const KUBERAY: Controller = Controller {
+/// A cluster runs KubeRay if its stack uses Ray.
+pub const KUBERAY: PinnedController = PinnedController {
     name: "kuberay",
     title: "KubeRay",
     module: "github.com/ray-project/kuberay/ray-operator",
@@ -45,7 +47,8 @@ pub const KUBERAY: Controller = Controller {
     package: "",
     crds: "config/crd/bases",
     webhooks: None,
-    has_conversion_webhook: false,
+    converted_crds: &[],
+    cert_dir: None,
     api_version: "ray.io/v1",
     kinds: &["RayCluster", "RayJob", "RayService"],
     requires: &[],
@@ -55,8 +58,8 @@ pub const KUBERAY: Controller = Controller {
 };
 
 /// The controllers that a cluster can run beside KubeRay, in the order in which they are started.
-pub(super) const ADD_ONS: &[Controller] = &[
-    Controller {
+pub(super) const ADD_ONS: &[PinnedController] = &[
+    PinnedController {
         name: "jobset",
         title: "JobSet",
         module: "sigs.k8s.io/jobset",
@@ -64,21 +67,22 @@ pub(super) const ADD_ONS: &[Controller] = &[
         package: "",
         crds: "config/components/crd/bases",
         webhooks: Some("config/components/webhook/manifests.yaml"),
-        has_conversion_webhook: false,
+        converted_crds: &[],
+        cert_dir: None,
         api_version: "jobset.x-k8s.io/v1alpha2",
         kinds: &["JobSet"],
         requires: &[],
         kueue_frameworks: &["jobset.x-k8s.io/jobset"],
         flags: &[],
-        config: Some(|_| {
+        config: Some(|_, cert_dir| {
             configuration(json!({
                 "apiVersion": "config.jobset.x-k8s.io/v1alpha1",
                 "internalCertManagement": {"enable": false},
-                "webhook": {"certDir": CERTIFICATE_FOLDER},
+                "webhook": {"certDir": cert_dir},
             }))
         }),
     },
-    Controller {
+    PinnedController {
         name: "trainer",
         title: "Trainer",
         module: "github.com/kubeflow/trainer/v2",
@@ -86,20 +90,21 @@ pub(super) const ADD_ONS: &[Controller] = &[
         package: "/cmd/trainer-controller-manager",
         crds: "manifests/base/crds",
         webhooks: Some("manifests/base/webhook/manifests.yaml"),
-        has_conversion_webhook: false,
+        converted_crds: &[],
+        cert_dir: None,
         api_version: "trainer.kubeflow.org/v1alpha1",
         kinds: &["TrainJob"],
         requires: &["jobset"],
         kueue_frameworks: &["trainer.kubeflow.org/trainjob"],
         flags: &[],
-        config: Some(|_| {
+        config: Some(|_, _| {
             configuration(json!({
                 "apiVersion": "config.trainer.kubeflow.org/v1alpha1",
                 "certManagement": {"enable": false},
             }))
         }),
     },
-    Controller {
+    PinnedController {
         name: "mpi",
         title: "MPI-operator",
         module: "github.com/kubeflow/mpi-operator",
@@ -107,7 +112,8 @@ pub(super) const ADD_ONS: &[Controller] = &[
         package: "/cmd/mpi-operator",
         crds: "manifests/base",
         webhooks: None,
-        has_conversion_webhook: false,
+        converted_crds: &[],
+        cert_dir: None,
         api_version: "kubeflow.org/v2beta1",
         kinds: &["MPIJob"],
         requires: &[],
@@ -115,7 +121,30 @@ pub(super) const ADD_ONS: &[Controller] = &[
         flags: &["--lock-namespace=kube-system", "--kube-api-qps=100", "--kube-api-burst=200"],
         config: None,
     },
-    Controller {
+    PinnedController {
+        name: "lws",
+        title: "LeaderWorkerSet",
+        module: "sigs.k8s.io/lws",
+        version: "v0.10.0",
+        package: "/cmd",
+        crds: "config/crd/bases",
+        webhooks: Some("config/webhook/manifests.yaml"),
+        converted_crds: &[],
+        cert_dir: None,
+        api_version: "leaderworkerset.x-k8s.io/v1",
+        kinds: &["LeaderWorkerSet"],
+        requires: &[],
+        kueue_frameworks: &["leaderworkerset.x-k8s.io/leaderworkerset"],
+        flags: &[],
+        config: Some(|_, cert_dir| {
+            configuration(json!({
+                "apiVersion": "config.lws.x-k8s.io/v1alpha1",
+                "internalCertManagement": {"enable": false},
+                "webhook": {"certDir": cert_dir},
+            }))
+        }),
+    },
+    PinnedController {
         name: "kueue",
         title: "Kueue",
         module: "sigs.k8s.io/kueue",
@@ -123,23 +152,30 @@ pub(super) const ADD_ONS: &[Controller] = &[
         package: "/cmd/kueue",
         crds: "config/components/crd/bases",
         webhooks: Some("config/components/webhook/manifests.yaml"),
-        has_conversion_webhook: true,
+        converted_crds: &[
+            "clusterqueues.kueue.x-k8s.io",
+            "localqueues.kueue.x-k8s.io",
+            "workloads.kueue.x-k8s.io",
+            "cohorts.kueue.x-k8s.io",
+            "multikueueclusters.kueue.x-k8s.io",
+        ],
+        // Its metrics server reads from this folder, even when it is off.
+        cert_dir: Some("/etc/kueue/metrics/certs"),
         api_version: "kueue.x-k8s.io/v1beta2",
         kinds: &["Workload", "LocalQueue", "ClusterQueue"],
         requires: &[],
         kueue_frameworks: &[],
         flags: &[],
-        config: Some(|stack| {
-            let add_ons = stack.add_ons.iter().map(|add_on| add_on.controller());
+        config: Some(|stack, cert_dir| {
             let mut frameworks = vec!["batch/job"];
-            for controller in [&KUBERAY].into_iter().chain(add_ons) {
+            for controller in stack.pinned_controllers() {
                 frameworks.extend(controller.kueue_frameworks);
             }
             configuration(json!({
                 "apiVersion": "config.kueue.x-k8s.io/v1beta2",
                 "namespace": super::NAMESPACE,
                 "internalCertManagement": {"enable": false},
-                "webhook": {"certDir": CERTIFICATE_FOLDER},
+                "webhook": {"certDir": cert_dir},
                 "integrations": {"frameworks": frameworks},
                 // This feature would run an API server of its own.
                 "featureGates": {"VisibilityOnDemand": false},
@@ -148,12 +184,28 @@ pub(super) const ADD_ONS: &[Controller] = &[
     },
 ];
 
-impl Controller {
+impl PinnedController {
     pub fn all() -> impl Iterator<Item = &'static Self> {
         [&KUBERAY].into_iter().chain(ADD_ONS)
     }
 
-    pub(super) fn serves(&self, api_group: &str) -> bool {
+    /// Returns how to run it in `stack`. The caller knows where its files are, and fills those in.
+    pub fn to_controller(&self, stack: &Stack) -> Controller {
+        let mut controller = Controller::named(self.title);
+        controller.args = self.flags.iter().map(|&flag| flag.into()).collect();
+        controller.converted_crds = self.converted_crds.iter().map(|&crd| crd.into()).collect();
+        if let Some(folder) = self.cert_dir {
+            controller.cert_dir = folder.into();
+        }
+        if let Some(config) = self.config {
+            let config = config(stack, &controller.cert_dir);
+            controller.args.push(format!("--config={CONTROLLER_FOLDER}/config.json"));
+            controller.files.insert("config.json".into(), config.to_string());
+        }
+        controller
+    }
+
+    pub fn serves(&self, api_group: &str) -> bool {
         self.api_version.split('/').next() == Some(api_group)
     }
 }
@@ -164,7 +216,6 @@ fn configuration(own: Value) -> Value {
         "kind": "Configuration",
         "metrics": {"bindAddress": "0"},
         "leaderElection": {"leaderElect": false},
-        "webhook": {"port": 9443},
     });
     json_patch::merge(&mut config, &own);
     config

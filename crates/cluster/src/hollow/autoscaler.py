@@ -11,19 +11,25 @@ import time
 from concurrent import futures
 from typing import Any
 
+# Within a round, time passes as slowly as it does for the Go programs between two jumps.
+SLOWDOWN = 1000
+
 
 def follow_the_scenario_clock() -> None:
-    """Replaces Python's clock with the scenario's.
+    """Replaces Python's clock with the cluster's.
 
-    Between rounds, the autoscaler writes a line and sleeps until it reads one: the seconds that
-    have passed in the scenario since it started. `time.time` and `time.monotonic` follow.
+    Before each round, the autoscaler reads a line with the nanoseconds since 1970. After each
+    round, it writes an empty line.
     """
     rounds = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
-    real_time, real_monotonic, real_sleep = time.time, time.monotonic, time.sleep
+    real_ns, real_sleep = time.monotonic_ns, time.sleep
     real_submit = futures.ThreadPoolExecutor.submit
-    began, offset = real_monotonic(), 0.0
+    offset = int(sys.stdin.readline()) - real_ns() // SLOWDOWN
     background: list[futures.Future[Any]] = []
+
+    def now_ns() -> int:
+        return offset + real_ns() // SLOWDOWN
 
     def submit(executor: futures.ThreadPoolExecutor, *args: Any, **kwargs: Any) -> Any:
         background.append(real_submit(executor, *args, **kwargs))
@@ -32,19 +38,20 @@ def follow_the_scenario_clock() -> None:
     def sleep(seconds: float) -> None:
         nonlocal offset
         if not sys._getframe(1).f_globals["__name__"].endswith(".monitor"):
-            return real_sleep(seconds)
+            real_sleep(seconds)
+            offset += int(seconds * 1e9)
+            return
         # Drains are sent from a thread, and belong to the round that is ending.
         futures.wait(background)
         background.clear()
-        fell_asleep = time.monotonic()
         print(file=rounds)
-        now = max(began + float(sys.stdin.readline()), fell_asleep)
-        offset = now - real_monotonic()
+        next_round = int(sys.stdin.readline())
+        offset += max(0, next_round - now_ns())
 
     shims = {
-        "time": lambda: real_time() + offset,
-        "time_ns": lambda: int((real_time() + offset) * 1e9),
-        "monotonic": lambda: real_monotonic() + offset,
+        "time": lambda: now_ns() / 1e9,
+        "time_ns": now_ns,
+        "monotonic": lambda: now_ns() / 1e9,
         "sleep": sleep,
     }
     vars(time).update(shims)

@@ -1,58 +1,63 @@
-//! This module runs add-ons on a kind cluster, from the same builds that the hollow backend uses.
+//! This module runs add-ons and the user's own controllers on a kind cluster.
 
 use std::collections::BTreeMap;
 
 use chipless_core::{
     catalogue::keys,
     driver::Error,
-    stack::{AddOn, NAMESPACE, Stack},
+    stack::{CONTROLLER_FOLDER, Controller, NAMESPACE},
 };
 use kube::Client;
 use serde_json::json;
 
 use super::{image, install::Installer};
-use crate::{
-    addons,
-    addons::{LaunchConfig, WebhookEndpoint},
-    kubernetes::wait_for_path,
-};
+use crate::controllers::{self, Registration, WebhookEndpoint};
 
 impl Installer<'_> {
-    pub(super) async fn install_add_on(
+    pub(super) async fn install_controller(
         &self,
         client: &Client,
-        add_on: AddOn,
-        stack: &Stack,
+        controller: &Controller,
     ) -> Result<(), Error> {
-        let name = format!("chipless-{add_on}");
-        let installed = addons::installed(add_on)?;
-        let image = image::of_program(self.engine, &name, &installed.program()).await?;
+        let name = format!("chipless-{}", controller.name.to_lowercase());
+        let image = match &controller.image {
+            Some(image) => image.clone(),
+            None => {
+                image::of_program(self.engine, &name, &controllers::program_of(controller)?).await?
+            }
+        };
         self.load_if_local(&image).await?;
-        let LaunchConfig { flags, files, paths } = addons::register(
-            client,
-            add_on,
-            &installed,
-            stack,
-            &WebhookEndpoint::Service(name.clone()),
-        )
-        .await?;
+        let registration = Registration::read(controller, &WebhookEndpoint::Service(name.clone()))?;
+        registration.create(client).await?;
 
         let metadata = json!({"name": name, "namespace": NAMESPACE});
         let labels = json!({"app.kubernetes.io/name": name});
-        let mounts = addons::FOLDERS.map(|folder| json!({"name": "files", "mountPath": folder}));
-        let files = BTreeMap::from_iter(files);
+        let mut files = BTreeMap::new();
+        let mut mounts = vec![json!({"name": "scratch", "mountPath": CONTROLLER_FOLDER})];
+        for (number, (path, content)) in registration.files.iter().enumerate() {
+            let key = number.to_string();
+            mounts.push(json!({"name": "files", "mountPath": path, "subPath": key}));
+            files.insert(key, content);
+        }
+        let env = controllers::env_of(controller).into_iter();
+        let env: Vec<_> = env.map(|(name, value)| json!({"name": name, "value": value})).collect();
         let pod = json!({
             "serviceAccountName": name,
             "nodeSelector": {keys::HOST: keys::SYSTEM},
-            "volumes": [{"name": "files", "secret": {"secretName": name}}],
+            "volumes": [
+                {"name": "scratch", "emptyDir": {}},
+                {"name": "files", "secret": {"secretName": name}},
+            ],
             "containers": [{
                 "name": "controller",
                 "image": image,
-                "args": flags,
-                "env": addons::ENV.map(|(name, value)| json!({"name": name, "value": value})),
+                "imagePullPolicy": "IfNotPresent",
+                "args": controller.args,
+                "env": env,
                 "volumeMounts": mounts,
             }],
         });
+        let port = json!({"port": 443, "targetPort": controller.webhook_port});
         let objects = json!([
             {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata},
             {
@@ -71,7 +76,7 @@ impl Installer<'_> {
                 "apiVersion": "v1",
                 "kind": "Service",
                 "metadata": metadata,
-                "spec": {"selector": labels, "ports": [{"port": 443, "targetPort": 9443}]},
+                "spec": {"selector": labels, "ports": [port]},
             },
             {
                 "apiVersion": "apps/v1",
@@ -86,10 +91,10 @@ impl Installer<'_> {
         self.apply(json!({"apiVersion": "v1", "kind": "List", "items": objects}).to_string())
             .await?;
         self.wait_for_rollout(NAMESPACE, &format!("deployment/{name}")).await?;
-        for path in paths {
+        for path in &registration.paths {
             let url =
                 format!("/api/v1/namespaces/{NAMESPACE}/services/https:{name}:443/proxy{path}");
-            wait_for_path(client, &url).await?;
+            controllers::wait_for_webhook(client, &url).await?;
         }
         Ok(())
     }

@@ -1,13 +1,12 @@
-//! Evicts pods from nodes with `NoExecute` taints, once their `tolerationSeconds` have run out.
-//! Kubernetes does this too, but on the real clock.
+//! Models the controller that evicts pods from nodes with `NoExecute` taints, once their
+//! `tolerationSeconds` have run out.
 
 use chipless_core::{
     manifest::{Taint, TaintEffect},
     observation::{Change, Pod, World},
     units::{Name, Time},
 };
-
-use crate::EventQueue;
+use chipless_fakes::EventQueue;
 
 pub struct Evictions {
     queue: EventQueue<(Name, EvictionReason)>,
@@ -19,12 +18,14 @@ enum EvictionReason {
     PoolTaint,
 }
 
-impl Evictions {
-    pub fn new() -> Self {
+impl Default for Evictions {
+    fn default() -> Self {
         // Evictions have no random delays, so the seed does not matter.
         Self { queue: EventQueue::new(0) }
     }
+}
 
+impl Evictions {
     pub fn next_due(&self) -> Option<Time> {
         self.queue.next_due()
     }

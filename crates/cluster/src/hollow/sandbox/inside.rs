@@ -1,0 +1,111 @@
+//! This is the first process of a sandbox. It sets the namespaces up, runs the program, and relays
+//! its connections through the sockets in the working folder.
+
+use std::{
+    fs,
+    fs::Permissions,
+    io,
+    net::Ipv4Addr,
+    os::unix::{fs::PermissionsExt, process::ExitStatusExt},
+    path::{Path, PathBuf},
+};
+
+use anyhow::Context;
+use itertools::Itertools;
+use rustix::{
+    mount::{MountFlags, mount},
+    net::{AddressFamily, SendFlags, SocketType},
+};
+use tokio::{
+    io::copy_bidirectional,
+    net::{TcpListener, TcpStream, UnixListener, UnixStream},
+    process::Command,
+    runtime::Builder,
+};
+
+use super::{
+    API_PORT, API_SOCKET, GCS_SOCKET, KILLED_BY_SIGNAL, SPEC_FILE, SandboxSpec, WEBHOOK_SOCKET,
+};
+
+const GCS_PORT: u16 = 6379;
+
+/// Runs the program that the working folder describes, and returns its exit status.
+pub fn run() -> anyhow::Result<u8> {
+    // Anywhere but in new namespaces, the mounts below would hide the machine's own folders.
+    anyhow::ensure!(std::process::id() == 1, "only chipless itself runs this");
+    let spec: SandboxSpec = serde_json::from_slice(&fs::read(SPEC_FILE)?)?;
+    rustix::system::sethostname(b"localhost")?;
+    bring_loopback_up().context("could not bring the loopback interface up")?;
+    write_files(&spec)?;
+    Builder::new_current_thread().enable_all().build()?.block_on(async {
+        for (port, socket) in [(API_PORT, API_SOCKET), (GCS_PORT, GCS_SOCKET)] {
+            tokio::spawn(relay_out(TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await?, socket));
+        }
+        if let Some(port) = spec.webhook_port {
+            tokio::spawn(relay_in(UnixListener::bind(WEBHOOK_SOCKET)?, port));
+        }
+        let mut command = Command::new(&spec.program);
+        command.args(&spec.args).envs(&spec.env);
+        command.current_dir(spec.working_dir.as_deref().unwrap_or(Path::new(".")));
+        let status = command.status().await;
+        let status = status.with_context(|| format!("could not run {}", spec.program.display()))?;
+        let killed = || KILLED_BY_SIGNAL + status.signal().unwrap_or(0);
+        Ok(status.code().unwrap_or_else(killed) as u8)
+    })
+}
+
+fn write_files(spec: &SandboxSpec) -> anyhow::Result<()> {
+    let top_level = |file: &PathBuf| file.components().take(2).collect::<PathBuf>();
+    for folder in spec.files.keys().map(top_level).unique() {
+        mount("tmpfs", &folder, "tmpfs", MountFlags::empty(), None)
+            .with_context(|| format!("could not put files in {}", folder.display()))?;
+    }
+    for (file, content) in &spec.files {
+        fs::create_dir_all(file.parent().unwrap_or(file))?;
+        fs::write(file, content)?;
+        fs::set_permissions(file, Permissions::from_mode(0o700))?;
+    }
+    Ok(())
+}
+
+/// Sends the netlink message of `ip link set lo up`, since `ip` may not be installed.
+fn bring_loopback_up() -> io::Result<()> {
+    const LENGTH: u32 = 32;
+    const RTM_NEWLINK: u16 = 16;
+    const NLM_F_REQUEST: u16 = 1;
+    const LOOPBACK_INDEX: u32 = 1;
+    const IFF_UP: u32 = 1;
+    let fields: [&[u8]; 7] = [
+        &LENGTH.to_ne_bytes(),
+        &RTM_NEWLINK.to_ne_bytes(),
+        &NLM_F_REQUEST.to_ne_bytes(),
+        // The sequence number, the sender, the address family and the type of device.
+        &[0; 12],
+        &LOOPBACK_INDEX.to_ne_bytes(),
+        // The new flags, and the mask of those that change.
+        &IFF_UP.to_ne_bytes(),
+        &IFF_UP.to_ne_bytes(),
+    ];
+    let socket = rustix::net::socket(AddressFamily::NETLINK, SocketType::RAW, None)?;
+    rustix::net::send(socket, &fields.concat(), SendFlags::empty())?;
+    Ok(())
+}
+
+async fn relay_out(listener: TcpListener, socket: &'static str) {
+    while let Ok((mut incoming, _)) = listener.accept().await {
+        tokio::spawn(async move {
+            incoming.set_nodelay(true)?;
+            copy_bidirectional(&mut incoming, &mut UnixStream::connect(socket).await?).await
+        });
+    }
+}
+
+async fn relay_in(listener: UnixListener, port: u16) {
+    while let Ok((mut incoming, _)) = listener.accept().await {
+        tokio::spawn(async move {
+            let mut outgoing = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await?;
+            outgoing.set_nodelay(true)?;
+            copy_bidirectional(&mut incoming, &mut outgoing).await
+        });
+    }
+}

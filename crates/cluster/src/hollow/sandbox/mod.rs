@@ -1,0 +1,176 @@
+//! A [`ProcessSandbox`] runs a program in Linux namespaces that look like the inside of a pod, with
+//! no route out. `inside` is the first process in them.
+
+#[cfg(target_os = "linux")]
+mod inside;
+
+use std::{
+    collections::BTreeMap,
+    env, fs,
+    net::Ipv4Addr,
+    path::{Path, PathBuf},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use chipless_core::{
+    driver::{Attempt, Error},
+    stack::{CONTROLLER_FOLDER, NAMESPACE},
+};
+#[cfg(target_os = "linux")]
+pub use inside::run;
+use kube::Client;
+use serde::{Deserialize, Serialize};
+use tempfile::TempDir;
+use tokio::{
+    io::copy_bidirectional,
+    net::{TcpListener, TcpStream, UnixListener, UnixStream},
+    task::JoinSet,
+};
+
+use super::{
+    control_plane::kubeconfig,
+    process::{Component, Process},
+};
+
+/// These are flags of `unshare`. Nothing in the namespaces outlives their first process.
+pub const NAMESPACES: [&str; 8] = [
+    "--user",
+    "--map-root-user",
+    "--net",
+    "--mount",
+    "--uts",
+    "--pid",
+    "--kill-child",
+    "--mount-proc",
+];
+/// As in a shell, a sandbox exits with this status plus the signal that killed its program.
+pub const KILLED_BY_SIGNAL: i32 = 128;
+
+// The sandbox cannot reach a port outside it, but it can reach a socket file in its folder.
+const API_SOCKET: &str = "api.sock";
+pub const GCS_SOCKET: &str = "gcs.sock";
+const WEBHOOK_SOCKET: &str = "webhook.sock";
+const API_PORT: u16 = 443;
+const SPEC_FILE: &str = "sandbox.json";
+const SERVICE_ACCOUNT: &str = "/run/secrets/kubernetes.io/serviceaccount";
+
+/// What a sandbox needs in order to reach one control plane.
+#[derive(Clone)]
+pub struct ApiEndpoint {
+    pub client: Client,
+    pub port: u16,
+    pub certificate: String,
+    pub folder: PathBuf,
+}
+
+/// What runs in a sandbox, and what it finds there.
+#[derive(Default, Serialize, Deserialize)]
+pub struct SandboxSpec {
+    pub program: PathBuf,
+    pub args: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    pub working_dir: Option<PathBuf>,
+    /// The content of files, by absolute path. Each hides all else in its top-level folder.
+    pub files: BTreeMap<PathBuf, String>,
+    pub webhook_port: Option<u16>,
+}
+
+/// A sandboxed program's folder, and the tasks that serve its sockets from outside.
+pub struct ProcessSandbox {
+    pub servers: JoinSet<()>,
+    api: ApiEndpoint,
+    has_reached_the_api: Arc<AtomicBool>,
+    folder: TempDir,
+}
+
+impl ProcessSandbox {
+    pub fn new(api: &ApiEndpoint) -> Result<Self, Error> {
+        let mut sandbox = Self {
+            servers: JoinSet::new(),
+            api: api.clone(),
+            has_reached_the_api: Arc::default(),
+            folder: tempfile::tempdir_in(&api.folder).trying_to("make a pod's folder")?,
+        };
+        let listener = sandbox.listen(API_SOCKET)?;
+        let port = api.port;
+        let has_reached_the_api = sandbox.has_reached_the_api.clone();
+        sandbox.servers.spawn(async move {
+            while let Ok((mut incoming, _)) = listener.accept().await {
+                has_reached_the_api.store(true, Ordering::Relaxed);
+                tokio::spawn(async move {
+                    let mut outgoing = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await?;
+                    outgoing.set_nodelay(true)?;
+                    copy_bidirectional(&mut incoming, &mut outgoing).await
+                });
+            }
+        });
+        Ok(sandbox)
+    }
+
+    pub fn has_reached_the_api(&self) -> bool {
+        self.has_reached_the_api.load(Ordering::Relaxed)
+    }
+
+    pub fn listen(&self, socket: &str) -> Result<UnixListener, Error> {
+        UnixListener::bind(self.folder.path().join(socket)).trying_to("make a pod's socket")
+    }
+
+    /// Returns a port on loopback that leads to the program's webhook.
+    pub async fn expose_webhook(&mut self) -> Result<u16, Error> {
+        let listener =
+            TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.trying_to("find a free port")?;
+        let port = listener.local_addr().trying_to("find a free port")?.port();
+        let socket = self.folder.path().join(WEBHOOK_SOCKET);
+        self.servers.spawn(async move {
+            while let Ok((mut incoming, _)) = listener.accept().await {
+                let outgoing = UnixStream::connect(socket.clone());
+                tokio::spawn(async move {
+                    incoming.set_nodelay(true)?;
+                    copy_bidirectional(&mut incoming, &mut outgoing.await?).await
+                });
+            }
+        });
+        Ok(port)
+    }
+
+    /// Starts the program, which talks to the API server with `token`.
+    pub fn spawn(
+        self,
+        component: Component,
+        mut spec: SandboxSpec,
+        token: &str,
+    ) -> Result<Process, Error> {
+        let what = format!("start {component}");
+        self.add_credentials(&mut spec, token);
+        let json = serde_json::to_vec(&spec).trying_to(&what)?;
+        fs::write(self.folder.path().join(SPEC_FILE), json).trying_to(&what)?;
+        let mut command = Process::command("unshare", self.folder.path());
+        command.args(NAMESPACES).arg(env::current_exe().trying_to(what)?).arg("sandbox");
+        let mut process = Process::spawn(component, &mut command, &self.api.folder)?;
+        process.sandbox = Some(self);
+        Ok(process)
+    }
+
+    /// Gives the program what a pod has, and a kubeconfig too.
+    fn add_credentials(&self, spec: &mut SandboxSpec, token: &str) {
+        let certificate = &self.api.certificate;
+        for (name, content) in [("token", token), ("ca.crt", certificate), ("namespace", NAMESPACE)]
+        {
+            spec.files.insert(Path::new(SERVICE_ACCOUNT).join(name), content.into());
+        }
+        let path = format!("{CONTROLLER_FOLDER}/.kube/config");
+        spec.files.insert(path.clone().into(), kubeconfig(API_PORT, certificate, token));
+        for (name, value) in [
+            ("HOME", CONTROLLER_FOLDER.into()),
+            ("KUBECONFIG", path),
+            ("KUBERNETES_SERVICE_HOST", Ipv4Addr::LOCALHOST.to_string()),
+            ("KUBERNETES_SERVICE_PORT", API_PORT.to_string()),
+            ("KUBERNETES_SERVICE_PORT_HTTPS", API_PORT.to_string()),
+        ] {
+            spec.env.insert(name.into(), value);
+        }
+    }
+}
