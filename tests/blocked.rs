@@ -50,6 +50,8 @@ fn quotas_and_limit_ranges_hold_even_if_they_follow_their_workload() {
 fn pods_that_a_quota_refuses_are_not_blamed_on_the_operator() {
     let sandbox = Sandbox::empty();
     let two_workers = edit(&cluster("cpu"), "minReplicas: 0", "minReplicas: 2");
+    let two_workers =
+        edit(&two_workers, "enableInTreeAutoscaling: true", "enableInTreeAutoscaling: false");
     sandbox.write("cluster.yaml", two_workers + &quota("pods: 2"));
     let [outcome] =
         sandbox.play_on_hollow(["steps: [apply: cluster.yaml, wait: 2m, expect: {pods: 1}]"]);

@@ -137,7 +137,7 @@ fn what_the_fakes_would_get_wrong_is_skipped_on_sim_and_on_hollow() {
         (&own_start, String::new(), "a container's own `ray start`"),
         (&shared, String::new(), "pods that share a GPU"),
         (&on_a_large_disk, "  - expect: {chipsInUse: 1}".into(), "of ephemeral-storage"),
-        (&job_with("activeDeadlineSeconds: 5"), String::new(), "`activeDeadlineSeconds`"),
+        (&job_with("readinessGates: [{conditionType: a}]"), String::new(), "`readinessGates`"),
         (&job_with("resourceClaims: [{name: a}]"), String::new(), "`resourceClaims`"),
     ] {
         for backend in ["-b sim", "-b hollow"] {
@@ -158,16 +158,9 @@ fn what_a_real_cluster_lacks_is_skipped() {
     let object = |kind, spec| {
         format!("{{apiVersion: v1, kind: {kind}, metadata: {{name: a}}, spec: {spec}}}")
     };
-    for backend in ["-b hollow", "-b kind"] {
-        says(
-            &object("ResourceQuota", "{hard: {requests.cpu: 1}}"),
-            APPLY,
-            backend,
-            1,
-            "a ResourceQuota on CPU",
-        );
-        says(&object("LimitRange", "{}"), APPLY, backend, 1, "a LimitRange");
-    }
+    let quota = object("ResourceQuota", "{hard: {requests.cpu: 1}}");
+    says(&quota, APPLY, "-b kind", 1, "a ResourceQuota on CPU");
+    says(&object("LimitRange", "{}"), APPLY, "-b kind", 1, "a LimitRange");
     says(&object("PersistentVolumeClaim", "{}"), APPLY, "-b hollow", 1, "a provisioner of volumes");
     let resize = |nodes| format!("  - resize: {{pool: l4, nodes: {nodes}}}\n");
     says(

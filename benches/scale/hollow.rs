@@ -132,7 +132,10 @@ pub fn idle_day() -> String {
 fn with_and_without_ray(steps: &str, duration: &str) -> String {
     let with_ray = Sandbox::new(&cluster("v6e-16"), steps);
     let steps = format!(
-        "steps: [apply: cluster.yaml, expect: {{chipsInUse: 1}}, hold: {{chipsInUse: 1, for: {duration}}}]"
+        "steps:
+  - apply: cluster.yaml
+  - expect: {{chipsInUse: 1}}
+  - hold: {{chipsInUse: 1, for: {duration}}}"
     );
     let [with_ray, without] = [with_ray, Sandbox::new(crate::common::JOB, &steps)].map(|sandbox| {
         let mut times = [(); 3].map(|()| time_once_up(&sandbox));

@@ -138,6 +138,10 @@ impl KindFlags {
 }
 
 impl BuildFlags {
+    pub fn names_an_operator(&self) -> bool {
+        self.operator.is_some() || self.operator_image.is_some()
+    }
+
     pub fn is_given(&self) -> bool {
         !self.to_args().is_empty()
     }

@@ -1,22 +1,26 @@
 """Runs Ray's unmodified KubeRay autoscaler on the scenario's clock.
 
-`autoscaler.rs` holds the other end of its pipes. Arguments are passed on to `ray`.
+`autoscaler.rs` holds the other end of its pipes.
 """
 
 from __future__ import annotations
 
+import json
 import os
 import sys
 import time
+from collections.abc import Callable
 from concurrent import futures
+from pathlib import Path
 from typing import Any
 
 # Within a round, time passes as slowly as it does for the Go programs between two jumps.
 SLOWDOWN = 1000
+TOKEN = Path("/run/secrets/kubernetes.io/serviceaccount/token")
 
 
-def follow_the_scenario_clock() -> None:
-    """Replaces Python's clock with the cluster's.
+def follow_the_scenario_clock() -> Callable[[], None]:
+    """Replaces Python's clock with the cluster's, and returns the wait for the first round.
 
     Before each round, the autoscaler reads a line with the nanoseconds since 1970. After each
     round, it writes an empty line.
@@ -25,11 +29,16 @@ def follow_the_scenario_clock() -> None:
     os.dup2(2, 1)
     real_ns, real_sleep = time.monotonic_ns, time.sleep
     real_submit = futures.ThreadPoolExecutor.submit
-    offset = int(sys.stdin.readline()) - real_ns() // SLOWDOWN
+    offset = time.time_ns() - real_ns() // SLOWDOWN
     background: list[futures.Future[Any]] = []
 
     def now_ns() -> int:
         return offset + real_ns() // SLOWDOWN
+
+    def wait_for_a_round() -> None:
+        nonlocal offset
+        next_round = int(sys.stdin.readline())
+        offset += max(0, next_round - now_ns())
 
     def submit(executor: futures.ThreadPoolExecutor, *args: Any, **kwargs: Any) -> Any:
         background.append(real_submit(executor, *args, **kwargs))
@@ -45,8 +54,7 @@ def follow_the_scenario_clock() -> None:
         futures.wait(background)
         background.clear()
         print(file=rounds)
-        next_round = int(sys.stdin.readline())
-        offset += max(0, next_round - now_ns())
+        wait_for_a_round()
 
     shims = {
         "time": lambda: now_ns() / 1e9,
@@ -56,10 +64,22 @@ def follow_the_scenario_clock() -> None:
     }
     vars(time).update(shims)
     futures.ThreadPoolExecutor.submit = submit  # type: ignore[assignment]
+    return wait_for_a_round
+
+
+def run() -> None:
+    wait_for_a_round = follow_the_scenario_clock()
+    from ray.scripts.scripts import main
+
+    # Ray is loaded first, while the cluster may still be starting.
+    pod = json.loads(sys.stdin.readline())
+    TOKEN.write_text(pod["token"])
+    os.environ["RAY_HEAD_POD_NAME"] = pod["head"]
+    sys.argv[1:] = ["kuberay-autoscaler", "--cluster-name", pod["cluster"]]
+    sys.argv += ["--cluster-namespace", pod["namespace"]]
+    wait_for_a_round()
+    main()
 
 
 if __name__ == "__main__":
-    follow_the_scenario_clock()
-    from ray.scripts.scripts import main
-
-    main()
+    run()

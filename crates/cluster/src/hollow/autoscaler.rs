@@ -6,6 +6,7 @@ use std::{collections::BTreeMap, env, io, path::Path, time::Duration};
 use chipless_core::{
     driver::{Attempt, Error},
     stack::CONTROLLER_FOLDER,
+    units::Name,
 };
 use k8s_openapi::api::{authentication::v1::TokenRequest, core::v1 as core};
 use kube::{Api, Client, api::PostParams};
@@ -21,6 +22,7 @@ use super::{
     process::{Component, Process},
     sandbox::{ApiEndpoint, GCS_SOCKET, ProcessSandbox, SandboxSpec},
 };
+use crate::kubernetes::block_on_with_timeout;
 
 const ENV: [(&str, &str); 6] = [
     ("KUBERAY_CRD_VER", "v1"),
@@ -35,13 +37,19 @@ const ENV: [(&str, &str); 6] = [
 /// No kubelet renews the token, so it must outlast any scenario.
 const TOKEN_SECONDS: u32 = u32::MAX;
 
-/// Which autoscaler to run, and for which RayCluster.
-pub struct AutoscalerConfig<'a> {
-    pub python: &'a Path,
+/// The head pod in which an autoscaler would run.
+pub struct Head<'a> {
     pub namespace: &'a str,
     pub cluster: &'a str,
-    pub head: &'a str,
-    pub env: &'a BTreeMap<String, String>,
+    pub pod: &'a str,
+}
+
+/// A Python that is loading Ray, and has no cluster yet. Loading takes seconds, so it can begin
+/// before the head is up.
+pub struct SpareAutoscaler {
+    /// The cluster's own variables. Ray reads them as it loads.
+    env: BTreeMap<String, String>,
+    process: Process,
 }
 
 pub struct Autoscaler {
@@ -50,39 +58,64 @@ pub struct Autoscaler {
     output: ChildStdout,
 }
 
-impl Autoscaler {
-    /// Starts the process, which waits for its first round.
-    pub async fn start(
-        component: Component,
+impl SpareAutoscaler {
+    pub fn spawn(
         api: &ApiEndpoint,
-        config: &AutoscalerConfig<'_>,
-        gcs: GcsServer,
-    ) -> Result<(Self, Process), Error> {
-        let mut sandbox = ProcessSandbox::new(api)?;
-        sandbox.servers.spawn(gcs.clone().serve(sandbox.listen(GCS_SOCKET)?));
-
+        python: &Path,
+        cluster: &Name,
+        env: &BTreeMap<String, String>,
+    ) -> Result<Self, Error> {
         // The autoscaler starts by waiting for the GCS with `ray health-check`. The fake GCS is up
         // already, and a second Python would take seconds to say so.
         let files = [(Path::new(CONTROLLER_FOLDER).join("ray"), "#!/bin/sh\n".into())].into();
         let path = format!("{CONTROLLER_FOLDER}:{}", env::var("PATH").unwrap_or_default());
-        let own = ENV.into_iter().chain([("PATH", &*path), ("RAY_HEAD_POD_NAME", config.head)]);
-        let mut env = config.env.clone();
-        env.extend(own.map(|(name, value)| (name.into(), value.into())));
-        let command = ["-c", include_str!("autoscaler.py"), "kuberay-autoscaler"];
-        let cluster = ["--cluster-name", config.cluster, "--cluster-namespace", config.namespace];
+        let own = ENV.into_iter().chain([("PATH", &*path)]);
+        let own = own.map(|(name, value)| (name.into(), value.into()));
         let spec = SandboxSpec {
-            program: config.python.into(),
-            args: command.into_iter().chain(cluster).map(String::from).collect(),
-            env,
+            program: python.into(),
+            args: vec!["-c".into(), include_str!("autoscaler.py").into()],
+            env: env.clone().into_iter().chain(own).collect(),
             files,
             ..SandboxSpec::default()
         };
-        let mut process = sandbox.spawn(component, spec, &token(&api.client, config).await?)?;
-        let pipes = process.child.stdin.take().zip(process.child.stdout.take());
-        let (input, output) = pipes.ok_or("it has no pipes").trying_to("start the autoscaler")?;
-        Ok((Self { gcs, input, output }, process))
+        let component = Component::Autoscaler(cluster.clone());
+        let process = block_on_with_timeout("start the autoscaler", async {
+            ProcessSandbox::new(api)?.spawn(component, spec, "")
+        })?;
+        Ok(Self { env: env.clone(), process })
     }
 
+    pub fn is_for(&self, cluster: &Name, env: &BTreeMap<String, String>) -> bool {
+        self.process.component == Component::Autoscaler(cluster.clone()) && self.env == *env
+    }
+
+    /// Gives the process its cluster. It then waits for its first round.
+    pub async fn assign(
+        self,
+        client: &Client,
+        head: &Head<'_>,
+        gcs: GcsServer,
+    ) -> Result<(Autoscaler, Process), Error> {
+        let what = "start the autoscaler";
+        let mut process = self.process;
+        let sandbox = process.sandbox.as_mut().ok_or("it has no sandbox").trying_to(what)?;
+        let listener = sandbox.listen(GCS_SOCKET)?;
+        sandbox.servers.spawn(gcs.clone().serve(listener));
+        let pipes = process.child.stdin.take().zip(process.child.stdout.take());
+        let (mut input, output) = pipes.ok_or("it has no pipes").trying_to(what)?;
+        let assignment = json!({
+            "namespace": head.namespace,
+            "cluster": head.cluster,
+            "head": head.pod,
+            "token": token(client, head).await?,
+        });
+        // If the process has exited, its first round says why.
+        _ = input.write_all(format!("{assignment}\n").as_bytes()).await;
+        Ok((Autoscaler { gcs, input, output }, process))
+    }
+}
+
+impl Autoscaler {
     /// Lets the autoscaler run until it next goes to sleep. Fails if it exits.
     pub async fn run_round(&mut self, wall_time: Duration) -> io::Result<()> {
         self.input.write_all(format!("{}\n", wall_time.as_nanos()).as_bytes()).await?;
@@ -91,19 +124,19 @@ impl Autoscaler {
 }
 
 /// Returns a token of the head pod's service account, so that the operator's RBAC is tested too.
-async fn token(client: &Client, config: &AutoscalerConfig<'_>) -> Result<String, Error> {
+async fn token(client: &Client, head: &Head<'_>) -> Result<String, Error> {
     let what = "get the head's token";
-    let head = Api::<core::Pod>::namespaced(client.clone(), config.namespace)
-        .get(config.head)
+    let pod = Api::<core::Pod>::namespaced(client.clone(), head.namespace)
+        .get(head.pod)
         .await
         .trying_to(what)?;
-    let account = head.spec.and_then(|spec| spec.service_account_name);
+    let account = pod.spec.and_then(|spec| spec.service_account_name);
     let account = account.ok_or("the head pod has no service account").trying_to(what)?;
     let request = TokenRequest::deserialize(
         json!({"metadata": {}, "spec": {"audiences": [], "expirationSeconds": TOKEN_SECONDS}}),
     )
     .trying_to(what)?;
-    let accounts = Api::<core::ServiceAccount>::namespaced(client.clone(), config.namespace);
+    let accounts = Api::<core::ServiceAccount>::namespaced(client.clone(), head.namespace);
     let granted = accounts
         .create_token_request(&account, &PostParams::default(), &request)
         .await

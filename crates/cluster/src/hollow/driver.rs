@@ -1,5 +1,5 @@
-//! The [`HollowDriver`] drives a cluster of hollow nodes. In a scenario, it moves the clock whenever
-//! every real process is idle.
+//! The [`HollowDriver`] drives a cluster of hollow nodes. In a scenario, it moves the clock
+//! whenever every real process is idle.
 
 use std::rc::Rc;
 

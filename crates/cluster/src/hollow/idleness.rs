@@ -1,7 +1,7 @@
 //! An [`IdleCheck`] finds the moments at which nothing can happen until time passes.
 //!
-//! It knows nothing of what the programs do. A message wakes its reader as it is sent. So no work is
-//! left anywhere if each process in turn is seen asleep, and none has sent anything meanwhile.
+//! It knows nothing of what the programs do. A message wakes its reader as it is sent. So no work
+//! is left anywhere if each process in turn is seen asleep, and none has sent anything meanwhile.
 
 use itertools::Itertools;
 use rustix::process::{Pid, getpid};

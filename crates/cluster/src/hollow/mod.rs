@@ -20,6 +20,7 @@ mod work_dir;
 
 use std::{path::PathBuf, time::Duration};
 
+use autoscaler::SpareAutoscaler;
 use chipless_core::{
     driver::{BackendName, Driver, DriverInfo, Error, RealAndFakeParts},
     fleet::Fleet,
@@ -31,6 +32,7 @@ use chipless_engine::{
 };
 use control_plane::{ControlPlane, Needs};
 use driver::{HollowDriver, OwnControlPlane};
+use sandbox::ApiEndpoint;
 pub(crate) use sandbox::NAMESPACES;
 #[cfg(target_os = "linux")]
 pub use sandbox::run as run_sandbox;
@@ -78,9 +80,14 @@ impl Backend for HollowBackend {
                 && plane.can_run(stack, needs)
                 && matches!(writes_cluster_scoped(plane), Ok(false))
         };
+        let mut spare = None;
+        let mut load_ray = |api: &ApiEndpoint| {
+            spare = first_autoscaler(api, toolchain, scenario)?;
+            Ok(())
+        };
         let mut plane = match self.plane.take().filter(is_reusable) {
-            Some(plane) => plane,
-            None => ControlPlane::start(toolchain, stack, Purpose::Scenarios, needs)?,
+            Some(plane) => load_ray(&plane.api).map(|()| plane)?,
+            None => ControlPlane::start(toolchain, stack, Purpose::Scenarios, needs, load_ray)?,
         };
         plane.set_gates(toolchain, stack)?;
         self.has_cluster_scoped_objects = writes_cluster_scoped(&plane)?;
@@ -90,7 +97,9 @@ impl Backend for HollowBackend {
             schema::check_queries(&plane.api.client, scenario),
         )?;
         let info = scenario_info(plane, toolchain, stack);
-        let own = OwnControlPlane { sidecars: Sidecars::new(plane, toolchain, &stack.ray), plane };
+        let mut sidecars = Sidecars::new(plane, toolchain, &stack.ray);
+        sidecars.spare = spare;
+        let own = OwnControlPlane { sidecars, plane };
         Ok(Box::new(HollowDriver::for_scenario(own, info, scenario, seed)?))
     }
 }
@@ -105,6 +114,19 @@ fn check_ray_installed(toolchain: &Toolchain, stack: &Stack) -> Result<(), Error
         toolchain.python(&stack.ray)?;
     }
     Ok(())
+}
+
+/// Begins to load the autoscaler of the scenario's first RayCluster that has one.
+fn first_autoscaler(
+    api: &ApiEndpoint,
+    toolchain: &Toolchain,
+    scenario: &Scenario,
+) -> Result<Option<SpareAutoscaler>, Error> {
+    let mut clusters = scenario.ray_clusters();
+    let first = clusters.find_map(|cluster| Some((&cluster.name, cluster.autoscaling.as_ref()?)));
+    let Some((cluster, options)) = first else { return Ok(None) };
+    let python = toolchain.python(&scenario.stack.ray)?;
+    SpareAutoscaler::spawn(api, &python, cluster, &options.env).map(Some)
 }
 
 fn scenario_info(plane: &ControlPlane, toolchain: &Toolchain, stack: &Stack) -> DriverInfo {

@@ -11,7 +11,7 @@ use chipless_core::{
 use chipless_fakes::ray::gcs::Raylet;
 
 use super::{
-    autoscaler::{Autoscaler, AutoscalerConfig},
+    autoscaler::{Autoscaler, Head, SpareAutoscaler},
     control_plane::ControlPlane,
     gcs::{GcsServer, PodIdentity, RoundCalls},
     kubelets::Kubelets,
@@ -35,6 +35,7 @@ pub struct Sidecars {
     toolchain: Toolchain,
     ray: RayVersion,
     running: BTreeMap<Name, Autoscaler>,
+    pub spare: Option<SpareAutoscaler>,
 }
 
 /// The result of one round of an autoscaler.
@@ -53,6 +54,7 @@ impl Sidecars {
             toolchain: toolchain.clone(),
             ray: ray.clone(),
             running: BTreeMap::new(),
+            spare: None,
         }
     }
 
@@ -107,11 +109,15 @@ impl Sidecars {
             None => {
                 self.supervisor.kill(&component);
                 let (namespace, cluster) = connection.scope.split(name);
-                let head = connection.scope.split(&head.name).1;
-                let python = &self.toolchain.python(&self.ray)?;
-                let config =
-                    AutoscalerConfig { python, namespace, cluster, head, env: &options.env };
-                let start = Autoscaler::start(component.clone(), &self.api, &config, server);
+                let head = Head { namespace, cluster, pod: connection.scope.split(&head.name).1 };
+                let spare = match self.spare.take_if(|spare| spare.is_for(name, &options.env)) {
+                    Some(spare) => spare,
+                    None => {
+                        let python = self.toolchain.python(&self.ray)?;
+                        SpareAutoscaler::spawn(&self.api, &python, name, &options.env)?
+                    }
+                };
+                let start = spare.assign(&self.api.client, &head, server);
                 let (autoscaler, process) = block_on_with_timeout("start the autoscaler", start)?;
                 self.supervisor.adopt(process, None)?;
                 autoscaler

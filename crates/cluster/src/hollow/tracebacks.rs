@@ -16,7 +16,8 @@ pub fn last_crash(log: &str) -> Option<String> {
         // Go names the cause first, and Python last.
         return Some(log.lines().skip_while(|line| !is_a_go_crash(line)).take(LINES).join("\n"));
     }
-    Some(log[log.rfind(PYTHON)?..].lines().tail(LINES).join("\n"))
+    let (_, frames) = log.rsplit_once(PYTHON)?;
+    Some(format!("{PYTHON}{}", frames.lines().tail(LINES).join("\n")))
 }
 
 /// Returns Python's last exception, with the function that raised it.
@@ -57,7 +58,7 @@ mod tests {
     #[test]
     fn a_recovered_panic_is_named_in_each_format_of_log() {
         for line in [
-            r#"{"level":"error","msg":"Observed a panic","panic":"index out of range","stacktrace":"a"}"#,
+            r#"{"msg":"Observed a panic","panic":"index out of range","stacktrace":"a"}"#,
             "2026-01-01T00:00:00Z\tERROR\tObserved a panic\t{\"panic\": \"index out of range\"}",
             r#"E0101 00:00:00 1 panic.go:262] "Observed a panic" panic="index out of range""#,
         ] {

@@ -94,5 +94,5 @@ impl Blocker {
 }
 
 fn text(value: &Value) -> String {
-    value.as_str().unwrap_or_default().into()
+    value.as_str().unwrap_or_default().lines().join(": ")
 }

@@ -1,5 +1,5 @@
-//! The table of the controllers that chipless pins: how each is built, configured, and given its CRDs
-//! and webhooks.
+//! The table of the controllers that chipless pins: how each is built, configured, and given its
+//! CRDs and webhooks.
 
 use std::path::Path;
 

@@ -111,7 +111,8 @@ impl Scenario {
         let add_ons = kinds.filter_map(|kind| AddOn::serving(kind.group())).collect_vec();
         scenario.stack.add(add_ons);
         scenario.stack.resolve_controllers(document.list("stack.controllers"))?;
-        // A controller of the user's may make RayClusters, so naming a release asks for KubeRay too.
+        // A controller of the user's may make RayClusters, so naming a release asks for KubeRay
+        // too.
         scenario.stack.omits_kuberay = !scenario.uses_ray() && document.get("stack.ray").is_none();
         Ok(scenario)
     }

@@ -154,9 +154,10 @@ fn edits() -> impl Strategy<Value = Move> {
 }
 
 fn faults() -> impl Strategy<Value = Move> {
+    let kinds = FaultKind::value_variants();
     prop_oneof![
         2 => option::weighted(0.85, pick()).prop_map(|group| Move::DeletePod { group }),
-        10 => (select(FaultKind::value_variants()), pick(), option::weighted(0.3, pick()), option::of(1..120u32))
+        10 => (select(kinds), pick(), option::weighted(0.3, pick()), option::of(1..120u32))
             .prop_map(|(kind, group, host, seconds)| Move::Fault { kind, group, host, seconds }),
         1 => Just(Move::Repair),
     ]

@@ -12,9 +12,9 @@ pub const GETTIMEOFDAY: &str = "__vdso_gettimeofday";
 /// The number of `epoll_pwait`, in which one thread of a Go program sleeps until its next timer.
 pub const TIMER_SYSCALL: &str = "281";
 
-/// Returns a `clock_gettime(clock, time)` to put at `address`, which gives the same answer for every
-/// clock. It adds one nanosecond for each real microsecond to the nanoseconds that are stored in
-/// the eight bytes before it.
+/// Returns a `clock_gettime(clock, time)` to put at `address`, which gives the same answer for
+/// every clock. It adds one nanosecond for each real microsecond to the nanoseconds that are stored
+/// in the eight bytes before it.
 #[rustfmt::skip]
 pub fn stub(address: u64, gettimeofday: u64) -> Vec<u8> {
     let mut code = vec![0x56];                                           // push rsi

@@ -3,11 +3,14 @@
 
 use serde_json::{Value, json};
 
-use crate::hollow::supervisor::Purpose;
+use crate::hollow::{process::Component, supervisor::Purpose};
 
-/// Go collects garbage every two minutes of the clock unless `GOGC` is off, and that would take most
-/// of the time of a long jump. With these settings it collects only at a limit.
-pub const RARE_GARBAGE_COLLECTION: [(&str, &str); 2] = [("GOGC", "off"), ("GOMEMLIMIT", "1GiB")];
+/// Go collects garbage every two minutes of the clock unless `GOGC` is off, and that would take
+/// most of the time of a long jump. With these settings it collects only at a limit.
+pub fn rare_garbage_collection(component: &Component) -> [(&'static str, &'static str); 2] {
+    let limit = if *component == Component::API_SERVER { "1GiB" } else { "384MiB" };
+    [("GOGC", "off"), ("GOMEMLIMIT", limit)]
+}
 
 /// etcd listens on sockets in the private folder. Only the API server listens on a port.
 pub const ETCD: &[&str] = &[

@@ -48,8 +48,8 @@ const LONGEST_LIFE: Duration = Duration::from_hours(180 * 24);
 
 pub struct ControlPlane {
     pub api: ApiEndpoint,
-    /// This client is for requests that a jump of the clock may set off. The same jump makes the API
-    /// server close its idle connections, so a pooled one could close under the request.
+    /// This client is for requests that a jump of the clock may set off. The same jump makes the
+    /// API server close its idle connections, so a pooled one could close under the request.
     pub unpooled_client: Client,
     pub supervisor: Rc<Supervisor>,
     /// Why scenarios are played on the real clock, if they have to be.
@@ -65,11 +65,13 @@ pub struct ControlPlane {
 }
 
 impl ControlPlane {
+    /// Starts the processes. `meanwhile` may start others that need not wait for them.
     pub fn start(
         toolchain: &Toolchain,
         stack: &Stack,
         purpose: Purpose,
         needs: Needs,
+        meanwhile: impl FnOnce(&ApiEndpoint) -> Result<(), Error>,
     ) -> Result<Self, Error> {
         let programs = Programs::find(toolchain, stack)?;
         prerequisites::check_launchers(!programs.controllers.is_empty())?;
@@ -110,6 +112,7 @@ impl ControlPlane {
             tasks: JoinSet::new(),
             folder,
         };
+        meanwhile(&plane.api)?;
         block_on_with_timeout("start a control plane", plane.start_processes(&programs))?;
         Ok(plane)
     }
@@ -223,8 +226,8 @@ impl ControlPlane {
     ) -> Result<(), Error> {
         let folder = self.folder.path();
         let mut command = Process::command(program, folder);
-        if component == Component::API_SERVER && self.needs.is_small {
-            command.envs(flags::RARE_GARBAGE_COLLECTION);
+        if self.needs.is_small {
+            command.envs(flags::rare_garbage_collection(&component));
         }
         let process = Process::spawn(component, command.args(flags), folder)?;
         self.supervisor.adopt(process, Some(program))

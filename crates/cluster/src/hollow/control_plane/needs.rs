@@ -6,7 +6,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
     CustomResourceDefinition, CustomResourceValidation, JSONSchemaProps,
 };
 
-/// The API server holds a cluster of this many hosts in a small part of its memory limit.
+/// The control plane holds a cluster of this many hosts in a small part of its memory limits.
 const MOST_HOSTS_OF_A_SMALL_CLUSTER: u64 = 256;
 
 #[derive(Clone, Copy)]
@@ -42,13 +42,17 @@ impl Needs {
         (self.all_of_kuberay || !other.all_of_kuberay) && (other.is_small || !self.is_small)
     }
 
-    /// Drops the schemas that are not needed. They take most of the API server's start, and it works
-    /// through them again every five minutes. The kinds stay, because the operator watches them.
+    /// Drops the schemas that are not needed. They take most of the API server's start, and it
+    /// works through them again every five minutes. The kinds stay, because the operator watches
+    /// them.
     pub(super) fn trim_ray_crds(self, crds: &mut [CustomResourceDefinition]) {
         if self.all_of_kuberay {
             return;
         }
-        for CustomResourceDefinition { spec, .. } in crds {
+        // The folder of `--crds` may hold CRDs of other controllers too.
+        for CustomResourceDefinition { spec, .. } in
+            crds.iter_mut().filter(|crd| KUBERAY.serves(&crd.spec.group))
+        {
             spec.versions.retain(|version| {
                 version.storage || KUBERAY.api_version == format!("{}/{}", spec.group, version.name)
             });

@@ -1,5 +1,5 @@
-//! [`Programs`] lists all that a control plane runs. It is looked up first, so that nothing starts if
-//! a part is missing.
+//! [`Programs`] lists all that a control plane runs. It is looked up first, so that nothing starts
+//! if a part is missing.
 
 use std::path::{Path, PathBuf};
 

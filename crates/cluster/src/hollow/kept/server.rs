@@ -84,7 +84,8 @@ fn run_cluster(entry: &ClusterEntry) -> Result<(), Error> {
         runtime::block_on_uninterruptibly(Kubelets::leave(&client, &label)).and(served)
     } else {
         check_ray_installed(&toolchain, &stack)?;
-        let mut plane = ControlPlane::start(&toolchain, &stack, Purpose::Kept, Needs::EVERYTHING)?;
+        let mut plane =
+            ControlPlane::start(&toolchain, &stack, Purpose::Kept, Needs::EVERYTHING, |_| Ok(()))?;
         fs::copy(plane.kubeconfig(), entry.kubeconfig()).trying_to("write the kubeconfig")?;
         let client = plane.api.client.clone();
         let kubelets =
