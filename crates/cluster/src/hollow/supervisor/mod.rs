@@ -14,7 +14,7 @@ use std::{
 use chipless_core::driver::Error;
 
 use super::{
-    clock::SharedClock,
+    clock::{ProcessClock, SharedClock},
     idleness::IdleCheck,
     process::{Component, Process},
 };
