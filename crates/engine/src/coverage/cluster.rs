@@ -101,8 +101,7 @@ pub(super) fn undefined_kind(scenario: &Scenario) -> Option<Kind> {
     if scenario.stack.controllers.iter().any(|controller| controller.crds.is_some()) {
         return None;
     }
-    let mut kinds = scenario.written_kinds().into_iter().chain(scenario.queried_kinds());
-    kinds.find(|kind| {
+    scenario.named_kinds().find(|kind| {
         let group = kind.group();
         let is_built_in =
             !group.contains('.') || (group.ends_with(".k8s.io") && !group.starts_with("gateway."));

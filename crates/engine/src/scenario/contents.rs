@@ -45,6 +45,11 @@ impl Scenario {
         self.queries().map(|query| query.kind.clone()).collect()
     }
 
+    /// Returns the kinds that the scenario writes, and then those that it queries.
+    pub fn named_kinds(&self) -> impl Iterator<Item = Kind> {
+        self.written_kinds().into_iter().chain(self.queried_kinds())
+    }
+
     /// Returns the kinds that the steps apply, patch or delete.
     pub fn written_kinds(&self) -> BTreeSet<Kind> {
         let edited = self.steps.iter().filter_map(|step| match &step.instruction {
@@ -58,9 +63,8 @@ impl Scenario {
 
     /// Returns whether the scenario names one of KubeRay's kinds, or pauses its operator.
     pub(super) fn uses_ray(&self) -> bool {
-        let mut kinds = self.written_kinds().into_iter().chain(self.queried_kinds());
         let mut faults = self.steps.iter().filter_map(Step::fault);
-        kinds.any(|kind| KUBERAY.serves(kind.group()))
+        self.named_kinds().any(|kind| KUBERAY.serves(kind.group()))
             || faults.any(|fault| fault.kind == FaultKind::OperatorPaused)
     }
 

@@ -107,8 +107,8 @@ impl Scenario {
             let message = format!("these steps take the fleet past the limit of {MAX_HOSTS} hosts");
             return Err(document.get_or_ancestor("steps").error(message));
         }
-        let kinds = scenario.written_kinds().into_iter().chain(scenario.queried_kinds());
-        let add_ons = kinds.filter_map(|kind| AddOn::serving(kind.group())).collect_vec();
+        let add_ons =
+            scenario.named_kinds().filter_map(|kind| AddOn::serving(kind.group())).collect_vec();
         scenario.stack.add(add_ons);
         scenario.stack.resolve_controllers(document.list("stack.controllers"))?;
         // A controller of the user's may make RayClusters, so naming a release asks for KubeRay

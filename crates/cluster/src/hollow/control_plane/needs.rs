@@ -20,9 +20,9 @@ impl Needs {
     pub const EVERYTHING: Self = Self { all_of_kuberay: true, is_small: false };
 
     pub fn of(scenario: &Scenario) -> Self {
-        let mut kinds = scenario.written_kinds().into_iter().chain(scenario.queried_kinds());
-        let names_another_kind =
-            kinds.any(|kind| KUBERAY.serves(kind.group()) && !kind.is("RayCluster"));
+        let names_another_kind = scenario
+            .named_kinds()
+            .any(|kind| KUBERAY.serves(kind.group()) && !kind.is("RayCluster"));
         let names_another_version = scenario.manifests().any(|manifest| {
             manifest.kind.is("RayCluster")
                 && manifest.document.text("apiVersion") != Some(KUBERAY.api_version)

@@ -17,14 +17,14 @@ use rustix::{
     net::{AddressFamily, SendFlags, SocketType},
 };
 use tokio::{
-    io::copy_bidirectional,
-    net::{TcpListener, TcpStream, UnixListener, UnixStream},
+    net::{TcpListener, UnixListener},
     process::Command,
     runtime::Builder,
 };
 
 use super::{
     API_PORT, API_SOCKET, GCS_SOCKET, KILLED_BY_SIGNAL, SPEC_FILE, SandboxSpec, WEBHOOK_SOCKET,
+    relay,
 };
 
 const GCS_PORT: u16 = 6379;
@@ -39,10 +39,11 @@ pub fn run() -> anyhow::Result<u8> {
     write_files(&spec)?;
     Builder::new_current_thread().enable_all().build()?.block_on(async {
         for (port, socket) in [(API_PORT, API_SOCKET), (GCS_PORT, GCS_SOCKET)] {
-            tokio::spawn(relay_out(TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await?, socket));
+            let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await?;
+            tokio::spawn(relay::port_to_socket(listener, socket.into()));
         }
         if let Some(port) = spec.webhook_port {
-            tokio::spawn(relay_in(UnixListener::bind(WEBHOOK_SOCKET)?, port));
+            tokio::spawn(relay::socket_to_port(UnixListener::bind(WEBHOOK_SOCKET)?, port, || ()));
         }
         let mut command = Command::new(&spec.program);
         command.args(&spec.args).envs(&spec.env);
@@ -89,23 +90,4 @@ fn bring_loopback_up() -> io::Result<()> {
     let socket = rustix::net::socket(AddressFamily::NETLINK, SocketType::RAW, None)?;
     rustix::net::send(socket, &fields.concat(), SendFlags::empty())?;
     Ok(())
-}
-
-async fn relay_out(listener: TcpListener, socket: &'static str) {
-    while let Ok((mut incoming, _)) = listener.accept().await {
-        tokio::spawn(async move {
-            incoming.set_nodelay(true)?;
-            copy_bidirectional(&mut incoming, &mut UnixStream::connect(socket).await?).await
-        });
-    }
-}
-
-async fn relay_in(listener: UnixListener, port: u16) {
-    while let Ok((mut incoming, _)) = listener.accept().await {
-        tokio::spawn(async move {
-            let mut outgoing = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await?;
-            outgoing.set_nodelay(true)?;
-            copy_bidirectional(&mut incoming, &mut outgoing).await
-        });
-    }
 }

@@ -3,6 +3,7 @@
 
 #[cfg(target_os = "linux")]
 mod inside;
+mod relay;
 
 use std::{
     collections::BTreeMap,
@@ -25,8 +26,7 @@ use kube::Client;
 use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 use tokio::{
-    io::copy_bidirectional,
-    net::{TcpListener, TcpStream, UnixListener, UnixStream},
+    net::{TcpListener, UnixListener},
     task::JoinSet,
 };
 
@@ -95,18 +95,9 @@ impl ProcessSandbox {
             folder: tempfile::tempdir_in(&api.folder).trying_to("make a pod's folder")?,
         };
         let listener = sandbox.listen(API_SOCKET)?;
-        let port = api.port;
         let has_reached_the_api = sandbox.has_reached_the_api.clone();
-        sandbox.servers.spawn(async move {
-            while let Ok((mut incoming, _)) = listener.accept().await {
-                has_reached_the_api.store(true, Ordering::Relaxed);
-                tokio::spawn(async move {
-                    let mut outgoing = TcpStream::connect((Ipv4Addr::LOCALHOST, port)).await?;
-                    outgoing.set_nodelay(true)?;
-                    copy_bidirectional(&mut incoming, &mut outgoing).await
-                });
-            }
-        });
+        let on_accept = move || has_reached_the_api.store(true, Ordering::Relaxed);
+        sandbox.servers.spawn(relay::socket_to_port(listener, api.port, on_accept));
         Ok(sandbox)
     }
 
@@ -124,15 +115,7 @@ impl ProcessSandbox {
             TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.trying_to("find a free port")?;
         let port = listener.local_addr().trying_to("find a free port")?.port();
         let socket = self.folder.path().join(WEBHOOK_SOCKET);
-        self.servers.spawn(async move {
-            while let Ok((mut incoming, _)) = listener.accept().await {
-                let outgoing = UnixStream::connect(socket.clone());
-                tokio::spawn(async move {
-                    incoming.set_nodelay(true)?;
-                    copy_bidirectional(&mut incoming, &mut outgoing.await?).await
-                });
-            }
-        });
+        self.servers.spawn(relay::port_to_socket(listener, socket));
         Ok(port)
     }
 
