@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     path,
-    path::{Path, PathBuf},
+    path::{Component, Path, PathBuf},
 };
 
 use schemars::JsonSchema;
@@ -69,8 +69,9 @@ impl Controller {
         if self.files.keys().any(|name| Path::new(name).file_name() != Some(name.as_ref())) {
             return refuse("files", "each key is the name of a file, with no folder");
         }
-        if !self.cert_dir.is_absolute() || self.cert_dir.parent().is_none() {
-            return refuse("certDir", "write an absolute path, such as /etc/webhook/certs");
+        let goes_up = self.cert_dir.components().any(|part| part == Component::ParentDir);
+        if !self.cert_dir.is_absolute() || goes_up {
+            return refuse("certDir", "write an absolute path with no `..`, such as /certs");
         }
         let scenario = path::absolute(entry.place().path()).map_err(|error| entry.error(error))?;
         let folder = scenario.parent().unwrap_or(&scenario);

@@ -1,21 +1,10 @@
 //! This is the first process of a sandbox. It sets the namespaces up, runs the program, and relays
 //! its connections through the sockets in the working folder.
 
-use std::{
-    fs,
-    fs::Permissions,
-    io,
-    net::Ipv4Addr,
-    os::unix::{fs::PermissionsExt, process::ExitStatusExt},
-    path::{Path, PathBuf},
-};
+use std::{fs, io, net::Ipv4Addr, os::unix::process::ExitStatusExt, path::Path};
 
 use anyhow::Context;
-use itertools::Itertools;
-use rustix::{
-    mount::{MountFlags, mount},
-    net::{AddressFamily, SendFlags, SocketType},
-};
+use rustix::net::{AddressFamily, SendFlags, SocketType};
 use tokio::{
     net::{TcpListener, UnixListener},
     process::Command,
@@ -24,7 +13,7 @@ use tokio::{
 
 use super::{
     API_PORT, API_SOCKET, GCS_SOCKET, KILLED_BY_SIGNAL, SPEC_FILE, SandboxSpec, WEBHOOK_SOCKET,
-    relay,
+    relay, root,
 };
 
 const GCS_PORT: u16 = 6379;
@@ -36,7 +25,7 @@ pub fn run() -> anyhow::Result<u8> {
     let spec: SandboxSpec = serde_json::from_slice(&fs::read(SPEC_FILE)?)?;
     rustix::system::sethostname(b"localhost")?;
     bring_loopback_up().context("could not bring the loopback interface up")?;
-    write_files(&spec)?;
+    root::enter(&spec).context("could not give the program its files")?;
     Builder::new_current_thread().enable_all().build()?.block_on(async {
         for (port, socket) in [(API_PORT, API_SOCKET), (GCS_PORT, GCS_SOCKET)] {
             let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await?;
@@ -53,20 +42,6 @@ pub fn run() -> anyhow::Result<u8> {
         let killed = || KILLED_BY_SIGNAL + status.signal().unwrap_or(0);
         Ok(status.code().unwrap_or_else(killed) as u8)
     })
-}
-
-fn write_files(spec: &SandboxSpec) -> anyhow::Result<()> {
-    let top_level = |file: &PathBuf| file.components().take(2).collect::<PathBuf>();
-    for folder in spec.files.keys().map(top_level).unique() {
-        mount("tmpfs", &folder, "tmpfs", MountFlags::empty(), None)
-            .with_context(|| format!("could not put files in {}", folder.display()))?;
-    }
-    for (file, content) in &spec.files {
-        fs::create_dir_all(file.parent().unwrap_or(file))?;
-        fs::write(file, content)?;
-        fs::set_permissions(file, Permissions::from_mode(0o700))?;
-    }
-    Ok(())
 }
 
 /// Sends the netlink message of `ip link set lo up`, since `ip` may not be installed.

@@ -4,6 +4,8 @@
 #[cfg(target_os = "linux")]
 mod inside;
 mod relay;
+#[cfg(target_os = "linux")]
+mod root;
 
 use std::{
     collections::BTreeMap,
@@ -73,7 +75,7 @@ pub struct SandboxSpec {
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
     pub working_dir: Option<PathBuf>,
-    /// The content of files, by absolute path. Each hides all else in its top-level folder.
+    /// The content of files, by absolute path. Each hides the machine's own top-level folder.
     pub files: BTreeMap<PathBuf, String>,
     pub webhook_port: Option<u16>,
 }
