@@ -72,6 +72,22 @@ fn the_example_operator_is_tested_and_a_hold_catches_its_deletion_every_time() {
 }
 
 #[test]
+#[ignore = "needs `chipless setup`"]
+fn a_controller_finds_its_certificate_in_any_folder_and_none_is_written_on_the_machine() {
+    let sandbox = Sandbox::empty();
+    sandbox.write("controller.sh", r#"test -s "$1/tls.key" && exec sleep 1d"#);
+    let folders = ["/chipless-certs".into(), sandbox.path("").with_extension("certs")];
+    let [at_the_top, beside_the_scenario] = folders.each_ref().map(|folder| {
+        let entry = format!(
+            "{{name: own, program: sh, args: [controller.sh, {folder:?}], certDir: {folder:?}}}"
+        );
+        with_controller(&entry, "hold: {nodes: 0, for: 1s}")
+    });
+    sandbox.play_on_hollow([&at_the_top, &beside_the_scenario]).iter().for_each(assert_passed);
+    assert!(!folders.iter().any(|folder| folder.exists()));
+}
+
+#[test]
 #[ignore = "needs `chipless setup`, and go"]
 fn a_controller_that_crashes_fails_the_scenario_and_one_that_cannot_start_gives_no_verdict() {
     let sandbox = Sandbox::empty();
@@ -98,8 +114,11 @@ fn a_controller_that_crashes_fails_the_scenario_and_one_that_cannot_start_gives_
 fn an_autoscaler_that_raises_on_a_valid_cluster_fails_the_scenario_with_its_traceback() {
     let sandbox = Sandbox::empty();
     sandbox.write("cluster.yaml", edit(&cluster("cpu"), r#"cpu: "1", memory: 2Gi"#, "memory: 2Gi"));
-    let [outcome] = sandbox.play_on_hollow(["steps: [apply: cluster.yaml, wait: 2m]"]);
-    assert_failed_saying(&outcome, "Traceback (most recent call last)");
+    sandbox.write("scenario.yaml", format!("{HEADER}steps: [apply: cluster.yaml, wait: 2m]"));
+    for how in ["--backend hollow --record", "--replay"] {
+        let output = sandbox.chipless(&format!("run scenario.yaml {how} recordings")).exits(1);
+        assert!(output.contains("Traceback (most recent call last)"), "{output}");
+    }
 }
 
 #[test]
@@ -169,6 +188,7 @@ fn a_mistake_in_a_controllers_entry_is_shown_in_its_place() {
         ("{name: a, program: a, crds: nowhere}", "nowhere does not exist"),
         ("{name: a, program: a, files: {../up: text}}", "no folder"),
         ("{name: a, program: a, certDir: certs}", "absolute"),
+        ("{name: a, program: a, certDir: /etc/../../certs}", "no `..`"),
         ("{name: a, programm: a}", "did you mean `program`"),
     ] {
         let sandbox = Sandbox::new(POD, &with_controller(entry, "apply: cluster.yaml"));

@@ -120,9 +120,9 @@ impl<'a> HollowDriver<'a> {
             match own.sidecars.run_round(cluster, lateness, &mut self.cache, &mut self.kubelets) {
                 // On a kept cluster, one autoscaler's failure must not stop the others. It starts
                 // again in its next round, as a kubelet would restart it.
-                Err(
-                    error @ (Error::Crashed { .. } | Error::Environment(_) | Error::Failed { .. }),
-                ) if own.plane.supervisor.purpose == Purpose::Kept => {
+                Err(error @ (Error::Crashed(_) | Error::Environment(_) | Error::Failed { .. }))
+                    if own.plane.supervisor.purpose == Purpose::Kept =>
+                {
                     RoundOutcome { failure: Some(explain(&error)), ..RoundOutcome::default() }
                 }
                 outcome => outcome?,

@@ -12,7 +12,7 @@ use std::{
 };
 
 use chipless_core::{
-    driver::{Attempt, Error},
+    driver::{Attempt, Crash, Error},
     units::Name,
 };
 use itertools::Itertools;
@@ -157,7 +157,7 @@ impl Process {
         let disk_has_room = || fs::write(self.log.with_extension("trial"), "trial").is_ok();
         if has_failed && has_started && disk_has_room() {
             let log = tracebacks::last_crash(&log).unwrap_or_else(end_of_log);
-            return Err(Error::Crashed { component, log });
+            return Err(Error::Crashed(Crash { component, log }));
         }
         Err(Error::Environment(format!("{component} has exited:\n{}", end_of_log())))
     }

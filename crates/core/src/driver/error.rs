@@ -3,6 +3,7 @@
 use std::{error::Error as StdError, fmt::Display};
 
 use itertools::Itertools;
+use serde::{Deserialize, Serialize};
 
 use super::BackendName;
 use crate::input::InputError;
@@ -28,8 +29,8 @@ pub enum Error {
     Refused(String),
 
     /// The software under test crashed. In a scenario, that is a failure.
-    #[error("{component} has crashed:\n{log}")]
-    Crashed { component: String, log: String },
+    #[error("{} has crashed:\n{}", .0.component, .0.log)]
+    Crashed(Crash),
 
     /// The tools, the machine or the cluster are not as they must be.
     #[error("{0}")]
@@ -41,6 +42,13 @@ pub enum Error {
 
     #[error("interrupted")]
     Interrupted,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Crash {
+    pub component: String,
+    /// The traceback, or else the end of the log.
+    pub log: String,
 }
 
 /// Turns any error into [`Error::Failed`].

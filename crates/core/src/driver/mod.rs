@@ -5,7 +5,7 @@ mod name;
 
 use std::time::Duration;
 
-pub use error::{Attempt, Error, explain};
+pub use error::{Attempt, Crash, Error, explain};
 pub use name::BackendName;
 use serde::{Deserialize, Serialize};
 

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use chipless_core::{
-    driver::{Driver, Error, Evidence},
+    driver::{Crash, Driver, Error, Evidence},
     observation::{Change, Observation, World},
     units::{Name, Time, short_list},
 };
@@ -158,7 +158,7 @@ impl<'a> Monitor<'a> {
     pub fn conclude(&mut self, result: Result<(), Stop>) -> Result<(), Stop> {
         self.checker.conclude();
         let held_back = self.take_violations();
-        if let Err(Stop::Backend(Error::Crashed { component, log })) = result {
+        if let Err(Stop::Backend(Error::Crashed(Crash { component, log }))) = result {
             let expected = format!("{component} to keep running");
             return Err(self.fail_directly(expected, format!("it crashed:\n{log}")));
         }

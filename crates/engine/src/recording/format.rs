@@ -9,7 +9,7 @@ use std::{
 };
 
 use chipless_core::{
-    driver::{Attempt, Error},
+    driver::{Attempt, Crash, Error},
     observation::{Change, Observation},
     output::write_whole,
     units::Time,
@@ -28,6 +28,7 @@ use super::{
 enum Entry {
     Seen { ms: u64, seen: Map<String, Value> },
     Acted { acted: u64 },
+    Crashed { crashed: Crash },
     End { end: u64 },
 }
 
@@ -52,6 +53,10 @@ impl RecordingWriter {
         self.entries.push(Entry::Acted { acted: millis(done_at) });
     }
 
+    pub fn add_crash(&mut self, crash: &Crash) {
+        self.entries.push(Entry::Crashed { crashed: crash.clone() });
+    }
+
     pub fn write(&self, file: &Path, header: &Header, end: Time) -> Result<(), Error> {
         let end = Entry::End { end: millis(end) };
         let mut text = format!("{}\n", json!(header));
@@ -67,6 +72,8 @@ pub struct Recording {
     pub header: Header,
     pub events: VecDeque<RecordedEvent>,
     pub end: Time,
+    /// The crash that ended the run, if one did.
+    pub crash: Option<Crash>,
 }
 
 pub enum RecordedEvent {
@@ -88,6 +95,7 @@ impl Recording {
 
         let mut last_of_kind = BTreeMap::<String, Value>::new();
         let mut events = VecDeque::new();
+        let mut crash = None;
         for (line, entry) in lines {
             let bad_entry = |error: serde_json::Error| FormatError {
                 line,
@@ -107,9 +115,10 @@ impl Recording {
                 Entry::Acted { acted } => {
                     events.push_back(RecordedEvent::Acted(Time::from_millis(acted)));
                 }
+                Entry::Crashed { crashed } => crash = Some(crashed),
                 Entry::End { end } => {
                     let events = system_node_faults::migrate(events);
-                    return Ok(Self { header, events, end: Time::from_millis(end) });
+                    return Ok(Self { header, events, end: Time::from_millis(end), crash });
                 }
             }
         }

@@ -48,6 +48,14 @@ struct RecordingDriver<'a> {
     writer: RecordingWriter,
 }
 
+impl RecordingDriver<'_> {
+    fn record_if_crash(&mut self, error: &Error) {
+        if let Error::Crashed(crash) = error {
+            self.writer.add_crash(crash);
+        }
+    }
+}
+
 impl Driver for RecordingDriver<'_> {
     fn info(&self) -> &DriverInfo {
         self.driver.info()
@@ -58,13 +66,14 @@ impl Driver for RecordingDriver<'_> {
     }
 
     fn act(&mut self, action: &Action) -> Result<(), Error> {
-        self.driver.act(action)?;
+        self.driver.act(action).inspect_err(|error| self.record_if_crash(error))?;
         self.writer.add_action(self.driver.now());
         Ok(())
     }
 
     fn observe(&mut self, deadline: Time) -> Result<Option<Observation>, Error> {
-        let observation = self.driver.observe(deadline)?;
+        let observation =
+            self.driver.observe(deadline).inspect_err(|error| self.record_if_crash(error))?;
         if let Some(observation) = &observation {
             self.writer.add_observation(observation);
         }

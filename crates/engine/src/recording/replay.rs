@@ -9,7 +9,7 @@ use std::{
 
 use chipless_core::{
     action::Action,
-    driver::{BackendName, Driver, DriverInfo, Error},
+    driver::{BackendName, Crash, Driver, DriverInfo, Error},
     observation::Observation,
     units::Time,
 };
@@ -68,8 +68,8 @@ impl Backend for Replay {
         if let Some(backend) = backend {
             check_playable(backend, scenario)?;
         }
-        let Recording { events, end, .. } = recording;
-        Ok(Box::new(ReplayDriver { file, info, now: Time::ZERO, events, end, writes_left }))
+        let Recording { events, end, crash, .. } = recording;
+        Ok(Box::new(ReplayDriver { file, info, now: Time::ZERO, events, end, crash, writes_left }))
     }
 }
 
@@ -79,8 +79,18 @@ struct ReplayDriver {
     now: Time,
     events: VecDeque<RecordedEvent>,
     end: Time,
+    crash: Option<Crash>,
     /// If the manifests have changed, this many more actions may write those that have not.
     writes_left: Option<usize>,
+}
+
+impl ReplayDriver {
+    /// Fails if the recorded run had ended in a crash by `time`.
+    fn check_crash(&mut self, time: Time) -> Result<(), Error> {
+        let Some(crash) = self.crash.take_if(|_| time >= self.end) else { return Ok(()) };
+        self.now = self.now.max(self.end);
+        Err(Error::Crashed(crash))
+    }
 }
 
 impl Driver for ReplayDriver {
@@ -109,6 +119,7 @@ impl Driver for ReplayDriver {
                 return Ok(());
             }
         }
+        self.check_crash(self.end)?;
         Err(ended_early())
     }
 
@@ -120,6 +131,7 @@ impl Driver for ReplayDriver {
             self.now = self.now.max(observation.at);
             return Ok(Some(observation));
         }
+        self.check_crash(deadline)?;
         // Times are cut to milliseconds, and a real clock runs on between two calls.
         let slack = self.info.lag + Time::from_millis(1);
         if deadline > self.end.saturating_add(slack) {

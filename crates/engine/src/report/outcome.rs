@@ -164,7 +164,7 @@ impl Outcome {
         self.verdict = match error {
             Error::NotListed(_) | Error::Unsupported(_) => Verdict::Skipped,
             Error::Input(_) | Error::Refused(_) => Verdict::Invalid,
-            Error::Crashed { .. }
+            Error::Crashed(_)
             | Error::Environment(_)
             | Error::Failed { .. }
             | Error::Interrupted => Verdict::Error,
