@@ -13,7 +13,7 @@ use std::{
 };
 
 use chipless_core::driver::BackendName;
-use common::{HEADER, Ran, Sandbox, eventually, load_scenario, run};
+use common::{HEADER, Ran, Sandbox, edit, eventually, load_scenario, run};
 use serde_json::{Value, json};
 
 const FLEET: &str = "apiVersion: chipless.test/v1
@@ -471,4 +471,32 @@ fn a_suite_of_someone_elses_is_watched_beside_the_add_ons() {
         .exits(0);
     assert!(output.contains("KNOWN") && output.contains("KubeRay (quay.io"), "{output}");
     assert!(sandbox.chipless("status").exits(0).contains("No cluster is up"));
+}
+
+#[test]
+#[ignore = "needs kind, docker or podman, and go"]
+fn a_controller_of_ones_own_runs_with_its_crd_and_its_webhook() {
+    let sandbox = common::reaper();
+    let scenario = edit(&sandbox.read("time-out.yaml"), "[hollow]", "[kind]");
+    for minutes in [1, 9000] {
+        let notebook = format!("notebook-{minutes}.yaml");
+        let reserved = format!("minutes: {minutes}");
+        sandbox.write(&notebook, edit(&sandbox.read("notebook.yaml"), "minutes: 10", &reserved));
+        let steps = edit(&edit(&scenario, "9m55s", "30s"), "within: 10s", "within: 2m");
+        sandbox.write(&format!("{minutes}.yaml"), edit(&steps, "notebook.yaml", &notebook));
+    }
+    sandbox.chipless("run 1.yaml 9000.yaml --backend kind --json report.json").exits(2);
+    let [reaped, refused] = &sandbox.outcomes("report.json")[..] else { panic!("two were played") };
+    common::assert_passed(reaped);
+    assert!(refused["reason"].to_string().contains("for a day at most"), "{refused:#}");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_program_that_needs_libraries_is_refused_before_a_cluster_is_made() {
+    let program = env!("CARGO_BIN_EXE_chipless");
+    let stack = format!("stack: {{controllers: [{{name: own, program: {program:?}}}]}}");
+    let sandbox = Sandbox::new(common::JOB, &format!("{stack}\nsteps: [apply: cluster.yaml]"));
+    let output = sandbox.chipless("run scenario.yaml --backend kind").exits(3);
+    assert!(output.contains("is not linked statically"), "{output}");
 }

@@ -7,6 +7,7 @@
 mod command;
 pub mod container_engine;
 mod controllers;
+mod executable;
 pub mod health_check;
 pub mod hollow;
 pub mod kept;

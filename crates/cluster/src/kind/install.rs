@@ -6,7 +6,7 @@ use chipless_core::{
     catalogue::keys,
     driver::{Attempt, Error},
     fleet::Fleet,
-    stack::{KUBERAY, NAMESPACE, Stack},
+    stack::{Controller, KUBERAY, NAMESPACE, Stack},
     units::counted,
 };
 use chipless_incluster::{Installation, system_namespaces_left_out};
@@ -14,8 +14,8 @@ use serde_json::json;
 
 use super::{KindOptions, image};
 use crate::{
-    command::ExternalCommand, container_engine::ContainerEngine, controllers, kubernetes::crds,
-    registry::ClusterEntry,
+    command::ExternalCommand, container_engine::ContainerEngine, controllers, executable,
+    kubernetes::crds, registry::ClusterEntry,
 };
 
 const OFFLINE_NODE_IMAGE: &str = "localhost/chipless-node:offline";
@@ -49,13 +49,7 @@ pub async fn check_tools(
 ) -> Result<ContainerEngine, Error> {
     for controller in controllers::beside_kuberay(stack)? {
         if controller.image.is_none() {
-            if !cfg!(target_os = "linux") {
-                return Err(Error::Unsupported(format!(
-                    "{} has no image, and only a program that is built on Linux can become one",
-                    controller.name
-                )));
-            }
-            controllers::program_of(&controller)?;
+            check_packable(&controller)?;
         }
     }
     if let Some(folder) = &options.crds {
@@ -74,6 +68,25 @@ pub async fn check_tools(
         )));
     }
     Ok(engine)
+}
+
+/// Checks that a controller's program would run in an image that holds nothing else.
+fn check_packable(controller: &Controller) -> Result<(), Error> {
+    let name = &controller.name;
+    if !cfg!(target_os = "linux") {
+        return Err(Error::Unsupported(format!(
+            "{name} has no image, and only a program that is built on Linux can become one"
+        )));
+    }
+    let program = controllers::program_of(controller)?;
+    if !executable::is_statically_linked(&program) {
+        return Err(Error::Environment(format!(
+            "cannot make an image for {name}, because {} is not linked statically\n\
+             Build it with CGO_ENABLED=0, or give the controller an `image`",
+            program.display()
+        )));
+    }
+    Ok(())
 }
 
 impl Installer<'_> {

@@ -8,7 +8,6 @@ mod x86_64;
 use std::{
     cell::Cell,
     env,
-    fs::File,
     path::Path,
     process::{Command, Stdio},
     rc::Rc,
@@ -17,12 +16,12 @@ use std::{
 
 use anyhow::{Context, ensure};
 use chipless_core::units::Time;
-use elf::{ElfStream, endian::NativeEndian};
 pub use jumps::Jumps;
 pub use process_clock::ProcessClock;
 use rustix::process::{Pid, getpid};
 
 use super::threads;
+use crate::executable::is_written_in_go;
 
 const DAY: Duration = Duration::from_hours(24);
 /// A scenario begins this long after midnight, and stops this long after each whole minute, because
@@ -90,14 +89,6 @@ fn slowed_real_time() -> Duration {
 /// Returns the time since 1970.
 pub fn real_time() -> Duration {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
-}
-
-fn is_written_in_go(program: &Path) -> bool {
-    let has_build_info = || -> anyhow::Result<bool> {
-        let mut file = ElfStream::<NativeEndian, _>::open_stream(File::open(program)?)?;
-        Ok(file.section_header_by_name(".go.buildinfo")?.is_some())
-    };
-    has_build_info().unwrap_or(false)
 }
 
 /// Does to a harmless child all that the clock needs from the kernel.
