@@ -7,7 +7,7 @@ use itertools::Itertools;
 use kube::{ResourceExt, api::DynamicObject};
 use serde_json::Value;
 
-use super::writes;
+use super::{kueue::Queues, writes};
 
 const MOST: usize = 6;
 
@@ -28,6 +28,7 @@ pub struct Blockers {
     warnings: Vec<Blocker>,
     /// The pods that are still there, and are not Ready. Warnings about any other are out of date.
     unready_pods: BTreeSet<String>,
+    queues: Queues,
 }
 
 struct Blocker {
@@ -53,6 +54,7 @@ impl Blockers {
             }
         }
         for object in objects {
+            self.queues.read(kind, object);
             let conditions =
                 || object.data["status"]["conditions"].as_array().into_iter().flatten();
             let is = |condition: &Value, (kind, status): (&str, &str)| {
@@ -82,6 +84,7 @@ impl Blockers {
         let causes = all.unique_by(|blocker| blocker.message.clone()).take(MOST);
         causes
             .map(|Blocker { kind, name, message, .. }| format!("{kind} {name}: {message}"))
+            .chain(self.queues.uncovered_resources())
             .collect()
     }
 }

@@ -11,6 +11,7 @@ mod evidence;
 mod fleet_match;
 mod installed_cluster;
 mod kubeconfig;
+mod kueue;
 mod namespace;
 pub mod schema;
 mod wait;
