@@ -152,6 +152,10 @@ impl Watchdog for Supervisor {
     fn look(&self) -> Result<(), Error> {
         if self.has_reported_a_failure.get() {
             self.check_those(|process| matches!(process.component, Component::ControlPlane(_)))?;
+            // A stopped controller is never idle, so it would hold the clock during the clean-up.
+            for process in self.processes.borrow_mut().iter_mut().filter(|it| it.is_stopped()) {
+                _ = process.child.start_kill();
+            }
         } else {
             self.check()?;
         }
