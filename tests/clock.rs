@@ -112,9 +112,8 @@ fn a_controller_that_crashes_fails_the_scenario_and_one_that_cannot_start_gives_
 #[test]
 #[ignore = "needs `chipless setup`"]
 fn an_autoscaler_that_raises_on_a_valid_cluster_fails_the_scenario_with_its_traceback() {
-    let sandbox = Sandbox::empty();
-    sandbox.write("cluster.yaml", edit(&cluster("cpu"), r#"cpu: "1", memory: 2Gi"#, "memory: 2Gi"));
-    sandbox.write("scenario.yaml", format!("{HEADER}steps: [apply: cluster.yaml, wait: 2m]"));
+    let without_cpu = edit(&cluster("cpu"), r#"cpu: "1", memory: 2Gi"#, "memory: 2Gi");
+    let sandbox = Sandbox::new(&without_cpu, "steps: [apply: cluster.yaml, wait: 2m]");
     for how in ["--backend hollow --record", "--replay"] {
         let output = sandbox.chipless(&format!("run scenario.yaml {how} recordings")).exits(1);
         assert!(output.contains("Traceback (most recent call last)"), "{output}");

@@ -11,7 +11,6 @@ mod evidence;
 mod fleet_match;
 mod installed_cluster;
 mod kubeconfig;
-mod kueue;
 mod namespace;
 pub mod schema;
 mod wait;

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use chipless_core::manifest::Kind;
 use kube::{ResourceExt, api::DynamicObject};
-use serde_json::Value;
+
+use super::{items, text};
 
 #[derive(Default)]
 pub struct Queues {
@@ -45,12 +46,4 @@ impl Queues {
         };
         self.requested.iter().filter_map(message).collect()
     }
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
-fn text(value: &Value) -> String {
-    value.as_str().unwrap_or_default().into()
 }

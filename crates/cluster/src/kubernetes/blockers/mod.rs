@@ -1,13 +1,16 @@
 //! [`Blockers`] collects what a cluster itself says about work that does not start.
 
+mod kueue;
+
 use std::{cmp::Reverse, collections::BTreeSet};
 
 use chipless_core::manifest::Kind;
 use itertools::Itertools;
 use kube::{ResourceExt, api::DynamicObject};
+use kueue::Queues;
 use serde_json::Value;
 
-use super::{kueue::Queues, writes};
+use super::writes;
 
 const MOST: usize = 6;
 
@@ -55,8 +58,7 @@ impl Blockers {
         }
         for object in objects {
             self.queues.read(kind, object);
-            let conditions =
-                || object.data["status"]["conditions"].as_array().into_iter().flatten();
+            let conditions = || items(&object.data["status"]["conditions"]);
             let is = |condition: &Value, (kind, status): (&str, &str)| {
                 condition["type"] == kind && condition["status"] == status
             };
@@ -94,6 +96,10 @@ impl Blocker {
     fn new(kind: String, name: String, report: &Value) -> Self {
         Self { kind, name, reason: text(&report["reason"]), message: text(&report["message"]) }
     }
+}
+
+fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
 }
 
 fn text(value: &Value) -> String {
