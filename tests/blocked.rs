@@ -144,14 +144,20 @@ fn each_version_of_kueue_admits_a_job_or_says_why_not() {
     };
     sandbox
         .write("old.yaml", format!("{}---\n{}", edit(&queues, "v1beta2", "v1beta1"), queued(JOB)));
-    let hungry = edit(&job_of_cpus(1), "cpu: 1", "cpu: 1, memory: 1Gi");
-    sandbox.write("uncovered.yaml", format!("{queues}---\n{}", queued(&hungry)));
-    let [old, uncovered] = sandbox.play_on_hollow([&starts("old.yaml"), &starts("uncovered.yaml")]);
+    sandbox.write("uncovered.yaml", format!("{queues}---\n{}", queued(&job_of_cpus(1))));
+    let with_memory = edit(&job_of_cpus(1), "cpu: 1", "cpu: 1, memory: 1Gi");
+    sandbox.write("both.yaml", format!("{queues}---\n{}", queued(&with_memory)));
+    let [old, uncovered, both] = sandbox.play_on_hollow([
+        &starts("old.yaml"),
+        &starts("uncovered.yaml"),
+        &starts("both.yaml"),
+    ]);
     assert_passed(&old);
+    assert_failed_saying(&uncovered, "resource cpu unavailable in ClusterQueue");
     for words in ["unavailable in ClusterQueue", "leaves cpu unavailable", "leaves memory"] {
-        assert_failed_saying(&uncovered, words);
+        assert_failed_saying(&both, words);
     }
-    assert!(!uncovered["failure"].to_string().contains("leaves nvidia.com/gpu"), "{uncovered:#}");
+    assert!(!both["failure"].to_string().contains("leaves nvidia.com/gpu"), "{both:#}");
 }
 
 #[test]
