@@ -118,7 +118,7 @@ impl Host {
     pub fn taints(&self) -> Vec<Taint> {
         let mut taints = self.pool.spec.taints.clone();
         let effect = TaintEffect::NoSchedule;
-        if let Some(key) = self.pool.hardware.taint()
+        if let Some(key) = self.pool.provider_taint()
             && !taints.iter().any(|taint| taint.key == key && taint.effect == effect)
         {
             taints.insert(0, Taint { key: key.into(), value: "present".into(), effect });

@@ -104,7 +104,13 @@ impl Pool {
         self.hardware == other.hardware
             && self.spec.labels == other.spec.labels
             && self.spec.taints == other.spec.taints
+            && self.provider_taint() == other.provider_taint()
             && self.spec.spot == other.spec.spot
+    }
+
+    /// Returns the key of the taint that the provider adds, unless the pool goes without it.
+    pub(super) fn provider_taint(&self) -> Option<&'static str> {
+        self.hardware.taint().filter(|_| self.spec.provider_taints.unwrap_or(true))
     }
 }
 
@@ -116,6 +122,9 @@ impl fmt::Display for Pool {
         }
         if self.spec.spot {
             f.write_str(", spot")?;
+        }
+        if self.provider_taint() != self.hardware.taint() {
+            f.write_str(", without the provider's taint")?;
         }
         for (key, value) in &self.spec.labels {
             write!(f, ", labelled {key}={value}")?;

@@ -45,6 +45,9 @@ pub struct PoolSpec {
     /// Taints to add to those that the provider puts on each node.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub taints: Vec<Taint>,
+    /// If false, the nodes do not get the provider's own taints. The default is true.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub provider_taints: Option<bool>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub spot: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
