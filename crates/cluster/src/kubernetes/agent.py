@@ -275,7 +275,9 @@ class Surveyor(Observer):
 def demand(cluster: Any) -> Iterator[tuple[str, Json]]:
     def pending(request: Any) -> Json:
         # chipless does not follow Ray's labels, so such a request is taken to fit nowhere.
-        selector = {"label-selector": 1} if getattr(request, "label_selectors", None) else {}
+        # Newer releases give every request a selector, which is mostly empty.
+        selects = any(each.label_constraints for each in getattr(request, "label_selectors", ()))
+        selector = {"label-selector": 1} if selects else {}
         resources = dict(sorted(request.resources_bundle.items())) | selector
         return {"state": "pending", "pod": None, "resources": resources}
 

@@ -6,7 +6,10 @@ use chipless_core::{
     fleet::UnschedulableReason,
     manifest::PodTemplate,
     observation::{Phase, Pod, World},
-    ray::{Autoscaling, BlockingLimit, RayCluster, ReplicaHostIndex, raylet},
+    ray::{
+        AutoscalerVersion, Autoscaling, BlockingLimit, RayCluster, ReplicaHostIndex, WorkerGroup,
+        raylet,
+    },
     units::{Resources, short_list},
 };
 use itertools::Itertools;
@@ -66,15 +69,31 @@ fn why_waiting(world: &World, cluster: &RayCluster, request: &Resources) -> Opti
     let Some(autoscaling) = &cluster.autoscaling else {
         return Some(format!("{} has no autoscaler to add hosts", cluster.name));
     };
-    match autoscaling.limit_that_blocks(group)? {
-        BlockingLimit::ConcurrentLaunches(limit) => Some(format!(
+    match autoscaling.limit_that_blocks(group) {
+        Some(BlockingLimit::ConcurrentLaunches(limit)) => Some(format!(
             "Ray asks for {limit} hosts at a time, less than a replica: \
              raise {} in autoscalerOptions.env",
             Autoscaling::MAX_LAUNCHES
         )),
         // These two limits end once the group has a host.
-        BlockingLimit::Conservative | BlockingLimit::Speed(_) => None,
+        Some(BlockingLimit::Conservative | BlockingLimit::Speed(_)) => None,
+        None if autoscaling.version == Some(AutoscalerVersion::V1) => None,
+        None => rounded_down(world, cluster, group),
     }
+}
+
+/// Names the likely defect if a multi-host group could grow, and has no pod on its way.
+fn rounded_down(world: &World, cluster: &RayCluster, group: &WorkerGroup) -> Option<String> {
+    let id = cluster.id_of(group);
+    let ready = world.pods.in_group(&id).filter(|pod| pod.ready).count();
+    let could_grow = group.desired_replicas() < group.max && !cluster.suspended;
+    (group.hosts > 1 && could_grow && ready == cluster.desired_pods(group)).then(|| {
+        format!(
+            "Ray has added no replica of {id}. Its known defect rounds-down does that, \
+             when a round plans fewer than the {} hosts of a replica",
+            group.hosts
+        )
+    })
 }
 
 /// Returns one hint for each series of pods that are stuck in the same way.
