@@ -12,6 +12,7 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch]} # for the utilization of GPUs
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -97,7 +98,9 @@ spec:
             - {name: settings, mountPath: /etc/chipless, readOnly: true}
             - {name: device-plugins, mountPath: /var/lib/kubelet/device-plugins}
             - {name: pod-resources, mountPath: /var/lib/kubelet/pod-resources, readOnly: true}
+            - {name: gpu-driver, mountPath: /var/lib/chipless}
       volumes:
         - {name: settings, configMap: {name: chipless}}
         - {name: device-plugins, hostPath: {path: /var/lib/kubelet/device-plugins, type: Directory}}
         - {name: pod-resources, hostPath: {path: /var/lib/kubelet/pod-resources, type: Directory}}
+        - {name: gpu-driver, hostPath: {path: /var/lib/chipless, type: DirectoryOrCreate}}

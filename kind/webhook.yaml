@@ -41,6 +41,10 @@ webhooks:
       service: {name: chipless-webhook, namespace: chipless-system}
     rules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
+      - apiGroups: [""]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE]
+        resources: [limitranges, resourcequotas, resourcequotas/status]
     namespaceSelector:
       matchLabels: {chipless.test/admission: enabled}
 ---

@@ -91,6 +91,39 @@ fn a_suite_gets_its_status_back_and_hears_of_pods_that_never_scheduled() {
 
 #[test]
 #[ignore = "needs `chipless setup`, and kubectl"]
+fn containers_follow_their_scripts_in_any_namespace_and_have_empty_logs() {
+    let sandbox = sandbox(
+        "kubectl create namespace e2e
+        kubectl -n e2e create job ends --image a
+        kubectl -n e2e create job fails --image a
+        kubectl -n e2e wait job/ends --for=condition=Complete --timeout=1m
+        kubectl -n e2e wait job/fails --for=jsonpath={.status.failed}=1 --timeout=1m
+        kubectl -n e2e logs job/ends > log.txt",
+    );
+    let scripts = ["'*', runFor: 1s, exitCode: 3", "ends-*, runFor: 1s", "e2e*"]
+        .map(|fields| format!("--script \"{{pods: {fields}}}\""));
+    let output = up(&sandbox, &format!("--no-operator {}", scripts.join(" ")), 0);
+    assert_eq!(output.matches("did nothing").count(), 1, "{output}");
+    assert!(output.contains("no pod named e2e* started"), "{output}");
+    assert_eq!(sandbox.read("log.txt"), "");
+}
+
+#[test]
+fn a_script_that_cannot_work_is_refused_before_a_cluster_is_made() {
+    let sandbox = sandbox("");
+    for (flags, words) in [
+        ("--script '{pods: a}'", "--script needs --backend hollow"),
+        ("-b hollow --script '{pods: a, exitCode: 1}'", "`exitCode` needs `runFor`"),
+        ("-b hollow --script '{pods: a, runfor: 1s}'", "runFor"),
+        ("-b hollow --script ''", "--script"),
+    ] {
+        let output = sandbox.chipless(&format!("up fleet.yaml {flags}")).exits(2);
+        assert!(output.contains(words), "{output}");
+    }
+}
+
+#[test]
+#[ignore = "needs `chipless setup`, and kubectl"]
 fn a_watch_sees_an_idle_slice_released_and_a_busy_node_taken() {
     let sandbox = sandbox(
         "kubectl apply -f cluster.yaml

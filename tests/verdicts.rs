@@ -131,7 +131,6 @@ fn what_the_fakes_would_get_wrong_is_skipped_on_sim_and_on_hollow() {
     for (manifest, steps, gap) in [
         (&four_gpus, actors(&["GPU: 0.6"]), "does not divide it evenly"),
         (&four_gpus, actors(&["GPU: 0.5", "GPU: 1"]), "beside requests of another size"),
-        (&one_gpu, actors(&["GPU: 1, 'accelerator_type:L4': 0.001"]), "accelerator_type:L4"),
         (&one_gpu, actors(&["object_store_memory: 1"]), "object_store_memory"),
         (&tolerant, "  - deletePods: {name: demo-head-*}".into(), "the loss of a head"),
         (&own_start, String::new(), "a container's own `ray start`"),
@@ -158,9 +157,13 @@ fn what_a_real_cluster_lacks_is_skipped() {
     let object = |kind, spec| {
         format!("{{apiVersion: v1, kind: {kind}, metadata: {{name: a}}, spec: {spec}}}")
     };
-    let quota = object("ResourceQuota", "{hard: {requests.cpu: 1}}");
-    says(&quota, APPLY, "-b kind", 1, "a ResourceQuota on CPU");
-    says(&object("LimitRange", "{}"), APPLY, "-b kind", 1, "a LimitRange");
+    for (kind, spec, gap) in [
+        ("ResourceQuota", "{hard: {requests.ephemeral-storage: 1}}", "on ephemeral-storage"),
+        ("ResourceQuota", "{hard: {pods: 1}, scopes: [NotBestEffort]}", "scope NotBestEffort"),
+        ("LimitRange", "{limits: [{type: Pod, max: {hugepages-1Gi: 1}}]}", "on hugepages-1Gi"),
+    ] {
+        says(&object(kind, spec), APPLY, "-b kind", 1, gap);
+    }
     says(&object("PersistentVolumeClaim", "{}"), APPLY, "-b hollow", 1, "a provisioner of volumes");
     let resize = |nodes| format!("  - resize: {{pool: l4, nodes: {nodes}}}\n");
     says(

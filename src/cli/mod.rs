@@ -13,7 +13,6 @@ mod hardware;
 mod init;
 mod manifests;
 mod nodes;
-mod plugin;
 mod pool;
 mod repair;
 mod run;
@@ -23,7 +22,6 @@ mod setup;
 mod status;
 mod up;
 mod watch;
-mod webhook;
 
 // What the commands use.
 mod cluster_handle;
@@ -31,7 +29,6 @@ mod evidence;
 mod finding_files;
 mod flags;
 mod fleet_file;
-mod in_pod;
 mod logging;
 mod output;
 mod progress;
@@ -44,6 +41,7 @@ use chipless_core::{
     driver::{Error, explain},
     input::InputError,
 };
+use chipless_incluster::PodCommand;
 use clap::Parser;
 
 // The exit statuses of an error. A command that gives a verdict returns its own status.
@@ -117,10 +115,8 @@ enum Chipless {
     Schema(schema::SchemaArgs),
     /// Print completions for a shell
     Completions(completions::CompletionsArgs),
-    /// Inside a cluster: serve a node's fake devices to its kubelet
-    Plugin(plugin::PluginArgs),
-    /// Inside a cluster: admit pods as GKE would, and shrink them to fit
-    Webhook(webhook::WebhookArgs),
+    #[command(flatten)]
+    InPod(PodCommand),
     /// The process behind a hollow cluster that `up` made
     #[command(hide = true)]
     Serve(serve::ServeArgs),
@@ -169,14 +165,13 @@ impl Chipless {
             Self::Init(args) => args.run()?,
             Self::Manifests(args) => args.run()?,
             Self::Nodes(args) => args.run()?,
-            Self::Plugin(args) => args.run()?,
+            Self::InPod(command) => command.run()?,
             Self::Pool(command) => command.run()?,
             Self::Repair(args) => args.run()?,
             Self::Schema(args) => args.run()?,
             Self::Serve(args) => args.run()?,
             Self::Setup(args) => args.run()?,
             Self::Status(args) => args.run()?,
-            Self::Webhook(args) => args.run()?,
         }
         Ok(0)
     }

@@ -1,10 +1,17 @@
 //! `chipless up` makes a cluster, either to keep or for the length of one command.
 
-use std::{ffi::OsString, path::PathBuf};
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
 
 use chipless_cluster::{hollow, kept, kind, registry::ClusterEntry};
-use chipless_core::{driver::BackendName, input::InputError, stack::AddOn, units::shell_word};
+use chipless_core::{
+    action::Script, driver::BackendName, input, input::InputError, stack::AddOn, units::shell_word,
+};
+use chipless_engine::scenario::read_script;
 use clap::Args;
+use itertools::Itertools;
 
 use super::{
     flags::{
@@ -49,6 +56,10 @@ pub struct UpArgs {
     #[arg(long, conflicts_with_all = ["operator", "operator_image"])]
     no_operator: bool,
 
+    /// On hollow: when some containers exit, as in a scenario: '{pods: train-*, runFor: 20s}'
+    #[arg(long = "script", value_name = "YAML")]
+    scripts: Vec<String>,
+
     /// Judge the invariants while the command runs
     #[arg(long, requires = "command")]
     watch: bool,
@@ -75,13 +86,14 @@ impl UpArgs {
             return Err(InputError::new("known failures and reports belong to --watch").into());
         }
         self.invariants.reports.check()?;
-        let entry = self.create()?;
+        let scripts: Vec<_> = self.scripts.iter().map(|text| parse_script(text)).try_collect()?;
+        let entry = self.create(&scripts)?;
         if self.command.is_empty() {
             print_next_steps(&entry)?;
             return Ok(0);
         }
-        let status =
-            user_command::run(&entry, &self.command, self.watch.then_some(&self.invariants));
+        let invariants = self.watch.then_some(&self.invariants);
+        let status = user_command::run(&entry, &self.command, &scripts, invariants);
         if let Err(error) = kept::delete(&entry) {
             // A failure of the command matters more, so it keeps its exit status.
             if matches!(status, Ok(0)) {
@@ -92,7 +104,7 @@ impl UpArgs {
         status
     }
 
-    fn create(&self) -> anyhow::Result<ClusterEntry> {
+    fn create(&self, scripts: &[Script]) -> anyhow::Result<ClusterEntry> {
         let (fleet, stack) = fleet_file::load(&self.file)?;
         let mut stack = self.software.apply_to(stack);
         stack.add(self.add_ons.iter().copied());
@@ -110,6 +122,9 @@ impl UpArgs {
             (Some(BackendName::Kind), Some(_)) => {
                 refuse("only hollow nodes can join a cluster that is up")
             }
+            (None | Some(BackendName::Kind), None) if !scripts.is_empty() => {
+                refuse("kind runs real containers, so --script needs --backend hollow")
+            }
             (None | Some(BackendName::Kind), None) => {
                 let options = self.kind.options(&self.software, &self.builds)?;
                 Ok(kind::KindCluster::create(&name, &fleet, &stack, &options)?.keep())
@@ -120,10 +135,23 @@ impl UpArgs {
             _ => {
                 let toolchain = self.builds.toolchain()?;
                 let join = cluster_to_join.as_ref();
-                Ok(hollow::kept::start(&name, &fleet, &stack, &toolchain, join, is_temporary)?)
+                Ok(hollow::kept::start(
+                    &name,
+                    &fleet,
+                    &stack,
+                    &toolchain,
+                    scripts,
+                    join,
+                    is_temporary,
+                )?)
             }
         }
     }
+}
+
+fn parse_script(text: &str) -> Result<Script, InputError> {
+    let origin = Path::new("--script");
+    read_script(input::single_document(origin, &input::parse(origin, text.into())?)?)
 }
 
 fn print_next_steps(entry: &ClusterEntry) -> anyhow::Result<()> {

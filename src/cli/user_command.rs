@@ -11,7 +11,7 @@ use std::{
 
 use anyhow::Context;
 use chipless_cluster::{kept, registry::ClusterEntry, runtime};
-use chipless_core::{driver::Error, input::InputError, units::short_list};
+use chipless_core::{action::Script, driver::Error, input::InputError, units::short_list};
 use chipless_engine::{player::Watch, report::Outcome};
 use rustix::process::{Pid, Signal, kill_process};
 
@@ -22,12 +22,16 @@ use super::flags::{CLUSTER_VARIABLE, InvariantFlags};
 pub fn run(
     entry: &ClusterEntry,
     command: &[OsString],
+    scripts: &[Script],
     invariants: Option<&InvariantFlags>,
 ) -> anyhow::Result<u8> {
     let follows_ray = invariants.is_some();
     let mut cluster = kept::attach(&entry.kubeconfig_ref(), follows_ray)?;
     let known_failures = invariants.map_or_else(Vec::new, InvariantFlags::known_failures);
     let mut watch = Watch::start(cluster.driver, &known_failures)?;
+    for script in scripts {
+        watch.add_script(script);
+    }
     let mut child = spawn(entry, command)?;
 
     let mut watch_error = None;
@@ -52,6 +56,9 @@ pub fn run(
 
     for (why, pods) in watch.never_scheduled() {
         tracing::warn!("never scheduled: {}\n{why}", short_list(pods));
+    }
+    for Script { pods, .. } in watch.unused_scripts() {
+        tracing::warn!("no pod named {pods} started, so its --script did nothing");
     }
     let Some(invariants) = invariants else {
         if let Some(error) = watch_error {

@@ -174,7 +174,7 @@ impl Sandbox {
             .args(shlex::split(arguments).unwrap())
             .current_dir(&self.0)
             .env("XDG_STATE_HOME", self.path("state"));
-        command.env_remove("CHIPLESS_LOG");
+        command.env_remove("CHIPLESS_LOG").env_remove("CARGO");
         command
     }
 

@@ -31,10 +31,25 @@ pub enum Action {
         name: Name,
     },
     Scale(GroupId, Scale),
-    /// Sets how the containers of the matching pods exit, from their next start on.
-    Script(WildMatch, Option<ScriptedExit>),
+    Script(Script),
     Ray(RayAction),
     Intervene(Intervention),
+}
+
+/// Sets how the containers of the matching pods exit, from their next start on.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Script {
+    pub pods: WildMatch,
+    pub exit: Option<ScriptedExit>,
+    /// Whether it is fine that no pod starts under it.
+    pub is_optional: bool,
+}
+
+impl Script {
+    /// A pod's namespace does not count, if its name has one.
+    pub fn applies_to(&self, pod: &str) -> bool {
+        self.pods.matches(pod.split_once('/').map_or(pod, |(_, name)| name))
+    }
 }
 
 /// Something that the cloud or an administrator does to the cluster, from outside the workload.

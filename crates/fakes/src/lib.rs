@@ -68,7 +68,7 @@ impl Fakes {
     pub fn act(&mut self, now: Time, world: &World, action: &Action) {
         match action {
             Action::Ray(action) => self.nodes.act_on_ray(now, action),
-            Action::Script(pods, exit) => self.nodes.kubelets.add_script(pods, *exit),
+            Action::Script(script) => self.nodes.kubelets.add_script(script.clone()),
             Action::Intervene(Intervention::DeletePods { names, force }) => {
                 let how = if *force { Deletion::Immediate } else { Deletion::Graceful };
                 for name in names {

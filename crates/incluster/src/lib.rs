@@ -3,9 +3,11 @@
 #![cfg(unix)]
 
 pub mod api;
+mod commands;
 mod http;
 mod installation;
 pub mod plugin;
 pub mod webhook;
 
+pub use commands::PodCommand;
 pub use installation::{ADMISSION_LABEL, Installation, system_namespaces_left_out};

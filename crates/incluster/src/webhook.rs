@@ -1,5 +1,5 @@
 //! This is the server of the mutating webhook, which applies chipless's admission rules to each
-//! pod.
+//! pod, and on real nodes to quotas and limit ranges too.
 
 use std::sync::Arc;
 
@@ -7,7 +7,7 @@ use anyhow::Context;
 use chipless_core::{catalogue::keys, ray::kuberay, units::HumanDuration};
 use chipless_fakes::{
     Machines,
-    admission::{Images, IncomingPod, TpuReplica},
+    admission::{Images, IncomingPod, TpuReplica, translate_limit_range, translate_quota},
     ray::numbering,
 };
 use http_body_util::{BodyExt, Limited};
@@ -19,7 +19,7 @@ use kube::{
     api::{DynamicObject, ListParams, Patch, PatchParams},
     core::admission::{AdmissionRequest, AdmissionResponse, AdmissionReview, Operation},
 };
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio_rustls::{
     TlsAcceptor,
@@ -85,6 +85,10 @@ async fn publish_certificate(client: &Client, hostname: &str) -> anyhow::Result<
 
 impl Webhook {
     async fn answer(&self, request: Request<Incoming>) -> HttpReply {
+        // Hollow nodes name this server as their kubelet. Their containers have written nothing.
+        if request.uri().path().starts_with("/containerLogs/") {
+            return HttpReply::ok("text/plain", String::new());
+        }
         if request.method() != Method::POST {
             return HttpReply::text(StatusCode::OK, "ok");
         }
@@ -117,12 +121,21 @@ impl Webhook {
             "hollow nodes run no containers, so there is nothing to connect to: \
              use `--backend kind`"
         );
-        let pod =
-            serde_json::to_value(request.object.as_ref().context("the request holds no pod")?)?;
-        let mut incoming = IncomingPod::new(pod.clone())?;
+        let object = json!(request.object.as_ref().context("the request holds no object")?);
+        let mut admitted = object.clone();
+        match &*request.kind.kind {
+            "ResourceQuota" => translate_quota(&mut admitted, &json!(request.old_object)),
+            "LimitRange" => translate_limit_range(&mut admitted),
+            _ => admitted = self.admit_pod(admitted, request.namespace.as_deref()).await?,
+        }
+        Ok(json_patch::diff(&object, &admitted))
+    }
+
+    async fn admit_pod(&self, pod: Value, namespace: Option<&str>) -> anyhow::Result<Value> {
+        let mut incoming = IncomingPod::new(pod)?;
         incoming.check().map_err(anyhow::Error::msg)?;
         let replica = if incoming.is_ray() && incoming.spec.requests().has(keys::TPU) {
-            let namespace = request.namespace.as_deref().context("the request has no namespace")?;
+            let namespace = namespace.context("the request has no namespace")?;
             Some(self.replica(&incoming, namespace).await?)
         } else {
             None
@@ -134,7 +147,7 @@ impl Webhook {
                 incoming.delay(delay.0, &images.ray);
             }
         }
-        Ok(json_patch::diff(&pod, &incoming.admit(replica.as_ref())))
+        Ok(incoming.admit(replica.as_ref()))
     }
 
     /// Returns how long the cluster's faults delay the start of a pod.

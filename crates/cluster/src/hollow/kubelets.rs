@@ -55,7 +55,10 @@ pub struct Kubelets {
 
 /// The cluster that the nodes are in.
 enum Cluster {
-    Own(Rc<Supervisor>),
+    Own {
+        supervisor: Rc<Supervisor>,
+        kubelet_port: u16,
+    },
     /// The nodes joined someone else's cluster, and this label value marks them as ours.
     Joined(String),
 }
@@ -63,14 +66,14 @@ enum Cluster {
 impl Cluster {
     fn joined_as(&self) -> Option<&str> {
         match self {
-            Self::Own(_) => None,
+            Self::Own { .. } => None,
             Self::Joined(name) => Some(name),
         }
     }
 
     fn heartbeat(&self) -> Option<Duration> {
         match self {
-            Self::Own(supervisor) => {
+            Self::Own { supervisor, .. } => {
                 (supervisor.purpose == Purpose::Kept).then_some(KEPT_HEARTBEAT)
             }
             Self::Joined(_) => Some(JOINED_HEARTBEAT),
@@ -79,7 +82,7 @@ impl Cluster {
 
     fn now(&self) -> Timestamp {
         match self {
-            Self::Own(supervisor) => Timestamp::UNIX_EPOCH + supervisor.wall_time(),
+            Self::Own { supervisor, .. } => Timestamp::UNIX_EPOCH + supervisor.wall_time(),
             Self::Joined(_) => Timestamp::now(),
         }
     }
@@ -92,7 +95,7 @@ impl Kubelets {
         remove_nodes(client, &ListParams::default()).await?;
         Self::register(
             client,
-            Cluster::Own(plane.supervisor.clone()),
+            Cluster::Own { supervisor: plane.supervisor.clone(), kubelet_port: plane.kubelet_port },
             fleet.hosts().map(|host| host.node()),
         )
         .await
@@ -203,14 +206,18 @@ impl Kubelets {
 
     fn status_of(&self, node: &Node) -> Value {
         let mut status = statuses::of_node(node, self.cluster.now());
-        // The cluster may have chipless's webhook for real nodes, whose pods ask for stand-ins.
-        if self.cluster.joined_as().is_some() {
-            let stand_ins = json!(stand_ins::of(&node.host.pool.allocatable));
-            json_patch::merge(
-                &mut status,
-                &json!({"capacity": stand_ins, "allocatable": stand_ins}),
-            );
-        }
+        let extra = match self.cluster {
+            Cluster::Own { kubelet_port, .. } => json!({
+                "addresses": [{"type": "InternalIP", "address": Ipv4Addr::LOCALHOST}],
+                "daemonEndpoints": {"kubeletEndpoint": {"Port": kubelet_port}},
+            }),
+            // The cluster may have chipless's webhook for real nodes, whose pods ask for stand-ins.
+            Cluster::Joined(_) => {
+                let stand_ins = stand_ins::offered_for(&node.host.pool.allocatable);
+                json!({"capacity": stand_ins, "allocatable": stand_ins})
+            }
+        };
+        json_patch::merge(&mut status, &extra);
         status
     }
 

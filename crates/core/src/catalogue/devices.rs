@@ -4,9 +4,7 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::{
-    Accelerator, Generation, Hardware, Provider, Shape, keys, stable_hex, tpu_env::tpu_env,
-};
+use super::{Accelerator, Generation, Hardware, Provider, Shape, gpu, keys, tpu_env::tpu_env};
 
 /// The devices that one host advertises under one resource name.
 #[derive(Clone, Debug)]
@@ -89,11 +87,7 @@ impl DeviceKind {
                 _ => plain(n.to_string(), format!("/dev/vfio/{n}")),
             },
             Self::Gpu(Provider::Gke) => plain(format!("nvidia{n}"), format!("/dev/nvidia{n}")),
-            Self::Gpu(Provider::Eks) => {
-                let hex = stable_hex(&format!("{hostname}/gpu{n}"), 32);
-                let uuid = [0..8, 8..12, 12..16, 16..20, 20..32].map(|part| &hex[part]).join("-");
-                plain(format!("GPU-{uuid}"), format!("/dev/nvidia{n}"))
-            }
+            Self::Gpu(Provider::Eks) => plain(gpu::uuid(hostname, n), format!("/dev/nvidia{n}")),
             Self::Efa => plain(format!("efa_{n}"), format!("/dev/infiniband/uverbs{n}")),
         }
     }

@@ -3,7 +3,7 @@
 //! The tables of machines are in `machine_types`. Everything else here is computed from them.
 
 mod devices;
-
+mod gpu;
 pub mod keys;
 mod machine;
 mod machine_types;
@@ -16,6 +16,7 @@ mod tpu;
 mod tpu_env;
 
 pub use devices::{AllocateError, DeviceSet};
+pub use gpu::Gpu;
 pub use machine::{Accelerator, Architecture, Machine, Provider};
 pub use machine_types::GpuModel;
 pub(crate) use node_labels::MachineLocation;

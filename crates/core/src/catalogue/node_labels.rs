@@ -129,7 +129,7 @@ fn add_feature_discovery_labels(
     labels: &mut LabelList,
 ) {
     labels.set("nvidia.com/gpu.present", true);
-    labels.set("nvidia.com/gpu.product", model.product);
+    labels.set("nvidia.com/gpu.product", model.product.replace(' ', "-"));
     labels.set("nvidia.com/gpu.count", count);
     labels.set("nvidia.com/gpu.memory", model.memory_mib);
     labels.set("nvidia.com/gpu.family", model.family);

@@ -2,6 +2,7 @@
 
 mod behaviour;
 mod gke_admission;
+mod gpu_utilization;
 mod kind;
 mod label_requirement;
 mod names;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 
 pub use behaviour::{ContainerBehaviour, RestartPolicy, ScriptedExit};
 pub use gke_admission::{SKIP_TPU_CHECK, gke_refusal};
+pub use gpu_utilization::gpu_utilization;
 pub use kind::Kind;
 pub use label_requirement::{LabelRequirement, Operator};
 pub(crate) use names::{check_labels, is_label_key, is_label_value};

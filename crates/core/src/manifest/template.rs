@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{ContainerBehaviour, PodRequirements, PodSpec, gke_refusal};
+use super::{ContainerBehaviour, PodRequirements, PodSpec, gke_refusal, gpu_utilization};
 use crate::{
     input::{Document, InputError},
     ray,
@@ -55,11 +55,12 @@ impl PodTemplate {
     pub(crate) fn of(spec: &PodSpec, document: &Document) -> Result<Self, InputError> {
         let annotations = document.optional("metadata.annotations")?.unwrap_or_default();
         let requirements = PodRequirements::of(spec);
+        let bad_annotation = |why| document.get_or_ancestor("metadata.annotations").error(why);
+        gpu_utilization(&annotations).map_err(bad_annotation)?;
         Ok(Self {
             image: spec.first_container(document)?.image.clone(),
             requests: spec.requests(),
-            behaviour: ContainerBehaviour::of(spec, &annotations)
-                .map_err(|why| document.get_or_ancestor("metadata.annotations").error(why))?,
+            behaviour: ContainerBehaviour::of(spec, &annotations).map_err(bad_annotation)?,
             refusal: gke_refusal(&requirements, &annotations),
             requirements: requirements.into(),
             ray_resources: DeclaredResources::new(),

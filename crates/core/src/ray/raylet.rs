@@ -2,7 +2,7 @@
 
 use super::ReplicaHostIndex;
 use crate::{
-    catalogue::Shape,
+    catalogue::{Accelerator, GpuModel, Shape, keys},
     fleet::Host,
     manifest::PodTemplate,
     ray,
@@ -33,7 +33,20 @@ pub fn resources(
             resources.set(head_resource(shape), one);
         }
     }
+    // Ray asks the driver for the type, and only a container that is given GPUs has the driver.
+    if let Some(Accelerator::Gpu(model, _)) = hardware.machine.accelerator
+        && template.requests.has(keys::GPU)
+        && resources.has(ray::GPU)
+    {
+        resources.set(gpu_type_resource(model), Quantity::whole(1));
+    }
     resources
+}
+
+/// Returns a resource such as `accelerator_type:A100`, for an `NVIDIA A100-SXM4-40GB`.
+fn gpu_type_resource(model: &GpuModel) -> String {
+    let mut words = model.product.split([' ', '-']);
+    format!("accelerator_type:{}", words.nth(1).unwrap_or(model.product))
 }
 
 /// Returns the resource that marks the first host of a slice, such as `TPU-v6e-16-head`.

@@ -25,6 +25,11 @@ impl RayVersion {
         self.is_at_least([2, 51, 0])
     }
 
+    /// Returns whether each node serves `/api/healthz`, as it does from 2.53.0.
+    pub fn has_unified_health_check(&self) -> bool {
+        self.is_at_least([2, 53, 0])
+    }
+
     fn is_at_least(&self, release: [u32; 3]) -> bool {
         self.0.split('.').map(|part| part.parse().unwrap_or(u32::MAX)).ge(release)
     }

@@ -5,7 +5,7 @@ use chipless_core::{
     driver::BackendName,
     fleet::{Fault, FaultKind},
     input::Document,
-    manifest::{Kind, Manifest, pod_specs_in},
+    manifest::{Kind, Manifest, counts_for_placement, pod_specs_in},
     stack::AddOn,
 };
 use itertools::Itertools;
@@ -55,13 +55,8 @@ pub(super) fn find_on_kind(scenario: &Scenario, gaps: &mut Gaps) {
                 format!("steps for the cluster of {kind} {name}, whose name KubeRay makes up");
             gaps.add(document.place(), what);
         }
-        let quota = manifest.document.fields("spec.hard");
-        match &*manifest.kind.name {
-            "ResourceQuota" if quota.iter().any(|(name, _)| is_renamed_by_admission(name)) => {
-                gaps.add(manifest.document.place(), "a ResourceQuota on CPU, memory or disk");
-            }
-            "LimitRange" => gaps.add(manifest.document.place(), "a LimitRange"),
-            _ => {}
+        if let Some(what) = lost_by_shrinking(manifest) {
+            gaps.add(manifest.document.place(), what);
         }
     }
     find_on_any_cluster(BackendName::Kind, scenario, gaps);
@@ -132,9 +127,28 @@ fn find_on_any_cluster(backend: BackendName, scenario: &Scenario, gaps: &mut Gap
     }
 }
 
-/// On kind, admission moves a pod's CPU, memory and disk to chipless's own resources, which a quota
-/// on the original names does not count.
-fn is_renamed_by_admission(quota_key: &str) -> bool {
-    let resource = quota_key.trim_start_matches("requests.").trim_start_matches("limits.");
-    ["cpu", "memory", "ephemeral-storage"].contains(&resource)
+/// Describes a bound that would miss a pod on kind. Admission removes a pod's disk and huge pages,
+/// and leaves it in the class BestEffort.
+fn lost_by_shrinking(Manifest { kind, document, .. }: &Manifest) -> Option<String> {
+    let mut bounds = document.fields("spec.hard").iter().collect_vec();
+    let mut scopes = document.list("spec.scopes").iter().filter_map(Document::as_str).collect_vec();
+    match &*kind.name {
+        "ResourceQuota" => {
+            let selector = document.list("spec.scopeSelector.matchExpressions");
+            scopes.extend(selector.iter().filter_map(|term| term.text("scopeName")));
+        }
+        "LimitRange" => {
+            let fields = document.list("spec.limits").iter().flat_map(Document::entries);
+            bounds.extend(fields.flat_map(|(_, amounts)| amounts.entries()));
+        }
+        _ => return None,
+    }
+    if let Some(scope) = scopes.iter().find(|scope| scope.ends_with("BestEffort")) {
+        return Some(format!("a {kind} with the scope {scope}"));
+    }
+    let mut resources = bounds
+        .iter()
+        .map(|(key, _)| key.trim_start_matches("requests.").trim_start_matches("limits."));
+    let resource = resources.find(|resource| !counts_for_placement(resource))?;
+    Some(format!("a {kind} on {resource}"))
 }

@@ -34,7 +34,6 @@ pub(super) fn find(scenario: &Scenario, gaps: &mut Gaps) {
         in_pools(scenario, gaps);
     }
     in_pods(scenario, gaps);
-    in_ray_requests(scenario, gaps);
 }
 
 fn in_pools(scenario: &Scenario, gaps: &mut Gaps) {
@@ -66,21 +65,6 @@ fn in_pods(scenario: &Scenario, gaps: &mut Gaps) {
                 && (!scenario.has_derived_fleet || amount > LARGEST_DISK)
             {
                 gaps.add(spec.place(), format!("whether a node has {amount} of {name}"));
-            }
-        }
-    }
-}
-
-/// Ray learns a GPU's type from NVML, which the fake devices do not have.
-fn in_ray_requests(scenario: &Scenario, gaps: &mut Gaps) {
-    let templates = || scenario.manifests().flat_map(|manifest| manifest.templates());
-    for (step, request) in scenario.ray_requests() {
-        for (name, _) in request.iter() {
-            let is_a_gpu_type = name.starts_with("accelerator_type:") && !name.contains(":TPU");
-            if is_a_gpu_type
-                && !templates().any(|template| template.ray_resources.contains_key(name))
-            {
-                gaps.add(&step.place, format!("the resource {name}, unless a group declares it"));
             }
         }
     }

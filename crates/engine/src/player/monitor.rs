@@ -4,6 +4,7 @@
 use std::time::Duration;
 
 use chipless_core::{
+    action::Script,
     driver::{Crash, Driver, Error, Evidence},
     observation::{Change, Observation, World},
     units::{Name, Time, short_list},
@@ -169,7 +170,7 @@ impl<'a> Monitor<'a> {
 
     /// Fails a run in which a `script` step had no effect.
     pub fn check_scripts_were_used(&self) -> Result<(), Stop> {
-        if let Some((step, pods)) = self.unused_scripts.first() {
+        if let Some((Script { pods, .. }, Some(step))) = self.unused_scripts.iter().next() {
             let expected = format!("a pod named {pods} to start while this script applies");
             let names = short_list(
                 self.world.pods.iter().filter(|pod| pod.is_workload()).map(|pod| &pod.name),

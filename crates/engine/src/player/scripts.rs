@@ -1,7 +1,9 @@
-//! Finds the `script` steps that had no effect, because no container started under them.
+//! Finds the scripts that had no effect, because no container started under them.
 
-use chipless_core::observation::{Change, Phase, World};
-use wildmatch::WildMatch;
+use chipless_core::{
+    action::Script,
+    observation::{Change, Phase, World},
+};
 
 use crate::report::StepRef;
 
@@ -9,15 +11,16 @@ use crate::report::StepRef;
 pub struct UnusedScripts(Vec<ScriptUse>);
 
 struct ScriptUse {
-    pods: WildMatch,
-    /// The step that still needs a pod to start under this script.
-    required_by: Option<StepRef>,
+    script: Script,
+    /// A script from the command line has no step.
+    step: Option<StepRef>,
+    is_used: bool,
 }
 
 impl UnusedScripts {
-    /// Adds a script. An optional one has no `required_by`, but it still overrides earlier scripts.
-    pub fn add(&mut self, pods: &WildMatch, required_by: Option<StepRef>) {
-        self.0.push(ScriptUse { pods: pods.clone(), required_by });
+    /// An optional script must be added too, since it overrides earlier ones.
+    pub fn add(&mut self, script: &Script, step: Option<StepRef>) {
+        self.0.push(ScriptUse { script: script.clone(), step, is_used: false });
     }
 
     pub fn observe(&mut self, before: &World, change: &Change) {
@@ -31,13 +34,15 @@ impl UnusedScripts {
         });
         if pod.phase == Phase::Running
             && starts
-            && let Some(script) = self.0.iter_mut().rfind(|script| script.pods.matches(&pod.name))
+            && let Some(entry) = self.0.iter_mut().rfind(|it| it.script.applies_to(&pod.name))
         {
-            script.required_by = None;
+            entry.is_used = true;
         }
     }
 
-    pub fn first(&self) -> Option<(&StepRef, &WildMatch)> {
-        self.0.iter().find_map(|script| Some((script.required_by.as_ref()?, &script.pods)))
+    /// Returns the scripts that had to be used and were not.
+    pub fn iter(&self) -> impl Iterator<Item = (&Script, Option<&StepRef>)> {
+        let unused = self.0.iter().filter(|entry| !entry.is_used && !entry.script.is_optional);
+        unused.map(|entry| (&entry.script, entry.step.as_ref()))
     }
 }

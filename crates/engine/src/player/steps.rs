@@ -26,8 +26,8 @@ pub enum StepResult {
 pub fn take(monitor: &mut Monitor<'_>, number: usize, step: &Step) -> Result<StepResult, Stop> {
     monitor.catch_up()?;
     let step_ref = StepRef { number, line: step.place.line(), text: step.text.clone() };
-    if let Instruction::Act(Action::Script(pods, _)) = &step.instruction {
-        monitor.unused_scripts.add(pods, (!step.is_optional).then(|| step_ref.clone()));
+    if let Instruction::Act(Action::Script(script)) = &step.instruction {
+        monitor.unused_scripts.add(script, Some(step_ref.clone()));
     }
     monitor.begin_step(step_ref);
     let default_timeout = monitor.driver.info().default_timeout;

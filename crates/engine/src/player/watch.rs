@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use chipless_core::{
+    action::Script,
     driver::{Driver, Error},
     observation::{Change, Phase, World},
     units::{Name, Time},
@@ -44,6 +45,15 @@ impl<'a> Watch<'a> {
             result: Ok(()),
             unscheduled: BTreeMap::new(),
         })
+    }
+
+    /// Tells the watch of a script that the cluster has, for [`Self::unused_scripts`].
+    pub fn add_script(&mut self, script: &Script) {
+        self.monitor.unused_scripts.add(script, None);
+    }
+
+    pub fn unused_scripts(&self) -> impl Iterator<Item = &Script> {
+        self.monitor.unused_scripts.iter().map(|(script, _)| script)
     }
 
     /// Observes for a moment. A failure is kept for later, and an error ends the watch.

@@ -32,6 +32,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 pub use starter::starter;
 pub use step::{Instruction, Step};
+pub use steps::script::read_script;
 
 use crate::invariants::{CustomInvariant, Invariant};
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use chipless_core::ray::RayVersion;
 use serde::{Deserialize, Serialize};
 
 use super::IncomingPod;
@@ -33,7 +34,7 @@ impl IncomingPod {
             .spec
             .containers
             .first()
-            .filter(|_| self.is_ray())
+            .filter(|_| self.is_ray() || self.submits_a_ray_job())
             .map(|container| &container.image);
         for (field, containers) in
             [("containers", &self.spec.containers), ("initContainers", &self.spec.init_containers)]
@@ -50,5 +51,27 @@ impl IncomingPod {
                 }
             }
         }
+        if self.is_ray()
+            && let Some(image) = self.json["spec"]["containers"][0]["image"].as_str()
+            && let Some(version) = ray_version_of(image)
+        {
+            self.fit_probes_to(&version);
+        }
     }
+
+    /// Returns whether this is the pod in which KubeRay runs Ray's command line for a RayJob.
+    fn submits_a_ray_job(&self) -> bool {
+        let Some(first) = self.spec.containers.first() else { return false };
+        let written = &self.json["spec"]["containers"][0];
+        first.env("RAY_JOB_SUBMISSION_ID").is_some()
+            && ["command", "args"]
+                .iter()
+                .any(|it| written[it].to_string().contains("ray job submit"))
+    }
+}
+
+/// Returns the release in a published image, such as `rayproject/ray:2.46.0-py311`.
+fn ray_version_of(image: &str) -> Option<RayVersion> {
+    let (_, tag) = image.split_once("rayproject/")?.1.split_once(':')?;
+    tag.split(['-', '@']).next()?.parse().ok()
 }

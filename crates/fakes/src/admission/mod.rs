@@ -3,15 +3,17 @@
 mod images;
 mod job_tpu;
 mod ray;
+mod ray_probes;
 mod ray_tpu;
+mod shrink;
 
 use std::time::Duration;
 
 use chipless_core::{
     catalogue::keys,
     manifest::{
-        Annotations, ContainerBehaviour, PodRequirements, PodSpec, Toleration,
-        counts_for_placement, gke_refusal,
+        Annotations, ContainerBehaviour, PodRequirements, PodSpec, Toleration, gke_refusal,
+        gpu_utilization,
     },
     units::Labels,
 };
@@ -20,8 +22,7 @@ use itertools::Itertools;
 pub use ray_tpu::TpuReplica;
 use serde::Deserialize;
 use serde_json::{Value, json};
-
-use crate::stand_ins;
+pub use shrink::{translate_limit_range, translate_quota};
 
 /// A pod under admission: the parts that are read, and the JSON that is edited.
 pub struct IncomingPod {
@@ -42,6 +43,7 @@ impl IncomingPod {
         let annotations =
             Annotations::deserialize(&self.json["metadata"]["annotations"]).unwrap_or_default();
         ContainerBehaviour::of(&self.spec, &annotations)?;
+        gpu_utilization(&annotations)?;
         gke_refusal(&PodRequirements::of(&self.spec), &annotations).map_or(Ok(()), Err)
     }
 
@@ -77,29 +79,6 @@ impl IncomingPod {
             self.add_job_tpu_identity();
         }
         self.json
-    }
-
-    /// Replaces each container's CPU and memory with their stand-ins, so that it fits a real node.
-    pub fn use_stand_ins(&mut self) {
-        for (field, containers) in
-            [("containers", &self.spec.containers), ("initContainers", &self.spec.init_containers)]
-        {
-            for (index, container) in containers.iter().enumerate() {
-                for side in ["requests", "limits"] {
-                    let amounts = &mut self.json["spec"][field][index]["resources"][side];
-                    let mut kept = amounts.as_object().cloned().unwrap_or_default();
-                    kept.retain(|name, _| {
-                        counts_for_placement(name) && name != keys::CPU && name != keys::MEMORY
-                    });
-                    // An extended resource's limit must equal its request.
-                    let stand_ins = stand_ins::of(&container.resources.requests());
-                    kept.extend(
-                        stand_ins.iter().map(|(name, amount)| (name.to_string(), json!(amount))),
-                    );
-                    *amounts = kept.into();
-                }
-            }
-        }
     }
 
     /// Steers the pod away from accelerator nodes. Where those have no taint, a head could

@@ -27,10 +27,29 @@ impl IncomingPod {
 
     pub(super) fn configure_ray(&mut self) {
         self.add_missing_env(0, ENV.map(|(name, value)| (name, value.into())));
+        // A node that has TPUs and lacks GKE's variables asks this host for them.
+        let alias = json!({"ip": "127.0.0.1", "hostnames": ["metadata.google.internal"]});
+        push(&mut self.json["spec"]["hostAliases"], alias);
         if &*self.labels[kuberay::NODE_TYPE] == "head" {
-            // This lets chipless pause the autoscaler while it creates a set of actors.
-            self.json["spec"]["shareProcessNamespace"] = true.into();
+            self.let_head_signal_autoscaler();
             self.mount_bootstrap_config();
+        }
+    }
+
+    /// chipless pauses the autoscaler from the head's container, while it creates a set of actors.
+    /// For that, the two must see each other's processes, and run as one user.
+    fn let_head_signal_autoscaler(&mut self) {
+        self.json["spec"]["shareProcessNamespace"] = true.into();
+        let Some(autoscaler) = self.spec.containers.iter().position(|it| it.name == "autoscaler")
+        else {
+            return;
+        };
+        let containers = &mut self.json["spec"]["containers"];
+        let [of_head, of_autoscaler] = [0, autoscaler].map(|it| &containers[it]["securityContext"]);
+        if of_head["runAsUser"] != of_autoscaler["runAsUser"] {
+            let user =
+                json!({"runAsUser": of_head["runAsUser"], "runAsNonRoot": of_head["runAsNonRoot"]});
+            json_patch::merge(&mut containers[autoscaler], &json!({"securityContext": user}));
         }
     }
 

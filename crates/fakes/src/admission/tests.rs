@@ -1,8 +1,9 @@
-//! Tests what admission adds to a Ray worker that asks for TPUs.
+//! Tests what admission does to Ray's pods.
 
 use chipless_core::{manifest::PodRequirements, ray::ReplicaHostIndex};
 
 use super::*;
+use crate::stand_ins;
 
 fn worker(labels: Value) -> Value {
     let mut pod = json!({
@@ -11,7 +12,7 @@ fn worker(labels: Value) -> Value {
         }},
         "spec": {
             "initContainers": [
-                {"name": "wait", "image": "corp/ray:9", "resources": {"limits": {"cpu": "200m"}}},
+                {"name": "wait", "image": "corp/ray:9", "resources": {"requests": {"cpu": "200m"}}},
             ],
             "containers": [
                 {"name": "ray", "image": "corp/ray:9", "resources": {
@@ -61,13 +62,12 @@ fn env(pod: &Value, name: &str) -> String {
 fn a_pod_asks_the_real_node_for_nothing_and_the_fake_one_for_the_same() {
     let before = worker(json!({}));
     let after = admit(before.clone(), &[]);
-    let amounts = json!({
-        "google.com/tpu": "4", "chipless.test/memory": "200G", "chipless.test/millicpu": "24000",
-    });
-    assert_eq!(
-        after["spec"]["containers"][0]["resources"],
-        json!({"limits": amounts, "requests": amounts})
-    );
+    let resources = &after["spec"]["containers"][0]["resources"];
+    for side in [&resources["requests"], &resources["limits"]] {
+        let names = ["cpu", "memory", "chipless.test/millicpu", "chipless.test/millicpu-limit"];
+        assert_eq!(names.map(|name| &side[name]), ["0", "0", "24000", "32000"]);
+        assert_eq!(side.get("ephemeral-storage"), None);
+    }
 
     let requirements =
         |pod: &Value| PodRequirements::of(&PodSpec::deserialize(&pod["spec"]).unwrap());
@@ -146,4 +146,53 @@ fn tpu7x_containers_that_share_a_host_each_get_an_id_and_a_port() {
         names.map(|name| env(&second, name)),
         ["3", "8472", "1", "tpu-0-0.demo-headless:8081"]
     );
+}
+
+fn swapped(pod: Value, ray: &str) -> Value {
+    let mut incoming = IncomingPod::new(pod).unwrap();
+    incoming.swap_images(&Images { ray: ray.into(), ..Images::default() });
+    incoming.admit(None)["spec"]["containers"].take()
+}
+
+#[test]
+fn a_ray_that_lacks_the_unified_health_check_gets_the_older_probes() {
+    let mut head = worker(json!({"ray.io/node-type": "head"}));
+    let probe = json!({"httpGet": {"path": "/api/healthz", "port": 52365}, "periodSeconds": 5});
+    let own = json!({"httpGet": {"path": "/mine", "port": 80}});
+    let start =
+        json!({"name": "KUBERAY_GEN_RAY_START_CMD", "value": "ray start --dashboard-port=81"});
+    let fields = json!({"readinessProbe": probe, "livenessProbe": own, "env": [start]});
+    json_patch::merge(&mut head["spec"]["containers"][0], &fields);
+    assert_eq!(swapped(head.clone(), "rayproject/ray:2.53.0")[0]["readinessProbe"], probe);
+
+    let old = &swapped(head, "rayproject/ray:2.52.1-py311")[0];
+    let check = |url| format!("wget --tries 1 -T 2 -q -O- http://localhost:{url} | grep success");
+    let checks = ["52365/api/local_raylet_healthz", "81/api/gcs_healthz"].map(check).join(" && ");
+    let expected = json!({"periodSeconds": 5, "exec": {"command": ["bash", "-c", checks]}});
+    assert_eq!([&old["readinessProbe"], &old["livenessProbe"]], [&expected, &own]);
+}
+
+#[test]
+fn a_submitter_gets_the_ray_under_test_only_if_it_runs_rays_command_line() {
+    let image = |script: &str| {
+        let env = json!([{"name": "RAY_JOB_SUBMISSION_ID", "value": "job"}]);
+        let container = json!({"name": "a", "image": "corp/ray:9", "env": env, "args": [script]});
+        swapped(json!({"spec": {"containers": [container]}}), "ray:test")[0]["image"].take()
+    };
+    assert_eq!(["ray job submit -- train", "./own-tool"].map(image), ["ray:test", "corp/ray:9"]);
+}
+
+#[test]
+fn the_autoscaler_runs_as_the_user_of_its_head() {
+    let user_of_autoscaler = |of_head: Value, its_own: Value| {
+        let mut head = worker(json!({"ray.io/node-type": "head"}));
+        head["spec"]["containers"] = json!([
+            {"name": "ray", "securityContext": of_head},
+            {"name": "autoscaler", "securityContext": its_own},
+        ]);
+        swapped(head, "ray:test")[1]["securityContext"].take()
+    };
+    let not_root = json!({"runAsUser": 7, "runAsNonRoot": true});
+    assert_eq!(user_of_autoscaler(not_root.clone(), json!({})), not_root);
+    assert_eq!(user_of_autoscaler(json!({}), not_root), json!({}));
 }

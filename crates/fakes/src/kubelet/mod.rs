@@ -9,6 +9,7 @@ mod processes;
 use std::{collections::BTreeMap, time::Duration};
 
 use chipless_core::{
+    action::Script,
     fleet::Node,
     manifest::ScriptedExit,
     observation::{Change, Phase, Pod, Role, World},
@@ -16,7 +17,6 @@ use chipless_core::{
 };
 use foldhash::{HashMap, HashSet};
 pub use processes::{ContainerProcesses, StopReason};
-use wildmatch::WildMatch;
 
 use crate::{
     Deletion, Effect, PodStatusUpdate, delays,
@@ -36,8 +36,8 @@ pub struct FakeKubelets {
     healthy: HashSet<Name>,
     /// The time when each pod came to its node. A pod's deadline counts from then.
     bound_at: HashMap<Name, Time>,
-    /// The scripted exits, by pattern of pod names. The last pattern that matches wins.
-    scripts: Vec<(WildMatch, Option<ScriptedExit>)>,
+    /// The last script that applies to a pod wins.
+    scripts: Vec<Script>,
 }
 
 /// A step in the life of a pod on its node.
@@ -66,8 +66,8 @@ pub enum PodStep {
 }
 
 impl FakeKubelets {
-    pub fn add_script(&mut self, pods: &WildMatch, exit: Option<ScriptedExit>) {
-        self.scripts.push((pods.clone(), exit));
+    pub fn add_script(&mut self, script: Script) {
+        self.scripts.push(script);
     }
 
     pub fn observe(&mut self, queues: &mut NodeQueues, now: Time, before: &World, change: &Change) {
@@ -205,8 +205,8 @@ impl FakeKubelets {
 
     /// A scenario's script takes priority over the pod's own annotations.
     fn scripted_exit(&self, pod: &Pod) -> Option<ScriptedExit> {
-        match self.scripts.iter().rfind(|(pods, _)| pods.matches(&pod.name)) {
-            Some((_, exit)) => *exit,
+        match self.scripts.iter().rfind(|script| script.applies_to(&pod.name)) {
+            Some(script) => script.exit,
             None => pod.behaviour.exit,
         }
     }

@@ -19,6 +19,7 @@ use prometheus_client::{
 };
 use tokio::net::TcpListener;
 
+use super::gpu::DcgmGauges;
 use crate::{http, http::HttpReply};
 
 /// A metric with `N` labels.
@@ -35,15 +36,17 @@ pub struct Health {
 }
 
 impl Health {
-    pub fn new() -> Self {
-        let mut health = Self { registry: Registry::with_prefix("chipless"), ..Self::default() };
-        health.registry.register("devices", "Fake devices on this node", health.devices.clone());
-        health.registry.register(
+    pub fn new(gpus: DcgmGauges) -> Self {
+        let mut health = Self::default();
+        health.registry.register_collector(Box::new(gpus));
+        let own = health.registry.sub_registry_with_prefix("chipless");
+        own.register("devices", "Fake devices on this node", health.devices.clone());
+        own.register(
             "registrations",
             "Registrations with the kubelet",
             health.registrations.clone(),
         );
-        health.registry.register("allocations", "Allocate calls", health.allocations.clone());
+        own.register("allocations", "Allocate calls", health.allocations.clone());
         health
     }
 

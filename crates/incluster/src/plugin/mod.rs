@@ -1,9 +1,12 @@
 //! The device plugin makes the node that it runs on look like one host of a fleet.
 
+mod gpu;
 mod health;
 mod holders;
 mod node;
 mod registration;
+#[cfg(all(test, target_os = "linux"))]
+mod runc_tests;
 mod service;
 #[cfg(test)]
 mod tests;
@@ -28,6 +31,7 @@ use std::{
 use anyhow::Context;
 use chipless_core::{catalogue::keys, fleet::Fleet};
 use futures::{StreamExt, future::try_join_all};
+use gpu::{DcgmGauges, DriverFiles, Gpus};
 use health::Health;
 pub use holders::{HOLDERS_ANNOTATION, Holders};
 use k8s_openapi::api::core::v1::Node;
@@ -35,6 +39,7 @@ use kube::{
     Api, Client, ResourceExt,
     runtime::{WatchStreamExt, watcher},
 };
+use service::Service;
 use tokio::{net::TcpListener, sync::watch};
 use tonic::transport::{Channel, Endpoint};
 
@@ -44,6 +49,7 @@ pub struct Settings {
     pub node: String,
     pub fleet: Fleet,
     pub kubelet_folder: PathBuf,
+    pub driver_folder: PathBuf,
     pub address: SocketAddr,
 }
 
@@ -53,18 +59,21 @@ pub async fn serve(client: Client, settings: Settings) -> anyhow::Result<()> {
     let listener = TcpListener::bind(address)
         .await
         .with_context(|| format!("could not listen on {address}"))?;
-    let health = Arc::new(Health::new());
+    let gauges = DcgmGauges::new(&settings.node);
+    let health = Arc::new(Health::new(gauges.clone()));
     tokio::select! {
         ended = health.clone().serve(listener) => Ok(ended?),
-        ended = run_on_node(Api::all(client), settings, health) => ended,
+        ended = run_on_node(client, settings, health, gauges) => ended,
     }
 }
 
 async fn run_on_node(
-    nodes: Api<Node>,
+    client: Client,
     settings: Settings,
     health: Arc<Health>,
+    gauges: DcgmGauges,
 ) -> anyhow::Result<()> {
+    let nodes = Api::<Node>::all(client.clone());
     let own = watcher::Config::default().fields(&format!("metadata.name={}", settings.node));
     let versions = watcher(nodes.clone(), own).default_backoff().applied_objects().filter_map(
         async |version| {
@@ -93,6 +102,8 @@ async fn run_on_node(
     for set in &sets {
         health.add(set);
     }
+    let driver_files = DriverFiles(settings.driver_folder);
+    let gpus = Gpus::install(&host, &driver_files, &gauges)?;
 
     let (sender, disruptions) = watch::channel(objects::disruptions(&node));
     let keep_reconciled = async {
@@ -113,19 +124,33 @@ async fn run_on_node(
         Err::<(), _>(anyhow::anyhow!("the node's label {} is no longer {name}", keys::HOST))
     };
     let plugins = settings.kubelet_folder.join("device-plugins");
-    let advertise = try_join_all(
-        sets.iter().map(|set| registration::advertise(set, &plugins, &health, &disruptions)),
-    );
+    let advertise = try_join_all(sets.iter().map(|set| {
+        let service = Service {
+            set: set.clone(),
+            health: health.clone(),
+            disruptions: disruptions.clone(),
+            driver_files: driver_files.clone(),
+        };
+        registration::advertise(service, &plugins)
+    }));
+    let (holders_sender, holders) = watch::channel(Vec::new());
     let report_holders = async {
         if !sets.is_empty() {
-            holders::publish(&nodes, &settings.node, &settings.kubelet_folder).await;
+            holders::publish(&nodes, &settings.node, &settings.kubelet_folder, holders_sender)
+                .await;
         }
         Ok(())
     };
     let advertise = async {
         advertise.await.with_context(|| format!("could not serve in {}", plugins.display()))
     };
-    tokio::try_join!(keep_reconciled, advertise, report_holders)?;
+    let follow_gpus = async {
+        match gpus {
+            Some(gpus) => gpus.follow(client, &settings.node, holders, disruptions.clone()).await,
+            None => Ok(()),
+        }
+    };
+    tokio::try_join!(keep_reconciled, advertise, report_holders, follow_gpus)?;
     Ok(())
 }
 

@@ -58,7 +58,7 @@ pub(super) fn labels_and_taints_patch(node: &Node, host: &Host) -> Option<Value>
 /// The kubelet copies an extended resource's capacity to its allocatable, so the patch sets both to
 /// the host's allocatable.
 pub(super) fn size_patch(node: &Node, host: &Host) -> Option<Value> {
-    let size = stand_ins::of(&host.pool.allocatable);
+    let size = stand_ins::offered_for(&host.pool.allocatable);
     let capacity = node.status.as_ref().and_then(|status| status.capacity.as_ref());
     let has = |name: &str| capacity?.get(name)?.0.parse().ok();
     let is_right = size.iter().all(|(name, amount)| has(name) == Some(amount));

@@ -5,12 +5,10 @@ use std::{
     fs, io,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    sync::Arc,
     time::{Duration, SystemTime},
 };
 
-use chipless_core::{catalogue::DeviceSet, fleet::NodeDisruptions};
-use tokio::{net::UnixListener, sync::watch};
+use tokio::net::UnixListener;
 use tokio_stream::wrappers::UnixListenerStream;
 use tonic::transport::Server;
 
@@ -26,13 +24,9 @@ use super::{
 
 const POLL: Duration = Duration::from_millis(200);
 
-/// Serves `set` in the kubelet's plugin folder, for as long as that is possible.
-pub async fn advertise(
-    set: &DeviceSet,
-    folder: &Path,
-    health: &Arc<Health>,
-    disruptions: &watch::Receiver<NodeDisruptions>,
-) -> io::Result<()> {
+/// Serves one resource in the kubelet's plugin folder, for as long as that is possible.
+pub async fn advertise(service: Service, folder: &Path) -> io::Result<()> {
+    let Service { set, health, .. } = &service;
     let short_name = set.resource.rsplit_once('/').map_or(set.resource, |(_, name)| name);
     let prefix = format!("chipless-{short_name}-");
     loop {
@@ -48,12 +42,8 @@ pub async fn advertise(
             SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros()
         );
         let connections = UnixListenerStream::new(UnixListener::bind(folder.join(&name))?);
-        let service = DevicePluginServer::new(Service {
-            set: set.clone(),
-            health: health.clone(),
-            disruptions: disruptions.clone(),
-        });
-        let server = Server::builder().serve_with_incoming(service, connections);
+        let server = Server::builder()
+            .serve_with_incoming(DevicePluginServer::new(service.clone()), connections);
         tokio::select! {
             ended = server => ended.map_err(io::Error::other)?,
             () = stay_registered(set.resource, folder, name, health) => {}

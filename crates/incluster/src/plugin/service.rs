@@ -3,25 +3,46 @@
 use std::sync::Arc;
 
 use chipless_core::{
-    catalogue::{AllocateError, DeviceSet},
+    catalogue::{AllocateError, DeviceSet, keys},
     fleet::{FaultKind, NodeDisruptions},
 };
 use futures::{StreamExt, stream, stream::BoxStream};
+use itertools::Itertools;
 use tokio::sync::watch;
 use tokio_stream::wrappers::WatchStream;
 use tonic::{Request, Response};
 
-use super::{api::*, health::Health};
+use super::{api::*, gpu::DriverFiles, health::Health};
 
 pub const OPTIONS: Options =
     Options { pre_start_required: false, get_preferred_allocation_available: true };
 
 type GrpcResult<T> = Result<Response<T>, tonic::Status>;
 
+#[derive(Clone)]
 pub struct Service {
     pub set: DeviceSet,
     pub health: Arc<Health>,
     pub disruptions: watch::Receiver<NodeDisruptions>,
+    pub driver_files: DriverFiles,
+}
+
+impl Service {
+    fn grant(&self, ids: &[String]) -> Result<ContainerGrant, AllocateError> {
+        let devices = self.set.allocate(ids)?;
+        // These are mounts, because a rootless engine cannot make a device file under a new name.
+        let null = |container_path| Mount {
+            container_path,
+            host_path: "/dev/null".into(),
+            read_only: false,
+        };
+        let mut mounts: Vec<_> = devices.files.into_iter().map(null).collect();
+        if self.set.resource == keys::GPU {
+            let indices = self.set.devices.iter().positions(|device| ids.contains(&device.id));
+            mounts.extend(self.driver_files.mounts(indices));
+        }
+        Ok(ContainerGrant { envs: devices.env, mounts })
+    }
 }
 
 #[tonic::async_trait]
@@ -58,23 +79,14 @@ impl device_plugin_server::DevicePlugin for Service {
         request: Request<DeviceIdsByContainer>,
     ) -> GrpcResult<AllocateResponse> {
         let grants =
-            request.get_ref().containers.iter().map(|container| self.set.allocate(&container.ids));
+            request.get_ref().containers.iter().map(|container| self.grant(&container.ids));
         let fails = self.disruptions.borrow().has(FaultKind::AllocateFails);
         let grants: Result<Vec<_>, _> =
             if fails { Err(AllocateError::Fault) } else { grants.collect() };
         self.health.count_allocation(self.set.resource, grants.is_ok());
-        let grants =
+        let containers =
             grants.map_err(|refusal| tonic::Status::invalid_argument(refusal.to_string()))?;
-        let fake = |container_path| DeviceFile {
-            container_path,
-            host_path: "/dev/null".into(),
-            permissions: "mrw".into(),
-        };
-        let containers = grants.into_iter().map(|grant| ContainerGrant {
-            envs: grant.env,
-            devices: grant.files.into_iter().map(fake).collect(),
-        });
-        Ok(AllocateResponse { containers: containers.collect() }.into())
+        Ok(AllocateResponse { containers }.into())
     }
 
     async fn pre_start_container(&self, _: Request<DeviceIds>) -> GrpcResult<Empty> {

@@ -62,7 +62,7 @@ impl TestPlugin {
     fn new() -> Self {
         let mut fixture = Self {
             folder: tempfile::tempdir().unwrap(),
-            health: Arc::new(Health::new()),
+            health: Arc::new(Health::new(DcgmGauges::new("node"))),
             disruptions: watch::Sender::default(),
             tasks: JoinSet::new(),
         };
@@ -71,9 +71,11 @@ impl TestPlugin {
         let health = fixture.health.clone();
         health.add(&set);
         let disruptions = fixture.disruptions.subscribe();
-        fixture.tasks.spawn(async move {
-            registration::advertise(&set, &folder, &health, &disruptions).await.unwrap()
-        });
+        let service =
+            Service { set, health, disruptions, driver_files: DriverFiles("/unused".into()) };
+        fixture
+            .tasks
+            .spawn(async move { registration::advertise(service, &folder).await.unwrap() });
         fixture
     }
 
@@ -156,7 +158,7 @@ async fn it_grants_a_whole_host_and_refuses_part_of_one() {
     assert_eq!(chosen.containers[0].ids, ["accel2", "accel0", "accel1", "accel3"]);
     let grant = plugin.allocate(chosen.clone()).await.unwrap().into_inner().containers.remove(0);
     assert_eq!(
-        (&*grant.envs["TPU_ACCELERATOR_TYPE"], &*grant.devices[3].container_path),
+        (&*grant.envs["TPU_ACCELERATOR_TYPE"], &*grant.mounts[3].container_path),
         ("v4-16", "/dev/accel3")
     );
     plugin.pre_start_container(chosen.containers[0].clone()).await.unwrap();

@@ -11,7 +11,8 @@ use serde_json::{Value, json};
 use tokio::{net::TcpListener, task::JoinSet};
 
 /// Registers the webhook of `kind/webhook.yaml`, and adds the task that serves it to `tasks`.
-pub async fn start(client: &Client, tasks: &mut JoinSet<()>) -> Result<(), Error> {
+/// Returns its port.
+pub async fn start(client: &Client, tasks: &mut JoinSet<()>) -> Result<u16, Error> {
     let what = "set up admission";
     let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.trying_to(what)?;
     let objects: Vec<Value> =
@@ -22,17 +23,19 @@ pub async fn start(client: &Client, tasks: &mut JoinSet<()>) -> Result<(), Error
         .find(|object| object["kind"] == "MutatingWebhookConfiguration")
         .ok_or("webhook.yaml has no MutatingWebhookConfiguration")
         .trying_to(what)?;
-    config["webhooks"][0]["clientConfig"] =
-        json!({"url": format!("https://{}/", listener.local_addr().trying_to(what)?)});
+    let address = listener.local_addr().trying_to(what)?;
+    config["webhooks"][0]["clientConfig"] = json!({"url": format!("https://{address}/")});
     config["webhooks"][0]["namespaceSelector"] = system_namespaces_left_out();
-    // The webhook also sees connections to pods, so that it can refuse them and say why.
-    let rules = config["webhooks"][0]["rules"].as_array_mut();
-    rules.ok_or("the webhook has no rules").trying_to(what)?.push(json!({
+    // Pods keep their size here, so quotas are left alone. The webhook sees connections to pods
+    // instead, so that it can refuse them and say why.
+    let pods = config["webhooks"][0]["rules"][0].take();
+    let connections = json!({
         "apiGroups": [""],
         "apiVersions": ["v1"],
         "operations": ["CONNECT"],
         "resources": ["pods/exec", "pods/attach", "pods/portforward"],
-    }));
+    });
+    config["webhooks"][0]["rules"] = json!([pods, connections]);
     let config = MutatingWebhookConfiguration::deserialize(config).trying_to(what)?;
     Api::all(client.clone()).create(&PostParams::default(), &config).await.trying_to(what)?;
 
@@ -42,5 +45,5 @@ pub async fn start(client: &Client, tasks: &mut JoinSet<()>) -> Result<(), Error
             tracing::warn!("admission stopped: {error:#}");
         }
     });
-    Ok(())
+    Ok(address.port())
 }

@@ -54,6 +54,8 @@ pub struct ControlPlane {
     pub supervisor: Rc<Supervisor>,
     /// Why scenarios are played on the real clock, if they have to be.
     pub why_real_time: Option<String>,
+    /// The port on loopback at which the API server gets the logs of hollow nodes.
+    pub kubelet_port: u16,
     stack: Stack,
     needs: Needs,
     started_at: Duration,
@@ -104,6 +106,7 @@ impl ControlPlane {
             started_at: supervisor.wall_time(),
             supervisor,
             why_real_time,
+            kubelet_port: 0,
             stack: stack.clone(),
             needs,
             admin_token,
@@ -191,7 +194,7 @@ impl ControlPlane {
             &programs.scheduler,
             flags::SCHEDULER,
         )?;
-        admission::start(&self.unpooled_client, &mut self.tasks).await?;
+        self.kubelet_port = admission::start(&self.unpooled_client, &mut self.tasks).await?;
         create_system_namespace(client).await?;
         crds::establish(client, &crds_alone.unwrap_or_default()).await?;
         for (_, _, registration) in &registrations {

@@ -18,7 +18,7 @@ use std::{
 };
 
 use chipless_core::{
-    action::Intervention,
+    action::{Intervention, Script},
     driver::{Attempt, DriverInfo, Error},
     fleet::Fleet,
     observation::Change,
@@ -62,6 +62,7 @@ struct ServerConfig {
     stack: Stack,
     omits_kuberay: bool,
     toolchain: Toolchain,
+    scripts: Vec<Script>,
 }
 
 /// A client's request. Each request and each reply is one line of JSON.
@@ -85,6 +86,7 @@ pub fn start(
     fleet: &Fleet,
     stack: &Stack,
     toolchain: &Toolchain,
+    scripts: &[Script],
     join: Option<&KubeconfigRef>,
     ends_with_parent: bool,
 ) -> Result<ClusterEntry, Error> {
@@ -96,6 +98,7 @@ pub fn start(
         stack: stack.clone(),
         omits_kuberay: stack.omits_kuberay,
         toolchain: toolchain.clone(),
+        scripts: scripts.into(),
     };
     let started = spawn(&entry, &config, kubeconfig, ends_with_parent).and_then(|mut server| {
         let result = wait_until_up(&entry, &mut server);

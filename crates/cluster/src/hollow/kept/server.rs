@@ -4,7 +4,7 @@
 use std::{fs, time::Duration};
 
 use chipless_core::{
-    action::Action,
+    action::{Action, Script},
     driver::{Attempt, Driver, DriverInfo, Error, RealAndFakeParts, explain},
     fleet::Fleet,
     input,
@@ -54,7 +54,7 @@ pub fn serve(entry: &ClusterEntry) -> Result<(), Error> {
 
 fn run_cluster(entry: &ClusterEntry) -> Result<(), Error> {
     let config = fs::read(entry.folder.join(CONFIG_FILE)).trying_to("read the cluster's record")?;
-    let ServerConfig { fleet, stack, omits_kuberay, toolchain } =
+    let ServerConfig { fleet, stack, omits_kuberay, toolchain, scripts } =
         serde_json::from_slice(&config).trying_to("read the cluster's record")?;
     let stack = Stack { omits_kuberay, ..stack };
     let fleet = input::from_value(CONFIG_FILE, &fleet)
@@ -79,7 +79,7 @@ fn run_cluster(entry: &ClusterEntry) -> Result<(), Error> {
                         info(parts),
                         &fleet,
                     )?;
-                    serve_clients(entry, &fleet, driver)
+                    serve_clients(entry, &fleet, &scripts, driver)
                 });
         runtime::block_on_uninterruptibly(Kubelets::leave(&client, &label)).and(served)
     } else {
@@ -95,7 +95,7 @@ fn run_cluster(entry: &ClusterEntry) -> Result<(), Error> {
         let info = info(parts(&toolchain, &stack));
         let own = OwnControlPlane { plane: &mut plane, sidecars };
         let driver = HollowDriver::for_kept_cluster(&client, kubelets, Some(own), info, &fleet)?;
-        serve_clients(entry, &fleet, driver)
+        serve_clients(entry, &fleet, &scripts, driver)
     };
     match served {
         Err(Error::Interrupted) => Ok(()),
@@ -106,8 +106,12 @@ fn run_cluster(entry: &ClusterEntry) -> Result<(), Error> {
 fn serve_clients(
     entry: &ClusterEntry,
     fleet: &Fleet,
+    scripts: &[Script],
     mut driver: HollowDriver<'_>,
 ) -> Result<(), Error> {
+    for script in scripts {
+        driver.act(&Action::Script(script.clone()))?;
+    }
     let (sender, mut events) = mpsc::unbounded_channel();
     runtime::block_on(async {
         let listener = with_socket_path(entry, |path| UnixListener::bind(path))

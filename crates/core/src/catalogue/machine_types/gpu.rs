@@ -41,7 +41,7 @@ pub struct GpuModel {
     pub name: &'static str,
     /// The value of `cloud.google.com/gke-accelerator`, if GKE offers the model.
     pub gke_label: Option<&'static str>,
-    /// The value of `nvidia.com/gpu.product`.
+    /// The name that NVIDIA's driver gives. With dashes for spaces, it is `nvidia.com/gpu.product`.
     pub product: &'static str,
     /// The value of `nvidia.com/gpu.family`.
     pub family: &'static str,
@@ -270,7 +270,7 @@ const FAMILIES: &[GpuFamily] = &[
 const T4: GpuModel = GpuModel {
     name: "T4",
     gke_label: Some("nvidia-tesla-t4"),
-    product: "Tesla-T4",
+    product: "Tesla T4",
     family: "turing",
     memory_mib: 15_360,
     compute_major: 7,
@@ -280,7 +280,7 @@ const T4: GpuModel = GpuModel {
 const A10G: GpuModel = GpuModel {
     name: "A10G",
     gke_label: None,
-    product: "NVIDIA-A10G",
+    product: "NVIDIA A10G",
     family: "ampere",
     memory_mib: 23_028,
     compute_major: 8,
@@ -290,7 +290,7 @@ const A10G: GpuModel = GpuModel {
 const L4: GpuModel = GpuModel {
     name: "L4",
     gke_label: Some("nvidia-l4"),
-    product: "NVIDIA-L4",
+    product: "NVIDIA L4",
     family: "ada-lovelace",
     memory_mib: 23_034,
     compute_major: 8,
@@ -300,7 +300,7 @@ const L4: GpuModel = GpuModel {
 const A100: GpuModel = GpuModel {
     name: "A100 40 GB",
     gke_label: Some("nvidia-tesla-a100"),
-    product: "NVIDIA-A100-SXM4-40GB",
+    product: "NVIDIA A100-SXM4-40GB",
     family: "ampere",
     memory_mib: 40_960,
     compute_major: 8,
@@ -310,7 +310,7 @@ const A100: GpuModel = GpuModel {
 const A100_80: GpuModel = GpuModel {
     name: "A100 80 GB",
     gke_label: Some("nvidia-a100-80gb"),
-    product: "NVIDIA-A100-SXM4-80GB",
+    product: "NVIDIA A100-SXM4-80GB",
     family: "ampere",
     memory_mib: 81_920,
     compute_major: 8,
@@ -320,7 +320,7 @@ const A100_80: GpuModel = GpuModel {
 const H100: GpuModel = GpuModel {
     name: "H100",
     gke_label: Some("nvidia-h100-80gb"),
-    product: "NVIDIA-H100-80GB-HBM3",
+    product: "NVIDIA H100 80GB HBM3",
     family: "hopper",
     memory_mib: 81_559,
     compute_major: 9,
@@ -332,7 +332,7 @@ const H100_MEGA: GpuModel = GpuModel { gke_label: Some("nvidia-h100-mega-80gb"),
 const H200: GpuModel = GpuModel {
     name: "H200",
     gke_label: Some("nvidia-h200-141gb"),
-    product: "NVIDIA-H200",
+    product: "NVIDIA H200",
     family: "hopper",
     memory_mib: 143_771,
     compute_major: 9,
@@ -342,7 +342,7 @@ const H200: GpuModel = GpuModel {
 const B200: GpuModel = GpuModel {
     name: "B200",
     gke_label: Some("nvidia-b200"),
-    product: "NVIDIA-B200",
+    product: "NVIDIA B200",
     family: "blackwell",
     memory_mib: 183_359,
     compute_major: 10,
@@ -352,7 +352,7 @@ const B200: GpuModel = GpuModel {
 const GB200: GpuModel = GpuModel {
     name: "GB200",
     gke_label: Some("nvidia-gb200"),
-    product: "NVIDIA-GB200",
+    product: "NVIDIA GB200",
     family: "blackwell",
     memory_mib: 189_471,
     compute_major: 10,

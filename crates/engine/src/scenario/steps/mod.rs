@@ -15,7 +15,7 @@ pub mod repair;
 mod request_resources;
 pub mod resize;
 mod scale;
-mod script;
+pub(super) mod script;
 mod settle;
 mod wait;
 
