@@ -1,6 +1,6 @@
 //! An [`ExternalCommand`] runs another program until it exits, and returns its output.
 
-use std::{ffi::OsStr, io::ErrorKind, process::Stdio, time::Duration};
+use std::{ffi::OsStr, fs::File, io::ErrorKind, process::Stdio, time::Duration};
 
 use chipless_core::driver::{Attempt, Error};
 use itertools::Itertools;
@@ -13,7 +13,8 @@ const LINES_OF_STDERR: usize = 30;
 
 pub struct ExternalCommand {
     command: Command,
-    input: String,
+    input: Vec<u8>,
+    output: Stdio,
     timeout: Duration,
 }
 
@@ -24,7 +25,8 @@ impl ExternalCommand {
     pub fn new(program: impl AsRef<OsStr>) -> Self {
         Self {
             command: Command::new(program),
-            input: String::new(),
+            input: Vec::new(),
+            output: Stdio::piped(),
             timeout: Duration::from_mins(6),
         }
     }
@@ -43,8 +45,12 @@ impl ExternalCommand {
         self
     }
 
-    pub fn input(self, input: String) -> Self {
-        Self { input, ..self }
+    pub fn input(self, input: impl Into<Vec<u8>>) -> Self {
+        Self { input: input.into(), ..self }
+    }
+
+    pub fn output_to(self, file: File) -> Self {
+        Self { output: file.into(), ..self }
     }
 
     /// Allows enough time to pull a large image, or to compile chipless.
@@ -65,7 +71,7 @@ impl ExternalCommand {
             .command
             .process_group(0)
             .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
+            .stdout(self.output)
             .stderr(Stdio::piped())
             .spawn();
         let mut child = match spawned {
@@ -78,7 +84,7 @@ impl ExternalCommand {
             ProcessGroupGuard(child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)));
         let stdin = child.stdin.take();
         // A program that fails before it has read everything says why on standard error.
-        let write_input = async { stdin?.write_all(self.input.as_bytes()).await.ok() };
+        let write_input = async { stdin?.write_all(&self.input).await.ok() };
         let finish = async {
             let (_, output) = tokio::join!(write_input, child.wait_with_output());
             output.trying_to(format!("wait for `{command_line}`"))

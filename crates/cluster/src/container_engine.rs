@@ -1,6 +1,8 @@
 //! A [`ContainerEngine`] is Docker or Podman, which runs the nodes of a kind cluster.
 
-use chipless_core::driver::Error;
+use std::{fs::File, path::Path};
+
+use chipless_core::driver::{Attempt, Error};
 
 use crate::command::ExternalCommand;
 
@@ -58,5 +60,58 @@ impl ContainerEngine {
 
     pub(crate) async fn has_image(self, image: &str) -> bool {
         self.command().args(["image", "inspect", "--", image]).run().await.is_ok()
+    }
+
+    pub(crate) async fn pull(self, image: &str) -> Result<(), Error> {
+        let pull = self.command().with_long_timeout().args(["pull", "--", &with_registry(image)]);
+        pull.run().await.map(drop)
+    }
+
+    /// Writes an image to a file. The engine is not told the path, because Docker from snap cannot
+    /// see hidden or temporary folders.
+    pub(crate) async fn save(self, image: &str, archive: &Path) -> Result<(), Error> {
+        let mut save = self.command().with_long_timeout().arg("save");
+        // That store would list every platform of an image, and kind then asks for all of them.
+        if self.uses_containerd_store().await? {
+            let query = ["image", "inspect", "--format={{.Os}}/{{.Architecture}}", "--", image];
+            save = save.arg("--platform").arg(self.command().args(query).run().await?);
+        }
+        let file = File::create(archive).trying_to(format!("create {}", archive.display()))?;
+        save.args(["--", image]).output_to(file).run().await.map(drop)
+    }
+
+    pub(crate) async fn uses_containerd_store(self) -> Result<bool, Error> {
+        if self == Self::Podman {
+            return Ok(false);
+        }
+        let status = self.command().args(["info", "--format={{.DriverStatus}}"]).run().await?;
+        Ok(status.contains("io.containerd.snapshotter"))
+    }
+
+    /// Returns the release of the kernel that the containers run on.
+    pub(crate) async fn kernel(self) -> Result<String, Error> {
+        let format = match self {
+            Self::Docker => "--format={{.KernelVersion}}",
+            Self::Podman => "--format={{.Host.Kernel}}",
+        };
+        self.command().args(["info", format]).run().await
+    }
+}
+
+/// Names the registry that Kubernetes would assume. Podman would ask which one is meant.
+fn with_registry(image: &str) -> String {
+    match image.split_once('/') {
+        Some((host, _)) if host.contains(['.', ':']) || host == "localhost" => image.into(),
+        Some(_) => format!("docker.io/{image}"),
+        None => format!("docker.io/library/{image}"),
+    }
+}
+
+#[test]
+fn an_image_without_a_registry_is_on_docker_hub() {
+    assert_eq!(with_registry("rayproject/ray:2.61.0"), "docker.io/rayproject/ray:2.61.0");
+    assert_eq!(with_registry("python:3.12"), "docker.io/library/python:3.12");
+    for named in ["quay.io/kuberay/operator:v1", "localhost/own", "registry:5000/own"] {
+        assert_eq!(with_registry(named), named);
     }
 }

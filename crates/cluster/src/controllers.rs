@@ -29,18 +29,28 @@ use crate::{
 
 const WEBHOOK_KINDS: [&str; 2] = ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"];
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum RunsIn {
+    Pod,
+    Sandbox,
+}
+
 /// Returns the add-ons of a stack, which must be installed, and then the user's own controllers.
-pub fn beside_kuberay(stack: &Stack) -> Result<Vec<Controller>, Error> {
+pub fn beside_kuberay(stack: &Stack, runs_in: RunsIn) -> Result<Vec<Controller>, Error> {
     let mut controllers = Vec::new();
     for add_on in &stack.add_ons {
         let pinned = add_on.controller();
         let installed = InstalledController::find(pinned, &format!(" --add-on {add_on}"))?;
-        controllers.push(Controller {
+        let mut controller = Controller {
             program: Some(installed.program()),
             crds: Some(installed.crds()),
             webhooks: pinned.webhooks.map(|_| installed.webhooks()),
             ..pinned.to_controller(stack)
-        });
+        };
+        if let Some(adapt) = pinned.in_pod.filter(|_| runs_in == RunsIn::Pod) {
+            adapt(&mut controller);
+        }
+        controllers.push(controller);
     }
     controllers.extend(stack.controllers.iter().cloned());
     Ok(controllers)
@@ -86,6 +96,7 @@ pub struct Registration {
     webhooks: Vec<Value>,
     /// The controller's own files and its certificate, by absolute path.
     pub files: BTreeMap<PathBuf, String>,
+    pub certificate: String,
     /// The paths that its webhook must answer at.
     pub paths: Vec<String>,
 }
@@ -95,7 +106,7 @@ impl Registration {
         let identity = rcgen::generate_simple_self_signed([endpoint.host()])
             .trying_to("make a certificate")?;
         let certificate = identity.cert.pem();
-        let mut registration = Self::default();
+        let mut registration = Self { certificate: certificate.clone(), ..Self::default() };
         for (name, content) in &controller.files {
             registration.files.insert(Path::new(CONTROLLER_FOLDER).join(name), content.clone());
         }

@@ -72,9 +72,14 @@ pub(crate) fn check_go() -> Result<(), Error> {
 
 /// `settings` has Go's version on its first line, and its `GOTOOLCHAIN` on the second.
 fn is_go_new_enough(settings: &str) -> bool {
-    let mut numbers = settings.split(|c: char| !c.is_ascii_digit()).filter_map(|n| n.parse().ok());
     let updates = settings.lines().nth(1).is_some_and(|toolchain| toolchain.ends_with("auto"));
-    numbers.next().zip(numbers.next()) >= Some(if updates { GO_THAT_UPDATES } else { GO })
+    major_and_minor(settings) >= Some(if updates { GO_THAT_UPDATES } else { GO })
+}
+
+/// Returns the first two numbers in a program's version.
+pub(crate) fn major_and_minor(version: &str) -> Option<(u32, u32)> {
+    let mut numbers = version.split(|c: char| !c.is_ascii_digit()).filter_map(|n| n.parse().ok());
+    numbers.next().zip(numbers.next())
 }
 
 fn output_of(program: &str, args: &[&str]) -> Result<String, String> {

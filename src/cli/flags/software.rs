@@ -39,6 +39,10 @@ pub struct KindFlags {
     #[arg(long, env = "CHIPLESS_OFFLINE", value_parser = FalseyValueParser::new())]
     offline: bool,
 
+    /// A node image of kind's, in place of the pinned one with Kubernetes 1.34
+    #[arg(long, value_name = "IMAGE")]
+    node_image: Option<String>,
+
     /// An image of chipless itself, in place of one made on the spot
     #[arg(long, value_name = "IMAGE")]
     plugin_image: Option<String>,
@@ -110,8 +114,10 @@ impl KindFlags {
         if self.offline {
             args.push("--offline".into());
         }
-        if let Some(image) = &self.plugin_image {
-            args.push(flag("plugin-image", image));
+        for (name, image) in
+            [("node-image", &self.node_image), ("plugin-image", &self.plugin_image)]
+        {
+            args.extend(image.iter().map(|image| flag(name, image)));
         }
         args
     }
@@ -131,6 +137,7 @@ impl KindFlags {
             crds: builds.crds.clone(),
             engine: self.engine,
             offline: self.offline,
+            node_image: self.node_image.clone(),
             plugin_image: self.plugin_image.clone(),
             swaps: software.image_swaps(),
         })

@@ -14,25 +14,29 @@ use super::{image, install::Installer};
 use crate::controllers::{self, Registration, WebhookEndpoint};
 
 impl Installer<'_> {
+    /// Returns a controller's own image, or else makes one of its program.
+    pub(super) async fn image_of(&self, controller: &Controller) -> Result<String, Error> {
+        if let Some(image) = &controller.image {
+            return Ok(image.clone());
+        }
+        let program = controllers::program_of(controller)?;
+        image::of_program(self.engine, &object_name(controller), &program).await
+    }
+
     pub(super) async fn install_controller(
         &self,
         client: &Client,
         controller: &Controller,
+        image: &str,
     ) -> Result<(), Error> {
-        let name = format!("chipless-{}", controller.name.to_lowercase());
-        let image = match &controller.image {
-            Some(image) => image.clone(),
-            None => {
-                image::of_program(self.engine, &name, &controllers::program_of(controller)?).await?
-            }
-        };
-        self.load_if_local(&image).await?;
+        let name = object_name(controller);
         let registration = Registration::read(controller, &WebhookEndpoint::Service(name.clone()))?;
         registration.create(client).await?;
 
         let metadata = json!({"name": name, "namespace": NAMESPACE});
         let labels = json!({"app.kubernetes.io/name": name});
-        let mut files = BTreeMap::new();
+        // As in a Secret from cert-manager, a controller finds here what its clients must trust.
+        let mut files = BTreeMap::from([("ca.crt".to_owned(), &registration.certificate)]);
         let mut mounts = vec![json!({"name": "scratch", "mountPath": CONTROLLER_FOLDER})];
         for (number, (path, content)) in registration.files.iter().enumerate() {
             let key = number.to_string();
@@ -57,7 +61,13 @@ impl Installer<'_> {
                 "volumeMounts": mounts,
             }],
         });
-        let port = json!({"port": 443, "targetPort": controller.webhook_port});
+        let mut ports = BTreeMap::from([(443, controller.webhook_port)]);
+        for &port in &controller.ports {
+            ports.entry(port).or_insert(port);
+        }
+        let ports = ports.iter().map(|(port, target)| {
+            json!({"name": format!("port-{port}"), "port": port, "targetPort": target})
+        });
         let objects = json!([
             {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": metadata},
             {
@@ -76,7 +86,7 @@ impl Installer<'_> {
                 "apiVersion": "v1",
                 "kind": "Service",
                 "metadata": metadata,
-                "spec": {"selector": labels, "ports": [port]},
+                "spec": {"selector": labels, "ports": ports.collect::<Vec<_>>()},
             },
             {
                 "apiVersion": "apps/v1",
@@ -98,4 +108,9 @@ impl Installer<'_> {
         }
         Ok(())
     }
+}
+
+/// Returns the name of a controller's image, Deployment, Service and Secret.
+fn object_name(controller: &Controller) -> String {
+    format!("chipless-{}", controller.name.to_lowercase())
 }

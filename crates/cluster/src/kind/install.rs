@@ -6,19 +6,18 @@ use chipless_core::{
     catalogue::keys,
     driver::{Attempt, Error},
     fleet::Fleet,
-    stack::{Controller, KUBERAY, NAMESPACE, Stack},
+    stack::{KUBERAY, NAMESPACE, Stack},
     units::counted,
 };
 use chipless_incluster::{Installation, system_namespaces_left_out};
 use serde_json::json;
 
-use super::{KindOptions, image};
+use super::{KindOptions, NODE_IMAGE, OFFLINE_NODE_IMAGE, archives::ImageArchives, image};
 use crate::{
-    command::ExternalCommand, container_engine::ContainerEngine, controllers, executable,
+    command::ExternalCommand, container_engine::ContainerEngine, controllers, controllers::RunsIn,
     kubernetes::crds, registry::ClusterEntry,
 };
 
-const OFFLINE_NODE_IMAGE: &str = "localhost/chipless-node:offline";
 const OFFLINE_CONFIG: &str = include_str!("../../manifests/offline-cluster.yaml");
 const STOCK_CONFIG: &str = "kind: Cluster\napiVersion: kind.x-k8s.io/v1alpha4\n";
 
@@ -41,73 +40,31 @@ pub struct Installer<'a> {
     pub options: &'a KindOptions,
 }
 
-/// Checks that nothing is missing, before anything is made. Returns the engine to use.
-pub async fn check_tools(
-    name: &str,
-    stack: &Stack,
-    options: &KindOptions,
-) -> Result<ContainerEngine, Error> {
-    for controller in controllers::beside_kuberay(stack)? {
-        if controller.image.is_none() {
-            check_packable(&controller)?;
-        }
-    }
-    if let Some(folder) = &options.crds {
-        crds::read(folder)?;
-    }
-    let engine = ContainerEngine::find(options.engine).await?;
-    let clusters = engine.kind().args(["get", "clusters"]).run().await?;
-    if clusters.lines().any(|cluster| cluster == name) && ClusterEntry::named(name)?.is_none() {
-        return Err(Error::Refused(format!(
-            "kind has a cluster `{name}` that chipless did not make: choose another --name"
-        )));
-    }
-    if options.offline && !engine.has_image(OFFLINE_NODE_IMAGE).await {
-        return Err(Error::Environment(format!(
-            "there is no image {OFFLINE_NODE_IMAGE}: run kind/offline/build"
-        )));
-    }
-    Ok(engine)
-}
-
-/// Checks that a controller's program would run in an image that holds nothing else.
-fn check_packable(controller: &Controller) -> Result<(), Error> {
-    let name = &controller.name;
-    if !cfg!(target_os = "linux") {
-        return Err(Error::Unsupported(format!(
-            "{name} has no image, and only a program that is built on Linux can become one"
-        )));
-    }
-    let program = controllers::program_of(controller)?;
-    if !executable::is_statically_linked(&program) {
-        return Err(Error::Environment(format!(
-            "cannot make an image for {name}, because {} is not linked statically\n\
-             Build it with CGO_ENABLED=0, or give the controller an `image`",
-            program.display()
-        )));
-    }
-    Ok(())
-}
-
 impl Installer<'_> {
     pub async fn install(&self, installation: &Installation) -> Result<(), Error> {
-        let Installation { fleet, stack, images, .. } = installation;
+        let Installation { fleet, stack, .. } = installation;
+        let mut archives = ImageArchives::new(self.engine, self.entry, self.options.offline);
         let plugin_image = match &self.options.plugin_image {
             Some(image) => image.clone(),
-            None => image::build(self.engine).await?,
+            None => image::of_plugin(self.engine).await?,
         };
+        archives.add(&plugin_image).await?;
+        let mut others = Vec::new();
+        for controller in controllers::beside_kuberay(stack, RunsIn::Pod)? {
+            let image = self.image_of(&controller).await?;
+            archives.add(&image).await?;
+            others.push((controller, image));
+        }
+        self.add_ray_images(installation, &mut archives).await?;
+
         tracing::info!(
             "creating the cluster {}, with {}",
             self.entry.name,
             counted(fleet.initial_host_count(), "host")
         );
         self.create(fleet).await?;
-
         tracing::info!("installing the device plugin, admission and the controllers");
-        let own = [&plugin_image, &images.ray].into_iter().chain(&self.options.operator_image);
-        for image in own.chain(images.swaps.values()) {
-            self.load_if_local(image).await?;
-        }
+        archives.load_into_nodes().await?;
         self.apply(installation.manifests(&plugin_image)).await?;
         self.admit_everywhere().await?;
         let client = self.entry.kubeconfig_ref().client().await?;
@@ -117,12 +74,44 @@ impl Installer<'_> {
         if !stack.omits_kuberay {
             self.install_kuberay(stack).await?;
         }
-        for controller in controllers::beside_kuberay(stack)? {
-            self.install_controller(&client, &controller).await?;
+        // A controller may look up a name as it starts.
+        self.wait_for_rollout("kube-system", "deployment/coredns").await?;
+        for (controller, image) in &others {
+            self.install_controller(&client, controller, image).await?;
         }
         self.wait_for_rollout(NAMESPACE, "daemonset/chipless-plugin").await?;
-        self.wait_for_rollout(NAMESPACE, "deployment/chipless-webhook").await?;
-        self.wait_for_rollout("kube-system", "deployment/coredns").await
+        self.wait_for_rollout(NAMESPACE, "deployment/chipless-webhook").await
+    }
+
+    /// Adds KubeRay's image, Ray's, and those that the user swaps in.
+    async fn add_ray_images(
+        &self,
+        Installation { stack, images, .. }: &Installation,
+        archives: &mut ImageArchives<'_>,
+    ) -> Result<(), Error> {
+        let mut doubtful: Vec<_> = images.swaps.values().collect();
+        if stack.omits_kuberay {
+            archives.add_if_present(&images.ray).await?;
+        } else {
+            archives.add(&self.operator_image()).await?;
+            if images.swaps.is_empty() {
+                archives.add(&images.ray).await?;
+            } else {
+                doubtful.push(&images.ray);
+            }
+        }
+        // No pod may need these, or a pod may bring its own credentials for the registry.
+        for image in doubtful {
+            if let Err(error) = archives.add(image).await {
+                tracing::warn!("the nodes will have to pull {image}, since {error}");
+            }
+        }
+        Ok(())
+    }
+
+    fn operator_image(&self) -> String {
+        let pinned = || format!("quay.io/kuberay/operator:{}", KUBERAY.version);
+        self.options.operator_image.clone().unwrap_or_else(pinned)
     }
 
     pub(super) async fn apply(&self, manifests: String) -> Result<(), Error> {
@@ -150,29 +139,6 @@ impl Installer<'_> {
         Err(Error::Environment(format!("{error}\n{pods}\n{logs}")))
     }
 
-    /// Loads an image into the nodes if the engine has it. Otherwise the nodes must pull it.
-    pub(super) async fn load_if_local(&self, image: &str) -> Result<(), Error> {
-        if self.engine.has_image(image).await {
-            let archive = self.entry.folder.join("image.tar");
-            self.engine
-                .command()
-                .args(["save", "--output"])
-                .arg(&archive)
-                .args(["--", image])
-                .run()
-                .await?;
-            let load = self.engine.kind().with_long_timeout().args([
-                "load",
-                "image-archive",
-                "--name",
-                &self.entry.name,
-            ]);
-            load.arg(&archive).run().await?;
-            fs::remove_file(archive).trying_to("remove an image archive")?;
-        }
-        Ok(())
-    }
-
     async fn install_kuberay(&self, stack: &Stack) -> Result<(), Error> {
         let KindOptions { offline, crds, operator_image, .. } = self.options;
         let mut paths = Vec::new();
@@ -184,15 +150,13 @@ impl Installer<'_> {
         let files = paths.iter().map(|path| format!("--filename={}", locate(path)));
         self.kubectl().args(["apply", "--server-side"]).args(files).run().await?;
 
-        let pinned = format!("quay.io/kuberay/operator:{}", KUBERAY.version);
         // The pinned role may lack what another build needs.
         let role = if operator_image.is_some() { "cluster-admin" } else { "kuberay-operator" };
         let gates = format!("--feature-gates={}", stack.gates_flag());
-        let image = operator_image.as_ref().unwrap_or(&pinned);
         let operator = include_str!("../../manifests/kuberay.yaml")
             .replace("FEATURE_GATES", &json!(gates).to_string())
             .replace("OPERATOR_ROLE", role)
-            .replace("OPERATOR_IMAGE", &json!(image).to_string());
+            .replace("OPERATOR_IMAGE", &json!(self.operator_image()).to_string());
         self.apply(operator).await?;
         self.wait_for_rollout(NAMESPACE, "deployment/kuberay-operator").await
     }
@@ -207,9 +171,9 @@ impl Installer<'_> {
             &entry.name,
         ]);
         create = create.arg("--kubeconfig").arg(entry.kubeconfig());
-        if self.options.offline {
-            create = create.args(["--image", OFFLINE_NODE_IMAGE]);
-        }
+        let default_image = if self.options.offline { OFFLINE_NODE_IMAGE } else { NODE_IMAGE };
+        create =
+            create.arg("--image").arg(self.options.node_image.as_deref().unwrap_or(default_image));
         // Under podman's default limit on threads, a Ray head aborts as it starts.
         if self.engine == ContainerEngine::Podman
             && env::var_os("CONTAINERS_CONF_OVERRIDE").is_none()

@@ -1,9 +1,11 @@
 //! The kind backend makes clusters whose nodes are containers, with one node for each host of a
 //! fleet.
 
+mod archives;
 mod controllers;
 mod image;
 mod install;
+mod preflight;
 
 use std::{collections::BTreeMap, path::PathBuf};
 
@@ -27,12 +29,18 @@ use crate::{
     runtime,
 };
 
+/// kind 0.31 published this image. It has the same Kubernetes as hollow and the offline image.
+const NODE_IMAGE: &str =
+    "kindest/node:v1.34.3@sha256:08497ee19eace7b4b5348db5c6a1591d7752b164530a36f855cb0f2bdcbadd48";
+const OFFLINE_NODE_IMAGE: &str = "localhost/chipless-node:offline";
+
 #[derive(Clone, Debug, Default)]
 pub struct KindOptions {
     /// The default is Docker if it answers, or else Podman.
     pub engine: Option<ContainerEngine>,
     /// Whether to use the node image that `kind/offline/build` makes.
     pub offline: bool,
+    pub node_image: Option<String>,
     pub plugin_image: Option<String>,
     /// Images to replace, each with its replacement.
     pub swaps: BTreeMap<String, String>,
@@ -78,7 +86,8 @@ impl KindCluster {
             ..Installation::new(fleet.clone(), stack.clone(), options.swaps.clone())
         };
 
-        let engine = runtime::block_on(install::check_tools(name, stack, options))?;
+        let engine =
+            runtime::block_on(preflight::check(name, fleet.hosts().count(), stack, options))?;
         let entry = ClusterEntry::create(name, Provisioner::Kind(engine))?;
         let guard = ClusterGuard { entry: entry.clone(), engine, is_kept: false };
         runtime::block_on(Installer { entry: &entry, engine, options }.install(&installation))?;

@@ -46,6 +46,9 @@ pub struct Controller {
     /// The port on which it serves its webhooks.
     #[serde(default = "default_webhook_port")]
     pub webhook_port: u16,
+    /// Other ports that pods can reach on kind, through its Service.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ports: Vec<u16>,
     /// The folder from which it reads `tls.crt` and `tls.key`.
     #[serde(default = "default_cert_dir")]
     pub cert_dir: PathBuf,

@@ -34,6 +34,8 @@ pub struct PinnedController {
     /// The names by which Kueue knows its kinds.
     pub kueue_frameworks: &'static [&'static str],
     pub flags: &'static [&'static str],
+    /// Turns on what works only in a real pod, and so only on kind.
+    pub in_pod: Option<fn(&mut Controller)>,
     /// Makes the file for its `--config` flag, if it takes one, given its certificate's folder.
     pub config: Option<fn(&Stack, &Path) -> Value>,
 }
@@ -54,6 +56,7 @@ pub const KUBERAY: PinnedController = PinnedController {
     requires: &[],
     kueue_frameworks: &["ray.io/raycluster", "ray.io/rayjob"],
     flags: &["--enable-leader-election=false", "--metrics-addr=0", "--health-probe-bind-address=0"],
+    in_pod: None,
     config: None,
 };
 
@@ -74,6 +77,7 @@ pub(super) const ADD_ONS: &[PinnedController] = &[
         requires: &[],
         kueue_frameworks: &["jobset.x-k8s.io/jobset"],
         flags: &[],
+        in_pod: None,
         config: Some(|_, cert_dir| {
             configuration(json!({
                 "apiVersion": "config.jobset.x-k8s.io/v1alpha1",
@@ -97,10 +101,21 @@ pub(super) const ADD_ONS: &[PinnedController] = &[
         requires: &["jobset"],
         kueue_frameworks: &["trainer.kubeflow.org/trainjob"],
         flags: &[],
+        // The status server reads its pod's token, and looks for its certificate under /tmp.
+        in_pod: Some(|trainer| {
+            trainer.args.push("--feature-gates=TrainJobStatus=true".into());
+            trainer.ports.push(10443);
+            trainer.env.insert("TMPDIR".into(), "/tmp".into());
+            trainer.cert_dir = "/tmp/k8s-webhook-server/serving-certs".into();
+        }),
         config: Some(|_, _| {
             configuration(json!({
                 "apiVersion": "config.trainer.kubeflow.org/v1alpha1",
-                "certManagement": {"enable": false},
+                "certManagement": {
+                    "enable": false,
+                    "webhookServiceName": "chipless-trainer",
+                    "webhookSecretName": "chipless-trainer",
+                },
             }))
         }),
     },
@@ -119,6 +134,7 @@ pub(super) const ADD_ONS: &[PinnedController] = &[
         requires: &[],
         kueue_frameworks: &["kubeflow.org/mpijob"],
         flags: &["--lock-namespace=kube-system", "--kube-api-qps=100", "--kube-api-burst=200"],
+        in_pod: None,
         config: None,
     },
     PinnedController {
@@ -136,6 +152,7 @@ pub(super) const ADD_ONS: &[PinnedController] = &[
         requires: &[],
         kueue_frameworks: &["leaderworkerset.x-k8s.io/leaderworkerset"],
         flags: &[],
+        in_pod: None,
         config: Some(|_, cert_dir| {
             configuration(json!({
                 "apiVersion": "config.lws.x-k8s.io/v1alpha1",
@@ -166,6 +183,7 @@ pub(super) const ADD_ONS: &[PinnedController] = &[
         requires: &[],
         kueue_frameworks: &[],
         flags: &[],
+        in_pod: None,
         config: Some(|stack, cert_dir| {
             let mut frameworks = vec!["batch/job"];
             for controller in stack.pinned_controllers() {
@@ -177,6 +195,8 @@ pub(super) const ADD_ONS: &[PinnedController] = &[
                 "internalCertManagement": {"enable": false},
                 "webhook": {"certDir": cert_dir},
                 "integrations": {"frameworks": frameworks},
+                // On kind, a LimitRange gives defaults to these stand-ins for CPU and memory.
+                "resources": {"excludeResourcePrefixes": ["chipless.kubernetes.io/"]},
                 // This feature would run an API server of its own.
                 "featureGates": {"VisibilityOnDemand": false},
             }))

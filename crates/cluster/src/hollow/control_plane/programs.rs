@@ -42,7 +42,7 @@ impl Programs {
         if !stack.omits_kuberay {
             programs.controllers.push(operator(toolchain, stack)?);
         }
-        for controller in controllers::beside_kuberay(stack)? {
+        for controller in controllers::beside_kuberay(stack, controllers::RunsIn::Sandbox)? {
             programs.controllers.push(ControllerProgram {
                 component: Component::Controller(controller.name.clone()),
                 program: controllers::program_of(&controller)?,
