@@ -3,7 +3,7 @@
 
 use std::{fs, path::Path};
 
-use chipless_core::input::files_in;
+use chipless_core::{input::files_in, stack::PinnedController};
 use itertools::Itertools;
 
 #[test]
@@ -39,5 +39,14 @@ fn every_source_file_that_the_docs_name_exists() {
         for path in paths.filter(|path| !path.contains(char::is_uppercase)) {
             assert!(Path::new(path).exists(), "{}: {path}", page.display());
         }
+    }
+}
+
+#[test]
+fn the_upstream_suites_are_those_of_the_pinned_controllers() {
+    let script = fs::read_to_string("tests/upstream/run").unwrap();
+    for name in ["kuberay", "trainer"] {
+        let pinned = PinnedController::all().find(|pinned| pinned.name == name).unwrap();
+        assert!(script.contains(&format!("={}@{}\n", pinned.module, pinned.version)), "{name}");
     }
 }

@@ -5,7 +5,8 @@ mod health;
 mod holders;
 mod node;
 mod registration;
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(test)]
+#[cfg(target_os = "linux")]
 mod runc_tests;
 mod service;
 #[cfg(test)]

@@ -1,139 +1,28 @@
-//! These tests need real kind clusters. `docs/development/testing.md` says how to run them.
-
-#![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
-
-mod common;
+//! The plugin, admission and faults work with the real kubelet, on a cluster that is kept.
 
 use std::{
     env,
-    path::PathBuf,
     process::Command,
     thread::sleep,
     time::{Duration, Instant},
 };
 
-use chipless_core::driver::BackendName;
-use common::{HEADER, Ran, Sandbox, edit, eventually, load_scenario, run};
 use serde_json::{Value, json};
 
-const FLEET: &str = "apiVersion: chipless.test/v1
-kind: Fleet
-pools:
-  - {name: v4, tpu: v4, topology: 2x2x2, slices: 1}
-  - {name: p5, machineType: p5.48xlarge, nodes: 1}
-";
+use crate::{
+    FLEET,
+    cluster::{Cluster, TIMEOUT},
+    common,
+    common::{eventually, run},
+};
 
 const RECOVERY_LIMIT: Duration = Duration::from_secs(15);
-const TIMEOUT: Duration = Duration::from_mins(10);
-
-/// A cluster made by `chipless up`. Dropping it deletes the cluster.
-struct Cluster(Sandbox);
-
-impl Cluster {
-    const NAME: &str = "chipless-test";
-
-    fn up() -> Self {
-        let cluster = Self(Sandbox::empty());
-        cluster.0.write("fleet.yaml", FLEET);
-        let swap = "--image images.invalid/tools=rayproject/ray:2.61.0";
-        cluster.0.chipless(&format!("up fleet.yaml --name {} {swap}", Self::NAME)).exits(0);
-        cluster
-    }
-
-    fn kubeconfig(&self) -> String {
-        self.0
-            .path(&format!("state/chipless/clusters/{}/kubeconfig", Self::NAME))
-            .display()
-            .to_string()
-    }
-
-    fn try_kubectl(&self, arguments: &str) -> Ran {
-        let mut kubectl = Command::new("kubectl");
-        run(kubectl
-            .env("KUBECONFIG", self.kubeconfig())
-            .env("HOME", self.0.path(""))
-            .args(shlex::split(arguments).unwrap()))
-    }
-
-    #[track_caller]
-    fn kubectl(&self, arguments: &str) -> String {
-        let ran = self.try_kubectl(arguments);
-        assert_eq!(ran.status, 0, "kubectl {arguments}: {}", ran.stderr);
-        ran.stdout
-    }
-
-    fn get(&self, what: &str) -> Value {
-        serde_json::from_str(&self.kubectl(&format!("get -o json {what}"))).unwrap()
-    }
-
-    fn node(&self, host: &str) -> Value {
-        self.get(&format!("nodes -l chipless.test/host={host}"))["items"][0].clone()
-    }
-
-    fn node_name(&self, host: &str) -> String {
-        self.node(host)["metadata"]["name"].as_str().unwrap().into()
-    }
-
-    fn plugin_on(&self, node: &str) -> Value {
-        let selector = format!(
-            "-l app.kubernetes.io/name=chipless-plugin --field-selector spec.nodeName={node}"
-        );
-        self.get(&format!("pods -n chipless-system {selector}"))["items"][0].clone()
-    }
-
-    fn on_node(&self, node: &str, command: &str) -> String {
-        let engine = env::var("CHIPLESS_ENGINE").unwrap_or("docker".into());
-        run(Command::new(engine).args(["exec", node, "sh", "-c", command])).exits(0)
-    }
-
-    fn start_pod(&self, name: &str, selector: Value, limits: Value) {
-        self.try_pod(json!({"name": name}), selector, limits).exits(0);
-    }
-
-    fn try_pod(&self, metadata: Value, selector: Value, limits: Value) -> Ran {
-        let container = json!({
-            "name": "main",
-            "image": "images.invalid/tools:1",
-            "command": ["sleep", "3600"],
-            "resources": {"limits": limits},
-        });
-        let spec = json!({
-            "nodeSelector": selector,
-            "terminationGracePeriodSeconds": 1,
-            "containers": [container],
-        });
-        self.0.write(
-            "pod.json",
-            json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
-                .to_string(),
-        );
-        self.try_kubectl(&format!("create -f '{}'", self.0.path("pod.json").display()))
-    }
-
-    #[track_caller]
-    fn wait_for_pod_status(&self, name: &str, words: &str) {
-        eventually(TIMEOUT, &format!("pod {name} to say {words}"), || {
-            self.get(&format!("pod {name}"))["status"].to_string().contains(words)
-        });
-    }
-
-    /// Returns each pod's identity and restarts, which change if it is disturbed in any way.
-    fn pod_fingerprints(&self) -> String {
-        self.kubectl("get pods -o 'jsonpath={range .items[*]}{.metadata.uid} {.status.phase} {.status.containerStatuses[*].containerID} {end}'")
-    }
-}
-
-impl Drop for Cluster {
-    fn drop(&mut self) {
-        self.0.chipless("down --all");
-    }
-}
 
 /// One cluster serves all of these, since making it takes as long as any of them.
 #[test]
 #[ignore = "needs kind, kubectl, and docker or podman"]
 fn a_kept_cluster_behaves_as_the_real_hardware_would() {
-    let cluster = Cluster::up();
+    let cluster = Cluster::up(FLEET);
     nodes_look_as_the_catalogue_says(&cluster);
     pods_are_held_to_the_faked_machine(&cluster);
     the_plugin_may_touch_only_its_own_node(&cluster);
@@ -188,7 +77,7 @@ fn pods_are_held_to_the_faked_machine(cluster: &Cluster) {
     });
     cluster.start_pod("gpus", p5.clone(), limits);
     cluster.start_pod("too-big", p5, json!({"cpu": "192"}));
-    let half = json!({"google.com/tpu": "2"});
+    let half = json!({"limits": {"google.com/tpu": "2"}});
     let refusal = cluster.try_pod(json!({"name": "refused"}), v4.clone(), half.clone()).exits(1);
     assert!(refusal.contains("Missing nodeSelector/nodeAffinity label"), "{refusal}");
     let skip = json!({"cloud.google.com/skip-tpu-webhook-check": "true"});
@@ -225,7 +114,7 @@ fn the_plugin_may_touch_only_its_own_node(cluster: &Cluster) {
     };
     annotate(&own).exits(0);
     assert!(annotate(&other).exits(1).contains("may change only its own node"));
-    assert!(cluster.try_kubectl("--user plugin get pods").exits(1).contains("forbidden"));
+    assert!(cluster.try_kubectl("--user plugin get secrets").exits(1).contains("forbidden"));
 }
 
 fn a_production_manifest_comes_up_and_each_host_sees_its_own_chips(cluster: &Cluster) {
@@ -234,7 +123,7 @@ fn a_production_manifest_comes_up_and_each_host_sees_its_own_chips(cluster: &Clu
     cluster.kubectl("wait rayclusters --all --for=jsonpath={.status.state}=ready --timeout=15m");
 
     let head = cluster.kubectl("get pod -l ray.io/node-type=head -o name");
-    let script = shlex::try_quote(include_str!("../fixtures/inspect_hosts.py")).unwrap();
+    let script = shlex::try_quote(include_str!("../../fixtures/inspect_hosts.py")).unwrap();
     let seen: Value = serde_json::from_str(
         &cluster.kubectl(&format!("exec {} -- python -c {script}", head.trim())),
     )
@@ -252,11 +141,7 @@ fn a_production_manifest_comes_up_and_each_host_sees_its_own_chips(cluster: &Clu
     let first = host("0", &["TPU", "TPU-v4-16-head", "accelerator_type:TPU-V4", "tpu-group-0"]);
     assert_eq!(seen, json!([first, host("1", &["TPU", "accelerator_type:TPU-V4", "tpu-group-0"])]));
 
-    // Only the offline cluster's DNS logs its queries.
-    if env::var_os("CHIPLESS_OFFLINE").is_some() {
-        let queries = cluster.kubectl("-n kube-system logs -l k8s-app=kube-dns --tail=-1");
-        assert!(!queries.contains("metadata.google") && !queries.contains("ray.io"), "{queries}");
-    }
+    cluster.assert_no_metadata_query();
 }
 
 fn restarts_bring_capacity_back_and_disturb_no_pod(cluster: &Cluster) {
@@ -346,14 +231,10 @@ fn hollow_nodes_join_and_leave(cluster: &Cluster) {
 
 fn scenarios_play_in_namespaces_of_their_own(cluster: &Cluster) {
     let namespaces = cluster.kubectl("get namespaces -o name");
-    let play = |manifest: &str, rest: &str| {
-        cluster.0.write("cluster.yaml", manifest);
-        cluster
-            .0
-            .write("scenario.yaml", format!("{HEADER}steps:\n  - apply: cluster.yaml\n{rest}"));
-        cluster.0.chipless(&format!("run scenario.yaml --kubeconfig '{}'", cluster.kubeconfig()))
+    let play = |manifests: &str, rest: &str| {
+        cluster.play(manifests, &format!("steps:\n  - apply: cluster.yaml\n{rest}"))
     };
-    let slice = include_str!("../fixtures/v4-slice.yaml");
+    let slice = include_str!("../../fixtures/v4-slice.yaml");
     let steps = "  - createActors: {name: a, count: 2, resources: {TPU: 4}}\n  - expect: {readyPods: 2, aliveActors: 2}\n  - apply: cluster.yaml\n";
     assert!(
         play(slice, steps)
@@ -398,105 +279,4 @@ fn a_node_is_left_alone_until_it_is_opted_in(cluster: &Cluster) {
 
     cluster.kubectl(&format!("label node {node} chipless.test/host=p5-0"));
     eventually(TIMEOUT, "the node to have its pool label again", has_pool_label);
-}
-
-// The next three tests can run side by side, since a scenario on kind mostly waits.
-
-#[test]
-#[ignore = "needs kind, and docker or podman, and takes about an hour"]
-fn every_bundled_scenario_on_v4_slices_agrees_on_sim_and_kind() {
-    common::assert_agree_with_sim("kind", &fitting_on_kind(ScenarioSet::V4));
-}
-
-#[test]
-#[ignore = "needs kind, docker or podman, and `chipless setup --add-on trainer`, and takes about an hour"]
-fn every_bundled_scenario_on_other_accelerators_agrees_on_sim_and_kind() {
-    common::assert_agree_with_sim("kind", &fitting_on_kind(ScenarioSet::OtherAccelerators));
-}
-
-#[test]
-#[ignore = "needs kind, and docker or podman, and takes about an hour"]
-fn every_bundled_scenario_without_accelerators_agrees_on_sim_and_kind() {
-    common::assert_agree_with_sim("kind", &fitting_on_kind(ScenarioSet::NoAccelerators));
-}
-
-#[derive(PartialEq)]
-enum ScenarioSet {
-    V4,
-    OtherAccelerators,
-    NoAccelerators,
-}
-
-impl ScenarioSet {
-    fn of(nodes: &str) -> Self {
-        if nodes.contains("tpu-v4") {
-            Self::V4
-        } else if nodes.contains("google.com/tpu") || nodes.contains("nvidia.com/gpu") {
-            Self::OtherAccelerators
-        } else {
-            Self::NoAccelerators
-        }
-    }
-}
-
-/// Returns the bundled scenarios of this set that are meant for kind and have four hosts at most.
-/// They are sorted by fleet, so that neighbours share a cluster.
-fn fitting_on_kind(set: ScenarioSet) -> Vec<PathBuf> {
-    let sandbox = Sandbox::empty();
-    let mut fleets: Vec<_> = common::bundled()
-        .into_iter()
-        .filter(|file| load_scenario(file).backends.contains(&BackendName::Kind))
-        .map(|file| (run(sandbox.command("nodes").arg(&file)).stdout, file))
-        .filter(|(nodes, _)| nodes.matches("kind: Node").count() <= 4)
-        .filter(|(nodes, _)| ScenarioSet::of(nodes) == set)
-        .collect();
-    fleets.sort();
-    fleets.into_iter().map(|(_, file)| file).collect()
-}
-
-#[test]
-#[ignore = "needs kind, kubectl, docker or podman, and `chipless setup --add-on trainer,mpi,kueue`"]
-fn a_suite_of_someone_elses_is_watched_beside_the_add_ons() {
-    let sandbox = Sandbox::empty();
-    sandbox.write("fleet.yaml", FLEET.split("  - {name: p5").next().unwrap());
-    for file in ["upstream-suite.sh", "v4-job-set.yaml"] {
-        sandbox.write(file, std::fs::read(format!("fixtures/{file}")).unwrap());
-    }
-    sandbox.write("cluster.yaml", common::cluster("v4-16"));
-    let own = "--operator-image quay.io/kuberay/operator:v1.8.0 --add-on trainer,mpi,kueue";
-    let output = sandbox
-        .chipless(&format!(
-            "up fleet.yaml {own} --watch --known busy-hosts-kept -- sh upstream-suite.sh"
-        ))
-        .exits(0);
-    assert!(output.contains("KNOWN") && output.contains("KubeRay (quay.io"), "{output}");
-    assert!(sandbox.chipless("status").exits(0).contains("No cluster is up"));
-}
-
-#[test]
-#[ignore = "needs kind, docker or podman, and go"]
-fn a_controller_of_ones_own_runs_with_its_crd_and_its_webhook() {
-    let sandbox = common::reaper();
-    let scenario = edit(&sandbox.read("time-out.yaml"), "[hollow]", "[kind]");
-    for minutes in [1, 9000] {
-        let notebook = format!("notebook-{minutes}.yaml");
-        let reserved = format!("minutes: {minutes}");
-        sandbox.write(&notebook, edit(&sandbox.read("notebook.yaml"), "minutes: 10", &reserved));
-        let steps = edit(&edit(&scenario, "9m55s", "30s"), "within: 10s", "within: 2m");
-        sandbox.write(&format!("{minutes}.yaml"), edit(&steps, "notebook.yaml", &notebook));
-    }
-    sandbox.chipless("run 1.yaml 9000.yaml --backend kind --json report.json").exits(2);
-    let [reaped, refused] = &sandbox.outcomes("report.json")[..] else { panic!("two were played") };
-    common::assert_passed(reaped);
-    assert!(refused["reason"].to_string().contains("for a day at most"), "{refused:#}");
-}
-
-#[test]
-#[cfg(target_os = "linux")]
-fn a_program_that_needs_libraries_is_refused_before_a_cluster_is_made() {
-    let program = env!("CARGO_BIN_EXE_chipless");
-    let stack = format!("stack: {{controllers: [{{name: own, program: {program:?}}}]}}");
-    let sandbox = Sandbox::new(common::JOB, &format!("{stack}\nsteps: [apply: cluster.yaml]"));
-    let output = sandbox.chipless("run scenario.yaml --backend kind").exits(3);
-    assert!(output.contains("is not linked statically"), "{output}");
 }

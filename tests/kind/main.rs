@@ -1,0 +1,124 @@
+//! These tests need real kind clusters. `docs/development/testing.md` says how to run them.
+
+#![allow(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
+
+mod cluster;
+#[path = "../common/mod.rs"]
+mod common;
+mod gpus;
+mod kept;
+mod quotas;
+mod ray_pods;
+
+use std::path::PathBuf;
+
+use chipless_core::driver::BackendName;
+use common::{Sandbox, edit, load_scenario, run};
+
+const FLEET: &str = "apiVersion: chipless.test/v1
+kind: Fleet
+pools:
+  - {name: v4, tpu: v4, topology: 2x2x2, slices: 1}
+  - {name: p5, machineType: p5.48xlarge, nodes: 1}
+";
+
+// The next three tests can run side by side, since a scenario on kind mostly waits.
+
+#[test]
+#[ignore = "needs kind, and docker or podman, and takes about an hour"]
+fn every_bundled_scenario_on_v4_slices_agrees_on_sim_and_kind() {
+    common::assert_agree_with_sim("kind", &fitting_on_kind(ScenarioSet::V4));
+}
+
+#[test]
+#[ignore = "needs kind, docker or podman, and `chipless setup --add-on trainer`, and takes about an hour"]
+fn every_bundled_scenario_on_other_accelerators_agrees_on_sim_and_kind() {
+    common::assert_agree_with_sim("kind", &fitting_on_kind(ScenarioSet::OtherAccelerators));
+}
+
+#[test]
+#[ignore = "needs kind, and docker or podman, and takes about an hour"]
+fn every_bundled_scenario_without_accelerators_agrees_on_sim_and_kind() {
+    common::assert_agree_with_sim("kind", &fitting_on_kind(ScenarioSet::NoAccelerators));
+}
+
+#[derive(PartialEq)]
+enum ScenarioSet {
+    V4,
+    OtherAccelerators,
+    NoAccelerators,
+}
+
+impl ScenarioSet {
+    fn of(nodes: &str) -> Self {
+        if nodes.contains("tpu-v4") {
+            Self::V4
+        } else if nodes.contains("google.com/tpu") || nodes.contains("nvidia.com/gpu") {
+            Self::OtherAccelerators
+        } else {
+            Self::NoAccelerators
+        }
+    }
+}
+
+/// Returns the bundled scenarios of this set that are meant for kind and have four hosts at most.
+/// They are sorted by fleet, so that neighbours share a cluster.
+fn fitting_on_kind(set: ScenarioSet) -> Vec<PathBuf> {
+    let sandbox = Sandbox::empty();
+    let mut fleets: Vec<_> = common::bundled()
+        .into_iter()
+        .filter(|file| load_scenario(file).backends.contains(&BackendName::Kind))
+        .map(|file| (run(sandbox.command("nodes").arg(&file)).stdout, file))
+        .filter(|(nodes, _)| nodes.matches("kind: Node").count() <= 4)
+        .filter(|(nodes, _)| ScenarioSet::of(nodes) == set)
+        .collect();
+    fleets.sort();
+    fleets.into_iter().map(|(_, file)| file).collect()
+}
+
+#[test]
+#[ignore = "needs kind, kubectl, docker or podman, and `chipless setup --add-on trainer,mpi,kueue`"]
+fn a_suite_of_someone_elses_is_watched_beside_the_add_ons() {
+    let sandbox = Sandbox::empty();
+    sandbox.write("fleet.yaml", FLEET.split("  - {name: p5").next().unwrap());
+    for file in ["upstream-suite.sh", "v4-job-set.yaml"] {
+        sandbox.write(file, std::fs::read(format!("fixtures/{file}")).unwrap());
+    }
+    sandbox.write("cluster.yaml", common::cluster("v4-16"));
+    let own = "--operator-image quay.io/kuberay/operator:v1.8.0 --add-on trainer,mpi,kueue";
+    let output = sandbox
+        .chipless(&format!(
+            "up fleet.yaml {own} --watch --known busy-hosts-kept -- sh upstream-suite.sh"
+        ))
+        .exits(0);
+    assert!(output.contains("KNOWN") && output.contains("KubeRay (quay.io"), "{output}");
+    assert!(sandbox.chipless("status").exits(0).contains("No cluster is up"));
+}
+
+#[test]
+#[ignore = "needs kind, docker or podman, and go"]
+fn a_controller_of_ones_own_runs_with_its_crd_and_its_webhook() {
+    let sandbox = common::reaper();
+    let scenario = edit(&sandbox.read("time-out.yaml"), "[hollow]", "[kind]");
+    for minutes in [1, 9000] {
+        let notebook = format!("notebook-{minutes}.yaml");
+        let reserved = format!("minutes: {minutes}");
+        sandbox.write(&notebook, edit(&sandbox.read("notebook.yaml"), "minutes: 10", &reserved));
+        let steps = edit(&edit(&scenario, "9m55s", "30s"), "within: 10s", "within: 2m");
+        sandbox.write(&format!("{minutes}.yaml"), edit(&steps, "notebook.yaml", &notebook));
+    }
+    sandbox.chipless("run 1.yaml 9000.yaml --backend kind --json report.json").exits(2);
+    let [reaped, refused] = &sandbox.outcomes("report.json")[..] else { panic!("two were played") };
+    common::assert_passed(reaped);
+    assert!(refused["reason"].to_string().contains("for a day at most"), "{refused:#}");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_program_that_needs_libraries_is_refused_before_a_cluster_is_made() {
+    let program = env!("CARGO_BIN_EXE_chipless");
+    let stack = format!("stack: {{controllers: [{{name: own, program: {program:?}}}]}}");
+    let sandbox = Sandbox::new(common::JOB, &format!("{stack}\nsteps: [apply: cluster.yaml]"));
+    let output = sandbox.chipless("run scenario.yaml --backend kind").exits(3);
+    assert!(output.contains("is not linked statically"), "{output}");
+}
