@@ -8,7 +8,9 @@ COPY crates crates
 COPY examples examples
 COPY kind kind
 COPY src src
-RUN kind/build-static /static-chipless
+# chipless-plugin is smaller, but cannot run the fuzzer.
+ARG PROGRAM=chipless
+RUN kind/build-static /static-chipless $PROGRAM
 
 FROM scratch
 COPY --from=build /static-chipless /chipless

@@ -74,14 +74,15 @@ fn image_bytes(id: u32) -> u64 {
 /// Returns this build, or another that `CHIPLESS_BENCH_PLUGIN` names, such as the static one.
 fn executable() -> PathBuf {
     let other = env::var_os("CHIPLESS_BENCH_PLUGIN");
-    fs::canonicalize(other.unwrap_or(env!("CARGO_BIN_EXE_chipless").into())).unwrap()
+    fs::canonicalize(other.unwrap_or(env!("CARGO_BIN_EXE_chipless-plugin").into())).unwrap()
 }
 
 /// Returns a command that runs the plugin with a service account, the only credentials it takes.
 fn as_in_a_pod(sandbox: &Sandbox) -> Command {
     const SCRIPT: &str = r#"account=/run/secrets/kubernetes.io/serviceaccount
         mount -t tmpfs tmpfs /run && mkdir -p $account && cp token ca.crt namespace $account &&
-        exec "$0" plugin --fleet fleet.yaml --node a3-0 --listen 127.0.0.1:0 --kubelet-dir "$PWD""#;
+        exec "$0" plugin --fleet fleet.yaml --node a3-0 --listen 127.0.0.1:0 \
+            --kubelet-dir "$PWD" --driver-dir "$PWD""#;
     let config: Value = serde_json::from_slice(&fs::read(kubeconfig(sandbox)).unwrap()).unwrap();
     let cluster = &config["clusters"][0]["cluster"];
     sandbox.write("token", config["users"][0]["user"]["token"].as_str().unwrap());

@@ -37,7 +37,8 @@ pub async fn of_plugin(engine: ContainerEngine) -> Result<String, Error> {
     tracing::info!(
         "compiling chipless for the container engine's platform, which takes a few minutes once"
     );
-    let build = engine.command().with_long_timeout().args(["build", "--tag", &image, "--file"]);
+    let build = ["build", "--build-arg=PROGRAM=chipless-plugin", "--tag", &image, "--file"];
+    let build = engine.command().with_long_timeout().args(build);
     build.arg(source.join("kind/Dockerfile")).arg(source).run().await?;
     prune_all_but(engine, &image).await?;
     Ok(image)
