@@ -1,8 +1,7 @@
 //! This benchmark runs the device plugin between a real API server and a mock kubelet.
 
 use std::{
-    env, fs,
-    path::PathBuf,
+    fs,
     process::{Command, Stdio},
     time::Instant,
 };
@@ -71,12 +70,6 @@ fn image_bytes(id: u32) -> u64 {
     files.unique().map(|file| fs::metadata(file).unwrap().len()).sum()
 }
 
-/// Returns this build, or another that `CHIPLESS_BENCH_PLUGIN` names, such as the static one.
-fn executable() -> PathBuf {
-    let other = env::var_os("CHIPLESS_BENCH_PLUGIN");
-    fs::canonicalize(other.unwrap_or(env!("CARGO_BIN_EXE_chipless-plugin").into())).unwrap()
-}
-
 /// Returns a command that runs the plugin with a service account, the only credentials it takes.
 fn as_in_a_pod(sandbox: &Sandbox) -> Command {
     const SCRIPT: &str = r#"account=/run/secrets/kubernetes.io/serviceaccount
@@ -94,7 +87,8 @@ fn as_in_a_pod(sandbox: &Sandbox) -> Command {
     let port = cluster["server"].as_str().unwrap().rsplit(':').next().unwrap();
 
     let mut command = Command::new("unshare");
-    command.args(["--map-root-user", "--mount", "sh", "-c", SCRIPT]).arg(executable());
+    command.args(["--map-root-user", "--mount", "sh", "-c", SCRIPT]);
+    command.arg(env!("CARGO_BIN_EXE_chipless-plugin"));
     command.envs([("KUBERNETES_SERVICE_HOST", "127.0.0.1"), ("KUBERNETES_SERVICE_PORT", port)]);
     command.current_dir(sandbox.path(""));
     command

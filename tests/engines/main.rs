@@ -154,6 +154,11 @@ fn dockerd_with_its_containerd_store_prepares_the_images() {
     images_are_pulled_once_and_saved_for_one_platform(&machine);
     let plain = machine.sh("docker save rayproject/ray:2.61.0 | tar -xO | tr -d '\\0'").exits(0);
     assert!(plain.contains(OTHER_ARCHITECTURE), "this engine does not have the defect");
+
+    let ray = "rayproject/ray:2.61.0";
+    let foreign = format!("docker rmi {ray} && docker pull --platform {OTHER_ARCHITECTURE} {ray}");
+    machine.sh(&foreign).exits(0);
+    machine.up_to_kind("");
 }
 
 #[test]

@@ -12,6 +12,9 @@ const QUOTA: &str = "{apiVersion: v1, kind: ResourceQuota, metadata: {name: team
 const LIMIT_RANGE: &str = "{apiVersion: v1, kind: LimitRange, metadata: {name: team},
   spec: {limits: [{type: Container, min: {cpu: 4}, max: {cpu: 16, memory: 64Gi},
     defaultRequest: {cpu: 8}, default: {memory: 32Gi}, maxLimitRequestRatio: {cpu: 2}}]}}";
+const SIZED_AS_A_WHOLE: &str = "{apiVersion: v1, kind: Pod, metadata: {name: whole},
+  spec: {resources: {requests: {cpu: 99}, limits: {memory: 1Ti}}, terminationGracePeriodSeconds: 1,
+    containers: [{name: main, image: images.invalid/tools, command: [sleep, '3600']}]}}";
 
 fn create(cluster: &Cluster, name: &str, resources: Value) -> Ran {
     cluster.try_pod(json!({"name": name}), json!({}), resources)
@@ -49,7 +52,15 @@ fn quotas_and_limit_ranges_judge_pods_by_their_true_size() {
     cluster.kubectl("delete pod early last");
     wait_for_use(cluster, "0", "0");
 
+    cluster.apply(SIZED_AS_A_WHOLE);
+    cluster.wait_for_pod_status("whole", r#""phase":"Running""#);
+    wait_for_use(cluster, "99", "1Ti");
+    cluster.kubectl("delete pod whole");
+    wait_for_use(cluster, "0", "0");
+
     cluster.apply(LIMIT_RANGE);
+    // This fault gives each pod one more container.
+    cluster.0.chipless(&format!("fault slow-start --by 1s --name {}", Cluster::NAME)).exits(0);
     create(cluster, "defaults", json!({})).exits(0);
     cluster.wait_for_pod_status("defaults", r#""phase":"Running""#);
     wait_for_use(cluster, "8", "32Gi");

@@ -59,7 +59,13 @@ impl ContainerEngine {
     }
 
     pub(crate) async fn has_image(self, image: &str) -> bool {
-        self.command().args(["image", "inspect", "--", image]).run().await.is_ok()
+        // Docker gives no platform for an image of which it has pulled only a foreign one.
+        self.platform_of(image).await.is_ok_and(|platform| platform != "/")
+    }
+
+    async fn platform_of(self, image: &str) -> Result<String, Error> {
+        let query = ["image", "inspect", "--format={{.Os}}/{{.Architecture}}", "--", image];
+        self.command().args(query).run().await
     }
 
     pub(crate) async fn pull(self, image: &str) -> Result<(), Error> {
@@ -73,8 +79,7 @@ impl ContainerEngine {
         let mut save = self.command().with_long_timeout().arg("save");
         // That store would list every platform of an image, and kind then asks for all of them.
         if self.uses_containerd_store().await? {
-            let query = ["image", "inspect", "--format={{.Os}}/{{.Architecture}}", "--", image];
-            save = save.arg("--platform").arg(self.command().args(query).run().await?);
+            save = save.arg("--platform").arg(self.platform_of(image).await?);
         }
         let file = File::create(archive).trying_to(format!("create {}", archive.display()))?;
         save.args(["--", image]).output_to(file).run().await.map(drop)

@@ -133,6 +133,20 @@ macro_rules! export {
     };
 }
 
+#[unsafe(no_mangle)]
+pub extern "C" fn nvmlErrorString(code: c_int) -> *const c_char {
+    let texts = [
+        (0, c"Success"),
+        (Error::InvalidArgument as c_int, c"Invalid Argument"),
+        (Error::NotSupported as c_int, c"Not Supported"),
+        (Error::NotFound as c_int, c"Not Found"),
+        (Error::InsufficientSize as c_int, c"Insufficient Size"),
+        (Error::GpuIsLost as c_int, c"GPU is lost"),
+    ];
+    let text = texts.into_iter().find(|(known, _)| *known == code);
+    text.map_or(c"Unknown Error", |(_, text)| text).as_ptr()
+}
+
 #[repr(C)]
 pub struct MemoryV2 {
     version: u32,

@@ -59,14 +59,12 @@ impl IncomingPod {
         }
     }
 
-    /// Returns whether this is the pod in which KubeRay runs Ray's command line for a RayJob.
+    /// Returns whether this is KubeRay's own submitter for a RayJob, which has the head's image. A
+    /// submitter that the user wrote may need the files of its image.
     fn submits_a_ray_job(&self) -> bool {
-        let Some(first) = self.spec.containers.first() else { return false };
-        let written = &self.json["spec"]["containers"][0];
-        first.env("RAY_JOB_SUBMISSION_ID").is_some()
-            && ["command", "args"]
-                .iter()
-                .any(|it| written[it].to_string().contains("ray job submit"))
+        self.spec.containers.first().is_some_and(|first| {
+            first.name == "ray-job-submitter" && first.env("RAY_JOB_SUBMISSION_ID").is_some()
+        })
     }
 }
 

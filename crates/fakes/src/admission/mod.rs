@@ -55,6 +55,7 @@ impl IncomingPod {
             "image": image,
             "imagePullPolicy": "IfNotPresent",
             "command": command,
+            "resources": self.size_of_first_container(),
         });
         push(&mut self.json["spec"]["initContainers"], container);
     }

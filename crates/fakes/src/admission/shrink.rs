@@ -3,7 +3,7 @@
 
 use chipless_core::{manifest::counts_for_placement, units::Quantity};
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::IncomingPod;
 use crate::stand_ins::{STAND_INS, StandIns};
@@ -11,47 +11,89 @@ use crate::stand_ins::{STAND_INS, StandIns};
 impl IncomingPod {
     /// Replaces each container's CPU and memory with their stand-ins.
     pub fn use_stand_ins(&mut self) {
-        for field in ["containers", "initContainers"] {
-            let containers = self.json["spec"].get_mut(field).and_then(Value::as_array_mut);
-            for container in containers.into_iter().flatten() {
-                if let Some(resources) = container.get_mut("resources") {
-                    shrink(resources);
+        for resources in resources_of_containers(&mut self.json["spec"]) {
+            shrink(resources);
+        }
+        for names in &STAND_INS {
+            self.move_pod_level_amounts(names);
+        }
+    }
+
+    /// Only a container can ask for a stand-in, so the first one carries the amounts of the pod
+    /// itself. Those replace the containers' own, and a RuntimeClass's overhead comes on top.
+    fn move_pod_level_amounts(&mut self, names: &StandIns) {
+        let spec = &mut self.json["spec"];
+        let overhead = amount(spec["overhead"].get(names.real)).unwrap_or_default();
+        for (side, name) in [("requests", names.request), ("limits", names.limit)] {
+            let of_pod = spec.pointer_mut(&format!("/resources/{side}/{}", names.real));
+            if let Some(of_pod) = of_pod.map(|it| std::mem::replace(it, json!("0"))) {
+                for resources in resources_of_containers(spec) {
+                    set_stand_in(resources, name, Quantity::ZERO);
                 }
+                let count = names.count(amount(Some(&of_pod)).unwrap_or_default());
+                set_stand_in(&mut spec["containers"][0]["resources"], name, count);
+            }
+            let Some(first) = spec.pointer_mut("/containers/0/resources") else { continue };
+            let own = amount(first["requests"].get(name));
+            // A pod without a limit has none with an overhead either.
+            if overhead > Quantity::ZERO && (side == "requests" || own.is_some()) {
+                let sum =
+                    own.unwrap_or_default().milli().saturating_add(names.count(overhead).milli());
+                set_stand_in(first, name, Quantity::from_milli(sum));
             }
         }
     }
+
+    /// Returns the first container's shrunk CPU and memory. An init container that has the same
+    /// passes every quota and range that the pod passes, and makes the pod no larger.
+    pub(super) fn size_of_first_container(&self) -> Value {
+        let mut resources = self.json["spec"]["containers"][0]["resources"].clone();
+        let sides = resources.as_object_mut().into_iter().flat_map(|sides| sides.values_mut());
+        for amounts in sides.filter_map(Value::as_object_mut) {
+            amounts.retain(|name, _| {
+                STAND_INS
+                    .iter()
+                    .any(|it| [it.real, it.request, it.limit, it.range].contains(&&**name))
+            });
+        }
+        json!({"requests": resources["requests"], "limits": resources["limits"]})
+    }
+}
+
+fn resources_of_containers(spec: &mut Value) -> impl Iterator<Item = &mut Value> {
+    let fields = spec.as_object_mut().into_iter().flatten();
+    let lists = fields.filter(|(field, _)| ["containers", "initContainers"].contains(&&***field));
+    let containers = lists.filter_map(|(_, list)| list.as_array_mut()).flatten();
+    containers.filter_map(|container| container.get_mut("resources"))
+}
+
+/// An extended resource's limit must equal its request. A count of zero removes both.
+fn set_stand_in(resources: &mut Value, name: &str, count: Quantity) {
+    let amounts = json!({name: (count > Quantity::ZERO).then_some(count)});
+    json_patch::merge(resources, &json!({"requests": amounts, "limits": amounts}));
 }
 
 /// The API server has already given each limit a request.
 fn shrink(resources: &mut Value) {
-    let [mut requests, mut limits] = ["requests", "limits"].map(|side| {
-        let mut amounts = resources[side].as_object().cloned().unwrap_or_default();
-        amounts.retain(|name, _| counts_for_placement(name));
-        amounts
-    });
-    for names in &STAND_INS {
-        let request = take_real(&mut requests, names);
-        let limit = take_real(&mut limits, names);
-        for (name, amount) in [(names.request, request), (names.limit, limit)] {
-            // An extended resource's limit must equal its request.
-            if amount > Quantity::ZERO {
-                requests.insert(name.into(), json!(names.count(amount)));
-                limits.insert(name.into(), json!(names.count(amount)));
-            }
+    for side in ["requests", "limits"] {
+        if let Some(amounts) = resources.get_mut(side).and_then(Value::as_object_mut) {
+            amounts.retain(|name, _| counts_for_placement(name));
         }
     }
-    resources["requests"] = requests.into();
-    resources["limits"] = limits.into();
-}
-
-/// Moves a real amount to its stand-in for ranges, and returns it. A zero stays behind, because a
-/// quota refuses a container that names no amount, and a LimitRange would fill one in.
-fn take_real(amounts: &mut Map<String, Value>, names: &StandIns) -> Quantity {
-    let Some(real) = amounts.get_mut(names.real) else { return Quantity::ZERO };
-    let written = std::mem::replace(real, json!("0"));
-    let amount = Quantity::deserialize(&written).unwrap_or_default();
-    amounts.insert(names.range.into(), written);
-    amount
+    for names in &STAND_INS {
+        for (side, name) in [("requests", names.request), ("limits", names.limit)] {
+            let Some(real) = resources.pointer_mut(&format!("/{side}/{}", names.real)) else {
+                continue;
+            };
+            // A zero stays behind, because a quota refuses a container that names no amount, and a
+            // LimitRange would fill one in.
+            let written = std::mem::replace(real, json!("0"));
+            if let Some(amount) = amount(Some(&written)).filter(|it| *it > Quantity::ZERO) {
+                set_stand_in(resources, name, names.count(amount));
+            }
+            resources[side][names.range] = written;
+        }
+    }
 }
 
 /// Adds a bound on a stand-in for each bound on CPU or memory. `old` is the quota before an update.

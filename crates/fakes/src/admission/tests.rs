@@ -173,13 +173,29 @@ fn a_ray_that_lacks_the_unified_health_check_gets_the_older_probes() {
 }
 
 #[test]
-fn a_submitter_gets_the_ray_under_test_only_if_it_runs_rays_command_line() {
-    let image = |script: &str| {
+fn only_kuberays_own_submitter_gets_the_ray_under_test() {
+    let image = |name: &str| {
         let env = json!([{"name": "RAY_JOB_SUBMISSION_ID", "value": "job"}]);
-        let container = json!({"name": "a", "image": "corp/ray:9", "env": env, "args": [script]});
+        let container = json!({"name": name, "image": "corp/ray:9", "env": env});
         swapped(json!({"spec": {"containers": [container]}}), "ray:test")[0]["image"].take()
     };
-    assert_eq!(["ray job submit -- train", "./own-tool"].map(image), ["ray:test", "corp/ray:9"]);
+    assert_eq!(["ray-job-submitter", "my-own"].map(image), ["ray:test", "corp/ray:9"]);
+}
+
+#[test]
+fn a_pods_own_amounts_and_its_overhead_count_and_a_slow_start_adds_nothing() {
+    let mut pod = worker(json!({}));
+    pod["spec"]["resources"] = json!({"requests": {"cpu": "30"}});
+    pod["spec"]["overhead"] = json!({"cpu": "250m", "memory": "1G"});
+    let mut incoming = IncomingPod::new(pod).unwrap();
+    incoming.use_stand_ins();
+    incoming.delay(Duration::from_secs(1), "sleeper");
+    let spec = &incoming.admit(None)["spec"];
+    let requests = PodRequirements::of(&PodSpec::deserialize(spec).unwrap()).requests;
+    let requests = stand_ins::resolved(&requests, crate::Machines::Real);
+    assert_eq!(requests.to_string(), "{cpu: 30250m, google.com/tpu: 4, memory: 201G, pods: 1}");
+    let slow_start = &spec["initContainers"][1]["resources"]["requests"];
+    assert_eq!([&spec["resources"]["requests"]["cpu"], &slow_start["cpu"]], ["0", "0"]);
 }
 
 #[test]

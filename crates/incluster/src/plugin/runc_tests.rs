@@ -94,6 +94,9 @@ async fn a_rootless_container_sees_its_own_gpus() {
 print(nvmlDeviceGetCount(), nvmlDeviceGetIndex(gpu), nvmlDeviceGetMinorNumber(gpu),
   nvmlDeviceGetMemoryInfo(gpu).total >> 20, nvmlDeviceGetCudaComputeCapability(gpu))\""
     );
+    let error_string =
+        "python3 -c \"from ctypes import *; text = CDLL('libnvidia-ml.so.1').nvmlErrorString
+text.restype = c_char_p; print(text(15))\"";
     for (script, output) in [
         ("find /dev/nvidia[0-9]* -type c", "/dev/nvidia2\n/dev/nvidia7\n".into()),
         (
@@ -105,6 +108,7 @@ print(nvmlDeviceGetCount(), nvmlDeviceGetIndex(gpu), nvmlDeviceGetMinorNumber(gp
             "index, memory.total [MiB], utilization.gpu [%]\n1, 81559 MiB, 50 %\n".into(),
         ),
         ("nvidia-smi | grep -c H100; nvidia-smi -q | grep -c GPU-", "2\n2\n".into()),
+        (error_string, "b'GPU is lost'\n".into()),
         (&nvml, "2 1 7 81559 (9, 0)\n".into()),
         (
             "gpustat --no-header --no-color",
@@ -113,7 +117,14 @@ print(nvmlDeviceGetCount(), nvmlDeviceGetIndex(gpu), nvmlDeviceGetMinorNumber(gp
     ] {
         assert_eq!(container.run(script), output + "status 0\n", "{script}");
     }
-    for (flags, status) in [("--query-gpu=nmae --format=csv", 2), ("topo -m", 2), ("-i 2", 6)] {
+    for (flags, status) in [
+        ("--query-gpu=nmae --format=csv", 2),
+        ("--query-gpu=cuda_version --format=csv", 2),
+        ("--query-gpu= --format=csv", 2),
+        ("--query-gpu=name --format=csv,noheaders", 2),
+        ("topo -m", 2),
+        ("-i 0,2", 6),
+    ] {
         let output = container.run(&format!("nvidia-smi {flags}"));
         assert!(output.ends_with(&format!("status {status}\n")), "{flags}: {output}");
     }
