@@ -62,12 +62,18 @@ fn env(pod: &Value, name: &str) -> String {
 fn a_pod_asks_the_real_node_for_nothing_and_the_fake_one_for_the_same() {
     let before = worker(json!({}));
     let after = admit(before.clone(), &[]);
-    let resources = &after["spec"]["containers"][0]["resources"];
-    for side in [&resources["requests"], &resources["limits"]] {
-        let names = ["cpu", "memory", "chipless.test/millicpu", "chipless.test/millicpu-limit"];
-        assert_eq!(names.map(|name| &side[name]), ["0", "0", "24000", "32000"]);
-        assert_eq!(side.get("ephemeral-storage"), None);
-    }
+    let amounts = |cpu: &str| {
+        json!({
+            "google.com/tpu": "4", "cpu": "0", "memory": "0",
+            "chipless.test/millicpu": "24000", "chipless.test/millicpu-limit": "32000",
+            "chipless.test/memory": "200G", "chipless.test/memory-limit": "200G",
+            "chipless.kubernetes.io/cpu": cpu, "chipless.kubernetes.io/memory": "200G",
+        })
+    };
+    assert_eq!(
+        after["spec"]["containers"][0]["resources"],
+        json!({"limits": amounts("32"), "requests": amounts("24")})
+    );
 
     let requirements =
         |pod: &Value| PodRequirements::of(&PodSpec::deserialize(&pod["spec"]).unwrap());
