@@ -130,22 +130,23 @@ fn find_on_any_cluster(backend: BackendName, scenario: &Scenario, gaps: &mut Gap
 /// Describes a bound that would miss a pod on kind. Admission removes a pod's disk and huge pages,
 /// and leaves it in the class BestEffort.
 fn lost_by_shrinking(Manifest { kind, document, .. }: &Manifest) -> Option<String> {
-    let mut bounds = document.fields("spec.hard").iter().collect_vec();
-    let mut scopes = document.list("spec.scopes").iter().filter_map(Document::as_str).collect_vec();
-    match &*kind.name {
+    let bounds = match &*kind.name {
         "ResourceQuota" => {
+            let listed = document.list("spec.scopes").iter().filter_map(Document::as_str);
             let selector = document.list("spec.scopeSelector.matchExpressions");
-            scopes.extend(selector.iter().filter_map(|term| term.text("scopeName")));
+            let mut scopes =
+                listed.chain(selector.iter().filter_map(|term| term.text("scopeName")));
+            if let Some(scope) = scopes.find(|scope| scope.ends_with("BestEffort")) {
+                return Some(format!("a {kind} with the scope {scope}"));
+            }
+            document.fields("spec.hard").iter().collect_vec()
         }
         "LimitRange" => {
             let fields = document.list("spec.limits").iter().flat_map(Document::entries);
-            bounds.extend(fields.flat_map(|(_, amounts)| amounts.entries()));
+            fields.flat_map(|(_, amounts)| amounts.entries()).collect_vec()
         }
         _ => return None,
-    }
-    if let Some(scope) = scopes.iter().find(|scope| scope.ends_with("BestEffort")) {
-        return Some(format!("a {kind} with the scope {scope}"));
-    }
+    };
     let mut resources = bounds
         .iter()
         .map(|(key, _)| key.trim_start_matches("requests.").trim_start_matches("limits."));

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use chipless_core::ray::RayVersion;
 use serde::{Deserialize, Serialize};
 
-use super::IncomingPod;
+use super::{IncomingPod, ray::AUTOSCALER};
 
 /// The images that run in place of those that manifests name.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -41,7 +41,7 @@ impl IncomingPod {
         {
             for (index, container) in containers.iter().enumerate() {
                 let is_ray = ray_image
-                    .is_some_and(|ray| *ray == container.image || container.name == "autoscaler");
+                    .is_some_and(|ray| *ray == container.image || container.name == AUTOSCALER);
                 if let Some(image) =
                     images.swap_for(&container.image).or(is_ray.then_some(&images.ray))
                 {

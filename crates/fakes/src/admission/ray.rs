@@ -15,6 +15,9 @@ const ENV: [(&str, &str); 4] = [
     ("RAY_USAGE_STATS_REPORT_URL", "http://127.0.0.1:9/"),
 ];
 
+/// KubeRay gives this name to the autoscaler's container in a head pod.
+pub(super) const AUTOSCALER: &str = "autoscaler";
+
 /// The homes of the users that Ray's images run as.
 const HOMES: [&str; 2] = ["/home/ray", "/root"];
 
@@ -25,12 +28,16 @@ impl IncomingPod {
             && !self.spec.containers.is_empty()
     }
 
+    pub(super) fn is_ray_head(&self) -> bool {
+        self.labels.get(kuberay::NODE_TYPE).is_some_and(|node_type| node_type == "head")
+    }
+
     pub(super) fn configure_ray(&mut self) {
         self.add_missing_env(0, ENV.map(|(name, value)| (name, value.into())));
         // A node that has TPUs and lacks GKE's variables asks this host for them.
         let alias = json!({"ip": "127.0.0.1", "hostnames": ["metadata.google.internal"]});
         push(&mut self.json["spec"]["hostAliases"], alias);
-        if &*self.labels[kuberay::NODE_TYPE] == "head" {
+        if self.is_ray_head() {
             self.let_head_signal_autoscaler();
             self.mount_bootstrap_config();
         }
@@ -40,7 +47,7 @@ impl IncomingPod {
     /// For that, the two must see each other's processes, and run as one user.
     fn let_head_signal_autoscaler(&mut self) {
         self.json["spec"]["shareProcessNamespace"] = true.into();
-        let Some(autoscaler) = self.spec.containers.iter().position(|it| it.name == "autoscaler")
+        let Some(autoscaler) = self.spec.containers.iter().position(|it| it.name == AUTOSCALER)
         else {
             return;
         };

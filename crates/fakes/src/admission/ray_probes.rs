@@ -2,7 +2,7 @@
 //!
 //! KubeRay chooses probes by the RayCluster's `rayVersion`, and admission may swap in an older Ray.
 
-use chipless_core::ray::{RayVersion, kuberay};
+use chipless_core::ray::RayVersion;
 use serde_json::json;
 
 use super::IncomingPod;
@@ -17,7 +17,7 @@ impl IncomingPod {
         if version.has_unified_health_check() {
             return;
         }
-        let is_head = &*self.labels[kuberay::NODE_TYPE] == "head";
+        let is_head = self.is_ray_head();
         let dashboard_port = self.dashboard_port();
         let container = &mut self.json["spec"]["containers"][0];
         for name in ["livenessProbe", "readinessProbe", "startupProbe"] {

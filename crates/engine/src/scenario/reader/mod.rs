@@ -58,8 +58,7 @@ impl<'a> StepReader<'a> {
             return Err(body.error(unknown_name_message("verb", name, verbs())).into());
         };
         let instruction = (step_type.read)(self, body)?;
-        let may_find_nothing =
-            matches!(instruction, Instruction::Deferred(_) | Instruction::Act(Action::Script(..)));
+        let may_find_nothing = matches!(instruction, Instruction::Deferred(_));
         Ok(Step {
             text: format!("{name}: {}", summary(&instruction, body)),
             place: body.place().clone(),
