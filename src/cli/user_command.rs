@@ -57,8 +57,8 @@ pub fn run(
     for (why, pods) in watch.never_scheduled() {
         tracing::warn!("never scheduled: {}\n{why}", short_list(pods));
     }
-    for Script { pods, .. } in watch.unused_scripts() {
-        tracing::warn!("no pod named {pods} started, so its --script did nothing");
+    for script in watch.unused_scripts() {
+        tracing::warn!("no {} started, so its --script did nothing", script.subject());
     }
     let Some(invariants) = invariants else {
         if let Some(error) = watch_error {

@@ -9,7 +9,7 @@ use chipless_core::{
     fleet,
     fleet::{API_VERSION, Fleet, REPLICA_CAP},
     input::{Document, InputError},
-    manifest::{Manifest, PodTemplate},
+    manifest::{Kind, Manifest, PodTemplate},
     observation::{Phase, World},
     ray::{Autoscaling, RayCluster, WorkerGroup},
     units::{HumanDuration, Quantity, counted},
@@ -190,8 +190,11 @@ fn scenario(manifest: &Manifest, fleet: &Fleet) -> Result<Scenario, InputError> 
     let mut scenario = Scenario::read(&Document::unplaced("a dry run", &file))?;
     let ray_cluster =
         manifest.ray_cluster.as_deref().map(|cluster| with_marker_resources(cluster).into());
+    // Only the cluster of a RayJob or a RayService is played, and not its job or its applications.
+    let kind =
+        if ray_cluster.is_some() { Kind::named("RayCluster") } else { manifest.kind.clone() };
     scenario.steps[0].instruction =
-        Instruction::Act(Action::Apply(vec![Manifest { ray_cluster, ..manifest.clone() }]));
+        Instruction::Act(Action::Apply(vec![Manifest { kind, ray_cluster, ..manifest.clone() }]));
     Ok(scenario)
 }
 
@@ -204,6 +207,7 @@ fn marker_resource(group: &WorkerGroup) -> String {
 fn with_marker_resources(cluster: &RayCluster) -> RayCluster {
     let mut marked = cluster.clone();
     for group in &mut marked.groups {
+        group.probes_serve = false;
         if !growable_groups(cluster).any(|growable| growable.name == group.name) {
             continue;
         }

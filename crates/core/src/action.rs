@@ -10,7 +10,7 @@ use crate::{
     fleet::Fault,
     manifest::{Kind, Manifest, ScriptedExit},
     observation::GroupId,
-    ray::{RayAction, Scale},
+    ray::{ApplicationStatus, JobStatus, RayAction, Scale},
     units::Name,
 };
 
@@ -36,19 +36,55 @@ pub enum Action {
     Intervene(Intervention),
 }
 
-/// Sets how the containers of the matching pods exit, from their next start on.
+/// Says how some fake programs behave, from their next start on.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Script {
-    pub pods: WildMatch,
-    pub exit: Option<ScriptedExit>,
-    /// Whether it is fine that no pod starts under it.
+    pub pattern: WildMatch,
+    pub behaviour: Scripted,
+    /// Whether it is fine that nothing starts under it.
     pub is_optional: bool,
 }
 
+/// What a script's pattern matches, and how those end. Without an ending, they run for ever.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Scripted {
+    /// The containers of pods, by the pod's name.
+    Pods(Option<ScriptedExit>),
+    /// Ray jobs, by their entrypoint. Each runs for that long, and ends with that status.
+    Jobs(Option<(Duration, JobStatus)>),
+    /// Serve applications, by name. Each gets that status, that long after its replicas start.
+    Applications(Option<(Duration, ApplicationStatus)>),
+}
+
+/// A program that starts, and that a script may apply to.
+#[derive(Clone, Copy)]
+pub enum Program<'a> {
+    Pod(&'a str),
+    Job { entrypoint: &'a str },
+    Application(&'a str),
+}
+
 impl Script {
-    /// A pod's namespace does not count, if its name has one.
-    pub fn applies_to(&self, pod: &str) -> bool {
-        self.pods.matches(pod.split_once('/').map_or(pod, |(_, name)| name))
+    pub fn applies_to(&self, program: Program<'_>) -> bool {
+        match (self.behaviour, program) {
+            // A pod's namespace does not count, if its name has one.
+            (Scripted::Pods(_), Program::Pod(pod)) => {
+                self.pattern.matches(pod.split_once('/').map_or(pod, |(_, name)| name))
+            }
+            (Scripted::Jobs(_), Program::Job { entrypoint: text })
+            | (Scripted::Applications(_), Program::Application(text)) => self.pattern.matches(text),
+            _ => false,
+        }
+    }
+
+    /// Describes what the script applies to, as in "pod named a-*".
+    pub fn subject(&self) -> String {
+        let what = match self.behaviour {
+            Scripted::Pods(_) => "pod named",
+            Scripted::Jobs(_) => "Ray job with the entrypoint",
+            Scripted::Applications(_) => "Serve application named",
+        };
+        format!("{what} {}", self.pattern)
     }
 }
 

@@ -42,8 +42,8 @@ pub trait EffectTarget {
 
     fn delete_pod(&mut self, name: &Name, how: Deletion) -> Result<(), Error>;
 
-    /// Resets a cluster's autoscaler. It runs in the head pod, so it starts and ends with the head.
-    fn reset_autoscaler(&mut self, cluster: &Name);
+    /// Resets a cluster's autoscaler and its dashboard, which start and end with the head.
+    fn head_changed(&mut self, cluster: &Name, is_up: bool);
 
     /// Carries out effects in order, including those that they cause, until none is left.
     fn carry_out_effects(&mut self) -> Result<(), Error> {
@@ -55,9 +55,8 @@ pub trait EffectTarget {
                 Effect::ClusterFaults(faults) => self.set_cluster_faults(faults)?,
                 Effect::PodStatus(name, status) => self.set_pod_status(&name, &status)?,
                 Effect::DeletePod(name, how) => self.delete_pod(&name, how)?,
-                Effect::HeadUp { cluster } | Effect::HeadDown { cluster } => {
-                    self.reset_autoscaler(&cluster)
-                }
+                Effect::HeadUp { cluster } => self.head_changed(&cluster, true),
+                Effect::HeadDown { cluster } => self.head_changed(&cluster, false),
             }
         }
         Ok(())
@@ -85,6 +84,8 @@ pub enum PodStatusUpdate {
     Crashed(u8),
     /// The containers exited with this code, and will not be restarted.
     Exited(u8),
+    /// The sidecar that submitted a RayJob exited with this code.
+    SubmitterExited(u8),
     /// The kubelet ended the pod, because it was past its `activeDeadlineSeconds`.
     DeadlineExceeded,
 }
@@ -102,7 +103,7 @@ impl PodStatusUpdate {
         let (phase, error_message) = match self {
             Self::Refused(why) => (Phase::Failed, Some(format!("{}: {why}", Self::REFUSED))),
             Self::Running | Self::Ready => (Phase::Running, None),
-            Self::Crashed(code) => (Phase::Running, exited(code)),
+            Self::Crashed(code) | Self::SubmitterExited(code) => (Phase::Running, exited(code)),
             Self::Exited(0) => (Phase::Succeeded, None),
             Self::Exited(code) => (Phase::Failed, exited(code)),
             Self::DeadlineExceeded => {
@@ -113,8 +114,10 @@ impl PodStatusUpdate {
         pod.phase = phase;
         pod.error_message = error_message.map(Name::from);
         pod.ready = *self == Self::Ready;
-        if let Self::Crashed(_) = self {
-            pod.restarts += 1;
+        match self {
+            Self::Crashed(_) => pod.restarts += 1,
+            Self::SubmitterExited(code) => pod.submitter_exit = Some(*code),
+            _ => {}
         }
     }
 }

@@ -11,6 +11,7 @@ mod kubelet;
 mod nodes;
 mod queue;
 pub mod ray;
+mod scripts;
 pub mod stand_ins;
 
 use chipless_core::{
@@ -68,7 +69,7 @@ impl Fakes {
     pub fn act(&mut self, now: Time, world: &World, action: &Action) {
         match action {
             Action::Ray(action) => self.nodes.act_on_ray(now, action),
-            Action::Script(script) => self.nodes.kubelets.add_script(script.clone()),
+            Action::Script(script) => self.nodes.kubelets.scripts.add(script.clone()),
             Action::Intervene(Intervention::DeletePods { names, force }) => {
                 let how = if *force { Deletion::Immediate } else { Deletion::Graceful };
                 for name in names {

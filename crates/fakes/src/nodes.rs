@@ -14,7 +14,7 @@ use crate::{
     Deletion, Effect, EventQueue,
     delays::Delay,
     kubelet::{FakeKubelets, PodStep},
-    ray::{RayProcesses, gcs::Gcs},
+    ray::{HeadTimer, RayProcesses, gcs::Gcs},
 };
 
 /// The software on all fake nodes.
@@ -34,8 +34,10 @@ pub(crate) struct NodeQueues {
 pub(crate) enum PlannedEvent {
     /// The named pod takes the next step of its life.
     Pod(Name, PodStep),
-    /// The named Ray actor reaches the end of its lifetime.
-    ActorEnds(Name),
+    /// A timer runs out in the head of the named RayCluster.
+    Head(Name, HeadTimer),
+    /// The submitter in the named pod tries to reach its dashboard.
+    Submit(Name),
 }
 
 impl FakeNodes {
@@ -66,7 +68,7 @@ impl FakeNodes {
     }
 
     pub(crate) fn observe(&mut self, now: Time, before: &World, change: &Change) {
-        self.ray.observe(&mut self.queues, now, before, change);
+        self.ray.observe(&mut self.queues, now, (before, &self.kubelets.scripts), change);
         self.kubelets.observe(&mut self.queues, now, before, change);
     }
 
@@ -83,7 +85,12 @@ impl FakeNodes {
                     self.kubelets.take_step(&mut self.queues, &mut self.ray, now, world, pod, step);
                 }
             }
-            PlannedEvent::ActorEnds(name) => self.act_on_ray(now, &RayAction::End(vec![name])),
+            PlannedEvent::Head(cluster, timer) => {
+                self.ray.fire(&mut self.queues, now, &cluster, &timer)
+            }
+            PlannedEvent::Submit(pod) => {
+                self.ray.submit(&mut self.queues, now, (world, &self.kubelets.scripts), &pod)
+            }
         }
     }
 }
@@ -92,6 +99,10 @@ impl NodeQueues {
     /// Plans a step of a pod for `delay` after `from`.
     pub fn plan_step(&mut self, from: Time, delay: Delay, pod: &Name, step: PodStep) {
         self.events.plan_after(from, delay, PlannedEvent::Pod(pod.clone(), step));
+    }
+
+    pub fn cancel_step(&mut self, pod: &Name, step: PodStep) {
+        self.events.cancel(&PlannedEvent::Pod(pod.clone(), step));
     }
 
     pub fn publish(&mut self, change: Change) {

@@ -1,13 +1,20 @@
-//! This is the small HTTP server that the webhook and the health endpoints share.
+//! This is the small HTTP server that the webhook, the health endpoints and Ray's fake dashboard
+//! share.
 
 use std::convert::Infallible;
 
+use http_body_util::{BodyExt, Limited};
 use hyper::{
-    Request, Response, StatusCode, body::Incoming, header::CONTENT_TYPE, server::conn::http1,
+    Request, Response, StatusCode,
+    body::{Bytes, Incoming},
+    header::CONTENT_TYPE,
+    server::conn::http1,
     service::service_fn,
 };
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
+
+const MAX_BODY_BYTES: usize = 8 << 20;
 
 pub struct HttpReply {
     status: StatusCode,
@@ -23,6 +30,11 @@ impl HttpReply {
     pub fn text(status: StatusCode, text: impl std::fmt::Display) -> Self {
         Self { status, content_type: "text/plain", body: format!("{text}\n") }
     }
+}
+
+pub async fn read_body(body: Incoming) -> anyhow::Result<Bytes> {
+    let whole = Limited::new(body, MAX_BODY_BYTES).collect().await;
+    Ok(whole.map_err(anyhow::Error::from_boxed)?.to_bytes())
 }
 
 /// Answers the requests on one connection until the client is done.

@@ -4,7 +4,7 @@
 
 pub mod api;
 mod commands;
-mod http;
+pub mod http;
 mod installation;
 pub mod plugin;
 pub mod webhook;

@@ -10,7 +10,6 @@ use chipless_fakes::{
     admission::{Images, IncomingPod, TpuReplica, translate_limit_range, translate_quota},
     ray::numbering,
 };
-use http_body_util::{BodyExt, Limited};
 use hyper::{Method, Request, StatusCode, body::Incoming};
 use itertools::Itertools;
 use k8s_openapi::{ByteString, api::admissionregistration::v1::MutatingWebhookConfiguration};
@@ -32,8 +31,6 @@ use crate::{
     http,
     http::HttpReply,
 };
-
-const MAX_REVIEW_BYTES: usize = 8 << 20;
 
 struct Webhook {
     client: Client,
@@ -99,11 +96,8 @@ impl Webhook {
     }
 
     async fn review(&self, request: Request<Incoming>) -> anyhow::Result<String> {
-        let body = Limited::new(request.into_body(), MAX_REVIEW_BYTES)
-            .collect()
-            .await
-            .map_err(anyhow::Error::from_boxed)?;
-        let review: AdmissionReview<DynamicObject> = serde_json::from_slice(&body.to_bytes())?;
+        let body = http::read_body(request.into_body()).await?;
+        let review: AdmissionReview<DynamicObject> = serde_json::from_slice(&body)?;
         let request: AdmissionRequest<DynamicObject> = review.try_into()?;
         let response = match self.patch(&request).await {
             Ok(patch) => AdmissionResponse::from(&request).with_patch(patch)?,

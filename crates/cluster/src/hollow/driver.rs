@@ -7,7 +7,9 @@ use chipless_core::{
     action::{Action, Intervention},
     driver::{Driver, DriverInfo, Error, Evidence, explain},
     fleet::{ClusterFaults, FaultKind, Fleet, Node},
+    manifest::Kind,
     observation::{Change, Observation, Pod},
+    ray::owners::OWNER_KINDS,
     units::{Name, Time},
 };
 use chipless_engine::scenario::Scenario;
@@ -61,7 +63,7 @@ impl<'a> HollowDriver<'a> {
         let namespace = ScenarioNamespace::create(client, &scenario.name, Containers::None)?;
         let watch_config = WatchConfig {
             client: Some(own.plane.unpooled_client.clone()),
-            kinds: scenario.queried_kinds(),
+            kinds: scenario.reported_kinds(),
             ..WatchConfig::of_hollow(fleet)
         };
         let connection = ClusterConnection::start(client, watch_config, Some(namespace))?;
@@ -85,8 +87,12 @@ impl<'a> HollowDriver<'a> {
         info: DriverInfo,
         fleet: &Fleet,
     ) -> Result<Self, Error> {
-        let watch_config =
-            WatchConfig { node_selector: kubelets.selector(), ..WatchConfig::of_hollow(fleet) };
+        let runs_kuberay = own.as_ref().is_some_and(|own| own.plane.runs_kuberay());
+        let watch_config = WatchConfig {
+            node_selector: kubelets.selector(),
+            kinds: OWNER_KINDS.into_iter().filter(|_| runs_kuberay).map(Kind::named).collect(),
+            ..WatchConfig::of_hollow(fleet)
+        };
         let cache = ClusterCache::new(
             ClusterConnection::start(client, watch_config, None)?,
             Fakes::new(fleet, Machines::Fake, 0),
@@ -110,6 +116,10 @@ impl<'a> HollowDriver<'a> {
             awaited.is_empty()
         })?;
         cache.forget_history();
+        if let Some(OwnControlPlane { plane, .. }) = &own {
+            let epoch = plane.supervisor.wall_time().saturating_sub(cache.now());
+            plane.dashboards.reset(epoch, Some(cache.connection.sender()));
+        }
         Ok(Self { info, jumps: Jumps::default(), last_idle: None, kubelets, cache, own })
     }
 
@@ -213,6 +223,9 @@ impl EffectTarget for HollowDriver<'_> {
     }
 
     fn publish(&mut self, change: Change) {
+        if let (Change::Dashboard { cluster, change }, Some(own)) = (&change, &self.own) {
+            own.plane.dashboards.apply(cluster, change);
+        }
         self.cache.publish(change);
     }
 
@@ -252,7 +265,7 @@ impl EffectTarget for HollowDriver<'_> {
         status.apply(&mut pod);
         let place = self.cache.connection.scope.split(name);
         block_on_with_timeout("report on a pod", self.kubelets.report(place, &pod, status))?;
-        let state = |pod: &Pod| (pod.phase, pod.ready, pod.restarts);
+        let state = |pod: &Pod| (pod.phase, pod.ready, pod.restarts, pod.submitter_exit);
         self.cache.wait_to_see("a pod's status", |world| {
             world.pods.get(name).is_none_or(|seen| state(seen) == state(&pod))
         })
@@ -262,9 +275,15 @@ impl EffectTarget for HollowDriver<'_> {
         self.cache.delete_pod(name, how)
     }
 
-    fn reset_autoscaler(&mut self, cluster: &Name) {
-        if let Some(own) = &mut self.own {
-            own.sidecars.stop(cluster);
+    fn head_changed(&mut self, cluster: &Name, is_up: bool) {
+        let Some(own) = &mut self.own else { return };
+        own.sidecars.stop(cluster);
+        match self.cache.world.pods.ray_head(cluster).filter(|_| is_up) {
+            Some(head) => {
+                let name = self.cache.connection.scope.split(cluster);
+                own.plane.dashboards.head_up(cluster, name, self.kubelets.address_of(&head.name));
+            }
+            None => own.plane.dashboards.head_down(cluster),
         }
     }
 }
@@ -327,6 +346,7 @@ impl Driver for HollowDriver<'_> {
 impl Drop for HollowDriver<'_> {
     fn drop(&mut self) {
         if let Some(own) = &mut self.own {
+            own.plane.dashboards.reset(Time::ZERO, None);
             _ = own.plane.resume_operator();
         }
     }

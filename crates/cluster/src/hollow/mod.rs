@@ -4,6 +4,7 @@
 mod autoscaler;
 mod clock;
 mod control_plane;
+mod dashboards;
 mod driver;
 mod gcs;
 mod idleness;

@@ -7,6 +7,7 @@ use chipless_core::{
     catalogue::keys,
     fleet::{FaultKind, Node},
     observation::Pod,
+    ray::kuberay,
     units::Quantity,
 };
 use chipless_fakes::{PodStatusUpdate, SIGTERM_EXIT_CODE};
@@ -62,7 +63,7 @@ pub fn of_pod(
             let reason = PodStatusUpdate::REFUSED;
             return Ok(json!({"phase": pod.phase, "reason": reason, "message": message}));
         }
-        PodStatusUpdate::Running | PodStatusUpdate::Ready => {
+        PodStatusUpdate::Running | PodStatusUpdate::Ready | PodStatusUpdate::SubmitterExited(_) => {
             (json!({"running": {"startedAt": now}}), json!({}))
         }
         PodStatusUpdate::Crashed(code) => {
@@ -93,6 +94,13 @@ pub fn of_pod(
         }
         status
     };
+    let main_container_status = |container: &core::Container| {
+        let mut status = container_status(container);
+        if let Some(code) = pod.submitter_exit.filter(|_| container.name == kuberay::SUBMITTER) {
+            status["state"] = exited(code);
+        }
+        status
+    };
     let spec = object.spec.as_ref().context("it has no spec")?;
     let started = object.status.as_ref().and_then(|status| status.start_time.clone());
     let init_statuses: Vec<_> =
@@ -110,7 +118,7 @@ pub fn of_pod(
         "startTime": started.as_ref().unwrap_or(&now),
         "conditions": conditions.filter(|new| !is_unchanged(new)).collect::<Vec<_>>(),
         "initContainerStatuses": init_statuses,
-        "containerStatuses": spec.containers.iter().map(container_status).collect::<Vec<_>>(),
+        "containerStatuses": spec.containers.iter().map(main_container_status).collect::<Vec<_>>(),
     });
     if *status == PodStatusUpdate::DeadlineExceeded {
         let (reason, message) = PodStatusUpdate::DEADLINE_EXCEEDED;

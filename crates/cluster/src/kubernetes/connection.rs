@@ -24,7 +24,7 @@ use tokio::{
 
 use super::{
     ANSWER_TIMEOUT, API_TIMEOUT,
-    agent::{Agent, AgentMessage},
+    agent::{Agent, AgentMessage, AgentMode, RayMemory},
     block_on_with_timeout, check_responds,
     namespace::ScenarioNamespace,
     watches,
@@ -57,6 +57,8 @@ pub struct ClusterConnection {
     own_writes: BTreeSet<(Name, i64)>,
     /// The agent in each head pod.
     agents: BTreeMap<Name, Agent>,
+    /// What has survived in each fault-tolerant cluster that has no head.
+    survivors: BTreeMap<Name, RayMemory>,
     watches: JoinSet<()>,
     // This field is last, so that the watches stop before the namespace is deleted.
     _namespace: Option<ScenarioNamespace>,
@@ -85,6 +87,7 @@ impl ClusterConnection {
             versions: BTreeMap::new(),
             own_writes: BTreeSet::new(),
             agents: BTreeMap::new(),
+            survivors: BTreeMap::new(),
             watches: JoinSet::new(),
             _namespace: namespace,
         };
@@ -109,6 +112,11 @@ impl ClusterConnection {
 
     pub fn now(&self) -> Time {
         self.started_at.elapsed()
+    }
+
+    /// Returns a way to add messages to the stream.
+    pub fn sender(&self) -> MessageSender {
+        self.outbox.clone()
     }
 
     /// Returns the next observation, or `None` if there is none before `deadline`.
@@ -309,26 +317,19 @@ impl ClusterConnection {
             Change::Pod(pod) => match (self.agents.get_mut(&pod.name), &pod.role) {
                 (Some(agent), _) => agent.is_leaving = !pod.is_live(),
                 (None, Role::Head { cluster })
-                    if self.watch_config.agent_lag.is_some() && pod.ready && pod.is_live() =>
+                    if self.watch_config.agent_lag.is_some()
+                        && pod.has_started()
+                        && pod.is_live() =>
                 {
-                    let pods = Api::namespaced(self.client.clone(), self.scope.split(&pod.name).0);
-                    let agent = Agent::start(
-                        pods,
-                        &self.scope,
-                        pod.name.clone(),
-                        cluster.clone(),
-                        self.outbox.clone(),
-                    );
-                    self.agents.insert(pod.name.clone(), agent);
+                    self.start_agent(&pod.name, cluster)
                 }
                 (None, _) => {}
             },
-            Change::PodGone(name) => {
-                return self.agents.remove(name).into_iter().flat_map(Agent::into_losses).collect();
-            }
+            Change::PodGone(name) => return self.lose_agent(name),
             Change::RayClusterGone(name) => {
                 self.clusters.remove(name);
                 self.own_writes.retain(|(cluster, _)| cluster != name);
+                return self.survivors.remove(name).map(RayMemory::lose_all).unwrap_or_default();
             }
             Change::Object(object) => {
                 let version = writes::version(object.json["metadata"]["resourceVersion"].as_str());
@@ -340,5 +341,37 @@ impl ClusterConnection {
             _ => {}
         }
         Vec::new()
+    }
+
+    fn start_agent(&mut self, head: &Name, cluster: &Name) {
+        let mode = match self.scope.single() {
+            None => AgentMode::Survey,
+            Some(_) if self.watch_config.kinds.contains(&Kind::named("RayJob")) => {
+                AgentMode::Shared
+            }
+            Some(_) => AgentMode::Own,
+        };
+        let pods = Api::namespaced(self.client.clone(), self.scope.split(head).0);
+        let memory = self.survivors.remove(cluster).unwrap_or_default();
+        let names = (head.clone(), cluster.clone());
+        let agent = Agent::start(pods, &self.scope, names, mode, memory, self.sender());
+        self.agents.insert(head.clone(), agent);
+    }
+
+    /// Returns what was lost with a pod, if that was a head.
+    fn lose_agent(&mut self, pod: &Name) -> Vec<Change> {
+        let Some(Agent { cluster, mut memory, .. }) = self.agents.remove(pod) else {
+            return Vec::new();
+        };
+        let mut losses = memory.lose_head(pod);
+        if self.clusters.get(&cluster).is_some_and(|seen| seen.spec.is_fault_tolerant) {
+            self.survivors.insert(cluster.clone(), memory);
+        } else {
+            losses.extend(memory.lose_all());
+            // Each node's death is reported before the deaths that it causes.
+            losses.sort_by_key(|change| !matches!(change, Change::RayNode(_)));
+        }
+        losses.push(Change::RequestedResources { cluster, bundles: Vec::new() });
+        losses
     }
 }

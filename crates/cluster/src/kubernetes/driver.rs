@@ -150,7 +150,7 @@ impl EffectTarget for RealDriver {
         self.cache.delete_pod(name, how)
     }
 
-    fn reset_autoscaler(&mut self, _: &Name) {}
+    fn head_changed(&mut self, _: &Name, _: bool) {}
 }
 
 impl Driver for RealDriver {

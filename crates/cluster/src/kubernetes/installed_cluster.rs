@@ -103,7 +103,7 @@ impl InstalledCluster {
         }
         let namespace = ScenarioNamespace::create(&self.client, &scenario.name, Containers::Real)?;
         let watch_config = WatchConfig {
-            kinds: scenario.queried_kinds(),
+            kinds: scenario.reported_kinds(),
             agent_lag: Some(LAG),
             ..WatchConfig::default()
         };

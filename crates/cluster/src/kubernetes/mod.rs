@@ -27,7 +27,7 @@ pub(crate) use namespace::{ScenarioNamespace, wait_for_admission};
 pub(crate) use wait::{
     ANSWER_TIMEOUT, API_TIMEOUT, block_on_with_timeout, check_responds, eventually, wait_for_path,
 };
-pub(crate) use watches::WatchConfig;
+pub(crate) use watches::{Message, MessageSender, WatchConfig};
 
 /// How late a change may be observed. Ray is polled five times a second, but a busy machine can
 /// stall the poller.

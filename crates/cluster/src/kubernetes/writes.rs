@@ -272,7 +272,7 @@ fn object_to_apply(manifest: &Manifest, live: Option<&DynamicObject>) -> Value {
 
 pub async fn api_for(
     client: &Client,
-    namespace: &str,
+    namespace: impl Into<Option<&str>>,
     kind: &Kind,
 ) -> Result<(Api<DynamicObject>, Scope), Error> {
     let what = format!("{kind} of {}", kind.api_version);
@@ -282,7 +282,7 @@ pub async fn api_for(
     match pinned_kind(client, &GroupVersionKind::gvk(&group, &version, &kind.name)).await {
         Ok((resource, capabilities)) => Ok(match capabilities.scope {
             Scope::Namespaced => {
-                (Api::namespaced_with(client.clone(), namespace, &resource), Scope::Namespaced)
+                (objects::in_scope(client, namespace.into(), &resource), Scope::Namespaced)
             }
             Scope::Cluster => (Api::all_with(client.clone(), &resource), Scope::Cluster),
         }),

@@ -67,7 +67,7 @@ impl ContainerBehaviour {
 }
 
 impl ScriptedExit {
-    fn from_annotations(annotations: &Annotations) -> Result<Option<Self>, String> {
+    pub(crate) fn from_annotations(annotations: &Annotations) -> Result<Option<Self>, String> {
         let code = annotations.get(EXIT_CODE).map(|text| text.parse::<u8>()).transpose();
         let code = code.map_err(|_| format!("{EXIT_CODE} takes a number from 0 to 255"))?;
         let Some(run_for) = annotations.get(RUN_FOR) else {

@@ -38,7 +38,7 @@ use workload_kinds::{Model, WorkloadKind};
 
 use crate::{
     input::{Document, InputError},
-    ray::{RayCluster, rules},
+    ray::{RayCluster, RayJob, rules},
     units::Name,
 };
 
@@ -142,6 +142,9 @@ fn read_ray_cluster(kind: &Kind, object: &Document) -> Result<Option<Arc<RayClus
         return Err(object.get_or_ancestor("apiVersion").error(message));
     }
     rules::check_owner(kind, object)?;
+    if kind.is("RayJob") {
+        RayJob::read(object)?;
+    }
     // A RayJob may select an existing cluster instead of having its own.
     if !object.fields("spec.clusterSelector").is_empty() {
         return Ok(None);

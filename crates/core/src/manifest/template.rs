@@ -9,7 +9,7 @@ use crate::{
     input::{Document, InputError},
     ray,
     ray::DeclaredResources,
-    units::Resources,
+    units::{Labels, Resources},
 };
 
 pub type Annotations = BTreeMap<String, String>;
@@ -29,6 +29,9 @@ pub struct PodTemplate {
     /// The reason why GKE would not admit the pod.
     pub refusal: Option<String>,
     pub ray_resources: DeclaredResources,
+    /// The `labels` of a Ray group.
+    #[serde(default, skip_serializing_if = "Labels::is_empty")]
+    pub ray_labels: Labels,
 }
 
 impl PodTemplate {
@@ -64,6 +67,7 @@ impl PodTemplate {
             refusal: gke_refusal(&requirements, &annotations),
             requirements: requirements.into(),
             ray_resources: DeclaredResources::new(),
+            ray_labels: Labels::new(),
         })
     }
 }

@@ -21,7 +21,9 @@ pub use world::World;
 use crate::{
     fleet::{ClusterFaults, Node},
     manifest::Kind,
-    ray::{Bundles, RayAllocation, RayCluster, RayNode, WorkerCounts},
+    ray::{
+        Bundles, DashboardCall, DashboardChange, RayAllocation, RayCluster, RayNode, WorkerCounts,
+    },
     units::{Name, Time},
 };
 
@@ -73,6 +75,16 @@ pub enum Change {
     /// The cluster's autoscaler finished a round.
     #[serde(rename = "round")]
     AutoscalerRound(Name),
+    /// A job or a Serve application has changed.
+    Dashboard {
+        cluster: Name,
+        change: DashboardChange,
+    },
+    /// KubeRay has asked something of a cluster's dashboard.
+    DashboardCall {
+        cluster: Name,
+        call: DashboardCall,
+    },
     /// An object has changed, of a kind that the scenario or the fakes ask about.
     Object(Arc<Object>),
     ObjectGone(Kind, Name),

@@ -26,6 +26,9 @@ pub struct Pod {
     /// The message from Kubernetes about why the pod does not start or has failed.
     #[serde(rename = "trouble")]
     pub error_message: Option<Name>,
+    /// The exit code of the sidecar that submitted a RayJob. After that, a head is never Ready.
+    #[serde(default, rename = "submitterExit", skip_serializing_if = "Option::is_none")]
+    pub submitter_exit: Option<u8>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -115,6 +118,7 @@ impl Pod {
             terminating: false,
             restarts: 0,
             error_message: None,
+            submitter_exit: None,
         }
     }
 
@@ -163,6 +167,11 @@ impl Pod {
     /// Returns whether the pod is part of the workload under test.
     pub fn is_workload(&self) -> bool {
         !matches!(self.role, Role::Daemon | Role::Foreign)
+    }
+
+    /// Returns whether the pod is Ready, or would be if its submitter had not exited.
+    pub fn has_started(&self) -> bool {
+        self.ready || self.submitter_exit.is_some()
     }
 
     pub fn has_ended(&self) -> bool {

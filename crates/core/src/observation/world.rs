@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::{Author, Change, GroupId, Nodes, Objects, Pod, PodGroup, Pods, Role, ScalingGroup};
 use crate::{
     fleet::{ClusterFaults, Fault, FaultKind, Node},
-    ray::RayState,
-    units::{Name, Resources},
+    ray::{Offer, RayState},
+    units::Name,
 };
 
 /// Only [`World::apply`] changes a world. Each part answers its own queries, and the methods here
@@ -60,7 +60,10 @@ impl World {
             Change::RequestedResources { cluster, bundles } => {
                 ray.resource_requests.insert(cluster.clone(), bundles.clone());
             }
-            Change::AutoscalerRound(_) => {}
+            Change::Dashboard { cluster, change } => {
+                ray.dashboards.entry(cluster.clone()).or_default().apply(change)
+            }
+            Change::AutoscalerRound(_) | Change::DashboardCall { .. } => {}
         }
     }
 
@@ -90,7 +93,9 @@ impl World {
             Change::RequestedResources { cluster, bundles } => {
                 ray.requested_resources(cluster) != bundles
             }
-            Change::AutoscalerRound(_) => true,
+            Change::AutoscalerRound(_)
+            | Change::Dashboard { .. }
+            | Change::DashboardCall { .. } => true,
         }
     }
 
@@ -120,6 +125,10 @@ impl World {
                 .clone()
                 .into_iter()
                 .map(|(cluster, bundles)| Change::RequestedResources { cluster, bundles }),
+            ray.dashboards.iter().flat_map(|(cluster, dashboard)| {
+                let of_cluster = |change| Change::Dashboard { cluster: cluster.clone(), change };
+                dashboard.snapshot().map(of_cluster)
+            }),
             objects.iter().cloned().map(Change::Object),
         )
     }
@@ -147,11 +156,22 @@ impl World {
     pub fn ray_hosts<'a>(
         &'a self,
         cluster: &'a Name,
-    ) -> impl Iterator<Item = (&'a Name, &'a Resources)> {
+    ) -> impl Iterator<Item = (&'a Name, &'a Offer)> {
         let pods = self.pods.iter().filter(move |pod| {
             pod.cluster() == Some(cluster) && pod.is_live() && self.ray.is_alive_on(&pod.name)
         });
-        pods.filter_map(|pod| Some((&pod.name, &*self.ray.node(&pod.name)?.resources)))
+        pods.filter_map(|pod| Some((&pod.name, &*self.ray.node(&pod.name)?.offer)))
+    }
+
+    /// Returns whether Ray runs in a cluster's head pod.
+    pub fn has_a_ray_head(&self, cluster: &Name) -> bool {
+        self.pods.ray_head(cluster).is_some_and(|head| self.ray.is_alive_on(&head.name))
+    }
+
+    /// Returns whether a pod is a worker that is Ready only while it has a Serve replica.
+    pub fn probes_serve(&self, pod: &Pod) -> bool {
+        let group = pod.worker().and_then(|worker| self.ray.group(&worker.group));
+        group.is_some_and(|(_, group)| group.probes_serve)
     }
 
     pub fn scaling_groups(&self) -> impl Iterator<Item = ScalingGroup<'_>> {

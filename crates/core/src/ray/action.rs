@@ -1,14 +1,15 @@
-//! The things that a program asks of a Ray cluster: actors, placement groups and resources.
+//! The things that a program asks of a Ray cluster: actors, tasks, placement groups and resources.
 
 use std::time::Duration;
 
-use super::{Bundles, RayAllocation};
+use super::{Bundles, RayAllocation, SliceReservation};
 use crate::units::Name;
 
 /// Something that a Ray driver program does.
 #[derive(Clone, Debug)]
 pub enum RayAction {
     Create(AllocationSet),
+    ReserveSlices(SliceReservation),
     /// Kills actors, or removes the placement group of these bundles.
     End(Vec<Name>),
     RequestResources {
@@ -17,13 +18,13 @@ pub enum RayAction {
     },
 }
 
-/// Detached actors that are made together, or the bundles of one placement group.
+/// Detached actors or tasks that are made together, or the bundles of one placement group.
 #[derive(Clone, Debug, Default)]
 pub struct AllocationSet {
     pub allocations: Vec<RayAllocation>,
-    /// As in Ray, -1 means that there is no limit.
+    /// How often each may start again after it loses its node. As in Ray, -1 means no limit.
     pub max_restarts: i32,
-    /// How long each actor runs before it ends by itself.
+    /// How long each actor or task runs before it ends by itself.
     pub lifetime: Option<Duration>,
 }
 
@@ -33,7 +34,8 @@ impl RayAction {
     pub fn cluster(&self) -> Option<&Name> {
         match self {
             Self::Create(set) => Some(&set.allocations.first()?.cluster),
-            Self::RequestResources { cluster, .. } => Some(cluster),
+            Self::ReserveSlices(SliceReservation { cluster, .. })
+            | Self::RequestResources { cluster, .. } => Some(cluster),
             Self::End(_) => None,
         }
     }
@@ -41,5 +43,21 @@ impl RayAction {
     /// Returns whether the action may affect this cluster.
     pub fn concerns(&self, cluster: &Name) -> bool {
         self.cluster().is_none_or(|own| own == cluster)
+    }
+
+    /// Returns the same action on another cluster.
+    pub fn on_cluster(&self, name: &Name) -> Self {
+        let mut action = self.clone();
+        match &mut action {
+            Self::Create(set) => {
+                for allocation in &mut set.allocations {
+                    allocation.cluster = name.clone();
+                }
+            }
+            Self::ReserveSlices(SliceReservation { cluster, .. })
+            | Self::RequestResources { cluster, .. } => *cluster = name.clone(),
+            Self::End(_) => {}
+        }
+        action
     }
 }

@@ -1,12 +1,13 @@
 //! A RayCluster and its worker groups, as the rest of chipless sees them.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, ops::Not, sync::Arc, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
 use super::{
     Autoscaling,
     declared::declared_resources,
+    is_fault_tolerant, kuberay,
     spec::{GroupSpec, RayClusterSpec, UpscalingMode},
 };
 use crate::{
@@ -26,6 +27,9 @@ pub struct RayCluster {
     pub suspended: bool,
     /// Whether a change to a template replaces every pod, as `upgradeStrategy.type: Recreate` asks.
     pub recreates_pods: bool,
+    /// Whether the GCS keeps its data outside the head.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub is_fault_tolerant: bool,
     pub autoscaling: Option<Autoscaling>,
     pub head: Arc<PodTemplate>,
     pub groups: Vec<WorkerGroup>,
@@ -45,6 +49,10 @@ pub struct WorkerGroup {
     pub priority: i32,
     pub workers_to_delete: BTreeSet<Name>,
     pub template: Arc<PodTemplate>,
+    /// Whether a worker is Ready only while Serve's proxy runs on it. KubeRay gives that probe to
+    /// the workers of a RayService, unless they have their own.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub probes_serve: bool,
 }
 
 /// An edit of a worker group's counts.
@@ -75,6 +83,9 @@ impl RayCluster {
             .env
             .iter()
             .map(|variable| (variable.name.clone(), variable.value.clone().unwrap_or_default()));
+        let owner = object.get_or_ancestor("metadata.labels").child(kuberay::OWNER_KIND);
+        let is_for_a_service =
+            [object.text("kind"), owner.and_then(Document::as_str)].contains(&Some("RayService"));
         let groups = spec.worker_group_specs.iter().zip(document.list("workerGroupSpecs"));
         let groups = groups.map(|(group, document)| {
             let idle_seconds =
@@ -90,6 +101,7 @@ impl RayCluster {
                 priority: group.priority,
                 workers_to_delete: group.scale_strategy.workers_to_delete.iter().cloned().collect(),
                 template: group.to_template(document)?,
+                probes_serve: is_for_a_service && !has_own_probe(document),
             })
         });
         Ok(Self {
@@ -97,6 +109,7 @@ impl RayCluster {
             ray_version: spec.ray_version.clone(),
             suspended: spec.suspend || object.get_or_ancestor("spec.suspend").is_true(),
             recreates_pods: document.text("upgradeStrategy.type") == Some("Recreate"),
+            is_fault_tolerant: is_fault_tolerant(object, document),
             autoscaling: spec.enable_in_tree_autoscaling.then(|| Autoscaling {
                 version: spec.autoscaler_version(),
                 conservative: options.upscaling_mode == Some(UpscalingMode::Conservative),
@@ -202,9 +215,15 @@ impl WorkerGroup {
     }
 }
 
+fn has_own_probe(group: &Document) -> bool {
+    let ray_container = group.list("template.spec.containers").first();
+    ray_container.is_some_and(|container| container.get("readinessProbe").is_some())
+}
+
 impl GroupSpec {
     fn to_template(&self, document: &Document) -> Result<Arc<PodTemplate>, InputError> {
         let template = PodTemplate::of(&self.template.spec, document.get_or_ancestor("template"))?;
-        Ok(PodTemplate { ray_resources: declared_resources(self, document)?, ..template }.into())
+        let ray_resources = declared_resources(self, document)?;
+        Ok(PodTemplate { ray_resources, ray_labels: self.labels.clone(), ..template }.into())
     }
 }

@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::units::{Name, Resources};
+use super::Offer;
+use crate::units::Name;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RayNode {
     pub pod: Name,
     pub state: RayNodeState,
-    pub resources: Arc<Resources>,
+    #[serde(flatten)]
+    pub offer: Arc<Offer>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -9,7 +9,7 @@ use crate::{
     catalogue::keys,
     input::{Document, InputError},
     manifest::{Container, EnvVar, PodSpec, ResourceRequirements},
-    units::{Name, Quantity},
+    units::{Labels, Name, Quantity},
 };
 
 pub const V2_ENV_VAR: &str = "RAY_enable_autoscaler_v2";
@@ -61,6 +61,7 @@ pub struct GroupSpec {
     pub idle_timeout_seconds: Option<u32>,
     pub priority: i32,
     pub resources: BTreeMap<Name, Quantity>,
+    pub labels: Labels,
     pub ray_start_params: BTreeMap<String, String>,
     pub scale_strategy: ScaleStrategy,
     pub template: PodTemplateSpec,

@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
-    AllocationState, Bundles, RayAllocation, RayCluster, RayNode, RayNodeState, WorkerCounts,
-    WorkerGroup,
+    AllocationKind, AllocationState, Bundles, Dashboard, RayAllocation, RayCluster, RayNode,
+    RayNodeState, Request, WorkerCounts, WorkerGroup,
 };
 use crate::{
     observation::{
@@ -23,6 +23,8 @@ pub struct RayState {
     pub(crate) nodes: OrderedHashMap<Name, RayNode>,
     /// What `request_resources` last asked of each cluster.
     pub(crate) resource_requests: BTreeMap<Name, Bundles>,
+    /// Only the fakes report these.
+    pub(crate) dashboards: BTreeMap<Name, Dashboard>,
     allocations: OrderedHashMap<Name, RayAllocation>,
     /// Dead allocations are not counted.
     allocation_counts: Counter<AllocationKey>,
@@ -34,8 +36,27 @@ pub struct RayState {
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct AllocationKey {
     cluster: Name,
-    is_actor: bool,
-    is_placed: bool,
+    kind: AllocationKind,
+    progress: Progress,
+}
+
+/// How far an allocation that is not dead has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Progress {
+    Pending,
+    Placed,
+    Finished,
+}
+
+impl Progress {
+    pub fn of(allocation: &RayAllocation) -> Option<Self> {
+        match allocation.state {
+            AllocationState::Pending => Some(Self::Pending),
+            AllocationState::Alive(_) => Some(Self::Placed),
+            AllocationState::Finished => Some(Self::Finished),
+            AllocationState::Dead => None,
+        }
+    }
 }
 
 impl RayState {
@@ -74,7 +95,19 @@ impl RayState {
         self.node(pod).is_some_and(|node| node.state == RayNodeState::Alive)
     }
 
-    /// Returns every actor and bundle, including the dead ones.
+    /// Returns whether any Ray node that was ever seen could have held a request.
+    pub fn has_had_a_node_for(&self, request: &Request) -> bool {
+        self.nodes.values().any(|node| request.fits(&node.offer))
+    }
+
+    /// Returns the jobs and the applications that a cluster's head knows of.
+    pub fn dashboard(&self, cluster: &str) -> &Dashboard {
+        const EMPTY: &Dashboard =
+            &Dashboard { jobs: BTreeMap::new(), applications: BTreeMap::new() };
+        self.dashboards.get(cluster).unwrap_or(EMPTY)
+    }
+
+    /// Returns every allocation, including those that have ended.
     pub fn allocations(&self) -> impl Iterator<Item = &RayAllocation> {
         self.allocations.values()
     }
@@ -83,7 +116,7 @@ impl RayState {
         self.allocations.get(name)
     }
 
-    /// Returns the actors and bundles that are placed on a pod.
+    /// Returns the allocations that are placed on a pod.
     pub fn allocations_on(
         &self,
         pod: &Name,
@@ -91,7 +124,8 @@ impl RayState {
         self.allocations_by_pod.get(pod).map(|name| &self.allocations[name])
     }
 
-    /// Returns the actors and bundles that wait for a node of a cluster.
+    /// Returns the allocations that wait for a node of a cluster. Those that wait for room in a
+    /// placement group are left out.
     pub fn pending_allocations(
         &self,
         cluster: &Name,
@@ -99,18 +133,17 @@ impl RayState {
         self.pending_by_cluster.get(cluster).map(|name| &self.allocations[name])
     }
 
-    /// Counts the actors or the bundles that are placed or are pending, in one cluster or in all of
-    /// them.
+    /// Counts allocations in one cluster, or in all of them.
     pub fn count_allocations(
         &self,
         cluster: Option<&Name>,
-        are_actors: bool,
-        are_placed: bool,
+        kind: AllocationKind,
+        progress: Progress,
     ) -> usize {
         self.allocation_counts.sum(|key| {
             cluster.is_none_or(|name| *name == key.cluster)
-                && key.is_actor == are_actors
-                && key.is_placed == are_placed
+                && key.kind == kind
+                && key.progress == progress
         })
     }
 
@@ -134,20 +167,16 @@ impl RayState {
     }
 
     fn index_allocation(&mut self, allocation: &RayAllocation, update: IndexUpdate) {
-        match &allocation.state {
-            AllocationState::Pending => {
-                self.pending_by_cluster.update(update, &allocation.cluster, &allocation.name)
-            }
-            AllocationState::Alive(pod) => {
-                self.allocations_by_pod.update(update, pod, &allocation.name)
-            }
-            AllocationState::Dead => return,
+        let RayAllocation { name, cluster, kind, .. } = allocation;
+        if allocation.is_demand() {
+            self.pending_by_cluster.update(update, cluster, name);
         }
-        let key = AllocationKey {
-            cluster: allocation.cluster.clone(),
-            is_actor: allocation.is_actor(),
-            is_placed: allocation.state != AllocationState::Pending,
-        };
-        self.allocation_counts.update(update, key);
+        if let Some(pod) = allocation.pod() {
+            self.allocations_by_pod.update(update, pod, name);
+        }
+        if let Some(progress) = Progress::of(allocation) {
+            let key = AllocationKey { cluster: cluster.clone(), kind: *kind, progress };
+            self.allocation_counts.update(update, key);
+        }
     }
 }

@@ -25,6 +25,11 @@ impl RayVersion {
         self.is_at_least([2, 51, 0])
     }
 
+    /// Returns whether the autoscaler reads label selectors, as it does from 2.49.0.
+    pub fn has_label_selectors(&self) -> bool {
+        self.is_at_least([2, 49, 0])
+    }
+
     /// Returns whether each node serves `/api/healthz`, as it does from 2.53.0.
     pub fn has_unified_health_check(&self) -> bool {
         self.is_at_least([2, 53, 0])

@@ -17,9 +17,11 @@ pub(super) fn find_on_hollow(scenario: &Scenario, gaps: &mut Gaps) {
     let has_volumes = scenario.applies("PersistentVolume");
     for manifest in scenario.manifests() {
         let object = &manifest.document;
-        if manifest.kind.group() == "ray.io" && !manifest.kind.is("RayCluster") {
-            let what = format!("Ray's dashboard, which {} {} needs", manifest.kind, manifest.name);
-            gaps.add(object.place(), what);
+        if manifest.wraps_a_cluster()
+            && let Some((_, spec)) = manifest.ray_spec()
+        {
+            // The fake dashboard finds a cluster by the usual name of its Service.
+            gaps.add_field_if_set(spec, "headGroupSpec.headService.metadata.name");
         }
         let has_ephemeral_volume = |pod: &&Document| {
             pod.list("volumes").iter().any(|volume| volume.get("ephemeral").is_some())
@@ -49,12 +51,6 @@ pub(super) fn find_on_kind(scenario: &Scenario, gaps: &mut Gaps) {
         }
     }
     for manifest in scenario.manifests() {
-        if manifest.wraps_a_cluster() && scenario.names_a_ray_cluster() {
-            let Manifest { kind, name, document, .. } = manifest;
-            let what =
-                format!("steps for the cluster of {kind} {name}, whose name KubeRay makes up");
-            gaps.add(document.place(), what);
-        }
         if let Some(what) = lost_by_shrinking(manifest) {
             gaps.add(manifest.document.place(), what);
         }

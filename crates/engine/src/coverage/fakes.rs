@@ -1,40 +1,68 @@
 //! These are the gaps of the fake kubelets and the fake Ray, which sim and hollow share.
 
 use chipless_core::{
-    action::Action,
     input::Document,
     manifest::{Manifest, containers_in, pod_specs_in},
     ray,
-    ray::{RayAction, is_fault_tolerant},
-    units::{Quantity, Resources},
+    ray::{Request, ServeConfig, labels},
 };
 use itertools::Itertools;
 
 use super::Gaps;
-use crate::scenario::{DeferredAction, Instruction, Scenario, Step};
+use crate::scenario::Scenario;
 
 /// These environment variables change what a Ray node reports about itself.
 const NODE_VARIABLES: [&str; 4] =
     ["TPU_NAME", "TPU_WORKER_ID", "TPU_ACCELERATOR_TYPE", "RAY_OVERRIDE_RESOURCES"];
+/// These change only its labels.
+const LABEL_VARIABLES: [&str; 4] =
+    ["RAY_OVERRIDE_LABELS", "RAY_NODE_MARKET_TYPE", "RAY_NODE_REGION", "RAY_NODE_ZONE"];
 
 pub(super) fn find(scenario: &Scenario, gaps: &mut Gaps) {
+    let has_selectors = scenario.ray_requests().any(|(_, request)| !request.selector.is_empty());
     for manifest in scenario.manifests() {
         in_manifest(manifest, gaps);
-        if let Some((_, spec)) = manifest.ray_spec()
-            && is_fault_tolerant(&manifest.document, spec)
-            && may_lose_a_head(scenario)
+        if let Some((_, spec)) = manifest.ray_spec().filter(|_| has_selectors) {
+            for pod in pod_specs_in(spec) {
+                in_variables(pod, &LABEL_VARIABLES, gaps);
+            }
+        }
+        if manifest.kind.is("RayService") {
+            in_service(&manifest.document, gaps);
+        }
+        if manifest.document.text("spec.submissionMode") == Some("SidecarMode")
+            && scenario.stack.gates().get("SidecarSubmitterRestart") == Some(&true)
         {
-            gaps.add(spec.place(), "the loss of a head under GCS fault tolerance");
+            gaps.add(manifest.document.place(), "a submitter's sidecar that restarts");
         }
     }
-    for (step, request) in scenario.ray_requests() {
-        for (name, _) in request.iter() {
-            if name.starts_with("node:") || name == "object_store_memory" {
+    for (step, Request { resources, selector }) in scenario.ray_requests() {
+        for (name, _) in resources.iter() {
+            if name.starts_with("node:") || name == ray::OBJECT_STORE_MEMORY {
                 gaps.add(&step.place, format!("Ray's own resource {name}"));
             }
         }
+        if selector.constraints().iter().any(|constraint| constraint.key == labels::NODE_ID) {
+            gaps.add(&step.place, format!("Ray's own label {}", labels::NODE_ID));
+        }
+        if !selector.is_empty() && !scenario.stack.ray.has_label_selectors() {
+            gaps.add(&step.place, format!("label selectors on Ray {}", scenario.stack.ray));
+        }
     }
-    in_gpu_shares(scenario, gaps);
+}
+
+fn in_service(service: &Document, gaps: &mut Gaps) {
+    let config = service.get_or_ancestor("spec.serveConfigV2").place();
+    match ServeConfig::of(service).map(|config| config.unmodelled_setting()) {
+        Ok(None) => {}
+        Ok(Some(setting)) => gaps.add(config, format!("Serve's setting `{setting}`")),
+        Err(error) => gaps.add(config, format!("what follows when {}", error.message())),
+    }
+    if let Some(strategy) = service.get("spec.upgradeStrategy.type")
+        && strategy.as_str() == Some("NewClusterWithIncrementalUpgrade")
+    {
+        gaps.add(strategy.place(), "an incremental upgrade");
+    }
 }
 
 pub(super) fn in_manifest(manifest: &Manifest, gaps: &mut Gaps) {
@@ -58,6 +86,14 @@ pub(super) fn in_manifest(manifest: &Manifest, gaps: &mut Gaps) {
     }
 }
 
+fn in_variables(pod: &Document, unmodelled: &[&str], gaps: &mut Gaps) {
+    for variable in containers_in(pod).flat_map(|container| container.list("env")) {
+        if let Some(name) = variable.text("name").filter(|name| unmodelled.contains(name)) {
+            gaps.add(variable.place(), format!("a container's own {name}"));
+        }
+    }
+}
+
 fn in_ray_group(group: &Document, gaps: &mut Gaps) {
     for (flag, value) in group.fields("rayStartParams") {
         // These flags are misspelt, so the real Ray would not start.
@@ -66,74 +102,11 @@ fn in_ray_group(group: &Document, gaps: &mut Gaps) {
             gaps.add(value.place(), format!("the flag `{flag}`"));
         }
     }
-    let containers = group.get("template.spec").into_iter().flat_map(containers_in);
-    for variable in containers.flat_map(|container| container.list("env")) {
-        if let Some(name) = variable.text("name").filter(|name| NODE_VARIABLES.contains(name)) {
-            gaps.add(variable.place(), format!("a container's own {name}"));
-        }
-    }
+    in_variables(group.get_or_ancestor("template.spec"), &NODE_VARIABLES, gaps);
     if let Some(container) = group.list("template.spec.containers").first() {
         let words = container.list("command").iter().chain(container.list("args"));
         if words.filter_map(Document::as_str).join(" ").contains("ray start") {
             gaps.add(container.place(), "a container's own `ray start`");
         }
-    }
-}
-
-/// The fake GCS adds up a node's GPUs, but Ray fills them one by one. The results agree only if
-/// each node has one GPU, or if all requests are for the same share and it divides a GPU evenly.
-fn in_gpu_shares(scenario: &Scenario, gaps: &mut Gaps) {
-    let mut templates = scenario.manifests().flat_map(Manifest::templates);
-    if !templates.any(|template| template.ray_resources.get(ray::GPU) > Some(&Quantity::whole(1))) {
-        return;
-    }
-    let requests = || {
-        scenario
-            .ray_requests()
-            .filter(|(step, request)| holds_resources(step) && request.has(ray::GPU))
-    };
-    let are_alike = requests().map(|(_, request)| request.get(ray::GPU)).all_equal();
-    let is_a_share = |request: &Resources| request.get(ray::GPU).milli() % 1000 != 0;
-    for (step, request) in requests().filter(|(_, request)| is_a_share(request)) {
-        if ray::footprint(request) != *request {
-            gaps.add(&step.place, "a share of a GPU that does not divide it evenly");
-        } else if !are_alike {
-            gaps.add(&step.place, "a share of a GPU beside requests of another size");
-        }
-    }
-}
-
-/// Returns whether a step's requests take resources on a node, and do not only ask for capacity.
-fn holds_resources(step: &Step) -> bool {
-    match step.ray_action() {
-        Some(RayAction::Create(_)) => true,
-        Some(RayAction::RequestResources { .. } | RayAction::End(_)) | None => false,
-    }
-}
-
-fn may_lose_a_head(scenario: &Scenario) -> bool {
-    let clusters = || scenario.ray_clusters();
-    let is_edited = !clusters().map(|cluster| &cluster.name).all_unique();
-    (is_edited && clusters().any(|cluster| cluster.suspended || cluster.recreates_pods))
-        || clusters().any(|cluster| cluster.head.behaviour.exit.is_some())
-        || scenario.steps.iter().any(may_end_a_head_pod)
-}
-
-fn may_end_a_head_pod(step: &Step) -> bool {
-    match &step.instruction {
-        Instruction::Act(action) => match action {
-            Action::Delete { kind, .. } => kind.is("Pod"),
-            Action::Script(..) | Action::Intervene(_) => true,
-            Action::Apply(_) | Action::Patch { .. } | Action::Scale(..) | Action::Ray(_) => false,
-        },
-        Instruction::Deferred(action) => match action {
-            DeferredAction::DeletePods { pods, .. } => pods.group.is_none(),
-            DeferredAction::InjectFault { fault, .. } => !fault.kind.is_cluster_wide(),
-            DeferredAction::Apply { .. } | DeferredAction::Repair { .. } => false,
-        },
-        Instruction::Expect { .. }
-        | Instruction::Hold { .. }
-        | Instruction::Wait(_)
-        | Instruction::Settle { .. } => false,
     }
 }

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use chipless_core::{
     observation::{Author, Change, Pod, Role},
-    ray::AllocationState,
     units::{Name, Time, short_list},
 };
 use foldhash::HashMap;
@@ -47,11 +46,9 @@ impl Check for BoundedChurn {
             | Change::ClusterFaults(_) => self.reset(),
             // An actor that restarts is the same demand as before.
             Change::RayAllocation(allocation) => {
-                let was_wanted = before
-                    .ray
-                    .allocation(&allocation.name)
-                    .is_some_and(|old| old.state != AllocationState::Dead);
-                let is_wanted = allocation.state != AllocationState::Dead;
+                let was_wanted =
+                    before.ray.allocation(&allocation.name).is_some_and(|old| !old.has_ended());
+                let is_wanted = !allocation.has_ended();
                 if was_wanted != is_wanted {
                     self.reset();
                 }

@@ -36,6 +36,7 @@ const BUILT_IN: &[BuiltIn] = &[
     busy_nodes_kept::INVARIANT,
     ray::busy_hosts_kept::INVARIANT,
     ray::no_early_scale_down::INVARIANT,
+    ray::needed_hosts_kept::INVARIANT,
     ray::no_overprovision::INVARIANT,
     bounded_churn::INVARIANT,
     pods_match_replicas::INVARIANT,

@@ -6,7 +6,10 @@ use chipless_core::{
     fleet::{DrainReason, Fleet, Node},
     input,
     observation::{Author, Change, Observation, Phase, Pod, Role, Worker},
-    ray::{AllocationState, RayAllocation, RayCluster, RayNode, RayNodeState, Scale, WorkerCounts},
+    ray::{
+        AllocationKind, AllocationState, Offer, RayAllocation, RayCluster, RayNode, RayNodeState,
+        Scale, WorkerCounts,
+    },
     units::{Quantity, Resources},
 };
 
@@ -110,7 +113,8 @@ impl History {
     }
 
     fn ray(&mut self, pod: &str, state: RayNodeState) -> &mut Self {
-        self.see(Change::RayNode(RayNode { pod: pod.into(), state, resources: four_tpus() }))
+        let offer = Offer { resources: Resources::clone(&four_tpus()), ..Offer::default() };
+        self.see(Change::RayNode(RayNode { pod: pod.into(), state, offer: offer.into() }))
     }
 
     fn drain(&mut self, pod: &str) -> &mut Self {
@@ -122,13 +126,9 @@ impl History {
     }
 
     fn actor(&mut self, name: &str, state: AllocationState) -> &mut Self {
-        self.see(Change::RayAllocation(RayAllocation {
-            name: name.into(),
-            cluster: "demo".into(),
-            resources: four_tpus(),
-            placement_group: None,
-            state,
-        }))
+        let (cluster, request) = ("demo".into(), four_tpus().into());
+        let actor = RayAllocation::new(name.into(), &cluster, AllocationKind::Actor, request);
+        self.see(Change::RayAllocation(RayAllocation { state, ..actor }))
     }
 
     fn runs(&mut self, actor: &str, pod: &str) -> &mut Self {

@@ -7,10 +7,10 @@ use chipless_core::{
     manifest::PodTemplate,
     observation::{Phase, Pod, World},
     ray::{
-        AutoscalerVersion, Autoscaling, BlockingLimit, RayCluster, ReplicaHostIndex, WorkerGroup,
-        raylet,
+        AutoscalerVersion, Autoscaling, BlockingLimit, RayAllocation, RayCluster, ReplicaHostIndex,
+        Request, WorkerGroup, raylet,
     },
-    units::{Resources, short_list},
+    units::{Name, Resources, short_list},
 };
 use itertools::Itertools;
 
@@ -21,8 +21,8 @@ const MAX_HINTS: usize = 4;
 pub fn all(world: &World) -> Vec<String> {
     let demands = world.ray.clusters().flat_map(|cluster| {
         let hint = |demand: PendingDemand<'_>| {
-            let mut shapes = demand.shapes().into_iter();
-            let why = shapes.find_map(|shape| why_waiting(world, cluster, shape))?;
+            let why =
+                demand.shapes().iter().find_map(|shape| why_waiting(world, cluster, shape))?;
             Some(format!("{demand}, and {why}"))
         };
         demand::pending(world, &cluster.name).into_iter().filter_map(hint)
@@ -46,21 +46,33 @@ pub fn all(world: &World) -> Vec<String> {
             world.ray.quota_refusal(&cluster.name)?
         ))
     });
-    itertools::chain!(refused, over_quota, stuck_pods(world), blocked, demands.take(MAX_HINTS))
-        .collect()
+    let demands = demands.chain(unclaimed_slices(world)).take(MAX_HINTS);
+    itertools::chain!(refused, over_quota, stuck_pods(world), blocked, demands).collect()
+}
+
+/// A call that reserves a slice removes its request when it times out, so nothing is left pending.
+fn unclaimed_slices(world: &World) -> impl Iterator<Item = String> {
+    let ended = world.ray.allocations().filter(|allocation| allocation.has_ended());
+    ended.filter_map(|RayAllocation { name, cluster, request, .. }| {
+        let is_a_claim =
+            raylet::asks_for_a_head(&request.resources) && !request.selector.is_empty();
+        let was_met = || world.ray.has_had_a_node_for(request);
+        let cluster = world.ray.cluster(cluster).filter(|_| is_a_claim && !was_met())?;
+        Some(format!("{name} never got {request}, and {}", why_waiting(world, cluster, request)?))
+    })
 }
 
 /// Returns a lasting reason why no host serves `request`. A group at its maximum is not reported,
 /// because the user chose that limit.
-fn why_waiting(world: &World, cluster: &RayCluster, request: &Resources) -> Option<String> {
+fn why_waiting(world: &World, cluster: &RayCluster, request: &Request) -> Option<String> {
     let offers = |name: &str, template: &PodTemplate| {
         let mut nodes = world.nodes.iter().filter(|node| {
             node.unschedulable_reason(&template.requirements, Resources::NONE).is_none()
         });
-        let offer = nodes
-            .next()
-            .map(|node| raylet::resources(template, &node.host, name, ReplicaHostIndex::default()));
-        request.fits_in(&offer.unwrap_or_else(|| template.ray_resources.clone().into()))
+        let offer = nodes.next().map(|node| {
+            raylet::offer(template, &node.host.pool.hardware, name, ReplicaHostIndex::default())
+        });
+        request.fits(&offer.unwrap_or_else(|| raylet::declared_offer(template)))
     };
     let Some(group) = cluster.groups.iter().find(|group| offers(&group.name, &group.template))
     else {
@@ -69,6 +81,13 @@ fn why_waiting(world: &World, cluster: &RayCluster, request: &Resources) -> Opti
     let Some(autoscaling) = &cluster.autoscaling else {
         return Some(format!("{} has no autoscaler to add hosts", cluster.name));
     };
+    if group.desired_replicas() < group.max && is_unknown_to_the_autoscaler(group, request) {
+        return Some(format!(
+            "Ray's autoscaler does not know that new hosts of {} would offer that. It knows only \
+             the `labels` and `resources` that a group declares",
+            cluster.id_of(group)
+        ));
+    }
     match autoscaling.limit_that_blocks(group) {
         Some(BlockingLimit::ConcurrentLaunches(limit)) => Some(format!(
             "Ray asks for {limit} hosts at a time, less than a replica: \
@@ -80,6 +99,14 @@ fn why_waiting(world: &World, cluster: &RayCluster, request: &Resources) -> Opti
         None if autoscaling.version == Some(AutoscalerVersion::V1) => None,
         None => rounded_down(world, cluster, group),
     }
+}
+
+fn is_unknown_to_the_autoscaler(group: &WorkerGroup, request: &Request) -> bool {
+    let declared = raylet::declared_offer(&group.template);
+    let lacks =
+        |name: &Name| name.starts_with("accelerator_type:") && !declared.resources.has(name);
+    !request.selector.matches(&declared.labels)
+        || request.resources.iter().any(|(name, _)| lacks(name))
 }
 
 /// Names the likely defect if a multi-host group could grow, and has no pod on its way.

@@ -7,6 +7,7 @@ pub mod hints;
 mod known_failures;
 mod monitor;
 mod play;
+mod ray_steps;
 mod scripts;
 mod settle_tracker;
 mod steps;

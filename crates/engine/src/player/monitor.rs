@@ -4,7 +4,6 @@
 use std::time::Duration;
 
 use chipless_core::{
-    action::Script,
     driver::{Crash, Driver, Error, Evidence},
     observation::{Change, Observation, World},
     units::{Name, Time, short_list},
@@ -170,14 +169,14 @@ impl<'a> Monitor<'a> {
 
     /// Fails a run in which a `script` step had no effect.
     pub fn check_scripts_were_used(&self) -> Result<(), Stop> {
-        if let Some((Script { pods, .. }, Some(step))) = self.unused_scripts.iter().next() {
-            let expected = format!("a pod named {pods} to start while this script applies");
+        if let Some((script, Some(step))) = self.unused_scripts.iter().next() {
+            let expected = format!("a {} to start while this script applies", script.subject());
             let names = short_list(
                 self.world.pods.iter().filter(|pod| pod.is_workload()).map(|pod| &pod.name),
             );
             let seen = format!(
                 "none did, so the script did nothing. The pods at the end are [{names}]. \
-                 If it is acceptable that no pod matches, add `optional: true`"
+                 If it is acceptable that nothing matches, add `optional: true`"
             );
             let failure = self.failure(self.driver.now(), expected, seen, Vec::new());
             return Err(Stop::Failed(Failure { step: Some(step.clone()), ..failure }.into()));

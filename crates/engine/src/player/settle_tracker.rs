@@ -87,10 +87,8 @@ impl SettleTracker {
     pub fn is_up(&self, world: &World, name: &Name) -> bool {
         let has_autoscaler =
             world.ray.cluster(name).is_some_and(|cluster| cluster.autoscaling.is_some());
-        world
-            .pods
-            .ray_head(name)
-            .is_some_and(|head| head.ready && head.is_live() && world.ray.is_alive_on(&head.name))
+        world.pods.ray_head(name).is_some_and(|head| head.has_started() && head.is_live())
+            && world.has_a_ray_head(name)
             && (!has_autoscaler || self.rounds.contains_key(name))
     }
 
@@ -141,7 +139,8 @@ fn unsettled_pod(world: &World, pod: &Pod) -> Option<NotSettled> {
     // A pod whose Ray was stopped runs on without it. One whose Ray died is about to exit.
     let ray = world.ray.node(&pod.name).map(|node| node.state);
     let is_up = match ray {
-        Some(RayNodeState::Alive) => pod.ready,
+        // A worker of a RayService that has no replica is never Ready.
+        Some(RayNodeState::Alive) => pod.has_started() || world.probes_serve(pod),
         Some(state) => state == RayNodeState::Stopped,
         None => pod.ready && !matches!(pod.role, Role::Head { .. }),
     };

@@ -1,14 +1,15 @@
 //! Carries out one step of a scenario: it acts on the cluster, or waits for something.
 
-use std::time::Duration;
+use std::{borrow::Cow, time::Duration};
 
 use chipless_core::{
     action::{Action, Intervention},
-    units::{HumanDuration, Name},
+    units::HumanDuration,
 };
 
 use super::{
     monitor::{Monitor, Stop},
+    ray_steps::wait_for_ray,
     settle_tracker::NotSettled,
 };
 use crate::{
@@ -59,35 +60,16 @@ pub fn take(monitor: &mut Monitor<'_>, number: usize, step: &Step) -> Result<Ste
 }
 
 fn act(monitor: &mut Monitor<'_>, action: &Action) -> Result<(), Stop> {
-    if let Action::Ray(action) = action
-        && let Some(cluster) = action.cluster()
-    {
-        wait_for_head(monitor, cluster)?;
-    }
-    if let Action::Intervene(Intervention::DeletePods { names, .. }) = action {
+    let action = &match action {
+        Action::Ray(action) => Cow::Owned(Action::Ray(wait_for_ray(monitor, action)?)),
+        other => Cow::Borrowed(other),
+    };
+    if let Action::Intervene(Intervention::DeletePods { names, .. }) = &**action {
         monitor.checker.note_deleted_on_purpose(names);
     }
     monitor.driver.act(action)?;
     monitor.settle_tracker.acted_at(monitor.driver.now());
     Ok(())
-}
-
-fn wait_for_head(monitor: &mut Monitor<'_>, cluster: &Name) -> Result<(), Stop> {
-    let timeout = monitor.driver.info().default_timeout;
-    let is_up = |monitor: &Monitor<'_>| monitor.settle_tracker.is_up(&monitor.world, cluster);
-    if monitor.observe_until(timeout, is_up)? {
-        return Ok(());
-    }
-    let expected = format!(
-        "the head of {cluster}, and any autoscaler, to run within {}",
-        HumanDuration(timeout)
-    );
-    let seen = match monitor.world.ray.cluster(cluster) {
-        Some(cluster) if cluster.suspended => "the cluster is suspended",
-        Some(_) => "it is not running",
-        None => "there is no such cluster",
-    };
-    Err(monitor.fail_blaming_invariants_first(expected, seen.into(), vec![cluster.clone()]))
 }
 
 fn expect(monitor: &mut Monitor<'_>, condition: &Condition, within: Duration) -> Result<(), Stop> {

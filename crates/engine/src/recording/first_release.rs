@@ -106,12 +106,13 @@ fn ends_on_a_new_pod(changes: &[&Change]) -> bool {
 
 /// Returns the cluster without the fields that the first release did not read.
 fn as_first_released(cluster: &RayCluster) -> Value {
+    const NEWER_FIELDS: [&str; 5] =
+        ["tolerationSeconds", "grace_period", "first_probe", "rayLabels", "isFaultTolerant"];
+
     fn strip(value: &mut Value) {
         match value {
             Value::Object(fields) => {
-                fields.retain(|name, _| {
-                    !["tolerationSeconds", "grace_period", "first_probe"].contains(&&**name)
-                });
+                fields.retain(|name, _| !NEWER_FIELDS.contains(&&**name));
                 for field in fields.values_mut() {
                     strip(field);
                 }

@@ -12,6 +12,7 @@ use chipless_core::{
     driver::{Attempt, Crash, Error},
     observation::{Change, Observation},
     output::write_whole,
+    ray::AllocationKind,
     units::Time,
 };
 use serde::{Deserialize, Serialize};
@@ -108,7 +109,13 @@ impl Recording {
                         json_patch::merge(whole, patch);
                         *patch = whole.clone();
                     }
-                    let change = Change::deserialize(Value::Object(seen)).map_err(bad_entry)?;
+                    let mut change = Change::deserialize(Value::Object(seen)).map_err(bad_entry)?;
+                    // In older recordings, only its placement group tells a bundle from an actor.
+                    if let Change::RayAllocation(allocation) = &mut change
+                        && allocation.placement_group.is_some()
+                    {
+                        allocation.kind = AllocationKind::Bundle;
+                    }
                     let at = Time::from_millis(ms);
                     events.push_back(RecordedEvent::Observed(Observation { at, change }));
                 }

@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, fmt, path::Path};
 use chipless_core::{
     driver::{Error, RealAndFakeParts, explain},
     observation::{Observation, ScalingGroup, World},
+    ray::AllocationKind,
     units::{Name, Time, shell_word},
 };
 use serde::{Serialize, Serializer};
@@ -245,7 +246,7 @@ pub fn count_groups(world: &World) -> Vec<GroupCounts> {
             num_of_hosts: group.hosts,
             pods: pods().len(),
             ready_pods: pods().filter(|pod| pod.ready).count(),
-            alive_actors: allocations.filter(|allocation| allocation.is_actor()).count(),
+            alive_actors: allocations.filter(|it| it.kind == AllocationKind::Actor).count(),
         }
     };
     world.scaling_groups().map(count).collect()

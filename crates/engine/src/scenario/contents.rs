@@ -6,9 +6,8 @@ use chipless_core::{
     action::{Action, Intervention},
     fleet::{FaultKind, Pool},
     manifest::{Kind, Manifest},
-    ray::{RayAction, RayCluster},
+    ray::{RayAction, RayCluster, Request, owners::OWNER_KINDS},
     stack::KUBERAY,
-    units::Resources,
 };
 use itertools::Itertools;
 
@@ -41,6 +40,11 @@ impl Scenario {
     }
 
     /// Returns the kinds whose objects a backend must report in full.
+    pub fn reported_kinds(&self) -> BTreeSet<Kind> {
+        let owners = self.may_have_cluster_owners().then(|| OWNER_KINDS.map(Kind::named));
+        self.queried_kinds().into_iter().chain(owners.into_iter().flatten()).collect()
+    }
+
     pub fn queried_kinds(&self) -> BTreeSet<Kind> {
         self.queries().map(|query| query.kind.clone()).collect()
     }
@@ -68,41 +72,28 @@ impl Scenario {
             || faults.any(|fault| fault.kind == FaultKind::OperatorPaused)
     }
 
-    /// Returns whether a step gives Ray work, or counts or deletes the pods of a worker group.
-    pub(crate) fn names_a_ray_cluster(&self) -> bool {
-        let acts_on_one = |step: &Step| match &step.instruction {
-            Instruction::Act(Action::Ray(_)) => true,
-            Instruction::Deferred(DeferredAction::DeletePods { pods, .. }) => pods.group.is_some(),
-            Instruction::Act(
-                Action::Apply(_)
-                | Action::Patch { .. }
-                | Action::Delete { .. }
-                | Action::Scale(..)
-                | Action::Script(..)
-                | Action::Intervene(_),
-            )
-            | Instruction::Deferred(
-                DeferredAction::Apply { .. }
-                | DeferredAction::InjectFault { .. }
-                | DeferredAction::Repair { .. },
-            )
-            | Instruction::Expect { .. }
-            | Instruction::Hold { .. }
-            | Instruction::Wait(_)
-            | Instruction::Settle { .. } => false,
-        };
-        self.steps.iter().any(acts_on_one) || self.counts().any(|counts| counts.group.is_some())
+    /// Returns whether a RayJob or a RayService may appear. A controller of the user's may make one.
+    fn may_have_cluster_owners(&self) -> bool {
+        self.named_kinds().any(|kind| KUBERAY.serves(kind.group()) && !kind.is("RayCluster"))
+            || (self.uses_ray() && !self.stack.controllers.is_empty())
     }
 
-    /// Returns the resources that each step asks Ray to find on one host.
-    pub(crate) fn ray_requests(&self) -> impl Iterator<Item = (&Step, &Resources)> {
+    /// Returns whether a step deletes a RayCluster, or there is an owner that may.
+    pub(crate) fn deletes_a_ray_cluster(&self) -> bool {
+        let deletes = |step: &Step| matches!(&step.instruction, Instruction::Act(Action::Delete { kind, .. }) if kind.is("RayCluster"));
+        self.may_have_cluster_owners() || self.steps.iter().any(deletes)
+    }
+
+    /// Returns what each step asks Ray to find on one host.
+    pub(crate) fn ray_requests(&self) -> impl Iterator<Item = (&Step, Request)> {
         self.steps.iter().flat_map(|step| {
             let requests = match step.ray_action() {
                 Some(RayAction::Create(set)) => {
-                    set.allocations.iter().map(|it| &*it.resources).dedup().collect_vec()
+                    set.allocations.iter().map(|it| &it.request).dedup().cloned().collect_vec()
                 }
+                Some(RayAction::ReserveSlices(call)) => vec![call.head_request()],
                 Some(RayAction::RequestResources { bundles, .. }) => {
-                    bundles.iter().map(|bundle| &**bundle).dedup().collect_vec()
+                    bundles.iter().dedup().cloned().map(Request::from).collect_vec()
                 }
                 Some(RayAction::End(_)) | None => Vec::new(),
             };

@@ -2,6 +2,7 @@
 
 use chipless_core::{
     input::{Document, InputError},
+    ray::AllocationKind,
     units::Name,
 };
 use itertools::Itertools;
@@ -11,7 +12,7 @@ use serde::Deserialize;
 use super::{
     counts::{Count, ExpectedCounts},
     fields::parse_fields,
-    reader::{AllocationKind, StepReader},
+    reader::StepReader,
 };
 
 /// Counts that must all match exactly.
@@ -28,6 +29,12 @@ pub struct CountFields {
     alive_actors: Option<u32>,
     /// The number of actors that wait for a host, to start or to restart.
     pending_actors: Option<u32>,
+    /// The number of tasks that are running.
+    running_tasks: Option<u32>,
+    /// The number of tasks that wait for a host.
+    pending_tasks: Option<u32>,
+    /// The number of tasks that have run to their end.
+    finished_tasks: Option<u32>,
     /// The number of bundles that have a host.
     placed_bundles: Option<u32>,
     /// The number of bundles that wait for a host.
@@ -43,10 +50,12 @@ pub struct CountFields {
 
     /// The worker group. You can leave it out if there is only one.
     group: Option<Name>,
-    /// The RayCluster. You can leave it out if there is only one.
+    /// The RayCluster, RayJob or RayService. You can leave it out if there is only one.
     cluster: Option<Name>,
     /// Counts only this set of actors, or this one actor.
     actors: Option<Name>,
+    /// Counts only this set of tasks, or this one task.
+    tasks: Option<Name>,
     /// Counts only the bundles of this placement group.
     placement_group: Option<Name>,
     /// Counts only the nodes and chips of this pool.
@@ -69,20 +78,25 @@ impl CountFields {
             let names = counts.iter().map(|(count, _)| count.field()).join(", ");
             return Err(body.error(format!("nothing to check: give a `kind`, or one of {names}")));
         }
-        let Self { group, cluster, actors, placement_group, pool, .. } = fields;
+        let Self { group, cluster, actors, tasks, placement_group, pool, .. } = fields;
         if let Some(pool) = &pool
             && let Some(fleet) = reader.fleet()
         {
             fleet.pool(pool).map_err(|why| body.get_or_ancestor("pool").error(why))?;
         }
         let mut allocations = Vec::new();
-        if let Some(name) = actors {
-            let at = body.get_or_ancestor("actors");
-            allocations.extend(reader.allocations.find(AllocationKind::Actor, &name, at)?);
-        }
-        if let Some(name) = placement_group {
-            let at = body.get_or_ancestor("placementGroup");
-            allocations.extend(reader.allocations.find(AllocationKind::Bundle, &name, at)?);
+        for (kind, field, name) in [
+            (AllocationKind::Actor, "actors", actors),
+            (AllocationKind::Task, "tasks", tasks),
+            (AllocationKind::Bundle, "placementGroup", placement_group),
+        ] {
+            if let Some(name) = name {
+                allocations.extend(reader.allocations.find(
+                    kind,
+                    &name,
+                    body.get_or_ancestor(field),
+                )?);
+            }
         }
         let group = if group.is_some() || wanted.iter().any(|(count, _)| count.needs_a_group()) {
             Some(reader.objects.worker_group(cluster.as_ref(), group.as_ref(), body)?)
@@ -103,6 +117,9 @@ impl CountFields {
             (Count::ReadyPods, self.ready_pods),
             (Count::AliveActors, self.alive_actors),
             (Count::PendingActors, self.pending_actors),
+            (Count::RunningTasks, self.running_tasks),
+            (Count::PendingTasks, self.pending_tasks),
+            (Count::FinishedTasks, self.finished_tasks),
             (Count::PlacedBundles, self.placed_bundles),
             (Count::PendingBundles, self.pending_bundles),
             (Count::Nodes, self.nodes),

@@ -4,12 +4,10 @@ use chipless_core::{
     catalogue::keys,
     fleet::Node,
     observation::{GroupId, World},
-    ray::AllocationState,
+    ray::{AllocationKind, Progress},
     units::{Name, Resources},
 };
 use itertools::Itertools;
-
-use super::reader::AllocationKind;
 
 /// The numbers that a step expects, and the part of the cluster in which they are counted.
 #[derive(Clone, Debug)]
@@ -17,9 +15,9 @@ pub struct ExpectedCounts {
     pub(super) group: Option<GroupId>,
     /// If this is set, only the nodes of this pool are counted.
     pub(super) pool: Option<Name>,
-    /// If this is set, only the actors and bundles of this RayCluster are counted.
+    /// If this is set, only the allocations of this RayCluster are counted.
     pub(super) cluster: Option<Name>,
-    /// If this is set, only these actors and bundles are counted.
+    /// If this is set, only these allocations are counted.
     pub(super) allocations: Option<Vec<Name>>,
     pub(super) wanted: Vec<(Count, usize)>,
 }
@@ -31,18 +29,15 @@ pub(super) enum Count {
     ReadyPods,
     AliveActors,
     PendingActors,
+    RunningTasks,
+    PendingTasks,
+    FinishedTasks,
     PlacedBundles,
     PendingBundles,
     Nodes,
     ReadyNodes,
     AllocatableChips,
     ChipsInUse,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Placement {
-    Placed,
-    Pending,
 }
 
 impl Count {
@@ -54,6 +49,9 @@ impl Count {
             Self::ReadyPods => "readyPods",
             Self::AliveActors => "aliveActors",
             Self::PendingActors => "pendingActors",
+            Self::RunningTasks => "runningTasks",
+            Self::PendingTasks => "pendingTasks",
+            Self::FinishedTasks => "finishedTasks",
             Self::PlacedBundles => "placedBundles",
             Self::PendingBundles => "pendingBundles",
             Self::Nodes => "nodes",
@@ -93,26 +91,34 @@ impl ExpectedCounts {
     /// Returns the names of the worker group and its pods, for a report of a failure.
     pub(super) fn objects_in(&self, world: &World) -> Vec<Name> {
         let mut objects = Vec::new();
-        if let Some(id) = &self.group {
+        if let Some(id) = &self.group_in(world) {
             objects.push(id.to_string().into());
             objects.extend(world.pods.in_group(id).map(|pod| pod.name.clone()));
         }
         objects
     }
 
+    fn group_in(&self, world: &World) -> Option<GroupId> {
+        self.group.as_ref().map(|id| world.ray_group_named(id))
+    }
+
     fn measure(&self, count: Count, world: &World) -> usize {
-        use AllocationKind::{Actor, Bundle};
-        let group = self.group.as_ref();
+        use AllocationKind::{Actor, Bundle, Task};
+        let group = self.group_in(world);
+        let group = group.as_ref();
         match count {
             Count::Replicas => group
                 .and_then(|id| world.ray.group(id))
                 .map_or(0, |(_, group)| group.replicas as usize),
             Count::Pods => group.map_or(0, |id| world.pods.in_group(id).len()),
             Count::ReadyPods => group.map_or(0, |id| world.pods.counts(id).ready),
-            Count::AliveActors => self.count_allocations(Actor, Placement::Placed, world),
-            Count::PendingActors => self.count_allocations(Actor, Placement::Pending, world),
-            Count::PlacedBundles => self.count_allocations(Bundle, Placement::Placed, world),
-            Count::PendingBundles => self.count_allocations(Bundle, Placement::Pending, world),
+            Count::AliveActors => self.count_allocations(Actor, Progress::Placed, world),
+            Count::PendingActors => self.count_allocations(Actor, Progress::Pending, world),
+            Count::RunningTasks => self.count_allocations(Task, Progress::Placed, world),
+            Count::PendingTasks => self.count_allocations(Task, Progress::Pending, world),
+            Count::FinishedTasks => self.count_allocations(Task, Progress::Finished, world),
+            Count::PlacedBundles => self.count_allocations(Bundle, Progress::Placed, world),
+            Count::PendingBundles => self.count_allocations(Bundle, Progress::Pending, world),
             Count::Nodes => self.nodes(world).count(),
             Count::ReadyNodes => self.nodes(world).filter(|node| node.ready).count(),
             Count::AllocatableChips => self.nodes(world).map(|node| chips(&node.allocatable)).sum(),
@@ -122,23 +128,16 @@ impl ExpectedCounts {
         }
     }
 
-    fn count_allocations(
-        &self,
-        kind: AllocationKind,
-        placement: Placement,
-        world: &World,
-    ) -> usize {
-        let are_actors = kind == AllocationKind::Actor;
-        let are_placed = placement == Placement::Placed;
+    fn count_allocations(&self, kind: AllocationKind, progress: Progress, world: &World) -> usize {
+        let cluster = self.cluster.as_ref().map(|name| world.ray_cluster_named(name));
         let Some(names) = &self.allocations else {
-            return world.ray.count_allocations(self.cluster.as_ref(), are_actors, are_placed);
+            return world.ray.count_allocations(cluster.as_ref(), kind, progress);
         };
         let named = names.iter().filter_map(|name| world.ray.allocation(name));
         let counted = named.filter(|allocation| {
-            allocation.is_actor() == are_actors
-                && allocation.state != AllocationState::Dead
-                && (allocation.state != AllocationState::Pending) == are_placed
-                && self.cluster.as_ref().is_none_or(|name| *name == allocation.cluster)
+            allocation.kind == kind
+                && Progress::of(allocation) == Some(progress)
+                && cluster.as_ref().is_none_or(|name| *name == allocation.cluster)
         });
         counted.count()
     }

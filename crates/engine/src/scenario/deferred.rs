@@ -105,7 +105,8 @@ fn repairs(kind: Option<FaultKind>, host: Option<&Name>, world: &World) -> Vec<A
 
 impl PodSelector {
     fn select(&self, world: &World) -> Result<Vec<Name>, String> {
-        let pods = world.pods.iter().filter(|pod| self.matches(pod));
+        let group = self.group.as_ref().map(|id| world.ray_group_named(id));
+        let pods = world.pods.iter().filter(|pod| self.matches(pod, group.as_ref()));
         let names =
             pods.take(self.count.unwrap_or(usize::MAX)).map(|pod| pod.name.clone()).collect_vec();
         if names.len() < self.count.unwrap_or(1) {
@@ -114,12 +115,12 @@ impl PodSelector {
         Ok(names)
     }
 
-    fn matches(&self, pod: &Pod) -> bool {
+    fn matches(&self, pod: &Pod, group: Option<&GroupId>) -> bool {
         let is_in_group = |id: &GroupId| pod.worker().is_some_and(|worker| worker.group == *id);
         pod.is_live()
             && pod.is_workload()
             && self.name.as_ref().is_none_or(|name| name.matches(&pod.name))
-            && self.group.as_ref().is_none_or(is_in_group)
+            && group.is_none_or(is_in_group)
     }
 }
 

@@ -36,6 +36,12 @@ impl Scenario {
             }
         }
         notes.extend(self.groups_gke_would_refuse());
+        for service in self.manifests().filter(|manifest| manifest.kind.is("RayService")) {
+            notes.push(format!(
+                "assumed that the code of RayService {} asks for no more than its serveConfigV2",
+                service.name
+            ));
+        }
         for set in self.manifests().flat_map(|manifest| &manifest.pod_sets) {
             if let Some(why) = &set.template.refusal {
                 notes.push(format!("GKE would refuse the pods of {} as they are: {why}", set.name));

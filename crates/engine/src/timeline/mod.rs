@@ -12,7 +12,7 @@ use chipless_core::{
     fleet::{ClusterFaults, DrainReason, Fault, Node},
     manifest::{Kind, Taint},
     observation::{Author, Change, Object, Phase, Pod, PoolStatus, World},
-    ray::{RayAllocation, RayCluster, RayNodeState},
+    ray::{DashboardChange, RayAllocation, RayCluster, RayNodeState},
     units::{Name, Quantity, Time},
 };
 use itertools::Itertools;
@@ -37,6 +37,8 @@ pub enum Event {
     Pod(Name, PodEvent),
     ObjectCreated(Arc<Object>),
     ConditionsChanged(Arc<Object>),
+    /// A RayJob has this `jobDeploymentStatus` now.
+    RayJobStatus(Name, Name),
     ObjectGone(Kind, Name),
     RayClusterCreated(Name),
     RayClusterEdited {
@@ -47,6 +49,7 @@ pub enum Event {
     RayClusterDeleted(Name),
     RayNode(Name, RayNodeState),
     RayAllocation(RayAllocation),
+    Dashboard(Name, DashboardChange),
     ResourcesRequested {
         cluster: Name,
         bundles: usize,
@@ -109,6 +112,10 @@ impl Event {
             Change::Object(object) if !has_events(&object.kind) => return None,
             Change::Object(object) => match before.objects.get(&object.kind, &object.name) {
                 None => Self::ObjectCreated(object.clone()),
+                Some(old) if ray_job_status(old) != ray_job_status(object) => Self::RayJobStatus(
+                    object.name.clone(),
+                    ray_job_status(object).unwrap_or("New").into(),
+                ),
                 Some(old) if old.conditions().eq(object.conditions()) => return None,
                 Some(_) => Self::ConditionsChanged(object.clone()),
             },
@@ -126,7 +133,11 @@ impl Event {
             Change::RequestedResources { cluster, bundles } => {
                 Self::ResourcesRequested { cluster: cluster.clone(), bundles: bundles.len() }
             }
+            Change::Dashboard { cluster, change } => {
+                Self::Dashboard(cluster.clone(), change.clone())
+            }
             Change::RayClusterStatus { .. }
+            | Change::DashboardCall { .. }
             | Change::QuotaRefusal { .. }
             | Change::Devices { .. }
             | Change::AutoscalerRound(_) => return None,
@@ -137,6 +148,10 @@ impl Event {
 /// Pods, nodes and RayClusters have changes of their own, and a Kubernetes Event changes nothing.
 fn has_events(kind: &Kind) -> bool {
     !["Pod", "Node", "RayCluster", "Event"].contains(&kind.name.as_str())
+}
+
+fn ray_job_status(object: &Object) -> Option<&str> {
+    object.json["status"]["jobDeploymentStatus"].as_str().filter(|status| !status.is_empty())
 }
 
 fn fault_events(old: &ClusterFaults, new: &ClusterFaults) -> Vec<NodeEvent> {

@@ -7,7 +7,7 @@ use std::{
 
 use chipless_core::{
     observation::{Author, PoolStatus},
-    ray::{AllocationState, RayCluster, RayNodeState, WorkerGroup},
+    ray::{AllocationState, DashboardChange, RayCluster, RayNodeState, WorkerGroup},
     units::{Name, clock, counted, one_line, short_list},
 };
 use itertools::Itertools;
@@ -50,6 +50,7 @@ impl Display for Event {
                 let conditions = object.conditions().join(", ");
                 write!(f, "{} {} has the conditions [{conditions}]", object.kind, object.name)
             }
+            Self::RayJobStatus(name, status) => write!(f, "RayJob {name} is {status}"),
             Self::ObjectGone(kind, name) => write!(f, "{kind} {name} is gone"),
             Self::RayClusterCreated(name) => write!(f, "RayCluster {name} is created"),
             Self::RayClusterEdited { old, new, author: Author::Step } => {
@@ -64,10 +65,27 @@ impl Display for Event {
             Self::RayNode(pod, RayNodeState::Lost) => write!(f, "Ray dies on pod {pod}"),
             Self::RayAllocation(allocation) => match &allocation.state {
                 AllocationState::Pending => {
-                    write!(f, "{allocation} waits for {}", allocation.resources)
+                    write!(f, "{allocation} waits for {}", allocation.request)
                 }
                 AllocationState::Alive(pod) => write!(f, "{allocation} runs on pod {pod}"),
+                AllocationState::Finished => write!(f, "{allocation} has finished"),
                 AllocationState::Dead => write!(f, "{allocation} is dead"),
+            },
+            Self::Dashboard(cluster, change) => match change {
+                DashboardChange::Job(job) => {
+                    write!(f, "job {} of {cluster} is {}", job.id, job.status)
+                }
+                DashboardChange::JobGone(id) => write!(f, "job {id} of {cluster} is forgotten"),
+                DashboardChange::Application(application) => {
+                    write!(
+                        f,
+                        "application {} of {cluster} is {}",
+                        application.name, application.status
+                    )
+                }
+                DashboardChange::ApplicationGone(name) => {
+                    write!(f, "application {name} of {cluster} is gone")
+                }
             },
             Self::ResourcesRequested { cluster, bundles } => {
                 write!(f, "{cluster} is asked to have room for {}", counted(*bundles, "bundle"))

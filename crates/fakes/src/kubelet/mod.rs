@@ -9,7 +9,6 @@ mod processes;
 use std::{collections::BTreeMap, time::Duration};
 
 use chipless_core::{
-    action::Script,
     fleet::Node,
     manifest::ScriptedExit,
     observation::{Change, Phase, Pod, Role, World},
@@ -21,6 +20,7 @@ pub use processes::{ContainerProcesses, StopReason};
 use crate::{
     Deletion, Effect, PodStatusUpdate, delays,
     nodes::{NodeQueues, PlannedEvent},
+    scripts::Scripts,
 };
 
 /// A kubelet restarts a container at once, then after this long, and doubles that up to a limit.
@@ -36,8 +36,7 @@ pub struct FakeKubelets {
     healthy: HashSet<Name>,
     /// The time when each pod came to its node. A pod's deadline counts from then.
     bound_at: HashMap<Name, Time>,
-    /// The last script that applies to a pod wins.
-    scripts: Vec<Script>,
+    pub scripts: Scripts,
 }
 
 /// A step in the life of a pod on its node.
@@ -53,8 +52,12 @@ pub enum PodStep {
     FinishStartup,
     /// The readiness probe passes.
     Ready,
+    /// The readiness probe fails, after it has passed.
+    NotReady,
     /// The containers exit with this code.
     Exit(u8),
+    /// The sidecar that submitted a RayJob exits with this code, and the rest of the head runs on.
+    SubmitterExit(u8),
     /// The pod has been on its node for its `activeDeadlineSeconds`.
     ExceedDeadline,
     /// The containers get SIGTERM.
@@ -66,10 +69,6 @@ pub enum PodStep {
 }
 
 impl FakeKubelets {
-    pub fn add_script(&mut self, script: Script) {
-        self.scripts.push(script);
-    }
-
     pub fn observe(&mut self, queues: &mut NodeQueues, now: Time, before: &World, change: &Change) {
         match change {
             Change::Pod(pod) if pod.role != Role::Foreign => {
@@ -117,9 +116,15 @@ impl FakeKubelets {
             _ if !pod.is_live() => {}
             PodStep::Admit => admit(queues, processes, now, world, node, pod),
             PodStep::Refuse(why) => self.report(queues, pod, PodStatusUpdate::Refused(why)),
-            PodStep::Start => self.start(queues, processes, now, pod),
+            PodStep::Start => self.start(queues, processes, now, world, pod),
             PodStep::FinishStartup => processes.finish_startup(queues, now, world, pod),
+            PodStep::Ready if pod.submitter_exit.is_some() => {}
             PodStep::Ready => self.report(queues, pod, PodStatusUpdate::Ready),
+            PodStep::NotReady if !self.healthy.contains(&pod.name) => {}
+            PodStep::NotReady => self.report(queues, pod, PodStatusUpdate::Running),
+            PodStep::SubmitterExit(code) => {
+                self.report(queues, pod, PodStatusUpdate::SubmitterExited(code))
+            }
             PodStep::Exit(code) => self.exit(queues, processes, now, pod, code),
             PodStep::ExceedDeadline => {
                 processes.stop(queues, now, pod, StopReason::Terminated);
@@ -153,10 +158,10 @@ impl FakeKubelets {
 
     fn cancel_steps(&self, queues: &mut NodeQueues, pod: &Pod) {
         use PodStep::*;
-        let exit = self.scripted_exit(pod).map(|exit| Exit(exit.code));
+        let exit = self.scripts.exit_of(pod).map(|exit| Exit(exit.code));
         for step in [Start, Ready, ExceedDeadline, Terminate, Kill, Remove].into_iter().chain(exit)
         {
-            queues.events.cancel(&PlannedEvent::Pod(pod.name.clone(), step));
+            queues.cancel_step(&pod.name, step);
         }
     }
 
@@ -184,6 +189,7 @@ impl FakeKubelets {
         queues: &mut NodeQueues,
         processes: &mut impl ContainerProcesses,
         now: Time,
+        world: &World,
         pod: &Pod,
     ) {
         if !processes.try_init(pod) {
@@ -196,18 +202,12 @@ impl FakeKubelets {
             let first_probe = now + pod.behaviour.first_probe.unwrap_or(Duration::ZERO);
             queues.plan_step(first_probe, delays::CONTROLLER, &pod.name, PodStep::Ready);
         }
-        if let Some(ScriptedExit { after, code }) = self.scripted_exit(pod) {
+        if let Some(ScriptedExit { after, code }) = self.scripts.exit_of(pod) {
             queues
                 .events
                 .plan(now + after, PlannedEvent::Pod(pod.name.clone(), PodStep::Exit(code)));
-        }
-    }
-
-    /// A scenario's script takes priority over the pod's own annotations.
-    fn scripted_exit(&self, pod: &Pod) -> Option<ScriptedExit> {
-        match self.scripts.iter().rfind(|script| script.applies_to(&pod.name)) {
-            Some(script) => script.exit,
-            None => pod.behaviour.exit,
+        } else {
+            processes.start_unscripted(queues, now, world, pod);
         }
     }
 
@@ -221,7 +221,7 @@ impl FakeKubelets {
     ) {
         processes.stop(queues, now, pod, StopReason::Exited);
         for step in [PodStep::FinishStartup, PodStep::Ready] {
-            queues.events.cancel(&PlannedEvent::Pod(pod.name.clone(), step));
+            queues.cancel_step(&pod.name, step);
         }
         if pod.behaviour.restarts_after(code) {
             self.report(queues, pod, PodStatusUpdate::Crashed(code));

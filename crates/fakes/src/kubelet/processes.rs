@@ -21,6 +21,9 @@ pub trait ContainerProcesses {
     /// another `PodStep::Start` when they can.
     fn try_init(&mut self, pod: &Pod) -> bool;
 
+    /// Starts any program of the software's that ends by itself. A scripted exit replaces it.
+    fn start_unscripted(&mut self, queues: &mut NodeQueues, now: Time, world: &World, pod: &Pod);
+
     /// Returns how long the software takes to come up, if it runs in this pod.
     fn startup_time(&self, pod: &Pod) -> Option<Delay>;
 

@@ -16,3 +16,20 @@ pub const AUTOSCALER_START: Delay = 1000..=6000;
 pub const DRAIN: Duration = Duration::from_secs(30);
 /// A worker exits this long after it loses its head.
 pub const HEAD_LOST: Delay = 60_000..=65_000;
+/// KubeRay lets the workers of a fault-tolerant cluster wait for ten minutes.
+pub const FAULT_TOLERANT_HEAD_LOST: Delay = 600_000..=605_000;
+/// A readiness probe notices a change within this time.
+pub const NEXT_PROBE: Delay = 1000..=5000;
+
+/// A submitter reaches a dashboard that is up after this long.
+pub const SUBMIT: Delay = 3000..=6000;
+/// A submitter exits this long after its job ends.
+pub const SUBMITTER_EXIT: Delay = 1000..=3000;
+/// A job runs this long after its entrypoint has a node.
+pub const JOB_START: Duration = Duration::from_secs(2);
+/// Ray fails a job whose entrypoint has had no node for this long.
+pub const JOB_START_TIMEOUT: Duration = Duration::from_mins(15);
+/// Unless a script says otherwise, an application is healthy this long after its replicas start.
+pub const APPLICATION_START: Duration = Duration::from_secs(5);
+/// The Job that clears a deleted cluster's data from Redis runs for this long.
+pub const REDIS_CLEAN_UP: Delay = 2000..=4000;

@@ -56,7 +56,11 @@ where
 
 /// Reads a live RayCluster in the same way as a user's file, so that both mean the same.
 pub fn ray_cluster(object: &DynamicObject) -> Result<RayCluster, InputError> {
-    let metadata = json!({"name": object.name_any(), "annotations": object.annotations()});
+    let metadata = json!({
+        "name": object.name_any(),
+        "labels": object.labels(),
+        "annotations": object.annotations(),
+    });
     let value = json!({"metadata": metadata, "spec": object.data["spec"]});
     RayCluster::read(&input::from_value("the live RayCluster", &value)?)
 }
@@ -162,7 +166,9 @@ pub fn pod(object: &PodObject, scope: &Scope, machines: Machines) -> Result<Opti
     let gate_message = (phase == Phase::Gated).then(|| {
         format!("SchedulingGated: held by {}", gates.iter().map(|gate| &gate.name).join(", "))
     });
+    let is_a_head = matches!(role, Role::Head { .. });
     Ok(Some(Pod {
+        submitter_exit: submitter_exit(&status).filter(|_| is_a_head),
         name: scope.name(&namespace, &object.name_any()),
         role,
         requirements: Arc::new(requirements),
@@ -181,6 +187,12 @@ pub fn pod(object: &PodObject, scope: &Scope, machines: Machines) -> Result<Opti
         terminating: object.metadata.deletion_timestamp.is_some(),
         error_message: gate_message.or_else(|| failure_reason(&status)).map(Name::from),
     }))
+}
+
+fn submitter_exit(status: &core::PodStatus) -> Option<u8> {
+    let mut containers = status.container_statuses.iter().flatten();
+    let submitter = containers.find(|container| container.name == kuberay::SUBMITTER)?;
+    Some(submitter.state.as_ref()?.terminated.as_ref()?.exit_code as u8)
 }
 
 /// `qualified` gives the name that an object of the pod's namespace has in observations.

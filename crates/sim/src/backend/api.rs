@@ -14,25 +14,27 @@ use itertools::Itertools;
 use serde_json::Value;
 
 use super::{Error, SimDriver, controllers::ControllerRun};
-use crate::model::fields;
+use crate::model::{fields, workloads};
 
 impl SimDriver {
-    pub(super) fn apply(&mut self, manifest: &Manifest) {
+    pub(super) fn apply(&mut self, manifest: &Manifest) -> Result<(), Error> {
         self.applied.insert((manifest.kind.clone(), manifest.name.clone()));
-        if let Some(cluster) = &manifest.ray_cluster {
+        if let Some(cluster) = manifest.ray_cluster.as_ref().filter(|_| !manifest.wraps_a_cluster())
+        {
             let live = self.world.ray.cluster(&cluster.name);
             let updated =
                 live.map_or_else(|| cluster.clone(), |live| cluster.applied_over(live).into());
             self.publish(Change::RayCluster(updated, Author::Step));
         }
-        if let Some(pod) = self.workloads.apply(manifest)
+        if let Some(pod) = self.workloads.apply(manifest)?
             && self.world.pods.get(&pod.name).is_none()
         {
             self.create_pod(pod);
         }
-        if manifest.workload.is_some() {
+        if workloads::KINDS.iter().any(|kind| manifest.kind.is(kind)) {
             self.controller_runs.plan(self.now, ControllerRun::Workloads);
         }
+        Ok(())
     }
 
     /// Patches an object. `patched_manifest` is the patched manifest, which lacks any scaling that
@@ -53,8 +55,7 @@ impl SimDriver {
             .as_ref()
             .zip(self.world.ray.cluster(&patched_manifest.name))
         else {
-            self.apply(patched_manifest);
-            return Ok(());
+            return self.apply(patched_manifest);
         };
         let mut cluster = cluster.clone();
         if patch["spec"].get("workerGroupSpecs").is_none() {
@@ -82,25 +83,20 @@ impl SimDriver {
         if !self.applied.remove(&(kind.clone(), name.clone())) {
             return Err(Error::Refused(format!("there is no {kind} {name} to delete")));
         }
-        let mut pods = self.workloads.delete(&self.world, kind, name);
-        if kind.is("Pod") {
-            pods.push(name.clone());
+        match &*kind.name {
+            "Pod" => self.begin_deletion(name, Deletion::Graceful),
+            "RayCluster" => self.delete_cluster(name),
+            _ => self.run_on_workloads(|workloads, context| workloads.delete(context, kind, name)),
         }
-        if kind.group() == "ray.io" {
-            self.publish(Change::RayClusterGone(name.clone()));
-            pods.extend(
-                self.world
-                    .pods
-                    .iter()
-                    .filter(|pod| pod.cluster() == Some(name))
-                    .map(|pod| pod.name.clone()),
-            );
-        }
-        for pod in &pods {
-            self.begin_deletion(pod, Deletion::Graceful);
-        }
-        self.publish_workloads();
         Ok(())
+    }
+
+    pub(super) fn delete_cluster(&mut self, name: &Name) {
+        self.publish(Change::RayClusterGone(name.clone()));
+        let pods = self.world.pods.iter().filter(|pod| pod.cluster() == Some(name));
+        for pod in pods.map(|pod| pod.name.clone()).collect_vec() {
+            self.begin_deletion(&pod, Deletion::Graceful);
+        }
     }
 
     pub(super) fn create_pod(&mut self, pod: Pod) {
@@ -132,9 +128,6 @@ impl SimDriver {
             return None;
         }
         let cluster = |name: &Name| {
-            if !self.applied.contains(&(Kind::named("RayCluster"), name.clone())) {
-                return None;
-            }
             // A new RayCluster has an empty status until the operator writes one.
             Some(fields::of_cluster(
                 self.world.ray.cluster(name)?,
@@ -157,7 +150,7 @@ impl SimDriver {
 
     pub(super) fn publish_workloads(&mut self) {
         let objects = self.workloads.objects(&self.world);
-        let kinds = ["Deployment", "Job", "JobSet"].map(Kind::named);
+        let kinds = workloads::KINDS.map(Kind::named);
         let shown = kinds.iter().flat_map(|kind| self.world.objects.of_kind(kind));
         let present: BTreeSet<_> =
             objects.iter().map(|object| (&object.kind, &object.name)).collect();

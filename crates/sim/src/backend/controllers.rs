@@ -15,7 +15,7 @@ use crate::model::{
     operator,
     operator::PodOperation,
     scheduler::SchedulingCycle,
-    workloads::{Decisions, ReconcileContext},
+    workloads::{Decisions, ReconcileContext, Workloads},
 };
 
 /// A controller that is queued to run.
@@ -48,6 +48,9 @@ impl SimDriver {
             return Err(Error::Refused(format!(
                 "RayCluster {name} asks for more than sim's limit of {MAX_PODS} pods"
             )));
+        }
+        if self.world.pods.ray_head(name).is_none() && self.workloads.forbid_a_new_head_in(name) {
+            return Ok(());
         }
         #[cfg(test)]
         let cluster = self.planted_view_of_the_operator(&cluster);
@@ -119,21 +122,40 @@ impl SimDriver {
     }
 
     pub(super) fn run_workloads(&mut self) {
+        self.workloads_due = None;
+        self.run_on_workloads(Workloads::reconcile);
+    }
+
+    /// Lets the workloads' controllers decide something, and carries that out.
+    pub(super) fn run_on_workloads(
+        &mut self,
+        decide: impl FnOnce(&mut Workloads, &mut ReconcileContext<'_>),
+    ) {
         let mut context = ReconcileContext {
             now: self.now,
             world: &self.world,
             generate_name: &mut |prefix| self.names.generate(prefix),
             decisions: Decisions::default(),
         };
-        self.workloads.reconcile(&mut context);
-        let Decisions { create, delete, requeue_at } = context.decisions;
+        decide(&mut self.workloads, &mut context);
+        let Decisions { create, delete, apply_clusters, delete_clusters, calls, requeue_at } =
+            context.decisions;
+        self.workloads_due = self.workloads_due.into_iter().chain(requeue_at).min();
         for pod in create {
             self.create_pod(pod);
         }
         for pod in &delete {
             self.begin_deletion(pod, Deletion::Graceful);
         }
-        self.workloads_due = requeue_at;
+        for cluster in apply_clusters {
+            self.publish(Change::RayCluster(cluster.into(), Author::Step));
+        }
+        for (cluster, call) in calls {
+            self.publish(Change::DashboardCall { cluster, call });
+        }
+        for cluster in &delete_clusters {
+            self.delete_cluster(cluster);
+        }
         self.publish_workloads();
     }
 
@@ -144,8 +166,9 @@ impl SimDriver {
         #[cfg(test)]
         let cluster = &self.planted_view_of_the_autoscaler(cluster);
         let autoscaler = self.autoscalers.entry(name.clone());
-        let autoscaler = autoscaler
-            .or_insert_with(|| RayAutoscaler::new(self.sim.defects, self.race_rng.random()));
+        let autoscaler = autoscaler.or_insert_with(|| {
+            RayAutoscaler::new(self.sim.defects, self.race_rng.random(), self.pools.clone())
+        });
         let round = autoscaler.round(self.now, &self.world, cluster, gcs);
         let deadline = || autoscaler.next_deadline(self.now, cluster, gcs);
         self.fakes.rounds.finish(self.now, name, cluster.round_interval(), round.quiet, deadline);

@@ -2,13 +2,14 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
+    sync::Arc,
     time::Duration,
 };
 
 use chipless_core::{
     action::Action,
     driver::{Driver, DriverInfo, Error, RealAndFakeParts},
-    fleet::{ClusterFaults, Node},
+    fleet::{ClusterFaults, Node, Pool},
     manifest::Kind,
     observation::{Change, Observation, World},
     ray::RayVersion,
@@ -36,6 +37,7 @@ pub struct SimDriver {
     /// The observations that the engine has yet to take.
     outbox: VecDeque<Observation>,
     pub fakes: Fakes,
+    pub pools: Arc<[Arc<Pool>]>,
 
     /// The objects that steps have applied and not deleted.
     pub applied: BTreeSet<(Kind, Name)>,
@@ -66,6 +68,7 @@ impl SimDriver {
             world: World::default(),
             outbox: VecDeque::new(),
             fakes: Fakes::new(&scenario.fleet, Machines::Fake, seed),
+            pools: scenario.fleet.all_pools().collect(),
             applied: BTreeSet::new(),
             queried: scenario.queried_kinds(),
             controller_runs: EventQueue::new(rng.random()),
@@ -123,6 +126,21 @@ impl SimDriver {
     }
 }
 
+/// Returns whether the controllers of RayJobs and RayServices may have to act on a change.
+fn concerns_cluster_owners(change: &Change) -> bool {
+    matches!(
+        change,
+        Change::Pod(_)
+            | Change::PodGone(_)
+            | Change::RayNode(_)
+            | Change::RayCluster(..)
+            | Change::RayClusterGone(_)
+            | Change::RayClusterStatus { .. }
+            | Change::Dashboard { .. }
+            | Change::ClusterFaults(_)
+    )
+}
+
 impl EffectTarget for SimDriver {
     fn next_effect(&mut self) -> Option<Effect> {
         self.fakes.next_effect(self.now)
@@ -136,7 +154,9 @@ impl EffectTarget for SimDriver {
             return;
         }
         let busy_until = self.now + delays::time_to_scan(self.world.pods.iter().len());
-        for run in self.woken_by(&change) {
+        let owners = (self.workloads.own_ray_clusters() && concerns_cluster_owners(&change))
+            .then_some(ControllerRun::Workloads);
+        for run in self.woken_by(&change).into_iter().chain(owners) {
             self.controller_runs.plan_after(busy_until, delays::CONTROLLER, run);
         }
         self.fakes.observe(self.now, &self.world, &change);
@@ -174,7 +194,7 @@ impl EffectTarget for SimDriver {
         Ok(())
     }
 
-    fn reset_autoscaler(&mut self, cluster: &Name) {
+    fn head_changed(&mut self, cluster: &Name, _: bool) {
         self.autoscalers.remove(cluster);
     }
 }
@@ -192,7 +212,7 @@ impl Driver for SimDriver {
         match action {
             Action::Apply(manifests) => {
                 for manifest in manifests {
-                    self.apply(manifest);
+                    self.apply(manifest)?;
                 }
             }
             Action::Patch { patched_manifest: Some(patched_manifest), patch, .. } => {
@@ -254,14 +274,10 @@ fn driver_info(sim: Sim, scenario: &Scenario) -> DriverInfo {
     ];
     let inert = coverage::inert_objects(scenario)
         .map(|object| format!("sim does nothing with {} {}", object.kind, object.name));
-    let wrappers = scenario.manifests().filter(|manifest| manifest.wraps_a_cluster());
-    let wrappers = wrappers.map(|manifest| {
-        format!("sim runs the cluster of {} {}, and no more of it", manifest.kind, manifest.name)
-    });
     DriverInfo {
         default_timeout: Duration::from_mins(10),
         lag: Duration::ZERO,
         parts: RealAndFakeParts { real: vec!["manifests".into()], fake },
-        notes: inert.chain(wrappers).unique().collect(),
+        notes: inert.unique().collect(),
     }
 }

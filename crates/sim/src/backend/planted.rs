@@ -22,6 +22,7 @@ pub enum PlantedDefect {
     WrongNodeReleased,
     WrongPodDeleted,
     EarlyTimeOut,
+    NeededHostReleased,
     HostsWrittenAsReplicas,
     OneReplicaTooMany,
     WorkersCrash,

@@ -32,6 +32,11 @@ pub enum Defect {
     NoV3Head,
     /// Every new host of a slice is expected to have the head resource.
     EveryHostAHead,
+    /// The autoscaler knows only what a group declares, and not the labels or the type of
+    /// accelerator that its hosts will detect.
+    UnknownLabels,
+    /// The autoscaler adds up what is left of a host's GPUs, although a share must fit on one.
+    GpuSharesAddUp,
     /// Without `RayMultiHostIndexing`, KubeRay only counts pods, and so leaves parts of replicas.
     PodByPod,
 }
@@ -52,7 +57,7 @@ pub enum Policy {
 }
 
 impl Defect {
-    const ALL: [Self; 12] = [
+    const ALL: [Self; 14] = [
         Self::RoundsDown,
         Self::LaunchLimit,
         Self::IdlePerHost,
@@ -64,6 +69,8 @@ impl Defect {
         Self::ForgetsDrains,
         Self::NoV3Head,
         Self::EveryHostAHead,
+        Self::UnknownLabels,
+        Self::GpuSharesAddUp,
         Self::PodByPod,
     ];
 }

@@ -30,8 +30,9 @@ use tokio::{net::TcpSocket, task::JoinSet};
 
 use super::{
     clock::SharedClock,
+    dashboards::Dashboards,
     process::{Component, Process},
-    sandbox::{ApiEndpoint, ProcessSandbox, SandboxSpec},
+    sandbox::{ApiEndpoint, PROXY_PORT, PROXY_SOCKET, ProcessSandbox, SandboxSpec},
     supervisor::{Purpose, Supervisor},
     work_dir::WorkDir,
 };
@@ -56,6 +57,7 @@ pub struct ControlPlane {
     pub why_real_time: Option<String>,
     /// The port on loopback at which the API server gets the logs of hollow nodes.
     pub kubelet_port: u16,
+    pub dashboards: Dashboards,
     stack: Stack,
     needs: Needs,
     started_at: Duration,
@@ -107,6 +109,7 @@ impl ControlPlane {
             supervisor,
             why_real_time,
             kubelet_port: 0,
+            dashboards: Dashboards::default(),
             stack: stack.clone(),
             needs,
             admin_token,
@@ -139,6 +142,10 @@ impl ControlPlane {
         self.operator = Some(programs::operator(toolchain, stack)?);
         self.pause_operator();
         self.resume_operator()
+    }
+
+    pub fn runs_kuberay(&self) -> bool {
+        self.operator.is_some()
     }
 
     pub fn kubeconfig(&self) -> PathBuf {
@@ -239,10 +246,10 @@ impl ControlPlane {
     fn start_controller(
         &self,
         ControllerProgram { component, program, controller }: &ControllerProgram,
-        sandbox: ProcessSandbox,
+        mut sandbox: ProcessSandbox,
         registration: &Registration,
     ) -> Result<(), Error> {
-        let spec = SandboxSpec {
+        let mut spec = SandboxSpec {
             program: program.clone(),
             args: controller.args.clone(),
             env: controllers::env_of(controller),
@@ -250,6 +257,11 @@ impl ControlPlane {
             files: registration.files.clone(),
             webhook_port: Some(controller.webhook_port),
         };
+        if *component == Component::Operator {
+            let listener = sandbox.listen(PROXY_SOCKET)?;
+            sandbox.servers.spawn(self.dashboards.clone().serve(listener));
+            spec.env.insert("HTTP_PROXY".into(), format!("{}:{PROXY_PORT}", Ipv4Addr::LOCALHOST));
+        }
         let process = sandbox.spawn(component.clone(), spec, &self.admin_token)?;
         self.supervisor.adopt(process, Some(program))
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use chipless_core::{
     catalogue::stable_hex,
-    ray::{Bundles, PlacementGroup, PlacementStrategy},
+    ray::{LabelConstraint, PlacementGroup, PlacementStrategy, Request},
     units::{Name, Resources, Time},
 };
 use chipless_fakes::ray::gcs::Gcs;
@@ -38,18 +38,24 @@ pub fn of(now: Time, gcs: &Gcs, identities: &BTreeMap<Name, PodIdentity>) -> Clu
         Some(NodeState {
             status: status.into(),
             idle_ms: raylet.idle_for(now).as_millis() as i64,
-            available: amounts(&raylet.available).chain(head_resource.clone()).collect(),
-            total: amounts(&raylet.total).chain(head_resource).collect(),
-            labels: gcs
+            available: amounts(&raylet.capacity.available).chain(head_resource.clone()).collect(),
+            total: amounts(&raylet.offer.resources).chain(head_resource).collect(),
+            labels: raylet
+                .offer
+                .labels
+                .iter()
+                .map(|(key, value)| (key.to_string(), value.to_string()))
+                .collect(),
+            dynamic_labels: gcs
                 .placement_groups_on(raylet)
                 .map(|placement_group| (label(placement_group).name, String::new()))
                 .collect(),
             ..dead_node(pod)?
         })
     });
-    let requested = gcs.requested_resources().iter().map(|bundle| &**bundle).sorted();
+    let requested = gcs.requested_resources().iter().cloned().map(Request::from).sorted();
     let demands =
-        requested.dedup_with_count().map(|(count, bundle)| demand((bundle, count))).collect_vec();
+        requested.dedup_with_count().map(|(count, bundle)| demand((&bundle, count))).collect_vec();
     let resource_requests =
         if demands.is_empty() { Vec::new() } else { vec![RequestedResources { demands }] };
     ClusterState {
@@ -64,15 +70,28 @@ pub fn of(now: Time, gcs: &Gcs, identities: &BTreeMap<Name, PodIdentity>) -> Clu
     }
 }
 
-fn demand((request, count): (&Resources, usize)) -> Demand {
-    Demand {
-        bundle: Some(Bundle { resources: amounts(request).collect(), constraints: Vec::new() }),
-        count: count as i64,
+fn demand((request, count): (&Request, usize)) -> Demand {
+    Demand { bundle: Some(bundle(request)), count: count as i64 }
+}
+
+/// Like the real GCS, this gives a request a selector even if that is empty.
+fn bundle(Request { resources, selector }: &Request) -> Bundle {
+    let label_match = |LabelConstraint { key, condition }: &LabelConstraint| {
+        let operator = if condition.is_negated { LabelOperator::NotIn } else { LabelOperator::In };
+        let values = condition.values.iter().map(Name::to_string).collect();
+        LabelMatch { key: key.to_string(), operator: operator.into(), values }
+    };
+    Bundle {
+        resources: amounts(resources).collect(),
+        constraints: Vec::new(),
+        selectors: vec![Selector {
+            matches: selector.constraints().iter().map(label_match).collect(),
+        }],
     }
 }
 
 fn placement_group_for_v2(
-    (placement_group, bundles): (&PlacementGroup, Bundles),
+    (placement_group, bundles): (&PlacementGroup, Vec<Request>),
 ) -> PlacementGroupDemand {
     let constraint = match placement_group.strategy {
         PlacementStrategy::Pack | PlacementStrategy::Spread => None,
@@ -83,22 +102,25 @@ fn placement_group_for_v2(
             Some(Constraint { apart: Some(label(placement_group)), together: None })
         }
     };
-    let bundle = |request: &Resources| Bundle {
-        resources: amounts(request).collect(),
-        constraints: Vec::from_iter(constraint.clone()),
-    };
-    PlacementGroupDemand { bundles: bundles.iter().map(|request| bundle(request)).collect() }
+    let constraints = Vec::from_iter(constraint);
+    let constrained = |request| Bundle { constraints: constraints.clone(), ..bundle(request) };
+    let bundles = bundles.iter().map(constrained).collect_vec();
+    PlacementGroupDemand {
+        bundles: bundles.iter().map(|it| Bundle { selectors: Vec::new(), ..it.clone() }).collect(),
+        choices: vec![BundleList { bundles }],
+    }
 }
 
-fn placement_group_for_v1((placement_group, bundles): (&PlacementGroup, Bundles)) -> Group {
+fn placement_group_for_v1((placement_group, bundles): (&PlacementGroup, Vec<Request>)) -> Group {
     let strategy = match placement_group.strategy {
         PlacementStrategy::Pack => GroupStrategy::Pack,
         PlacementStrategy::Spread => GroupStrategy::Spread,
         PlacementStrategy::StrictPack => GroupStrategy::StrictPack,
         PlacementStrategy::StrictSpread => GroupStrategy::StrictSpread,
     };
-    let bundles =
-        bundles.iter().map(|request| GroupBundle { resources: amounts(request).collect() });
+    let bundles = bundles
+        .iter()
+        .map(|request| GroupBundle { resources: amounts(&request.resources).collect() });
     Group { bundles: bundles.collect(), strategy: strategy.into() }
 }
 

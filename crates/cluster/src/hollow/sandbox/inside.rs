@@ -12,8 +12,8 @@ use tokio::{
 };
 
 use super::{
-    API_PORT, API_SOCKET, GCS_SOCKET, KILLED_BY_SIGNAL, SPEC_FILE, SandboxSpec, WEBHOOK_SOCKET,
-    relay, root,
+    API_PORT, API_SOCKET, GCS_SOCKET, KILLED_BY_SIGNAL, PROXY_PORT, PROXY_SOCKET, SPEC_FILE,
+    SandboxSpec, WEBHOOK_SOCKET, relay, root,
 };
 
 const GCS_PORT: u16 = 6379;
@@ -27,7 +27,9 @@ pub fn run() -> anyhow::Result<u8> {
     bring_loopback_up().context("could not bring the loopback interface up")?;
     root::enter(&spec).context("could not give the program its files")?;
     Builder::new_current_thread().enable_all().build()?.block_on(async {
-        for (port, socket) in [(API_PORT, API_SOCKET), (GCS_PORT, GCS_SOCKET)] {
+        for (port, socket) in
+            [(API_PORT, API_SOCKET), (GCS_PORT, GCS_SOCKET), (PROXY_PORT, PROXY_SOCKET)]
+        {
             let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await?;
             tokio::spawn(relay::port_to_socket(listener, socket.into()));
         }

@@ -54,8 +54,10 @@ pub const KILLED_BY_SIGNAL: i32 = 128;
 // The sandbox cannot reach a port outside it, but it can reach a socket file in its folder.
 const API_SOCKET: &str = "api.sock";
 pub const GCS_SOCKET: &str = "gcs.sock";
+pub const PROXY_SOCKET: &str = "proxy.sock";
 const WEBHOOK_SOCKET: &str = "webhook.sock";
 const API_PORT: u16 = 443;
+pub const PROXY_PORT: u16 = 8265;
 const SPEC_FILE: &str = "sandbox.json";
 const SERVICE_ACCOUNT: &str = "/run/secrets/kubernetes.io/serviceaccount";
 

@@ -156,7 +156,7 @@ pub async fn start(
         tasks.spawn(watch_objects(daemon_set, api, scope.clone(), outbox.clone()));
     }
     for kind in &watch_config.kinds {
-        let (api, _) = writes::api_for(client, scope.home(), kind).await?;
+        let (api, _) = writes::api_for(client, scope.single(), kind).await?;
         tasks.spawn(watch_objects(kind.clone(), api, scope.clone(), outbox.clone()));
     }
     Ok(tasks)

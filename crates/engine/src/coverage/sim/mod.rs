@@ -44,7 +44,7 @@ fn in_stack(stack: &Stack, gaps: &mut Gaps) {
     }
 }
 
-/// sim knows a Ray cluster only by its name, whichever kind of object defines it.
+/// A step knows a Ray cluster only by its name, whichever kind of object defines it.
 fn in_cluster_names(scenario: &Scenario, gaps: &mut Gaps) {
     let clusters = scenario.manifests().filter(|manifest| manifest.ray_cluster.is_some());
     let distinct = clusters.unique_by(|manifest| (&manifest.kind.name, &manifest.name));
@@ -54,14 +54,20 @@ fn in_cluster_names(scenario: &Scenario, gaps: &mut Gaps) {
 }
 
 fn in_steps(scenario: &Scenario, gaps: &mut Gaps) {
-    let has_ray_steps = scenario.ray_requests().next().is_some();
+    let is_disturbed = scenario.steps.iter().any(|step| {
+        matches!(
+            step.instruction,
+            Instruction::Act(Action::Script(_) | Action::Intervene(_))
+                | Instruction::Deferred(
+                    DeferredAction::DeletePods { .. } | DeferredAction::InjectFault { .. }
+                )
+        )
+    });
     let mut applied = BTreeMap::new();
     for step in &scenario.steps {
         for manifest in step.manifests() {
             in_manifest(manifest, gaps);
-            if manifest.wraps_a_cluster() {
-                ray::in_cluster_owner(manifest, has_ray_steps, gaps);
-            }
+            ray::in_cluster_owner(manifest, is_disturbed, gaps);
             if let Some(old) = applied.insert((&manifest.kind, &manifest.name), manifest) {
                 updates::in_update(old, manifest, gaps);
             }

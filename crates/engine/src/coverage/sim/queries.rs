@@ -78,6 +78,32 @@ const MODELLED_KINDS: &[ModelledKind] = &[
         ],
         conditions: &[],
     },
+    ModelledKind {
+        kind: "RayJob",
+        fields: &[
+            "spec.suspend",
+            "status.jobDeploymentStatus",
+            "status.jobStatus",
+            "status.jobId",
+            "status.rayClusterName",
+            "status.reason",
+            "status.succeeded",
+            "status.failed",
+        ],
+        conditions: &[],
+    },
+    ModelledKind {
+        kind: "RayService",
+        fields: &[
+            "status.serviceStatus",
+            "status.numServeEndpoints",
+            "status.activeServiceStatus.rayClusterName",
+            "status.activeServiceStatus.applicationStatuses.*",
+            "status.pendingServiceStatus.rayClusterName",
+            "status.pendingServiceStatus.applicationStatuses.*",
+        ],
+        conditions: &["Ready", "UpgradeInProgress", "Suspended"],
+    },
 ];
 
 fn modelled_kind(query: &Query) -> Option<&'static ModelledKind> {
@@ -89,15 +115,11 @@ pub(super) fn in_query(query: &Query, scenario: &Scenario, gaps: &mut Gaps) {
         gaps.add(&query.place, format!("the state of a {}", query.kind));
         return;
     }
-    // sim has no RayCluster object for a RayJob or a RayService, and no Job that submits a RayJob.
-    let counts_objects = query.count.is_some() || query.that.is_some();
-    let would_see_a_submitter = query.kind.is("Job") || (query.kind.is("Pod") && counts_objects);
-    let mut owners = scenario.manifests().filter(|manifest| manifest.wraps_a_cluster());
-    if let Some(owner) = owners.find(|owner| {
-        query.kind.is("RayCluster") || (would_see_a_submitter && owner.kind.is("RayJob"))
-    }) {
-        let what = format!("every {} that {} {} makes", query.kind, owner.kind, owner.name);
-        gaps.add(&query.place, what);
+    if (query.kind.is("Job") || query.kind.is("Pod"))
+        && scenario.ray_clusters().any(|cluster| cluster.is_fault_tolerant)
+        && scenario.deletes_a_ray_cluster()
+    {
+        gaps.add(&query.place, "the Job that clears a deleted cluster's data from Redis");
     }
     if query.kind.is("Deployment") && query.condition.is_some() {
         // The strategy says how many pods may be missing from a Deployment that is Available.

@@ -3,9 +3,9 @@
 
 use chipless_core::{
     input::Document,
-    manifest::Manifest,
+    manifest::{Manifest, annotation},
     ray,
-    ray::{AutoscalerVersion, Autoscaling, RayCluster, is_fault_tolerant},
+    ray::{AutoscalerVersion, Autoscaling, RayCluster, RayJob},
 };
 
 use super::workloads::in_template;
@@ -20,6 +20,7 @@ const CLUSTER_FIELDS: &[&str] = &[
     "workerGroupSpecs",
     "authOptions",
     "headServiceAnnotations",
+    "gcsFaultToleranceOptions",
 ];
 /// `command`, `args` and `envFrom` are reported as gaps of the fakes instead.
 const AUTOSCALER_FIELDS: &[&str] = &[
@@ -69,16 +70,42 @@ const WORKER_GROUP_FIELDS: &[&str] = &[
     "scaleStrategy",
 ];
 
-pub(super) fn in_cluster(
-    object: &Document,
-    cluster: &RayCluster,
-    spec: &Document,
-    gaps: &mut Gaps,
-) {
+const RAY_JOB_FIELDS: &[&str] = &[
+    "rayClusterSpec",
+    "clusterSelector",
+    "entrypoint",
+    "entrypointNumCpus",
+    "entrypointNumGpus",
+    "entrypointResources",
+    "runtimeEnvYAML",
+    "metadata",
+    "jobId",
+    "submissionMode",
+    "submitterConfig",
+    "submitterPodTemplate",
+    "suspend",
+    "backoffLimit",
+    "activeDeadlineSeconds",
+    "preRunningDeadlineSeconds",
+    "shutdownAfterJobFinishes",
+    "ttlSecondsAfterFinished",
+    // This is a gap only if the job can end.
+    "deletionStrategy",
+];
+const RAY_SERVICE_FIELDS: &[&str] = &[
+    "rayClusterConfig",
+    "serveConfigV2",
+    "serveService",
+    "suspend",
+    "upgradeStrategy",
+    "rayClusterDeletionDelaySeconds",
+    "excludeHeadPodFromServeSvc",
+    "serviceUnhealthySecondThreshold",
+    "deploymentUnhealthySecondThreshold",
+];
+
+pub(super) fn in_cluster(cluster: &RayCluster, spec: &Document, gaps: &mut Gaps) {
     gaps.add_fields_except(CLUSTER_FIELDS, Some(spec));
-    if is_fault_tolerant(object, spec) && spec.get("gcsFaultToleranceOptions").is_none() {
-        gaps.add(object.get_or_ancestor("metadata.annotations").place(), "GCS fault tolerance");
-    }
     if let Some(options) = &cluster.autoscaling {
         gaps.add_fields_except(AUTOSCALER_FIELDS, spec.get("autoscalerOptions"));
         if options.version == Some(AutoscalerVersion::V1) {
@@ -122,18 +149,26 @@ fn in_resource_names(group: &Document, gaps: &mut Gaps) {
     }
 }
 
-/// sim runs the cluster of a RayJob or a RayService, but not the job or the service itself.
-pub(super) fn in_cluster_owner(owner: &Manifest, has_ray_steps: bool, gaps: &mut Gaps) {
-    let spec = owner.document.get_or_ancestor("spec");
-    gaps.add_field_if_set(spec, "activeDeadlineSeconds");
-    gaps.add_field_if_set(spec, "preRunningDeadlineSeconds");
-    gaps.add_field_if_set(spec, "managedBy");
-    // The job or service matters only if it can grow the cluster, or take an actor's resources.
-    if has_ray_steps || owner.ray_cluster.iter().any(|cluster| cluster.autoscaling.is_some()) {
-        for field in
-            ["serveConfigV2", "entrypointNumCpus", "entrypointNumGpus", "entrypointResources"]
-        {
-            gaps.add_field_if_set(spec, field);
+/// Finds the gaps of a RayJob or a RayService, apart from those of the cluster inside it.
+/// `is_disturbed` says whether a step scripts or breaks anything.
+pub(super) fn in_cluster_owner(
+    Manifest { kind, document, .. }: &Manifest,
+    is_disturbed: bool,
+    gaps: &mut Gaps,
+) {
+    if kind.is("RayJob") {
+        if is_disturbed || RayJob::read(document).is_ok_and(|job| job.can_end_by_itself()) {
+            gaps.add_field_if_set(document, "spec.deletionStrategy");
+        }
+        gaps.add_fields_except(RAY_JOB_FIELDS, document.get("spec"));
+        if let Some(template) = document.get("spec.submitterPodTemplate") {
+            in_template(template, gaps);
+        }
+    } else if kind.is("RayService") {
+        gaps.add_fields_except(RAY_SERVICE_FIELDS, document.get("spec"));
+        if annotation(document, "ray.io/initializing-timeout").is_some() {
+            let at = document.get_or_ancestor("metadata.annotations");
+            gaps.add(at.place(), "a RayService's initializing time-out");
         }
     }
 }

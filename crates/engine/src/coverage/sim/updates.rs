@@ -6,11 +6,10 @@ use serde_json::json;
 use crate::coverage::Gaps;
 
 pub(super) fn in_update(old: &Manifest, new: &Manifest, gaps: &mut Gaps) {
-    if let Some(((old, old_spec), (cluster, spec))) = old.ray_spec().zip(new.ray_spec()) {
-        // KubeRay makes a second cluster for a RayService, and does not change that of a RayJob.
-        if new.wraps_a_cluster() && old_spec.value() != spec.value() {
-            gaps.add(spec.place(), format!("a change to the cluster of a {}", new.kind));
-        }
+    // KubeRay leaves the cluster of a RayJob or a RayService as it is, or makes a new one.
+    if let Some(((old, _), (cluster, spec))) = old.ray_spec().zip(new.ray_spec())
+        && !new.wraps_a_cluster()
+    {
         return in_cluster_update(old, cluster, spec, gaps);
     }
     let fixed_part = |manifest: &Manifest| {

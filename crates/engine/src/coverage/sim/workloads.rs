@@ -103,7 +103,9 @@ pub fn in_manifest(manifest: &Manifest, gaps: &mut Gaps) {
     let spec = object.get("spec");
     in_queue_labels(object, gaps);
     match (&manifest.workload, manifest.ray_spec()) {
-        (_, Some((cluster, spec))) => ray::in_cluster(object, cluster, spec, gaps),
+        (_, Some((cluster, spec))) => ray::in_cluster(cluster, spec, gaps),
+        // Its cluster is one that it selects.
+        (None, None) if manifest.kind.is("RayJob") => {}
         (Some(Workload::Pod(_)), _) => in_template(object, gaps),
         (Some(Workload::Deployment(_)), _) => {
             gaps.add_fields_except(DEPLOYMENT_FIELDS, spec);

@@ -1,20 +1,19 @@
 //! Finds the demand that a Ray cluster has not served yet, and whether its hosts could serve it.
 
-use std::{fmt, sync::Arc};
+use std::fmt;
 
 use chipless_core::{
     observation::World,
-    ray,
-    ray::{Bundles, PlacementStrategy, RayAllocation},
-    units::{Name, Resources, short_list},
+    ray::{Bundles, Offer, PlacementStrategy, RayAllocation, Request},
+    units::{Name, short_list},
 };
 use itertools::Itertools;
 
-use super::packing;
+use super::{free_resources, packing};
 
 pub enum PendingDemand<'a> {
-    /// Actors that ask for the same resources. One host for one of them would be progress.
-    Actors(Vec<&'a RayAllocation>),
+    /// Actors or tasks that ask for the same. One host for one of them would be progress.
+    Alike(Vec<&'a RayAllocation>),
     /// The bundles of one placement group that have no host.
     PlacementGroup(Vec<&'a RayAllocation>),
     /// The size that `request_resources` asks of the cluster, whether or not it is in use.
@@ -24,14 +23,13 @@ pub enum PendingDemand<'a> {
 pub fn pending<'a>(world: &'a World, cluster: &Name) -> Vec<PendingDemand<'a>> {
     let allocations = world.ray.pending_allocations(cluster);
     let alike = allocations.into_group_map_by(|allocation| {
-        (&allocation.placement_group, allocation.is_actor().then_some(&allocation.resources))
+        allocation.placement_group.as_ref().ok_or(&allocation.request)
     });
     let mut demands = Vec::new();
     for allocations in alike.into_values().sorted_by_key(|allocations| &allocations[0].name) {
-        demands.push(if allocations[0].is_actor() {
-            PendingDemand::Actors(allocations)
-        } else {
-            PendingDemand::PlacementGroup(allocations)
+        demands.push(match allocations[0].placement_group {
+            Some(_) => PendingDemand::PlacementGroup(allocations),
+            None => PendingDemand::Alike(allocations),
         });
     }
     if unmet_requests(world, cluster) > 0 {
@@ -51,25 +49,29 @@ pub fn unmet_requests(world: &World, cluster: &Name) -> usize {
     if bundles.is_empty() {
         return 0;
     }
-    let hosts = world.ray_hosts(cluster).map(|(_, total)| total.clone());
-    packing::left_over(bundles, hosts.collect())
+    packing::left_over(bundles, world.ray_hosts(cluster).map(|(_, offer)| offer.clone()).collect())
 }
 
 impl PendingDemand<'_> {
     /// Returns whether a cluster's Ray nodes would serve it, if new ones that offer `more` joined.
-    pub fn fits(&self, world: &World, cluster: &Name, more: &[Resources]) -> bool {
-        let hosts = world.ray_hosts(cluster);
+    pub fn fits(&self, world: &World, cluster: &Name, more: &[Offer]) -> bool {
+        self.fits_without(world, cluster, more, None)
+    }
+
+    /// Works like [`Self::fits`], as if the Ray node in the pod `gone` had left.
+    pub fn fits_without(
+        &self,
+        world: &World,
+        cluster: &Name,
+        more: &[Offer],
+        gone: Option<&Name>,
+    ) -> bool {
+        let hosts = world.ray_hosts(cluster).filter(|(pod, _)| Some(*pod) != gone);
         let more = more.iter().cloned();
-        let free = |(pod, total): (&Name, &Resources)| {
-            let mut free = total.clone();
-            for allocation in world.ray.allocations_on(pod) {
-                free -= &ray::footprint(&allocation.resources);
-            }
-            free
-        };
+        let free = |(pod, offer)| free_resources::on_host(world, pod, offer);
         match self {
-            Self::Actors(actors) => {
-                more.chain(hosts.map(free)).any(|free| actors[0].resources.fits_in(&free))
+            Self::Alike(alike) => {
+                more.chain(hosts.map(free)).any(|free| alike[0].request.fits(&free))
             }
             Self::PlacementGroup(allocations) => {
                 let group = &allocations[0].placement_group;
@@ -82,12 +84,11 @@ impl PendingDemand<'_> {
                             .any(|other| other.placement_group == *group)
                 };
                 let hosts = hosts.filter(|(pod, _)| !is_taken(pod)).map(free).chain(more);
-                let bundles: Vec<Arc<Resources>> =
-                    allocations.iter().map(|bundle| bundle.resources.clone()).collect();
-                packing::fits(strategy, &bundles, hosts.collect())
+                let bundles = allocations.iter().map(|bundle| &bundle.request);
+                packing::fits(strategy, bundles, hosts.collect())
             }
             Self::RequestedResources(bundles) => {
-                let hosts = hosts.map(|(_, total)| total.clone()).chain(more);
+                let hosts = hosts.map(|(_, offer)| offer.clone()).chain(more);
                 packing::left_over(bundles, hosts.collect()) == 0
             }
         }
@@ -95,21 +96,22 @@ impl PendingDemand<'_> {
 
     pub fn allocations(&self) -> &[&RayAllocation] {
         match self {
-            Self::Actors(allocations) | Self::PlacementGroup(allocations) => allocations,
+            Self::Alike(allocations) | Self::PlacementGroup(allocations) => allocations,
             Self::RequestedResources(_) => &[],
         }
     }
 
-    /// Returns the distinct sets of resources that the demand asks of single hosts.
-    pub fn shapes(&self) -> Vec<&Resources> {
-        let shapes = match self {
-            Self::Actors(actors) => vec![&actors[0].resources],
-            Self::PlacementGroup(allocations) => {
-                allocations.iter().map(|allocation| &allocation.resources).collect()
+    /// Returns the distinct requests that the demand makes of single hosts.
+    pub fn shapes(&self) -> Vec<Request> {
+        match self {
+            Self::Alike(alike) => vec![alike[0].request.clone()],
+            Self::PlacementGroup(bundles) => {
+                bundles.iter().map(|bundle| &bundle.request).unique().cloned().collect()
             }
-            Self::RequestedResources(bundles) => bundles.iter().collect(),
-        };
-        shapes.into_iter().map(|shape| &**shape).unique().collect()
+            Self::RequestedResources(bundles) => {
+                bundles.iter().unique().cloned().map(Request::from).collect()
+            }
+        }
     }
 }
 

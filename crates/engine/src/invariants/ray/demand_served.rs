@@ -60,9 +60,9 @@ fn failure_to_grow(world: &World, cluster: &RayCluster, group: &WorkerGroup) -> 
     let replica =
         lowest_free(world.pods.in_group(&id).filter_map(|pod| pod.worker()?.replica_index));
     let offer = |host| {
-        raylet::resources(
+        raylet::offer(
             &group.template,
-            &node.host,
+            &node.host.pool.hardware,
             &group.name,
             ReplicaHostIndex { replica, host },
         )

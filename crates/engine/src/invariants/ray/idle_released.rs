@@ -4,8 +4,8 @@ use std::{sync::Arc, time::Duration};
 
 use chipless_core::{
     observation::{Pod, World},
-    ray::{RayCluster, WorkerGroup},
-    units::{HumanDuration, Name, Resources, short_list},
+    ray::{Offer, RayCluster, WorkerGroup},
+    units::{HumanDuration, Name, short_list},
 };
 use itertools::Itertools;
 
@@ -49,9 +49,9 @@ fn judge_group(
     let pending = demands.iter().flat_map(PendingDemand::shapes).collect_vec();
     // A host that holds work, or that pending work would fit on, is not idle at all.
     let host_idle_for = |pod: &&Arc<Pod>| {
-        let offer = &world.ray.node(&pod.name)?.resources;
+        let offer = &world.ray.node(&pod.name)?.offer;
         let is_wanted = world.ray.allocations_on(&pod.name).len() > 0
-            || pending.iter().any(|request| request.fits_in(offer));
+            || pending.iter().any(|request| request.fits(offer));
         (!is_wanted).then(|| context.ray.idleness.at_least(&pod.name, context.now))
     };
     let idle_for = |pods: &ReplicaPods<'_>| {
@@ -116,7 +116,7 @@ fn is_held_by_a_request(
     }
     let left_over_on = |replicas: Vec<&ReplicaPods<'_>>| {
         let nodes = replicas.into_iter().flatten().filter_map(|pod| world.ray.node(&pod.name));
-        packing::left_over(bundles, nodes.map(|node| Resources::clone(&node.resources)).collect())
+        packing::left_over(bundles, nodes.map(|node| Offer::clone(&node.offer)).collect())
     };
     let others = idle.iter().filter(|other| other[0].name != replica[0].name);
     left_over_on(others.collect()) > left_over_on(idle.iter().collect())

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use chipless_core::{
     observation::{Author, Change, GroupId, World},
-    ray::{AllocationState, Bundles, RayCluster, WorkerGroup, raylet},
+    ray::{Bundles, RayAllocation, RayCluster, WorkerGroup, raylet},
     units::{Name, Resources, Time, counted},
 };
 use foldhash::HashMap;
@@ -53,12 +53,10 @@ impl Check for NoOverprovision {
             Change::PodGone(name) => {
                 self.created.remove(name);
             }
-            Change::RayAllocation(allocation) if allocation.state == AllocationState::Pending => {
-                self.note_late_requests(
-                    &allocation.cluster,
-                    std::slice::from_ref(&allocation.resources),
-                )
-            }
+            Change::RayAllocation(allocation) if allocation.is_demand() => self.note_late_requests(
+                &allocation.cluster,
+                std::slice::from_ref(&allocation.request.resources),
+            ),
             Change::RequestedResources { cluster, bundles } => {
                 self.note_late_requests(cluster, bundles);
                 let withdrawn = unmet_bundles(before, cluster).map(|request| (at, request));
@@ -68,12 +66,12 @@ impl Check for NoOverprovision {
                 if before
                     .ray
                     .allocation(&allocation.name)
-                    .is_some_and(|old| old.state == AllocationState::Pending) =>
+                    .is_some_and(RayAllocation::is_demand) =>
             {
                 self.withdrawn
                     .entry(allocation.cluster.clone())
                     .or_default()
-                    .push((at, allocation.resources.clone()));
+                    .push((at, allocation.request.resources.clone()));
             }
             Change::RayCluster(cluster, Author::Step) => {
                 self.last_edit.insert(cluster.name.clone(), at);
@@ -136,7 +134,7 @@ impl NoOverprovision {
             before
                 .ray
                 .pending_allocations(&cluster.name)
-                .map(|allocation| allocation.resources.clone()),
+                .map(|allocation| allocation.request.resources.clone()),
             unmet_bundles(before, &cluster.name),
             withdrawn.iter().map(|(_, request)| request.clone()),
         )

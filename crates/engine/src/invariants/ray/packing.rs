@@ -7,26 +7,28 @@
 use std::sync::Arc;
 
 use chipless_core::{
-    ray::PlacementStrategy,
-    units::{Quantity, Resources},
+    ray,
+    ray::{Bundles, Offer, PlacementStrategy, Request},
+    units::Quantity,
 };
 use itertools::Itertools;
 
 /// Returns whether a placement group fits. `hosts` holds the free resources of each host.
-pub fn fits(
+pub fn fits<'a>(
     strategy: PlacementStrategy,
-    bundles: &[Arc<Resources>],
-    mut hosts: Vec<Resources>,
+    bundles: impl Iterator<Item = &'a Request>,
+    mut hosts: Vec<Offer>,
 ) -> bool {
+    let bundles = bundles.map(footprint).collect_vec();
     if strategy == PlacementStrategy::StrictPack {
-        let total: Resources = bundles.iter().map(Arc::as_ref).sum();
-        return hosts.iter().any(|free| total.fits_in(free));
+        let total = Request::combined(&bundles);
+        return hosts.iter().any(|free| total.fits(free));
     }
     let mut has_a_bundle = vec![false; hosts.len()];
     for (mut count, size) in sizes(bundles) {
         if strategy != PlacementStrategy::Pack {
             for (free, has_a_bundle) in hosts.iter_mut().zip(&mut has_a_bundle) {
-                if !*has_a_bundle && count > 0 && take(free, size, 1) == 1 {
+                if !*has_a_bundle && count > 0 && take(free, &size, 1) == 1 {
                     *has_a_bundle = true;
                     count -= 1;
                 }
@@ -34,7 +36,7 @@ pub fn fits(
         }
         if strategy != PlacementStrategy::StrictSpread {
             for free in &mut hosts {
-                count -= take(free, size, count);
+                count -= take(free, &size, count);
             }
         }
         if count > 0 {
@@ -44,33 +46,49 @@ pub fn fits(
     true
 }
 
-/// Returns how many bundles find no host, if they may go anywhere.
-pub fn left_over(bundles: &[Arc<Resources>], mut hosts: Vec<Resources>) -> usize {
+/// Returns how many bundles of `request_resources` find no host.
+pub fn left_over(bundles: &Bundles, mut hosts: Vec<Offer>) -> usize {
     let mut left_over = 0;
-    for (mut count, size) in sizes(bundles) {
+    for (mut count, size) in sizes(bundles.iter().cloned().map(Request::from).collect()) {
         for free in &mut hosts {
-            count -= take(free, size, count);
+            count -= take(free, &size, count);
         }
         left_over += count;
     }
     left_over
 }
 
-/// Returns each size of bundle with its count. Those with the most kinds of resources come first,
-/// and then those that ask for the most.
-fn sizes(bundles: &[Arc<Resources>]) -> impl Iterator<Item = (usize, &Resources)> {
-    let alike = bundles.iter().map(Arc::as_ref).sorted().dedup_with_count();
-    let difficulty = |size: &Resources| {
+/// Returns what a bundle uses up of a host. A share of a GPU must fit on one GPU, so 0.6 uses up a
+/// whole one.
+fn footprint(bundle: &Request) -> Request {
+    let mut footprint = bundle.clone();
+    if let share @ 1..1000 = bundle.resources.get(ray::GPU).milli() {
+        let used = Quantity::from_milli(1000 / (1000 / share));
+        Arc::make_mut(&mut footprint.resources).set(ray::GPU, used);
+    }
+    footprint
+}
+
+/// Returns each size of bundle with its count. Those with the most kinds of labels and resources
+/// come first, and then those that ask for the most.
+fn sizes(bundles: Vec<Request>) -> impl Iterator<Item = (usize, Request)> {
+    let alike = bundles.into_iter().sorted().dedup_with_count();
+    let difficulty = |Request { resources, selector }: &Request| {
         (
-            size.iter().count(),
-            size.iter().map(|(_, amount)| i128::from(amount.milli())).sum::<i128>(),
+            selector.constraints().len(),
+            resources.iter().count(),
+            resources.iter().map(|(_, amount)| i128::from(amount.milli())).sum::<i128>(),
         )
     };
     alike.sorted_by_key(|(_, size)| difficulty(size)).rev()
 }
 
-/// Takes up to `most` bundles of one size out of `free`, and returns how many.
-fn take(free: &mut Resources, size: &Resources, most: usize) -> usize {
+/// Takes up to `most` bundles of one size out of a host, and returns how many.
+fn take(host: &mut Offer, bundle: &Request, most: usize) -> usize {
+    if !bundle.selector.matches(&host.labels) {
+        return 0;
+    }
+    let (free, size) = (&mut host.resources, &bundle.resources);
     let mut count = most as i64;
     for (name, amount) in size.iter() {
         count = count.min(free.get(name).milli() / amount.milli());
@@ -89,6 +107,7 @@ fn take(free: &mut Resources, size: &Resources, most: usize) -> usize {
 #[cfg(test)]
 mod tests {
     use PlacementStrategy::*;
+    use chipless_core::units::Resources;
     use proptest::{collection::vec, prelude::*, sample::select};
 
     use super::*;
@@ -122,13 +141,19 @@ mod tests {
             bundles in vec(resources().prop_map(Arc::new), 1..5),
             hosts in vec(resources(), 0..5),
         ) {
-            if fits(strategy, &bundles, hosts.clone()) {
+            let offer = |free: &Resources| Offer { resources: free.clone(), ..Offer::default() };
+            let offers = hosts.iter().map(offer).collect_vec();
+            let fits = |bundles: &Bundles| {
+                let requests = bundles.iter().cloned().map(Request::from).collect_vec();
+                fits(strategy, requests.iter(), offers.clone())
+            };
+            if fits(&bundles) {
                 prop_assert!(can_be_placed(strategy, &bundles, &hosts));
             }
             let equal = vec![bundles[0].clone(); bundles.len()];
             let has_room = |strategy| can_be_placed(strategy, &equal, &hosts);
-            prop_assert_eq!(fits(strategy, &equal, hosts.clone()), has_room(strategy));
-            prop_assert_eq!(left_over(&equal, hosts.clone()) == 0, has_room(Pack));
+            prop_assert_eq!(fits(&equal), has_room(strategy));
+            prop_assert_eq!(left_over(&equal, offers.clone()) == 0, has_room(Pack));
         }
     }
 }

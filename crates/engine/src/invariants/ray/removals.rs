@@ -42,6 +42,8 @@ pub struct IdleRemoval {
     pub pod: Name,
     pub replica: PodGroup,
     pub idle_timeout: Duration,
+    /// When the removal of the replica's first host began.
+    pub began: Time,
     /// This is true if this host, or an earlier one of its replica, had work on it.
     pub took_a_busy_host: bool,
     first_host: Name,
@@ -176,6 +178,7 @@ impl Removals {
             pod: pod.name.clone(),
             replica: worker.pod_group(),
             idle_timeout: group.idle_timeout,
+            began: replica_removal.began,
             took_a_busy_host: replica_removal.took_a_busy_host,
             first_host: replica_removal.first_host.clone(),
         })

@@ -1,5 +1,5 @@
-//! The step reader remembers the Ray allocations (actors and bundles) that steps create, so that
-//! later steps can name them.
+//! The step reader remembers the Ray allocations (actors, tasks and bundles) that steps create, so
+//! that later steps can name them.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -10,21 +10,13 @@ use chipless_core::{
     catalogue::keys,
     input::{Document, InputError},
     ray,
-    ray::{AllocationState, Bundles, PlacementGroup, RayAllocation},
+    ray::{AllocationKind, BundleChoice, Bundles, RayAllocation},
     units::{Name, Resources},
 };
 use itertools::Itertools;
 use schemars::JsonSchema;
 
-use super::StepReader;
-
 const MAX_ALLOCATIONS: usize = 200_000;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum AllocationKind {
-    Actor,
-    Bundle,
-}
 
 /// One name, or a list of names.
 #[derive(JsonSchema)]
@@ -35,61 +27,25 @@ pub enum NameOrNames {
     Several(Vec<Name>),
 }
 
-/// The actors and bundles that the steps have created so far.
+/// The allocations that the steps have created so far.
 #[derive(Default)]
 pub struct CreatedAllocations {
     sets: BTreeMap<Name, CreatedSet>,
     allocations: BTreeMap<Name, CreatedAllocation>,
 }
 
-/// The actors of one `createActors` step, or the bundles of one placement group.
+/// The actors or the tasks of one step, or the bundles of one placement group.
 struct CreatedSet {
     kind: AllocationKind,
+    cluster: Name,
     members: Vec<Name>,
 }
 
 struct CreatedAllocation {
     kind: AllocationKind,
+    resources: Arc<Resources>,
     /// A step has killed the actor, or removed the bundle's placement group.
     is_ended: bool,
-}
-
-impl StepReader<'_> {
-    /// Creates one allocation for each request: bundles if there is a placement group, and
-    /// otherwise actors.
-    pub fn create_allocations(
-        &mut self,
-        set: &Name,
-        placement_group: Option<&PlacementGroup>,
-        requests: Bundles,
-        cluster: Option<&Name>,
-        body: &Document,
-    ) -> Result<Vec<RayAllocation>, InputError> {
-        // Square brackets are kept for the names of bundles.
-        if set.is_empty() || set.contains(['[', ']']) {
-            return Err(body
-                .get_or_ancestor("name")
-                .error("give a name, with no square brackets in it"));
-        }
-        let cluster = &self.objects.ray_cluster(cluster, body)?.name;
-        let allocations =
-            requests.into_iter().enumerate().map(|(index, resources)| RayAllocation {
-                name: match placement_group {
-                    Some(group) => group.bundle_name(index),
-                    None => format!("{set}-{index}").into(),
-                },
-                cluster: cluster.clone(),
-                resources,
-                placement_group: placement_group.cloned(),
-                state: AllocationState::Pending,
-            });
-        let allocations = allocations.collect_vec();
-        let kind =
-            if placement_group.is_some() { AllocationKind::Bundle } else { AllocationKind::Actor };
-        let members = allocations.iter().map(|allocation| allocation.name.clone()).collect();
-        self.allocations.add(set, CreatedSet { kind, members }, body)?;
-        Ok(allocations)
-    }
 }
 
 impl CreatedAllocations {
@@ -105,12 +61,7 @@ impl CreatedAllocations {
             (count, Some(resources), None) => {
                 check_resource_names(&resources, body.get_or_ancestor("resources"))?;
                 let count = count.unwrap_or(1) as usize;
-                if count == 0 || self.allocations.len() + count > MAX_ALLOCATIONS {
-                    let message = format!(
-                        "`count` is 1 or more, and {MAX_ALLOCATIONS} at most in a scenario"
-                    );
-                    return Err(body.get_or_ancestor("count").error(message));
-                }
+                self.check_room_for(count, "count", body)?;
                 Ok(std::iter::repeat_n(Arc::new(resources), count).collect())
             }
             (None, None, Some(bundles)) => {
@@ -124,21 +75,75 @@ impl CreatedAllocations {
         }
     }
 
-    fn add(&mut self, name: &Name, set: CreatedSet, body: &Document) -> Result<(), InputError> {
-        let mut old_members = self.sets.get(name).into_iter().flat_map(|old| &old.members);
-        let is_taken = old_members.any(|member| !self.allocations[member].is_ended)
-            || self.allocations.contains_key(name)
-            || set.members.iter().any(|member| self.sets.contains_key(member));
-        if is_taken {
-            let message = "an earlier step's actors or bundles still have this name";
-            return Err(body.get_or_ancestor("name").error(message));
+    /// Checks that a step makes something, and not so much that a typo could exhaust memory.
+    pub fn check_room_for(
+        &self,
+        count: usize,
+        field: &str,
+        body: &Document,
+    ) -> Result<(), InputError> {
+        if count == 0 || self.allocations.len() + count > MAX_ALLOCATIONS {
+            let message =
+                format!("`{field}` is 1 or more, and {MAX_ALLOCATIONS} at most in a scenario");
+            return Err(body.get_or_ancestor(field).error(message));
         }
-        for member in &set.members {
-            let allocation = CreatedAllocation { kind: set.kind, is_ended: false };
-            self.allocations.insert(member.clone(), allocation);
-        }
-        self.sets.insert(name.clone(), set);
         Ok(())
+    }
+
+    /// Remembers the members of a new set, which are all of one kind and in one cluster.
+    pub fn add(
+        &mut self,
+        name: &Name,
+        members: &[RayAllocation],
+        body: &Document,
+    ) -> Result<(), InputError> {
+        let refuse = |message| Err(body.get_or_ancestor("name").error(message));
+        // Square brackets are kept for the names of bundles.
+        if name.is_empty() || name.contains(['[', ']']) {
+            return refuse("give a name, with no square brackets in it");
+        }
+        let mut old_members = self.sets.get(name).into_iter().flat_map(|old| &old.members);
+        if old_members.any(|member| !self.allocations[member].is_ended)
+            || self.allocations.contains_key(name)
+            || members.iter().any(|member| self.sets.contains_key(&member.name))
+        {
+            return refuse("an earlier step's actors, tasks or bundles still have this name");
+        }
+        let Some(&RayAllocation { kind, ref cluster, .. }) = members.first() else { return Ok(()) };
+        for RayAllocation { name, request, .. } in members {
+            let resources = request.resources.clone();
+            self.allocations
+                .insert(name.clone(), CreatedAllocation { kind, resources, is_ended: false });
+        }
+        let members = members.iter().map(|member| member.name.clone()).collect();
+        self.sets.insert(name.clone(), CreatedSet { kind, cluster: cluster.clone(), members });
+        Ok(())
+    }
+
+    /// Returns the cluster of a placement group, unless Ray would refuse to run `request` in it.
+    pub fn cluster_to_hold(
+        &self,
+        BundleChoice { group, index }: &BundleChoice,
+        request: &Resources,
+        body: &Document,
+    ) -> Result<Name, InputError> {
+        let at = body.get_or_ancestor("placementGroup");
+        let names = self.find(AllocationKind::Bundle, group, at)?;
+        let mut bundles = names.iter().map(|name| &self.allocations[name]).collect_vec();
+        if bundles.iter().any(|bundle| bundle.is_ended) {
+            return Err(at.error("an earlier step removed this placement group"));
+        }
+        if let Some(index) = *index {
+            let message = format!("{group} has the bundles 0 to {}", bundles.len() - 1);
+            bundles = vec![
+                bundles.get(index).ok_or_else(|| body.get_or_ancestor("bundle").error(message))?,
+            ];
+        }
+        if !bundles.iter().any(|bundle| request.fits_in(&bundle.resources)) {
+            let message = format!("this is more than a bundle of {group} has, so Ray refuses it");
+            return Err(body.get_or_ancestor("resources").error(message));
+        }
+        Ok(self.sets[group].cluster.clone())
     }
 
     /// Ends the allocations that a body of [`NameOrNames`] refers to, and returns them.
@@ -151,12 +156,13 @@ impl CreatedAllocations {
             ended.extend(self.find(kind, name, item)?);
         }
         for name in &ended {
-            self.allocations.insert(name.clone(), CreatedAllocation { kind, is_ended: true });
+            self.allocations.entry(name.clone()).and_modify(|created| created.is_ended = true);
         }
         Ok(ended.into_iter().collect())
     }
 
-    /// Returns the allocations that a name refers to: the members of a set, or a single actor.
+    /// Returns the allocations that a name refers to: the members of a set, or a single actor or
+    /// task.
     pub fn find(
         &self,
         kind: AllocationKind,
@@ -168,7 +174,7 @@ impl CreatedAllocations {
         {
             return Ok(set.members.clone());
         }
-        if kind == AllocationKind::Actor
+        if kind != AllocationKind::Bundle
             && self.allocations.get(name).is_some_and(|allocation| allocation.kind == kind)
         {
             return Ok(vec![name.into()]);
@@ -178,15 +184,14 @@ impl CreatedAllocations {
 
     fn not_found_message(&self, kind: AllocationKind, name: &str) -> String {
         let what = match kind {
-            AllocationKind::Actor => "actor or set",
+            AllocationKind::Actor | AllocationKind::Other => "actor or set",
+            AllocationKind::Task => "task or set",
             AllocationKind::Bundle => "placement group",
         };
         let sets = self.sets.iter().filter(|(_, set)| set.kind == kind);
         let mut descriptions = sets.map(|(name, set)| match kind {
-            AllocationKind::Actor => {
-                format!("{name} ({name}-0 to {name}-{})", set.members.len() - 1)
-            }
             AllocationKind::Bundle => name.to_string(),
+            _ => format!("{name} ({name}-0 to {name}-{})", set.members.len() - 1),
         });
         let made = descriptions.join(", ");
         let made = if made.is_empty() { "none" } else { &made };

@@ -4,7 +4,7 @@ mod allocations;
 mod objects;
 
 use allocations::CreatedAllocations;
-pub use allocations::{AllocationKind, NameOrNames};
+pub use allocations::NameOrNames;
 use chipless_core::{
     action::Action,
     fleet::Fleet,

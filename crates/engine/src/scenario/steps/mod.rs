@@ -17,7 +17,10 @@ pub mod resize;
 mod scale;
 pub(super) mod script;
 mod settle;
+mod slices;
+mod tasks;
 mod wait;
+mod work;
 
 use chipless_core::input::{Document, InputError};
 use schemars::{Schema, SchemaGenerator, json_schema};
@@ -34,7 +37,10 @@ pub const STEP_TYPES: &[StepType] = &[
     script::SCRIPT,
     actors::CREATE_ACTORS,
     actors::KILL_ACTORS,
+    tasks::SUBMIT_TASKS,
     placement_groups::CREATE_PLACEMENT_GROUP,
+    slices::CREATE_SLICE_PLACEMENT_GROUP,
+    slices::START_JAX_TRAINER,
     placement_groups::REMOVE_PLACEMENT_GROUP,
     request_resources::REQUEST_RESOURCES,
     delete_pods::DELETE_PODS,

@@ -3,7 +3,10 @@
 use chipless_core::{
     action::Action,
     input::Document,
-    ray::{AllocationSet, PlacementGroup, PlacementStrategy, RayAction},
+    ray::{
+        AllocationKind, AllocationSet, LabelSelector, PlacementGroup, PlacementStrategy, RayAction,
+        Request,
+    },
     units::{Name, Resources},
 };
 use schemars::JsonSchema;
@@ -12,7 +15,7 @@ use serde::Deserialize;
 use super::{ReadError, StepType};
 use crate::scenario::{
     Instruction,
-    reader::{AllocationKind, NameOrNames, StepReader},
+    reader::{NameOrNames, StepReader},
 };
 
 pub(super) const CREATE_PLACEMENT_GROUP: StepType = StepType {
@@ -29,7 +32,7 @@ pub(super) const REMOVE_PLACEMENT_GROUP: StepType = StepType {
 
 /// Creates a detached placement group.
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct CreatePlacementGroup {
     /// The name of the placement group.
     name: Name,
@@ -39,10 +42,12 @@ struct CreatePlacementGroup {
     resources: Option<Resources>,
     /// A list of bundles, in place of `count` and `resources`.
     bundles: Option<Vec<Resources>>,
+    /// The labels that each bundle's node must have. Give one selector for each bundle.
+    bundle_label_selector: Option<Vec<LabelSelector>>,
     /// How Ray distributes the bundles over nodes.
     #[serde(default)]
     strategy: PlacementStrategy,
-    /// The RayCluster. You can leave it out if there is only one.
+    /// The RayCluster, RayJob or RayService. You can leave it out if there is only one.
     cluster: Option<Name>,
 }
 
@@ -52,16 +57,33 @@ struct CreatePlacementGroup {
 struct RemovePlacementGroup(NameOrNames);
 
 fn read_create(reader: &mut StepReader<'_>, body: &Document) -> Result<Instruction, ReadError> {
-    let CreatePlacementGroup { name, count, resources, bundles, strategy, cluster } =
-        body.parse()?;
+    let CreatePlacementGroup {
+        name,
+        count,
+        resources,
+        bundles,
+        bundle_label_selector,
+        strategy,
+        cluster,
+    } = body.parse()?;
     let bundles = reader.allocations.read_requests(count, resources, bundles, body)?;
     if bundles.is_empty() {
         let message = "a placement group needs `resources`, or a list of `bundles`";
         return Err(body.error(message).into());
     }
-    let group = PlacementGroup { name: name.clone(), strategy };
-    let allocations =
-        reader.create_allocations(&name, Some(&group), bundles, cluster.as_ref(), body)?;
+    let selectors =
+        bundle_label_selector.unwrap_or_else(|| vec![LabelSelector::default(); bundles.len()]);
+    if selectors.len() != bundles.len() {
+        let message = format!("Ray takes one selector for each of the {} bundles", bundles.len());
+        return Err(body.get_or_ancestor("bundleLabelSelector").error(message).into());
+    }
+    let requests = bundles
+        .into_iter()
+        .zip(selectors)
+        .map(|(resources, selector)| Request { resources, selector });
+    let cluster = &reader.objects.ray_cluster(cluster.as_ref(), body)?.name;
+    let allocations = PlacementGroup { name: name.clone(), strategy }.bundles(cluster, requests);
+    reader.allocations.add(&name, &allocations, body)?;
     let set = AllocationSet { allocations, ..AllocationSet::default() };
     Ok(Instruction::Act(Action::Ray(RayAction::Create(set))))
 }

@@ -25,7 +25,7 @@ struct RequestResources {
     resources: Option<Resources>,
     /// A list of bundles, in place of `count` and `resources`.
     bundles: Option<Vec<Resources>>,
-    /// The RayCluster. You can leave it out if there is only one.
+    /// The RayCluster, RayJob or RayService. You can leave it out if there is only one.
     cluster: Option<Name>,
 }
 

@@ -3,16 +3,17 @@
 //! The autoscaler plans in hosts (`plan`) and writes replicas (`provider`), and nothing in between
 //! knows about slices. That is the source of all its defects on multi-host groups.
 
+mod assumptions;
 mod packing;
 mod plan;
 mod planned_cluster;
 mod provider;
 mod settings;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use chipless_core::{
-    fleet::FaultKind,
+    fleet::{FaultKind, Pool},
     observation::World,
     ray::{RayCluster, RayNodeState},
     units::{Name, Time},
@@ -29,6 +30,8 @@ pub struct RayAutoscaler {
     defects: Defects,
     /// Whether the operator deletes pods between two requests of one round.
     operator_wins_race: bool,
+    /// An autoscaler without [`Defect::UnknownLabels`] knows the machines of these.
+    pools: Arc<[Arc<Pool>]>,
     instances: Vec<Instance>,
 }
 
@@ -72,8 +75,8 @@ pub struct Round {
 }
 
 impl RayAutoscaler {
-    pub fn new(defects: Defects, operator_wins_race: bool) -> Self {
-        Self { defects, operator_wins_race, instances: Vec::new() }
+    pub fn new(defects: Defects, operator_wins_race: bool, pools: Arc<[Arc<Pool>]>) -> Self {
+        Self { defects, operator_wins_race, pools, instances: Vec::new() }
     }
 
     pub fn round(&mut self, now: Time, world: &World, cluster: &RayCluster, gcs: &Gcs) -> Round {

@@ -3,7 +3,11 @@
 
 use std::cmp::{Ordering, Reverse};
 
-use chipless_core::{ray, ray::Bundles, units::Resources};
+use chipless_core::{
+    ray,
+    ray::Request,
+    units::{Labels, Resources},
+};
 use foldhash::fast::RandomState;
 use itertools::Itertools;
 
@@ -13,11 +17,12 @@ pub struct Bin<'a> {
     pub priority: i32,
     pub total: &'a Resources,
     pub available: &'a Resources,
+    pub labels: &'a Labels,
 }
 
 /// The requests that have no host yet, each with its count, the most demanding first.
 pub struct Requests<'a> {
-    requests: Vec<(&'a Resources, usize)>,
+    requests: Vec<(&'a Request, usize)>,
     most_on_a_host: usize,
 }
 
@@ -50,23 +55,26 @@ impl Bin<'_> {
 }
 
 impl<'a> Requests<'a> {
-    pub fn new(requests: impl Iterator<Item = (&'a Resources, usize)>) -> Self {
-        let requests = requests.sorted_by_key(|&(request, _)| Reverse(request.weight())).collect();
+    pub fn new(requests: impl Iterator<Item = (&'a Request, usize)>) -> Self {
+        let hardest_first = |&(Request { resources, selector }, _): &(&'a Request, usize)| {
+            Reverse((selector.constraints().len(), resources.weight(), selector))
+        };
+        let requests = requests.sorted_by_key(hardest_first).collect();
         Self { requests, most_on_a_host: usize::MAX }
     }
 
-    pub fn of(bundles: &'a Bundles) -> Self {
-        Self::new(
-            bundles
-                .iter()
-                .map(|bundle| &**bundle)
-                .counts_with_hasher(RandomState::default())
-                .into_iter(),
-        )
+    pub fn of(bundles: &'a [Request]) -> Self {
+        Self::new(bundles.iter().counts_with_hasher(RandomState::default()).into_iter())
     }
 
     pub fn one_to_a_host(self) -> Self {
         Self { most_on_a_host: 1, ..self }
+    }
+
+    /// Leaves out a host's labels unless a request selects any, so that more hosts look alike.
+    pub fn view_of<'b>(&self, bin: Bin<'b>) -> Bin<'b> {
+        let has_selectors = self.requests.iter().any(|(request, _)| !request.selector.is_empty());
+        if has_selectors { bin } else { Bin { labels: const { &Labels::new() }, ..bin } }
     }
 
     pub fn is_met(&self) -> bool {
@@ -103,7 +111,8 @@ impl<'a> Requests<'a> {
         let mut left = bin.available.clone();
         let mut allowed = self.most_on_a_host;
         let mut taken = Vec::with_capacity(self.requests.len());
-        for &(request, count) in &self.requests {
+        for &(Request { resources: request, selector }, count) in &self.requests {
+            let count = if selector.matches(bin.labels) { count } else { 0 };
             let fitting = request.how_many_fit_in(&left).try_into().unwrap_or(usize::MAX);
             let fitting = fitting.min(count).min(allowed);
             allowed -= fitting;
@@ -117,7 +126,7 @@ impl<'a> Requests<'a> {
             .iter()
             .zip(&taken)
             .filter(|(_, taken)| **taken > 0)
-            .map(|((request, _), _)| *request);
+            .map(|((request, _), _)| &*request.resources);
         let kinds = served
             .flat_map(Resources::iter)
             .map(|(name, _)| &**name)

@@ -7,17 +7,16 @@ use std::{
 };
 
 use chipless_core::{
-    catalogue::Generation,
     observation::{Phase, World},
-    ray,
-    ray::{PlacementStrategy, RayCluster, WorkerGroup, raylet},
-    units::{Name, Quantity, Resources, Time},
+    ray::{PlacementStrategy, RayCluster, Request, WorkerGroup},
+    units::{Name, Time},
 };
-use chipless_fakes::ray::{gcs::Gcs, packing};
+use chipless_fakes::ray::gcs::{Capacity, Gcs, packing};
 use itertools::Itertools;
 
 use super::{
     Instance, InstanceStatus, RayAutoscaler,
+    assumptions::AssumedOffers,
     planned_cluster::{PlannedCluster, PlannedHost},
 };
 use crate::model::Defect;
@@ -29,19 +28,11 @@ pub struct Plan {
     pub remove: BTreeSet<usize>,
 }
 
-/// The resources that the autoscaler expects a group's hosts to have, before they join.
-struct AssumedResources {
-    /// The first host of a slice also has the slice's head resource.
-    first_host: Resources,
-    other_hosts: Resources,
-}
-
 impl RayAutoscaler {
     pub(super) fn plan(&self, now: Time, world: &World, cluster: &RayCluster, gcs: &Gcs) -> Plan {
-        let assumed =
-            cluster.groups.iter().map(|group| self.assumed_resources(group)).collect_vec();
+        let assumed = cluster.groups.iter().map(|group| self.assumed_offers(group)).collect_vec();
         let head = world.pods.ray_head(&cluster.name).and_then(|head| gcs.node(&head.name));
-        let head = head.map(|ray| PlannedHost::new(None, &ray.total).running(ray, now));
+        let head = head.map(|ray| PlannedHost::new(None, &ray.offer).running(ray, now));
         let mut planned = PlannedCluster { hosts: Vec::from_iter(head), launchable: Vec::new() };
         let mut remove = Vec::new();
 
@@ -52,6 +43,11 @@ impl RayAutoscaler {
             self.assume_one_head_per_slice(group, assumed, &mut hosts);
             planned.launchable.extend(self.launchable(group, assumed, &hosts));
             self.enforce_maximum(group, hosts, &mut planned.hosts, &mut remove);
+        }
+        if !self.defects.has(Defect::GpuSharesAddUp) {
+            for host in &mut planned.hosts {
+                host.count_gpus_one_by_one();
+            }
         }
         planned.pack_demand(gcs);
 
@@ -68,18 +64,6 @@ impl RayAutoscaler {
     /// host if the model has `defect`.
     pub(super) fn unit_size(&self, group: &WorkerGroup, defect: Defect) -> usize {
         if self.defects.has(defect) { 1 } else { group.hosts as usize }
-    }
-
-    fn assumed_resources(&self, group: &WorkerGroup) -> AssumedResources {
-        let other_hosts = Resources::from(group.template.ray_resources.clone());
-        let mut first_host = other_hosts.clone();
-        if let Some(shape) = group.template.requirements.shape()
-            && first_host.has(ray::TPU)
-            && !(shape.host.generation == Generation::V3 && self.defects.has(Defect::NoV3Head))
-        {
-            first_host.set(raylet::head_resource(shape), Quantity::whole(1));
-        }
-        AssumedResources { first_host, other_hosts }
     }
 
     /// Returns the hosts that the instances of `new`'s group stand for. Each starts as a copy of
@@ -118,7 +102,7 @@ impl RayAutoscaler {
     fn assume_one_head_per_slice<'a>(
         &self,
         group: &WorkerGroup,
-        assumed: &'a AssumedResources,
+        assumed: &'a AssumedOffers,
         hosts: &mut [PlannedHost<'a>],
     ) {
         let size = self.unit_size(group, Defect::EveryHostAHead);
@@ -130,8 +114,8 @@ impl RayAutoscaler {
                 None => next_rank.next(),
             };
             if !(rank.unwrap_or(0) as usize).is_multiple_of(size) {
-                host.total = &assumed.other_hosts;
-                host.free = Cow::Borrowed(&assumed.other_hosts);
+                host.offer = &assumed.other_hosts;
+                host.free = Cow::Borrowed(&assumed.other_hosts.resources);
             }
         }
     }
@@ -140,12 +124,12 @@ impl RayAutoscaler {
     fn launchable<'a>(
         &self,
         group: &'a WorkerGroup,
-        assumed: &'a AssumedResources,
+        assumed: &'a AssumedOffers,
         hosts: &[PlannedHost<'_>],
     ) -> [(PlannedHost<'a>, usize); 2] {
         // If one pod of the group is unschedulable, a new one would be too.
         let is_stuck = hosts.iter().any(|host| host.is_stuck);
-        let new = |resources| PlannedHost { is_stuck, ..PlannedHost::new(Some(group), resources) };
+        let new = |offer| PlannedHost { is_stuck, ..PlannedHost::new(Some(group), offer) };
         let allowed = group.pods_for(group.max).saturating_sub(hosts.len());
         let first_hosts = allowed / self.unit_size(group, Defect::EveryHostAHead);
         [
@@ -219,12 +203,13 @@ fn is_needed_for_requested_resources(
     removed: &[PlannedHost<'_>],
 ) -> bool {
     let bundles = world.ray.requested_resources(&cluster.name);
+    let bundles = bundles.iter().cloned().map(Request::from).collect_vec();
     let unplaced_without = |hosts: &[PlannedHost<'_>]| {
         let gone: BTreeSet<_> =
             removed.iter().chain(hosts).filter_map(|host| Some(&host.pod?.name)).collect();
         let staying = world.ray_hosts(&cluster.name).filter(|(pod, _)| !gone.contains(pod));
-        let totals = staying.map(|(_, total)| total.clone()).collect();
-        packing::unplaced(PlacementStrategy::Pack, bundles, totals)
+        let empty = staying.map(|(_, offer)| (Capacity::new(&offer.resources), &*offer.labels));
+        packing::unplaced(PlacementStrategy::Pack, &bundles, empty.collect())
     };
     !bundles.is_empty() && unplaced_without(replica) > unplaced_without(&[])
 }

@@ -4,7 +4,8 @@ use std::{borrow::Cow, cmp::Reverse, sync::Arc, time::Duration};
 
 use chipless_core::{
     observation::Pod,
-    ray::{Bundles, PlacementGroup, PlacementStrategy, WorkerGroup},
+    ray,
+    ray::{Offer, PlacementGroup, PlacementStrategy, Request, WorkerGroup},
     units::{Resources, Time},
 };
 use chipless_fakes::ray::gcs::{Gcs, Raylet};
@@ -22,7 +23,7 @@ pub struct PlannedHost<'a> {
     pub instance: Option<usize>,
     pub pod: Option<&'a Arc<Pod>>,
     pub ray: Option<&'a Raylet>,
-    pub total: &'a Resources,
+    pub offer: &'a Offer,
     /// The resources that are left for pending demand.
     pub free: Cow<'a, Resources>,
     pub idle: Duration,
@@ -51,11 +52,13 @@ pub struct PlannedCluster<'a> {
 }
 
 impl PlannedCluster<'_> {
-    /// Packs demand in Ray's order: `request_resources`, then placement groups, then actors.
+    /// Packs demand in Ray's order: `request_resources`, then placement groups, then actors and
+    /// tasks.
     pub fn pack_demand(&mut self, gcs: &Gcs) {
         if !gcs.requested_resources().is_empty() {
-            let requests = Requests::of(gcs.requested_resources());
-            self.pack_all_or_none(requests, Capacity::Total, |_| false);
+            let bundles =
+                gcs.requested_resources().iter().cloned().map(Request::from).collect_vec();
+            self.pack_all_or_none(Requests::of(&bundles), Capacity::Total, |_| false);
         }
         let is_strict = |placement_group: &PlacementGroup| {
             matches!(
@@ -63,7 +66,7 @@ impl PlannedCluster<'_> {
                 PlacementStrategy::StrictPack | PlacementStrategy::StrictSpread
             )
         };
-        let hardest_first = |(placement_group, bundles): &(&PlacementGroup, Bundles)| {
+        let hardest_first = |(placement_group, bundles): &(&PlacementGroup, Vec<Request>)| {
             Reverse((if is_strict(placement_group) { bundles.len() } else { 0 }, bundles.len()))
         };
         for (placement_group, bundles) in gcs.placement_groups().sorted_by_key(hardest_first) {
@@ -75,10 +78,10 @@ impl PlannedCluster<'_> {
     fn pack_placement_group(
         &mut self,
         placement_group: &PlacementGroup,
-        bundles: &Bundles,
+        bundles: &[Request],
         gcs: &Gcs,
     ) {
-        let all: Resources = bundles.iter().map(|bundle| &**bundle).sum();
+        let all = Request::combined(bundles);
         let demand = match placement_group.strategy {
             PlacementStrategy::Pack | PlacementStrategy::Spread => Requests::of(bundles),
             PlacementStrategy::StrictPack => Requests::new(std::iter::once((&all, 1))),
@@ -131,7 +134,7 @@ impl PlannedCluster<'_> {
         // Hosts that are alike form a class, which is scored only once.
         let open = self.hosts.iter().enumerate().filter(|(_, host)| !is_excluded(host));
         let alike = open
-            .map(|(index, host)| (host.bin(capacity), index))
+            .map(|(index, host)| (demand.view_of(host.bin(capacity)), index))
             .into_group_map_with_hasher(RandomState::default());
         let (supply, mut classes): (Vec<_>, Vec<_>) = alike
             .into_iter()
@@ -166,14 +169,14 @@ impl PlannedCluster<'_> {
 }
 
 impl<'a> PlannedHost<'a> {
-    pub fn new(group: Option<&'a WorkerGroup>, total: &'a Resources) -> Self {
-        let free = Cow::Borrowed(total);
+    pub fn new(group: Option<&'a WorkerGroup>, offer: &'a Offer) -> Self {
+        let free = Cow::Borrowed(&offer.resources);
         Self {
             group,
             instance: None,
             pod: None,
             ray: None,
-            total,
+            offer,
             free,
             idle: Duration::ZERO,
             is_needed: false,
@@ -183,8 +186,17 @@ impl<'a> PlannedHost<'a> {
     }
 
     pub fn running(self, ray: &'a Raylet, now: Time) -> Self {
-        let free = Cow::Borrowed(&ray.available);
-        Self { ray: Some(ray), total: &ray.total, free, idle: ray.idle_for(now), ..self }
+        let free = Cow::Borrowed(&ray.capacity.available);
+        Self { ray: Some(ray), offer: &ray.offer, free, idle: ray.idle_for(now), ..self }
+    }
+
+    /// Counts only as much GPU as one request could really get.
+    pub fn count_gpus_one_by_one(&mut self) {
+        if let Some(gpus) = self.ray.map(|ray| ray.capacity.largest_gpu_request())
+            && gpus < self.free.get(ray::GPU)
+        {
+            self.free.to_mut().set(ray::GPU, gpus);
+        }
     }
 
     pub fn is_of(&self, group: &WorkerGroup) -> bool {
@@ -192,8 +204,9 @@ impl<'a> PlannedHost<'a> {
     }
 
     fn bin(&self, capacity: Capacity) -> Bin<'_> {
-        let available = if capacity == Capacity::Total { self.total } else { &self.free };
-        Bin { priority: self.group.map_or(0, |group| group.priority), total: self.total, available }
+        let Offer { resources: total, labels } = self.offer;
+        let available = if capacity == Capacity::Total { total } else { &self.free };
+        Bin { priority: self.group.map_or(0, |group| group.priority), total, available, labels }
     }
 
     fn fill(&mut self, capacity: Capacity, left: Resources) {

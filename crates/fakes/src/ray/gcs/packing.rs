@@ -2,60 +2,71 @@
 //!
 //! The invariants do not use this. They have their own packing.
 
-use std::{cmp::Reverse, sync::Arc};
+use std::cmp::Reverse;
 
-use chipless_core::{ray::PlacementStrategy, units::Resources};
+use chipless_core::{
+    ray::{PlacementStrategy, Request},
+    units::Labels,
+};
 use itertools::Itertools;
 
-/// Returns the index of a node for each bundle, if a greedy search places them all. `free` has the
-/// free resources of each node.
+use super::Capacity;
+
+/// What a node has free, and its labels.
+pub type Host<'a> = (Capacity, &'a Labels);
+
+/// Returns the index of a node for each bundle, if a greedy search places them all.
 pub(super) fn fit(
     strategy: PlacementStrategy,
-    bundles: &[Arc<Resources>],
-    free: Vec<Resources>,
+    bundles: &[Request],
+    hosts: Vec<Host<'_>>,
 ) -> Option<Vec<usize>> {
-    fit_some(strategy, bundles, free).into_iter().collect()
+    fit_some(strategy, bundles, hosts).into_iter().collect()
 }
 
 /// Returns how many bundles fit on no node.
-pub fn unplaced(
-    strategy: PlacementStrategy,
-    bundles: &[Arc<Resources>],
-    free: Vec<Resources>,
-) -> usize {
-    fit_some(strategy, bundles, free).iter().filter(|node| node.is_none()).count()
+pub fn unplaced(strategy: PlacementStrategy, bundles: &[Request], hosts: Vec<Host<'_>>) -> usize {
+    fit_some(strategy, bundles, hosts).iter().filter(|node| node.is_none()).count()
+}
+
+/// Takes a bundle out of what a node has free, and returns whether it could.
+fn try_to_take((free, labels): &mut Host<'_>, bundle: &Request) -> bool {
+    let fits = free.has_room_for(&bundle.resources) && bundle.selector.matches(labels);
+    if fits {
+        free.take(&bundle.resources);
+    }
+    fits
 }
 
 /// Returns the node of each bundle, or `None` for a bundle that fits nowhere.
 fn fit_some(
     strategy: PlacementStrategy,
-    bundles: &[Arc<Resources>],
-    mut free: Vec<Resources>,
+    bundles: &[Request],
+    mut hosts: Vec<Host<'_>>,
 ) -> Vec<Option<usize>> {
     let fillings: &[Filling] = match strategy {
         PlacementStrategy::StrictPack => {
-            let all: Resources = bundles.iter().map(|bundle| &**bundle).sum();
-            return vec![free.iter().position(|node| all.fits_in(node)); bundles.len()];
+            let takes_all = |host: &mut _| bundles.iter().all(|bundle| try_to_take(host, bundle));
+            return vec![hosts.iter_mut().position(takes_all); bundles.len()];
         }
         PlacementStrategy::Pack => &[Filling::AsManyAsFit],
         PlacementStrategy::Spread => &[Filling::OnePerNode, Filling::AsManyAsFit],
         PlacementStrategy::StrictSpread => &[Filling::OnePerNode],
     };
     let mut chosen = vec![None; bundles.len()];
-    let mut is_used = vec![false; free.len()];
+    let mut is_used = vec![false; hosts.len()];
     let largest_first = bundles
         .iter()
         .enumerate()
-        .sorted_by_key(|(_, bundle)| Reverse(bundle.weight()))
+        .sorted_by_key(|(_, bundle)| Reverse(bundle.resources.weight()))
         .chunk_by(|(_, bundle)| *bundle);
     for (bundle, copies) in &largest_first {
         let mut unplaced = copies.map(|(index, _)| index).peekable();
         for &filling in fillings {
-            for (node, available) in free.iter_mut().enumerate() {
+            for (node, host) in hosts.iter_mut().enumerate() {
                 while let Some(index) = unplaced.next_if(|_| {
-                    (filling == Filling::AsManyAsFit || !is_used[node]) && bundle.fits_in(available)
+                    (filling == Filling::AsManyAsFit || !is_used[node]) && try_to_take(host, bundle)
                 }) {
-                    *available -= bundle;
                     chosen[index] = Some(node);
                     is_used[node] = true;
                 }
@@ -76,14 +87,16 @@ enum Filling {
 
 #[cfg(test)]
 mod tests {
-    use chipless_core::units::Quantity;
+    use chipless_core::units::{Quantity, Resources};
 
     use super::{PlacementStrategy::*, *};
 
     fn fit(strategy: PlacementStrategy, bundles: &[i64], free: &[i64]) -> Option<Vec<usize>> {
         let cpus = |&count: &i64| Resources::from_iter([("CPU", Quantity::whole(count))]);
         let bundles: Vec<_> = bundles.iter().map(|count| cpus(count).into()).collect();
-        super::fit(strategy, &bundles, free.iter().map(cpus).collect())
+        let labels = Labels::new();
+        let hosts = free.iter().map(|count| (Capacity::new(&cpus(count)), &labels));
+        super::fit(strategy, &bundles, hosts.collect())
     }
 
     #[test]
