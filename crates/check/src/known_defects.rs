@@ -8,7 +8,7 @@ use chipless_core::{
         Manifest,
         workload::{EXCLUSIVE_TOPOLOGY, Workload},
     },
-    ray::{Autoscaling, BlockingLimit, RayCluster, RayVersion, WorkerGroup},
+    ray::{Autoscaling, BlockingLimit, RayCluster, RayVersion, WorkerGroup, raylet},
     units::counted,
 };
 
@@ -73,7 +73,6 @@ fn problems_of_group(
         cluster.ray_version.as_ref().and_then(|version| version.parse().ok()).unwrap_or_default();
     let name = &group.name;
     let hosts = counted(group.hosts, "host");
-    let shown_by = |scenario: &str| format!("(scenarios/{scenario}.yaml shows it)");
     let is_v2 = ray.runs_v2(autoscaling.version);
     if !is_v2 || !ray.counts_replicas() {
         let scenario = shown_by(if is_v2 {
@@ -138,5 +137,26 @@ fn problems_of_group(
         ),
         "put a bundle of a placement group on every host, or keep the slice running with minReplicas",
     );
-    vec![growth, idleness]
+    [growth, idleness].into_iter().chain(unknown_labels(group, at)).collect()
+}
+
+/// Ray's own ways to reserve a slice select labels that its autoscaler does not know.
+fn unknown_labels(group: &WorkerGroup, at: &Document) -> Option<Problem> {
+    let shape = group.template.requirements.shape()?;
+    let accelerator = raylet::accelerator_resource(&raylet::tpu_type(shape));
+    let mut cause = format!(
+        "slice_placement_group starts no replica of {} {}",
+        group.name,
+        shown_by("defects/slice-group-starts-nothing")
+    );
+    let mut fix = "first call request_resources with a bundle for each host".to_owned();
+    if !group.template.ray_resources.contains_key(&*accelerator) {
+        cause += ", and neither does JaxTrainer";
+        fix += &format!(". For JaxTrainer, add {accelerator} to the resources in rayStartParams");
+    }
+    Some(Problem::warning(at, cause, fix))
+}
+
+fn shown_by(scenario: &str) -> String {
+    format!("(scenarios/{scenario}.yaml shows it)")
 }

@@ -27,6 +27,12 @@ pub fn cluster_of(owner: &Object) -> Option<Name> {
     })
 }
 
+/// KubeRay names a cluster as its owner, with a dash and five random characters after that.
+pub fn owner_name_in(cluster: &str) -> Option<&str> {
+    let (owner, suffix) = cluster.rsplit_once('-')?;
+    (suffix.len() == 5).then_some(owner)
+}
+
 impl World {
     /// Returns the RayCluster that a step means by `name`, which may be the name of its owner.
     pub fn ray_cluster_named(&self, name: &Name) -> Name {
@@ -35,6 +41,14 @@ impl World {
         }
         let owned = |kind| cluster_of(self.objects.get(&Kind::named(kind), name)?);
         OWNER_KINDS.into_iter().find_map(owned).unwrap_or_else(|| name.clone())
+    }
+
+    /// Returns the name by which a scenario knows a RayCluster: its owner's, if it has one.
+    pub fn scenario_name_of<'a>(&self, cluster: &'a str) -> &'a str {
+        let is_an_owner = |name: &&str| {
+            OWNER_KINDS.iter().any(|kind| self.objects.get(&Kind::named(kind), name).is_some())
+        };
+        owner_name_in(cluster).filter(is_an_owner).unwrap_or(cluster)
     }
 
     /// Returns the worker group that a step means by `id`.

@@ -8,6 +8,7 @@ use chipless_core::{
     ray::AllocationKind,
     units::{Name, Time, shell_word},
 };
+use itertools::Itertools;
 use serde::{Serialize, Serializer};
 
 use crate::{invariants::Invariant, scenario::Scenario, timeline::TimelineEntry};
@@ -240,7 +241,7 @@ pub fn count_groups(world: &World) -> Vec<GroupCounts> {
         let pods = || world.pods.in_group(&group.id);
         let allocations = pods().flat_map(|pod| world.ray.allocations_on(&pod.name));
         GroupCounts {
-            cluster: group.id.cluster.to_string(),
+            cluster: world.scenario_name_of(&group.id.cluster).into(),
             group: group.id.group.to_string(),
             replicas: group.replicas,
             num_of_hosts: group.hosts,
@@ -249,5 +250,11 @@ pub fn count_groups(world: &World) -> Vec<GroupCounts> {
             alive_actors: allocations.filter(|it| it.kind == AllocationKind::Actor).count(),
         }
     };
-    world.scaling_groups().map(count).collect()
+    // Of a RayService's clusters, the one that serves comes first.
+    let order = |group: &ScalingGroup<'_>| {
+        let name = Name::from(world.scenario_name_of(&group.id.cluster));
+        let is_spare = world.ray_cluster_named(&name) != group.id.cluster;
+        (name, is_spare)
+    };
+    world.scaling_groups().sorted_by_cached_key(order).map(count).collect()
 }

@@ -31,5 +31,7 @@ pub const JOB_START: Duration = Duration::from_secs(2);
 pub const JOB_START_TIMEOUT: Duration = Duration::from_mins(15);
 /// Unless a script says otherwise, an application is healthy this long after its replicas start.
 pub const APPLICATION_START: Duration = Duration::from_secs(5);
+/// A node's proxy stays for this long after its last replica, and keeps the node busy.
+pub const PROXY_DRAIN: Duration = Duration::from_secs(30);
 /// The Job that clears a deleted cluster's data from Redis runs for this long.
 pub const REDIS_CLEAN_UP: Delay = 2000..=4000;

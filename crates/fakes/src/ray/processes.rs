@@ -77,7 +77,8 @@ impl RayProcesses {
                 self.fault_tolerant.insert(cluster.name.clone());
             }
             Change::RayClusterGone(cluster) => {
-                if self.fault_tolerant.remove(cluster) && self.gcs(cluster).is_none() {
+                self.fault_tolerant.remove(cluster);
+                if self.gcs(cluster).is_none() {
                     self.shut_down(queues, now, cluster);
                 }
             }

@@ -140,6 +140,16 @@ impl Serve {
         for name in names {
             if let Some(pod) = self.replicas.remove(name).and_then(|replica| replica.pod) {
                 self.count_replica(context, &pod, -1);
+                if self.hosted[&pod] == 0 && self.has_proxies_on_workers {
+                    let name = format!("the proxy that served {name}").into();
+                    let proxy = RayAllocation::new(
+                        name,
+                        context.cluster,
+                        AllocationKind::Other,
+                        Request::default(),
+                    );
+                    gcs.run_on(&pod, proxy, delays::PROXY_DRAIN);
+                }
             }
         }
         gcs.end(context.now, names);

@@ -95,8 +95,7 @@ impl Submitter {
     fn in_pod(world: &World, pod: &Pod) -> Option<Self> {
         let (owner, mode) = match &pod.role {
             Role::JobPod(job_pod) => (&*job_pod.job, SubmissionMode::K8sJob),
-            // KubeRay names a cluster as its RayJob, with a suffix.
-            Role::Head { cluster } => (cluster.rsplit_once('-')?.0, SubmissionMode::Sidecar),
+            Role::Head { cluster } => (owners::owner_name_in(cluster)?, SubmissionMode::Sidecar),
             _ => return None,
         };
         let object = world.objects.get(&Kind::named("RayJob"), owner)?;

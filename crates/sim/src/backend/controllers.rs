@@ -174,6 +174,8 @@ impl SimDriver {
         self.fakes.rounds.finish(self.now, name, cluster.round_interval(), round.quiet, deadline);
 
         self.fakes.nodes.stop_ray(self.now, name, &round.stop);
+        #[cfg(test)]
+        self.fakes.nodes.stop_ray(self.now, name, &self.planted_stops(name));
         self.carry_out_effects()?;
         for (index, patched) in round.patches.into_iter().enumerate() {
             // A second patch is only made once the operator has acted on the first.

@@ -1,13 +1,13 @@
 //! Plants defects in the model, so that tests can show that the fuzzer and the invariants catch
 //! them.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use chipless_core::{
     fleet::{DrainReason, Node},
     observation::{Author, Change, Phase, Pod, Role},
     ray::{RayCluster, WorkerCounts, WorkerGroup},
-    units::Resources,
+    units::{Name, Resources},
 };
 
 use super::SimDriver;
@@ -54,6 +54,25 @@ impl SimDriver {
             Some(MaximumOffByOne) if group.max > group.min.max(group.replicas) => group.max -= 1,
             _ => {}
         })
+    }
+
+    /// Returns the hosts of each replica that is idle, whether or not any demand needs it.
+    pub(super) fn planted_stops(&self, name: &Name) -> Vec<Name> {
+        let is_planted = self.sim.planted == Some(NeededHostReleased);
+        let Some((cluster, gcs)) = self.world.ray.cluster(name).zip(self.fakes.nodes.gcs(name))
+        else {
+            return Vec::new();
+        };
+        let mut stops = Vec::new();
+        for group in cluster.groups.iter().filter(|group| is_planted && group.min == 0) {
+            let is_idle = |pod: &&Arc<Pod>| {
+                gcs.node(&pod.name).is_some_and(|node| node.idle_for(self.now) > group.idle_timeout)
+            };
+            let replicas = self.world.pods.pod_groups(Some(&cluster.id_of(group)));
+            let idle = replicas.map(|(_, pods)| pods).filter(|pods| pods.iter().all(is_idle));
+            stops.extend(idle.flatten().map(|pod| pod.name.clone()));
+        }
+        stops
     }
 
     pub(super) fn planted_operations<'a>(

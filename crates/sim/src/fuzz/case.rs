@@ -27,8 +27,8 @@ pub struct Case {
     pub(super) seed: u64,
 }
 
-/// Generates fleets, RayClusters on them, and sequences of actors, placement groups, edits, faults
-/// and waits.
+/// Generates fleets, RayClusters on them, and sequences of actors, tasks, placement groups, RayJobs,
+/// upgrades, edits, faults and waits.
 pub fn cases() -> impl Strategy<Value = Case> {
     CaseGenerator { fixture: None, length: CaseLength::Long, seed: 0 }.strategy()
 }
@@ -103,13 +103,16 @@ impl Case {
         scenario_file(&self.fixture, &self.moves)
     }
 
-    /// Returns the verb of each step. For a fault, it returns the kind of fault.
+    /// Returns the verb of each step. For a fault, it returns the kind of fault, and for a RayJob
+    /// or a RayService, that kind.
     pub(super) fn verbs(&self) -> Vec<String> {
         let file = self.file();
         let steps =
             file["steps"].as_array().into_iter().flatten().filter_map(Value::as_object).flatten();
         let name = |(verb, body): (&String, &Value)| match body["kind"].as_str() {
-            Some(kind) if verb == "fault" => kind.into(),
+            Some(kind) if verb == "fault" || (verb == "apply" && kind != "RayCluster") => {
+                kind.into()
+            }
             _ => verb.clone(),
         };
         steps.map(name).collect()

@@ -23,6 +23,8 @@ pub struct Fixture {
     pub(super) fleet: Fleet,
     pub(super) object: Value,
     pub(super) cluster: Arc<RayCluster>,
+    /// If this is true, `object` is applied as the cluster of a RayService.
+    pub(super) is_in_a_service: bool,
 }
 
 impl Fixture {
@@ -33,6 +35,7 @@ impl Fixture {
             stack: params.stack(),
             fleet,
             object,
+            is_in_a_service: params.is_in_a_service,
             cluster: cluster.expect("every generated RayCluster is valid").into(),
         }
     }
@@ -80,6 +83,7 @@ impl Fixture {
             "spec": spec.value(),
         });
         json_patch::merge(&mut object, &json!({"spec": {"suspend": null}}));
-        Ok((Self { stack: None, fleet, object, cluster: cluster.clone() }, notes))
+        let cluster = cluster.clone();
+        Ok((Self { stack: None, fleet, object, cluster, is_in_a_service: false }, notes))
     }
 }

@@ -9,6 +9,7 @@ mod cause;
 mod finding;
 mod fixture;
 mod moves;
+mod owners;
 mod params;
 mod runner;
 mod search;

@@ -3,26 +3,74 @@
 //! A move fits any cluster, so each one can shrink by itself. A `usize` in a move picks one of the
 //! groups, pools or hosts that exist, modulo their number.
 
-use chipless_core::{fleet::FaultKind, ray::PlacementStrategy};
+use chipless_core::{
+    fleet::FaultKind,
+    ray::{PlacementStrategy, SubmissionMode},
+};
 use clap::ValueEnum;
-use proptest::{collection::vec, option, prelude::*, sample::select, strategy::Union};
+use proptest::{
+    bool::weighted, collection::vec, option, prelude::*, sample::select, strategy::Union,
+};
 
 #[derive(Clone, Debug)]
 pub enum Move {
-    Wait { timer: Timer, seconds_late: i32 },
+    Wait {
+        timer: Timer,
+        seconds_late: i32,
+    },
     Settle,
-    Actors { request: RequestParams, max_restarts: i32, lifetime: Option<u32> },
-    Kill { set: usize, only: Option<usize> },
-    PlacementGroup { request: RequestParams, strategy: PlacementStrategy },
+    Actors {
+        request: RequestParams,
+        max_restarts: i32,
+        lifetime: Option<u32>,
+    },
+    Kill {
+        set: usize,
+        only: Option<usize>,
+    },
+    Tasks {
+        request: RequestParams,
+        seconds: u32,
+    },
+    PlacementGroup {
+        request: RequestParams,
+        strategy: PlacementStrategy,
+    },
+    Slice {
+        group: usize,
+        is_for_a_trainer: bool,
+    },
     RemovePlacementGroup(usize),
     RequestedResources(Option<RequestParams>),
-    Replicas { group: usize, replicas: u32 },
-    Bounds { group: usize, min: u32, headroom: u32 },
+    Replicas {
+        group: usize,
+        replicas: u32,
+    },
+    Bounds {
+        group: usize,
+        min: u32,
+        headroom: u32,
+    },
     Reapply,
+    RayJob(JobParams),
+    /// A RayService gets new pods, another number of replicas, or both.
+    Upgrade {
+        changes_the_pods: bool,
+        replicas: u32,
+    },
     SuspendAndResume,
-    DeletePod { group: Option<usize> },
-    Grow { pool: usize },
-    Fault { kind: FaultKind, group: usize, host: Option<usize>, seconds: Option<u32> },
+    DeletePod {
+        group: Option<usize>,
+    },
+    Grow {
+        pool: usize,
+    },
+    Fault {
+        kind: FaultKind,
+        group: usize,
+        host: Option<usize>,
+        seconds: Option<u32>,
+    },
     Repair,
 }
 
@@ -33,6 +81,27 @@ pub struct RequestParams {
     pub replicas: u32,
     pub extra: i32,
     pub size: RequestSize,
+    pub selects: Option<Selection>,
+}
+
+/// How a request's label selector leads it to its group.
+#[derive(Clone, Copy, Debug)]
+pub enum Selection {
+    DeclaredLabel,
+    /// The autoscaler is not told of this label, which Ray gives to each node.
+    GroupLabel,
+    /// That label, negated for the next group.
+    NotTheNextGroup,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct JobParams {
+    pub mode: SubmissionMode,
+    pub has_its_own_cluster: bool,
+    /// The entrypoint asks for a host of this group.
+    pub group: Option<usize>,
+    pub seconds: u32,
+    pub fails: bool,
 }
 
 /// What each request asks for.
@@ -64,15 +133,16 @@ pub enum CaseLength {
 pub fn moves(length: CaseLength) -> impl Strategy<Value = Vec<Move>> {
     let families = [
         waits().boxed(),
-        actors().boxed(),
+        actors_and_tasks().boxed(),
         placement_groups().boxed(),
         edits().boxed(),
+        jobs_and_upgrades().boxed(),
         faults().boxed(),
     ];
     let length = if length == CaseLength::Long { 1..40 } else { 1..10 };
     let weights = select(&[0, 1, 1, 4][..]);
-    let mixed = proptest::array::uniform5(weights).prop_ind_flat_map(move |weights| {
-        let is_empty = weights == [0; 5];
+    let mixed = proptest::array::uniform6(weights).prop_ind_flat_map(move |weights| {
+        let is_empty = weights == [0; 6];
         let chosen =
             weights.into_iter().zip(families.clone()).filter(|(weight, _)| is_empty || *weight > 0);
         vec(
@@ -115,19 +185,29 @@ fn requests() -> impl Strategy<Value = RequestParams> {
             RequestSize::HeadResource,
         ][..],
     );
-    (pick(), 0..=2u32, select(&[0, 0, 1, -1][..]), sizes)
-        .prop_map(|(group, replicas, extra, size)| RequestParams { group, replicas, extra, size })
+    let selections = [Selection::DeclaredLabel, Selection::GroupLabel, Selection::NotTheNextGroup];
+    let selects = option::weighted(0.15, select(selections.to_vec()));
+    (pick(), 0..=2u32, select(&[0, 0, 1, -1][..]), sizes, selects).prop_map(
+        |(group, replicas, extra, size, selects)| RequestParams {
+            group,
+            replicas,
+            extra,
+            size,
+            selects,
+        },
+    )
 }
 
-fn actors() -> impl Strategy<Value = Move> {
+fn actors_and_tasks() -> impl Strategy<Value = Move> {
     let lives = (select(&[0, -1, 1][..]), option::weighted(0.2, 1..120u32));
     prop_oneof![
-        (requests(), lives).prop_map(|(request, (max_restarts, lifetime))| Move::Actors {
+        2 => (requests(), lives).prop_map(|(request, (max_restarts, lifetime))| Move::Actors {
             request,
             max_restarts,
             lifetime
         }),
-        (pick(), option::of(pick())).prop_map(|(set, only)| Move::Kill { set, only }),
+        2 => (pick(), option::of(pick())).prop_map(|(set, only)| Move::Kill { set, only }),
+        1 => (requests(), 1..120u32).prop_map(|(request, seconds)| Move::Tasks { request, seconds }),
     ]
 }
 
@@ -135,10 +215,25 @@ fn placement_groups() -> impl Strategy<Value = Move> {
     use PlacementStrategy::*;
     let strategies = select(&[Pack, StrictSpread, Spread, StrictPack][..]);
     prop_oneof![
-        2 => (requests(), strategies)
+        4 => (requests(), strategies)
             .prop_map(|(request, strategy)| Move::PlacementGroup { request, strategy }),
-        2 => pick().prop_map(Move::RemovePlacementGroup),
-        1 => option::of(requests()).prop_map(Move::RequestedResources),
+        4 => pick().prop_map(Move::RemovePlacementGroup),
+        2 => option::of(requests()).prop_map(Move::RequestedResources),
+        1 => (pick(), any::<bool>())
+            .prop_map(|(group, is_for_a_trainer)| Move::Slice { group, is_for_a_trainer }),
+    ]
+}
+
+fn jobs_and_upgrades() -> impl Strategy<Value = Move> {
+    use SubmissionMode::*;
+    let modes = select(&[K8sJob, Http, Sidecar][..]);
+    let job = (modes, weighted(0.3), option::of(pick()), 1..120u32, weighted(0.3));
+    prop_oneof![
+        job.prop_map(|(mode, has_its_own_cluster, group, seconds, fails)| {
+            Move::RayJob(JobParams { mode, has_its_own_cluster, group, seconds, fails })
+        }),
+        (any::<bool>(), 0..=3u32)
+            .prop_map(|(changes_the_pods, replicas)| Move::Upgrade { changes_the_pods, replicas }),
     ]
 }
 

@@ -60,6 +60,8 @@ pub struct ClusterParams {
     is_conservative: bool,
     raises_the_launch_limit: bool,
     lacks_indexing: bool,
+    /// Whether the cluster is that of a RayService.
+    pub is_in_a_service: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -93,9 +95,10 @@ pub fn cluster_params() -> impl Strategy<Value = ClusterParams> {
             idle_seconds,
         },
     );
-    let options = (weighted(0.1), weighted(0.1), weighted(0.3), weighted(0.25));
+    let options = (weighted(0.1), weighted(0.1), weighted(0.3), weighted(0.25), weighted(0.15));
     (vec(group, 1..=2), idle(), options).prop_map(|(groups, idle_seconds, options)| {
-        let (is_fixed, is_conservative, raises_the_launch_limit, lacks_indexing) = options;
+        let (is_fixed, is_conservative, raises_the_launch_limit, lacks_indexing, is_in_a_service) =
+            options;
         ClusterParams {
             groups,
             idle_seconds,
@@ -103,6 +106,7 @@ pub fn cluster_params() -> impl Strategy<Value = ClusterParams> {
             is_conservative,
             raises_the_launch_limit,
             lacks_indexing,
+            is_in_a_service,
         }
     })
 }
@@ -144,6 +148,7 @@ impl GroupParams {
         let shape = hardware.and_then(|hardware| hardware.shape);
         let mut group = json!({
             "groupName": name,
+            "labels": {"team": name},
             "replicas": self.replicas,
             "minReplicas": self.min,
             "maxReplicas": self.min + self.headroom,

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use chipless_core::{
+    catalogue::Shape,
     fleet::{API_VERSION, FaultKind, Host},
     ray,
-    ray::{WorkerGroup, raylet},
+    ray::{WorkerGroup, labels, raylet},
     units::Name,
 };
 use chipless_engine::scenario::cloud::FaultSpec;
@@ -14,20 +15,29 @@ use serde_json::{Value, json};
 
 use super::{
     Fixture,
-    moves::{Move, RequestParams, RequestSize, Timer},
+    moves::{Move, RequestParams, RequestSize, Selection, Timer},
 };
 
+/// Copies of a cluster compete for its hardware, so more would only wait.
+const MAX_CLUSTER_COPIES: usize = 2;
+
 pub fn scenario_file(fixture: &Fixture, moves: &[Move]) -> Value {
+    let object =
+        if fixture.is_in_a_service { fixture.service(0, 1) } else { fixture.object.clone() };
     let mut writer = StepWriter {
         fixture,
-        steps: vec![json!({"apply": fixture.object})],
+        steps: vec![json!({"apply": object})],
+        object,
+        release: 0,
+        cluster_copies: 0,
         actor_sets: Vec::new(),
         placement_groups: Vec::new(),
         grown: BTreeMap::new(),
         has_faults: false,
     };
     for next_move in moves {
-        if let Some(step) = writer.step(next_move) {
+        if let Some(mut step) = writer.step(next_move) {
+            writer.name_the_cluster(&mut step);
             writer.steps.push(step);
         }
     }
@@ -43,6 +53,12 @@ pub fn scenario_file(fixture: &Fixture, moves: &[Move]) -> Value {
 struct StepWriter<'a> {
     fixture: &'a Fixture,
     steps: Vec<Value>,
+    /// The RayCluster or the RayService, as it was last applied.
+    object: Value,
+    /// How often the pods of the RayService have changed.
+    release: usize,
+    /// How many RayJobs have a cluster of their own.
+    cluster_copies: usize,
     /// The name and size of each set of actors that is not yet killed.
     actor_sets: Vec<(String, usize)>,
     placement_groups: Vec<String>,
@@ -68,7 +84,7 @@ impl<'a> StepWriter<'a> {
             Move::Settle => json!({"settle": {}}),
             Move::Actors { request, max_restarts, lifetime } => {
                 let name = format!("set{number}");
-                let mut body = self.with_requests(json!({"name": name}), request);
+                let mut body = self.work(&name, request);
                 self.actor_sets.push((name, self.count(request)));
                 if max_restarts != 0 {
                     body["maxRestarts"] = max_restarts.into();
@@ -87,9 +103,27 @@ impl<'a> StepWriter<'a> {
                 };
                 json!({"killActors": victims})
             }
+            Move::Tasks { request, seconds } => {
+                let mut body = self.work(&format!("tasks{number}"), request);
+                body["runFor"] = duration(seconds).into();
+                json!({"submitTasks": body})
+            }
+            Move::Slice { group, is_for_a_trainer } => {
+                let Shape { host, topology, .. } =
+                    self.group(group).template.requirements.shape()?;
+                let name = format!("slice{number}");
+                let body =
+                    json!({"name": name, "tpu": host.generation, "topology": topology.to_string()});
+                self.placement_groups.push(name);
+                json!({if is_for_a_trainer { "startJaxTrainer" } else { "createSlicePlacementGroup" }: body})
+            }
             Move::PlacementGroup { request, strategy } => {
                 let name = format!("gang{number}");
-                let body = self.with_requests(json!({"name": name, "strategy": strategy}), request);
+                let mut body =
+                    self.with_requests(json!({"name": name, "strategy": strategy}), request);
+                if let Some(selector) = self.selector(request) {
+                    body["bundleLabelSelector"] = vec![selector; self.count(request)].into();
+                }
                 self.placement_groups.push(name);
                 json!({"createPlacementGroup": body})
             }
@@ -101,6 +135,9 @@ impl<'a> StepWriter<'a> {
             Move::RequestedResources(Some(request)) => {
                 json!({"requestResources": self.with_requests(json!({}), request)})
             }
+            Move::Replicas { .. } | Move::Bounds { .. } if self.fixture.is_in_a_service => {
+                return None;
+            }
             Move::Replicas { group, replicas } => {
                 json!({"scale": {"group": self.group(group).name, "replicas": replicas}})
             }
@@ -109,11 +146,25 @@ impl<'a> StepWriter<'a> {
                 let max = min + headroom;
                 json!({"scale": {"group": group, "minReplicas": min, "maxReplicas": max}})
             }
-            Move::Reapply => self.steps[0].clone(),
+            Move::Reapply => json!({"apply": self.object}),
+            Move::RayJob(job) => {
+                if self.fixture.is_copied_for(job) {
+                    self.cluster_copies =
+                        Some(self.cluster_copies + 1).filter(|&it| it <= MAX_CLUSTER_COPIES)?;
+                }
+                let group = job.group.map(|group| self.group(group));
+                json!({"apply": self.fixture.ray_job(&format!("job{number}"), job, group)})
+            }
+            Move::Upgrade { .. } if !self.fixture.is_in_a_service => return None,
+            Move::Upgrade { changes_the_pods, replicas } => {
+                self.release += usize::from(changes_the_pods);
+                self.object = self.fixture.service(self.release, replicas);
+                json!({"apply": self.object})
+            }
             Move::SuspendAndResume => {
                 let set_suspend = |suspend| {
                     let merge = json!({"spec": {"suspend": suspend}});
-                    json!({"patch": {"kind": "RayCluster", "name": cluster.name, "merge": merge}})
+                    json!({"patch": {"kind": self.object["kind"], "name": cluster.name, "merge": merge}})
                 };
                 self.steps.extend([set_suspend(true), json!({"settle": {}})]);
                 set_suspend(false)
@@ -123,7 +174,7 @@ impl<'a> StepWriter<'a> {
                 json!({"deletePods": {"group": group, "count": 1, "optional": true}})
             }
             Move::DeletePod { group: None } => {
-                let head = format!("{}-head-*", cluster.name);
+                let head = self.pods_named("head");
                 json!({"deletePods": {"name": head, "optional": true}})
             }
             Move::Grow { pool } => {
@@ -144,6 +195,23 @@ impl<'a> StepWriter<'a> {
         })
     }
 
+    /// Once there are several clusters, a step must say which it means.
+    fn name_the_cluster(&self, step: &mut Value) {
+        for (verb, body) in step.as_object_mut().into_iter().flatten() {
+            let acts_on_ray =
+                ["create", "submit", "start", "request"].iter().any(|it| verb.starts_with(it));
+            if self.cluster_copies > 0 && (acts_on_ray || body.get("group").is_some()) {
+                body["cluster"] = json!(self.fixture.cluster.name);
+            }
+        }
+    }
+
+    /// Returns a pattern for the pods of the cluster that have this role in their names.
+    fn pods_named(&self, role: &str) -> String {
+        let suffix = if self.fixture.is_in_a_service { "-*" } else { "" };
+        format!("{}{suffix}-{role}-*", self.fixture.cluster.name).to_lowercase()
+    }
+
     fn group(&self, pick: usize) -> &'a WorkerGroup {
         let groups = &self.fixture.cluster.groups;
         &groups[pick % groups.len()]
@@ -151,6 +219,30 @@ impl<'a> StepWriter<'a> {
 
     fn count(&self, RequestParams { group, replicas, extra, .. }: RequestParams) -> usize {
         self.group(group).pods_for(replicas).saturating_add_signed(extra as isize).max(1)
+    }
+
+    /// Returns the fields that actors and tasks have in common.
+    fn work(&self, name: &str, request: RequestParams) -> Value {
+        let mut body = self.with_requests(json!({"name": name}), request);
+        if let Some(selector) = self.selector(request) {
+            body["labelSelector"] = selector;
+        }
+        body
+    }
+
+    fn selector(&self, request: RequestParams) -> Option<Value> {
+        let group = self.group(request.group);
+        Some(match request.selects? {
+            Selection::DeclaredLabel => {
+                let (key, value) =
+                    group.template.ray_labels.iter().find(|(_, it)| !it.is_empty())?;
+                json!({key.as_str(): value})
+            }
+            Selection::GroupLabel => json!({labels::NODE_GROUP: group.name}),
+            Selection::NotTheNextGroup => {
+                json!({labels::NODE_GROUP: format!("!{}", self.group(request.group + 1).name)})
+            }
+        })
     }
 
     /// Returns `body` with the `count` and `resources` of the requests.
@@ -187,10 +279,7 @@ impl<'a> StepWriter<'a> {
                 body["host"] = json!(pick_from(&hosts, host)?.name);
             }
             _ => {
-                body["pod"] =
-                    format!("{}-{}-worker-*", self.fixture.cluster.name, self.group(group).name)
-                        .to_lowercase()
-                        .into()
+                body["pod"] = self.pods_named(&format!("{}-worker", self.group(group).name)).into()
             }
         }
         // While either of these lasts, a cluster may never settle, or never have a head.

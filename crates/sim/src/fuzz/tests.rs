@@ -70,6 +70,7 @@ planted! {
     the_wrong_node_released: WrongNodeReleased => "busy-nodes-kept",
     the_wrong_pod_deleted: WrongPodDeleted => "busy-hosts-kept",
     an_early_time_out: EarlyTimeOut => "no-early-scale-down",
+    a_needed_host_released: NeededHostReleased => "needed-hosts-kept",
     hosts_written_as_replicas: HostsWrittenAsReplicas => "no-overprovision",
     one_replica_too_many: OneReplicaTooMany => "no-overprovision",
     workers_that_crash: WorkersCrash => "bounded-churn",

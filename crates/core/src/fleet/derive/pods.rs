@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use super::REPLICA_CAP;
 use crate::{
     fleet::Node,
@@ -36,7 +38,10 @@ impl PodsToPlace {
         let mut all: Vec<(&Name, Self)> = Vec::new();
         for manifest in manifests {
             let others = manifest.pod_sets.iter().flat_map(Self::from_pod_set);
-            for pods in Self::from_ray_cluster(manifest).into_iter().chain(others) {
+            for mut pods in Self::from_ray_cluster(manifest).into_iter().chain(others) {
+                if is_upgraded(manifest, manifests) {
+                    pods.replicas = pods.replicas.saturating_mul(2);
+                }
                 let earlier = all
                     .iter_mut()
                     .find(|(owner, other)| **owner == manifest.name && other.is_same_set(&pods));
@@ -110,4 +115,11 @@ impl PodsToPlace {
             && self.requirements == other.requirements
             && self.hosts == other.hosts
     }
+}
+
+/// Returns whether a RayService has versions with different clusters, which run side by side.
+fn is_upgraded(manifest: &Manifest, all: &[Manifest]) -> bool {
+    let versions = all.iter().filter(|it| it.kind == manifest.kind && it.name == manifest.name);
+    manifest.kind.is("RayService")
+        && !versions.filter_map(|it| Some(it.ray_spec()?.1.value())).all_equal()
 }

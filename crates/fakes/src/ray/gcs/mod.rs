@@ -193,19 +193,33 @@ impl Gcs {
                 max_restarts = UNLIMITED_RESTARTS;
                 self.groups.entry(group.name.clone()).or_default().push(allocation.name.clone());
             }
-            let tracked = TrackedAllocation {
-                allocation: allocation.clone(),
-                max_restarts,
-                restarts: 0,
-                lifetime: set.lifetime,
-                gpu: None,
-                bundle: None,
-                inner: None,
-            };
-            self.allocations.insert(allocation.name.clone(), tracked);
+            self.track(allocation.clone(), max_restarts, set.lifetime);
             self.set_state(&allocation.name, AllocationState::Pending);
         }
         self.place_anywhere();
+    }
+
+    /// Runs something that asks for no resources on one node, for a while.
+    pub(super) fn run_on(&mut self, pod: &Name, allocation: RayAllocation, lifetime: Duration) {
+        if self.nodes.contains_key(pod) {
+            let name = allocation.name.clone();
+            self.track(allocation, 0, Some(lifetime));
+            self.grant_on_node(&name, pod);
+        }
+    }
+
+    fn track(&mut self, allocation: RayAllocation, max_restarts: i32, lifetime: Option<Duration>) {
+        let name = allocation.name.clone();
+        let tracked = TrackedAllocation {
+            allocation,
+            max_restarts,
+            restarts: 0,
+            lifetime,
+            gpu: None,
+            bundle: None,
+            inner: None,
+        };
+        self.allocations.insert(name, tracked);
     }
 
     pub(super) fn request_resources(&mut self, cluster: &Name, bundles: Bundles) {

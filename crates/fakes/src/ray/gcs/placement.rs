@@ -108,7 +108,7 @@ impl Gcs {
             && bundle.inner.as_ref().is_some_and(|inner| inner.has_room_for(&request.resources))
     }
 
-    fn grant_on_node(&mut self, name: &Name, pod: &Name) {
+    pub(super) fn grant_on_node(&mut self, name: &Name, pod: &Name) {
         let Some(node) = self.nodes.get_mut(pod) else { return };
         let Some(tracked) = self.allocations.get_mut(name) else { return };
         let resources = &tracked.allocation.request.resources;
