@@ -4,7 +4,7 @@ kind: Scenario
 metadata:
   name: delete-is-counted-twice
 steps:
-  - apply: ../clusters/cpu.yaml
+  - apply: ../clusters/cpu-for-old-ray.yaml
   - createActors: {name: worker, count: 3, resources: {CPU: 1}}
   - expect: {readyPods: 3, aliveActors: 3}
   - fault: {kind: operator-paused}

@@ -4,7 +4,7 @@ kind: Scenario
 metadata:
   name: idle-host-lost-under-a-group
 steps:
-  - apply: ../clusters/cpu.yaml
+  - apply: ../clusters/cpu-for-old-ray.yaml
   - createActors: {name: first, resources: {CPU: 1}}
   - expect: {aliveActors: 1}
   - fault: {kind: slow-start, by: 25s}

@@ -4,8 +4,8 @@ kind: Scenario
 metadata:
   name: slow-pod-is-given-up
 steps:
-  - apply: ../clusters/gpu.yaml
+  - apply: ../clusters/cpu-for-old-ray.yaml
   - settle: {}
   - fault: {kind: slow-start, by: 7m}
-  - createActors: {name: server, resources: {GPU: 1}}
+  - createActors: {name: server, resources: {CPU: 1}}
   - expect: {aliveActors: 1, within: 25m}

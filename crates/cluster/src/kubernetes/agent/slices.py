@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import signal
 import subprocess
 import sys
 from typing import Any
@@ -32,7 +31,7 @@ class Reservation:
 
     def interrupt(self) -> None:
         self.was_interrupted = True
-        self.process.send_signal(signal.SIGINT)
+        self.process.terminate()
 
     def has_ended(self) -> bool:
         return self.process.poll() is not None and not self.names
