@@ -43,6 +43,14 @@ fn a_good_cluster_is_told_its_hardware_and_its_known_defects() {
 }
 
 #[test]
+fn the_warning_for_jax_trainer_goes_with_its_workaround() {
+    says(&cluster("v4-16"), "", 0, "add accelerator_type:TPU-V4 to the resources");
+    let sandbox = Sandbox::new(&cluster("v4-16-declared"), "");
+    let output = sandbox.chipless("check cluster.yaml").exits(0);
+    assert!(output.contains("slice_placement_group") && !output.contains("JaxTrainer"), "{output}");
+}
+
+#[test]
 fn each_error_has_its_line_its_cause_and_its_fix() {
     for (from, to, words) in [
         (

@@ -89,7 +89,7 @@ fn a_finding_keeps_the_users_cluster_and_replays() {
 #[test]
 fn a_second_search_keeps_a_finding_that_was_edited() {
     let sandbox = Sandbox::new(&cluster("v4-16"), "");
-    let search = || sandbox.chipless("fuzz cluster.yaml --all --cases 8").exits(1);
+    let search = || sandbox.chipless("fuzz cluster.yaml --all --cases 20").exits(1);
     let count = || std::fs::read_dir(sandbox.path("findings")).unwrap().count();
     search();
     let file = "findings/rounds-down-breaks-demand-served.yaml";

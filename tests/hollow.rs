@@ -159,10 +159,15 @@ fn each_regression_fails_on_the_affected_ray_and_passes_on_the_fixed_one() {
             "AssertionError, in _initialize_scale_request",
         ),
         ("v5e-head-resource", "2.55.1", "2.56.0", "still pending for {TPU-v5litepod-4-head: 1}"),
-        ("delete-is-counted-twice", "2.44.1", "2.47.0", "replicas 1 -> 0"),
+        (
+            "delete-is-counted-twice",
+            "2.44.1",
+            "2.47.0",
+            "AssertionError, in _initialize_scale_request",
+        ),
         ("idle-host-lost-under-a-group", "2.44.1", "2.47.0", "needed-hosts-kept broke"),
-        ("slow-pod-is-given-up", "2.44.1", "2.59.0", "SYMPTOM"),
-        ("capped-launch-is-awaited", "2.59.0", "2.61.0", "SYMPTOM"),
+        ("slow-pod-is-given-up", "2.44.1", "2.59.0", "bounded-churn broke"),
+        ("capped-launch-is-awaited", "2.59.0", "2.61.0", "demand-served broke"),
     ] {
         sandbox.chipless(&format!("setup --ray-version {affected},{fixed}")).exits(0);
         let file = fs::canonicalize(format!("scenarios/regressions/{name}.yaml")).unwrap();

@@ -59,6 +59,43 @@ fn a_bad_step_is_refused() {
 }
 
 #[test]
+fn work_that_ray_would_refuse_is_refused() {
+    let task = |fields| format!("submitTasks: {{name: a, runFor: 1s, resources: {fields}}}");
+    let slice = |fields| format!("startJaxTrainer: {{name: a, tpu: v4, {fields}}}");
+    for (step, cause) in [
+        ("submitTasks: {name: a, resources: {CPU: 1}}".into(), "`runFor`"),
+        (task("{CPU: 1}, maxRetry: 1"), "did you mean `maxRetries`?"),
+        (task("{CPU: 1}, maxRetries: -2"), "or -1 for no limit"),
+        (task("{GPU: 1.5}"), "whole GPUs, or a share of one"),
+        (task("{CPU: 1}, labelSelector: {a: 'in(b'}"), r#"write "A", "!A""#),
+        (task("{CPU: 1}, labelSelector: {a: !b }"), "in quotes"),
+        (task("{CPU: 1}, labelSelector: {a b: c}"), "not the key of a label"),
+        (task("{CPU: 1}, bundle: 0"), "needs a `placementGroup`"),
+        (task("{CPU: 1}, placementGroup: pairs"), "earlier steps made pair"),
+        (task("{CPU: 1}, placementGroup: pair, bundle: 2"), "has the bundles 0 to 1"),
+        (task("{CPU: 2}, placementGroup: pair"), "more than a bundle of pair has"),
+        (
+            "createPlacementGroup: {name: a, bundles: [CPU: 1], bundleLabelSelector: []}".into(),
+            "one selector for each",
+        ),
+        (
+            "createPlacementGroup: {name: a, bundles: [CPU: 1], bundleLabelSelector: [a: !b ]}"
+                .into(),
+            "in quotes",
+        ),
+        (slice("topology: 2x2x3"), "the nearest are 2x2x4"),
+        (slice("topology: 2x2x2, slices: 4000000000"), "200000 at most"),
+        ("script: {pods: a, entrypoint: b}".into(), "give one of"),
+        ("script: {applications: a, runFor: 1s}".into(), "`healthyAfter` or `failsAfter`"),
+        ("script: {entrypoint: a, runFor: 1s, stoppedAfter: 1s}".into(), "or `stoppedAfter`"),
+    ] {
+        let group = "createPlacementGroup: {name: pair, count: 2, resources: {CPU: 1}}";
+        let steps = format!("steps:\n  - apply: cluster.yaml\n  - {group}\n  - {step}\n");
+        assert_refused(&Sandbox::new(&cluster("v4-16"), &steps), cause, "scenario.yaml:6");
+    }
+}
+
+#[test]
 fn a_bad_pool_is_refused() {
     for (pool, cause) in [
         ("{name: b, tpu: v6e, topology: 3x4}", "the nearest are 4x4, 2x4"),

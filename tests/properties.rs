@@ -53,7 +53,7 @@ proptest! {
     fn stepping_ends_as_playing_does(case in strategies::cases()) {
         let scenario = case.scenario();
         let mut simulation = Simulation::new(&scenario, Policy::Ray, case.seed())?;
-        prop_assert_eq!(simulation.step(), Some("apply: RayCluster demo"));
+        prop_assert!(simulation.step().is_some_and(|step| step.starts_with("apply: Ray")));
         while simulation.step().is_some() {}
         let groups = simulation.groups();
         let outcome = simulation.finish();

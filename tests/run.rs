@@ -26,7 +26,7 @@ fn the_bundled_scenarios_pass_whatever_the_seed() {
         let output = Sandbox::empty()
             .chipless(&format!("run --seed {seed} '{}'", bundled_folder()))
             .exits(0);
-        assert!(output.ends_with(", 8 skipped\n"), "{output}");
+        assert!(output.ends_with(", 9 skipped\n"), "{output}");
     }
 }
 
@@ -197,7 +197,12 @@ fn an_actor_that_never_starts_is_explained() {
             "{TPU: 4}",
             "has no autoscaler",
         ),
-        (cluster("h100"), "{GPU: 0.6}", "sim does not model a share of a GPU"),
+        (cluster("h100"), "{GPU: 0.6, seats: 1}", "pending for {GPU: 0.6, seats: 1}"),
+        (
+            cluster("h100"),
+            "{GPU: 1}, labelSelector: {ray.io/accelerator-type: H100}",
+            "autoscaler does not know that new hosts of demo/gpu would offer that",
+        ),
     ] {
         let steps = format!(
             "steps: [apply: cluster.yaml, createActors: {{name: a, resources: {actors}}}, expect: {{aliveActors: 1}}]"

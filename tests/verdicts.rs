@@ -64,34 +64,23 @@ fn what_sim_does_not_model_is_named_and_skipped() {
         (format!("{ray}---\n{quota}"), "", "the kind ResourceQuota"),
         (ray.clone(), "--ray-version 2.44.1", "Ray 2.44.1"),
         (
-            edit(&ray, "name: demo", "name: demo\n  annotations: {ray.io/ft-enabled: 'true'}"),
+            edit(
+                &wrapped(&ray, "RayJob"),
+                "\nspec:",
+                "\nspec:\n  managedBy: kueue.x-k8s.io/multikueue",
+            ),
             "",
-            "GCS fault tolerance",
+            "`managedBy`",
         ),
         (
             format!("{ray}---\n{}", wrapped(&ray, "RayJob")),
             "",
             "Ray objects of two kinds named demo",
         ),
-        (
-            edit(&wrapped(&ray, "RayService"), "\nspec:", "\nspec:\n  serveConfigV2: a"),
-            "",
-            "`serveConfigV2`",
-        ),
         (lower_case, "", "`gpu`, which KubeRay takes for `GPU`"),
     ] {
         says(&manifest, APPLY, flags, 1, gap);
     }
-    let service = wrapped(&ray, "RayService");
-    let upgrade = "  - patch: {kind: RayService, name: demo, merge: {spec: {rayClusterConfig: {rayVersion: 2.62.0}}}}";
-    says(&service, &format!("{APPLY}{upgrade}"), "", 1, "a change to the cluster of a RayService");
-    says(
-        &service,
-        &format!("{APPLY}  - expect: {{kind: RayCluster, count: 0}}"),
-        "",
-        1,
-        "every RayCluster",
-    );
 }
 
 #[test]
@@ -111,28 +100,22 @@ fn sim_skips_where_the_choice_of_a_node_decides() {
 
 #[test]
 fn what_the_fakes_would_get_wrong_is_skipped_on_sim_and_on_hollow() {
-    let actors = |resources: &[&str]| -> String {
-        let step =
-            |(n, request)| format!("  - createActors: {{name: a{n}, resources: {{{request}}}}}\n");
-        resources.iter().enumerate().map(step).collect()
-    };
+    let actor = |fields| format!("  - createActors: {{name: a, resources: {fields}}}");
     let one_gpu = cluster("gpu");
-    let four_gpus = cluster("h100");
-    let tolerant = edit(
-        &one_gpu,
-        "\nspec:",
-        "\nspec:\n  gcsFaultToleranceOptions: {redisAddress: 'redis:6379'}",
-    );
+    let serving = |config| {
+        let config = format!("\nspec:\n  serveConfigV2: '{config}'");
+        edit(&wrapped(&one_gpu, "RayService"), "\nspec:", &config)
+    };
     let own_start =
         edit(&one_gpu, "name: ray-worker", "name: ray-worker\n              command: [ray, start]");
     let shared =
         job_with("nodeSelector: {cloud.google.com/gke-gpu-sharing-strategy: time-sharing}");
     let on_a_large_disk = edit(JOB, "gpu: 1", "gpu: 1, ephemeral-storage: 100Ti");
     for (manifest, steps, gap) in [
-        (&four_gpus, actors(&["GPU: 0.6"]), "does not divide it evenly"),
-        (&four_gpus, actors(&["GPU: 0.5", "GPU: 1"]), "beside requests of another size"),
-        (&one_gpu, actors(&["object_store_memory: 1"]), "object_store_memory"),
-        (&tolerant, "  - deletePods: {name: demo-head-*}".into(), "the loss of a head"),
+        (&one_gpu, actor("{object_store_memory: 1}"), "object_store_memory"),
+        (&one_gpu, actor("{CPU: 1}, labelSelector: {ray.io/node-id: a}"), "ray.io/node-id"),
+        (&serving("a"), String::new(), "no config of Ray Serve"),
+        (&serving("target_capacity: 50"), String::new(), "`target_capacity`"),
         (&own_start, String::new(), "a container's own `ray start`"),
         (&shared, String::new(), "pods that share a GPU"),
         (&on_a_large_disk, "  - expect: {chipsInUse: 1}".into(), "of ephemeral-storage"),
@@ -143,13 +126,8 @@ fn what_the_fakes_would_get_wrong_is_skipped_on_sim_and_on_hollow() {
             says(manifest, &format!("{APPLY}{steps}"), backend, 1, gap);
         }
     }
-    for (manifest, steps) in [
-        (&one_gpu, actors(&["GPU: 0.6"])),
-        (&four_gpus, actors(&["GPU: 0.5", "GPU: 0.5"])),
-        (&tolerant, actors(&["GPU: 1"])),
-    ] {
-        says(manifest, &format!("{APPLY}{steps}"), "-b hollow", 3, "chipless setup");
-    }
+    let share = format!("{APPLY}{}", actor("{GPU: 0.6}"));
+    says(&one_gpu, &share, "-b hollow", 3, "chipless setup");
 }
 
 #[test]

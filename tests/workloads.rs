@@ -81,15 +81,42 @@ steps:
 }
 
 #[test]
-fn the_cluster_inside_a_rayjob_or_a_rayservice_is_played() {
+fn steps_reach_the_cluster_inside_a_rayjob_or_a_rayservice() {
     for kind in ["RayJob", "RayService"] {
         let manifest = common::wrapped(&cluster("v4-16"), kind);
         let steps = format!(
-            "{APPLY}  - createActors: {{name: a, count: 2, resources: {{TPU: 4}}}}\n  - expect: {{readyPods: 2}}\n  \
-             - delete: {{kind: {kind}, name: demo}}\n  - expect: {{chipsInUse: 0}}\n"
+            "{APPLY}  - createActors: {{name: a, cluster: demo, count: 2, resources: {{TPU: 4}}}}
+  - expect: {{aliveActors: 2, chipsInUse: 8}}
+  - delete: {{kind: {kind}, name: demo}}
+  - expect: {{aliveActors: 0, chipsInUse: 0}}
+"
         );
-        says(&manifest, &steps, 0, &format!("sim runs the cluster of {kind} demo"));
+        says(&manifest, &steps, 0, "PASS");
     }
+}
+
+#[test]
+fn a_derived_fleet_has_room_for_the_second_cluster_of_an_upgrade() {
+    let service = common::wrapped(&cluster("v4-16"), "RayService");
+    let patch = "patch: {kind: RayService, name: demo, merge: {spec: {rayClusterConfig: {rayVersion: 2.62.0}}}}";
+    says(&service, APPLY, 0, "2 slices of v4");
+    says(&service, &format!("{APPLY}  - {patch}"), 0, "4 slices of v4");
+}
+
+#[test]
+fn a_script_for_an_entrypoint_must_match_one() {
+    let job = edit(
+        &common::wrapped(&cluster("cpu"), "RayJob"),
+        "\nspec:",
+        "\nspec:\n  entrypoint: train.py",
+    );
+    let steps = |pattern| {
+        format!(
+            "steps: [script: {{entrypoint: {pattern}, runFor: 1m}}, apply: cluster.yaml, wait: 5m]"
+        )
+    };
+    says(&job, &steps("train.*"), 0, "PASS");
+    assert_step_fails(&job, &steps("trian.*"), 1);
 }
 
 #[test]

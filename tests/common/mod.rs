@@ -27,12 +27,13 @@ use tempfile::TempDir;
 
 pub const HEADER: &str = "apiVersion: chipless.test/v1\nkind: Scenario\n";
 
-pub const INVARIANTS: [&str; 12] = [
+pub const INVARIANTS: [&str; 13] = [
     "devices-exclusive",
     "one-replica-one-slice",
     "busy-nodes-kept",
     "busy-hosts-kept",
     "no-early-scale-down",
+    "needed-hosts-kept",
     "no-overprovision",
     "bounded-churn",
     "pods-match-replicas",

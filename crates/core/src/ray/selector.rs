@@ -8,9 +8,12 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
 use serde_json::Value;
 
 use crate::{
+    input::{Document, InputError},
     manifest::{is_label_key, is_label_value},
     units::{Labels, Name},
 };
+
+const USAGE: &str = r#"write "A", "!A", "in(A,B)" or "!in(A,B)", in quotes"#;
 
 /// A node matches if it meets every constraint. It is written as a map, in Ray's syntax.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -46,6 +49,14 @@ impl LabelSelector {
         })
     }
 
+    /// YAML reads an unquoted `!A` as a tag on nothing, so that constraint would be lost.
+    pub fn refuse_empty_conditions(selector: &Document) -> Result<(), InputError> {
+        match selector.entries().iter().find(|(_, condition)| condition.is_null()) {
+            Some((_, condition)) => Err(condition.error(USAGE)),
+            None => Ok(()),
+        }
+    }
+
     /// Makes a selector for nodes that have exactly these values.
     pub fn of_values<'a>(labels: impl IntoIterator<Item = (&'a str, Name)>) -> Self {
         let constraint = |(key, value): (&str, Name)| LabelConstraint {
@@ -77,14 +88,13 @@ impl LabelCondition {
 
 impl<'de> Deserialize<'de> for LabelCondition {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        // YAML reads an unquoted worker ID as a number, and an unquoted `!A` as a tag on nothing.
+        // YAML reads an unquoted worker ID as a number.
         let condition = match Value::deserialize(deserializer)? {
             Value::String(text) => Self::parse(&text),
             Value::Number(number) if number.is_u64() => Self::parse(&number.to_string()),
             _ => None,
         };
-        let usage = r#"write "A", "!A", "in(A,B)" or "!in(A,B)", in quotes"#;
-        condition.ok_or_else(|| D::Error::custom(usage))
+        condition.ok_or_else(|| D::Error::custom(USAGE))
     }
 }
 

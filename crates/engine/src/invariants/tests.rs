@@ -332,6 +332,31 @@ fn a_scale_down_one_second_early_is_caught() {
 }
 
 #[test]
+fn an_idle_host_may_go_unless_demand_that_the_autoscaler_knew_of_needs_it() {
+    let idle = || {
+        let mut history = History::busy();
+        history.kill("x").kill("y").wait(30);
+        history
+    };
+    let pending = AllocationState::Pending;
+    let seen = "a1 was removed along with the idle a0, with z still pending for {TPU: 4}";
+    idle()
+        .actor("z", pending.clone())
+        .wait(5)
+        .drain("a0")
+        .drain("a1")
+        .breaks("needed-hosts-kept", seen);
+    idle().actor("z", pending.clone()).drain("a0").drain("a1").breaks_nothing();
+    idle()
+        .host("b0", "v4-1-0")
+        .actor("z", pending)
+        .wait(5)
+        .drain("a0")
+        .drain("a1")
+        .breaks_nothing();
+}
+
+#[test]
 fn more_replicas_than_the_demand_rounds_up_to_are_caught() {
     let seen = "the autoscaler set replicas to 2, which adds 4 hosts";
     let mut history = History::new();

@@ -152,14 +152,7 @@ impl RayProcesses {
     }
 
     /// Without fault tolerance, a head takes the whole cluster with it.
-    fn stop_head(
-        &mut self,
-        queues: &mut NodeQueues,
-        now: Time,
-        cluster: &Name,
-        pod: &Name,
-        state: RayNodeState,
-    ) {
+    fn stop_head(&mut self, queues: &mut NodeQueues, now: Time, cluster: &Name, pod: &Name) {
         let Some(gcs) = self.gcs(cluster).filter(|gcs| gcs.node(pod).is_some()) else { return };
         let is_fault_tolerant = self.fault_tolerant.contains(cluster);
         let patience =
@@ -167,9 +160,7 @@ impl RayProcesses {
         for (worker, _) in gcs.nodes().filter(|(name, _)| *name != pod) {
             queues.plan_step(now, patience.clone(), worker, PodStep::Exit(1));
         }
-        // A dashboard that gets SIGTERM closes its connections properly.
-        let exit_code = u8::from(state == RayNodeState::Lost);
-        self.submitters.head_went_down(queues, now, cluster, exit_code);
+        self.submitters.head_went_down(queues, now, cluster);
         if is_fault_tolerant {
             self.with_head(queues, now, cluster, |head, context| {
                 head.go_down(context);
@@ -257,7 +248,7 @@ impl ContainerProcesses for RayProcesses {
             let pods = std::slice::from_ref(&pod.name);
             self.with_head(queues, now, cluster, |head, _| head.gcs.stop(pods, state));
         } else {
-            self.stop_head(queues, now, cluster, &pod.name, state);
+            self.stop_head(queues, now, cluster, &pod.name);
         }
     }
 }

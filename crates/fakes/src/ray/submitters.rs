@@ -60,11 +60,11 @@ impl Submitters {
         }
     }
 
-    /// Ends the submitters that lose their connection to a head.
-    pub fn head_went_down(&mut self, queues: &mut NodeQueues, now: Time, cluster: &Name, code: u8) {
+    /// Fails the submitters that lose their connection to a head.
+    pub fn head_went_down(&mut self, queues: &mut NodeQueues, now: Time, cluster: &Name) {
         let is_cut_off = |_: &Name, it: &mut Submitter| it.cluster == *cluster && it.is_following;
         for (pod, _) in self.0.extract_if(.., is_cut_off).filter(|(_, it)| !it.is_a_sidecar) {
-            queues.plan_step(now, delays::SUBMITTER_EXIT, &pod, PodStep::Exit(code));
+            queues.plan_step(now, delays::SUBMITTER_EXIT, &pod, PodStep::Exit(1));
         }
     }
 

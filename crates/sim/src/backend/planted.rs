@@ -68,7 +68,8 @@ impl SimDriver {
             let is_idle = |pod: &&Arc<Pod>| {
                 gcs.node(&pod.name).is_some_and(|node| node.idle_for(self.now) > group.idle_timeout)
             };
-            let replicas = self.world.pods.pod_groups(Some(&cluster.id_of(group)));
+            let id = cluster.id_of(group);
+            let replicas = self.world.pods.pod_groups(Some(&id));
             let idle = replicas.map(|(_, pods)| pods).filter(|pods| pods.iter().all(is_idle));
             stops.extend(idle.flatten().map(|pod| pod.name.clone()));
         }

@@ -71,6 +71,9 @@ fn read_create(reader: &mut StepReader<'_>, body: &Document) -> Result<Instructi
         let message = "a placement group needs `resources`, or a list of `bundles`";
         return Err(body.error(message).into());
     }
+    for selector in body.list("bundleLabelSelector") {
+        LabelSelector::refuse_empty_conditions(selector)?;
+    }
     let selectors =
         bundle_label_selector.unwrap_or_else(|| vec![LabelSelector::default(); bundles.len()]);
     if selectors.len() != bundles.len() {

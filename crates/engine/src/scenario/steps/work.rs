@@ -47,6 +47,9 @@ pub struct CommonFields {
 impl<T: DeserializeOwned> Work<T> {
     pub fn parse(body: &Document) -> Result<Self, InputError> {
         refuse_unknown_fields(body, field_names::<CommonFields>().chain(field_names::<T>()))?;
+        if let Some(selector) = body.get("labelSelector") {
+            LabelSelector::refuse_empty_conditions(selector)?;
+        }
         Ok(Self { common: body.parse()?, own: body.parse()? })
     }
 }
