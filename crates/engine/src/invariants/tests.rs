@@ -394,6 +394,22 @@ fn demand_that_is_reported_late_still_excuses_its_raise() {
 }
 
 #[test]
+fn a_raise_is_not_judged_before_the_head_is_seen() {
+    let starting = || {
+        let mut history = History::new();
+        let role = Role::Head { cluster: "demo".into() };
+        let head = Pod::new("head".into(), role, &history.cluster().head);
+        history.see(Change::Pod(head.into()));
+        history
+    };
+    assert!(starting().replicas(1, Author::Autoscaler).breaks_nothing().judged.is_empty());
+    starting()
+        .ray("head", RayNodeState::Alive)
+        .replicas(1, Author::Autoscaler)
+        .breaks("no-overprovision", "the autoscaler set replicas to 1, which adds 2 hosts");
+}
+
+#[test]
 fn demand_that_was_withdrawn_excuses_growth_for_one_round_only() {
     History::new()
         .actor("x", AllocationState::Pending)

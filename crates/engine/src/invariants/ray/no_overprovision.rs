@@ -76,7 +76,7 @@ impl Check for NoOverprovision {
             Change::RayCluster(cluster, Author::Step) => {
                 self.last_edit.insert(cluster.name.clone(), at);
             }
-            Change::RayCluster(cluster, Author::Autoscaler) => {
+            Change::RayCluster(cluster, Author::Autoscaler) if sees_demand(before, cluster) => {
                 for group in &cluster.groups {
                     self.note_scale_up(context, cluster, group);
                 }
@@ -148,6 +148,11 @@ impl NoOverprovision {
             requests,
         });
     }
+}
+
+/// On kind, demand is seen only once the head has started. A sidecar submits its job before that.
+fn sees_demand(world: &World, cluster: &RayCluster) -> bool {
+    world.pods.ray_head(&cluster.name).is_none_or(|head| world.ray.node(&head.name).is_some())
 }
 
 /// Returns as many bundles of `request_resources` as the cluster is too small for.
