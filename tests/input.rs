@@ -147,6 +147,25 @@ fn a_bad_manifest_is_refused() {
 }
 
 #[test]
+fn a_rayjob_or_a_rayservice_that_would_never_start_is_refused() {
+    let submitter = "submitterPodTemplate: {spec: {containers: [{name: a, image: a}]}}";
+    for (kind, field, cause) in [
+        ("RayJob", "activeDeadlineSeconds: 0", "a deadline of 0"),
+        ("RayJob", "clusterSelector: {app: demo}", "without the key `ray.io/cluster`"),
+        ("RayJob", "deletionStrategy: {onSuccess: {policy: DeleteSelf}}", "and `onFailure`"),
+        ("RayJob", submitter, "`restartPolicy: Never`"),
+        ("RayJob", r#"entrypointResources: '{"GPU": 1}'"#, "without CPU and GPU"),
+        ("RayJob", "entrypointNumGpus: 1.5", "a share of one"),
+        ("RayService", "upgradeStrategy: {type: Rolling}", "any type but NewCluster"),
+    ] {
+        let owner = common::wrapped(&cluster("cpu"), kind);
+        let manifest = edit(&owner, "\nspec:", &format!("\nspec:\n  {field}"));
+        let sandbox = Sandbox::new(&manifest, "steps: [apply: cluster.yaml]");
+        assert_refused(&sandbox, cause, "cluster.yaml:5");
+    }
+}
+
+#[test]
 fn a_toleration_that_kubernetes_refuses_is_refused() {
     for (toleration, cause) in [
         ("{key: a, operator: exists}", "is Equal or Exists"),

@@ -77,6 +77,11 @@ fn what_sim_does_not_model_is_named_and_skipped() {
             "",
             "Ray objects of two kinds named demo",
         ),
+        (
+            edit(&wrapped(&ray, "RayJob"), "\nspec:", "\nspec:\n  runtimeEnvYAML: 'pip: ['"),
+            "",
+            "`runtimeEnvYAML` that cannot be read",
+        ),
         (lower_case, "", "`gpu`, which KubeRay takes for `GPU`"),
     ] {
         says(&manifest, APPLY, flags, 1, gap);
@@ -106,6 +111,9 @@ fn what_the_fakes_would_get_wrong_is_skipped_on_sim_and_on_hollow() {
         let config = format!("\nspec:\n  serveConfigV2: '{config}'");
         edit(&wrapped(&one_gpu, "RayService"), "\nspec:", &config)
     };
+    let variable = "env: [{name: RAY_gcs_rpc_server_reconnect_timeout_s, value: '20'}]";
+    let patient =
+        edit(&one_gpu, "name: ray-worker", &format!("name: ray-worker\n              {variable}"));
     let own_start =
         edit(&one_gpu, "name: ray-worker", "name: ray-worker\n              command: [ray, start]");
     let shared =
@@ -115,7 +123,11 @@ fn what_the_fakes_would_get_wrong_is_skipped_on_sim_and_on_hollow() {
         (&one_gpu, actor("{object_store_memory: 1}"), "object_store_memory"),
         (&one_gpu, actor("{CPU: 1}, labelSelector: {ray.io/node-id: a}"), "ray.io/node-id"),
         (&serving("a"), String::new(), "no config of Ray Serve"),
+        (&serving("applications: [name: a]"), String::new(), "Serve refuses an application"),
         (&serving("target_capacity: 50"), String::new(), "`target_capacity`"),
+        (&serving("http_options: {port: 9000}"), String::new(), "`http_options.port`"),
+        (&one_gpu, actor("{GPU: 0.0625}"), "more than three decimals"),
+        (&patient, "  - deletePods: {name: demo-head-*}".into(), "reconnect_timeout_s"),
         (&own_start, String::new(), "a container's own `ray start`"),
         (&shared, String::new(), "pods that share a GPU"),
         (&on_a_large_disk, "  - expect: {chipsInUse: 1}".into(), "of ephemeral-storage"),

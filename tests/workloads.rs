@@ -104,6 +104,40 @@ fn a_derived_fleet_has_room_for_the_second_cluster_of_an_upgrade() {
 }
 
 #[test]
+fn another_spelling_of_the_same_cluster_starts_no_upgrade() {
+    let service = cluster("ray-service");
+    let respelt = edit(&service, r#"cpu: "1""#, "cpu: 1000m");
+    let respelt = edit(&respelt, "minReplicas: 0", "minReplicas: 0\n        numOfHosts: 1");
+    let steps = "variables: {RELEASE: one, REPLICAS: 1}
+steps:
+  - apply: cluster.yaml
+  - expect: {kind: RayService, condition: Ready}
+  - apply: respelt.yaml
+  - hold: {kind: RayCluster, count: 1, for: 1m}
+";
+    let sandbox = Sandbox::new(&service, steps);
+    sandbox.write("respelt.yaml", respelt);
+    sandbox.chipless("run scenario.yaml").exits(0);
+}
+
+#[test]
+fn a_rayjob_starts_on_a_cluster_that_has_once_been_ready() {
+    let job = "{apiVersion: ray.io/v1, kind: RayJob, metadata: {name: a}, spec: {entrypoint: a, clusterSelector: {ray.io/cluster: demo}}}";
+    let steps = |pause| {
+        format!(
+            "fleet: {{pools: [{{name: v4, tpu: v4, topology: 2x2x2}}]}}
+{APPLY}  - wait: {pause}
+  - scale: {{minReplicas: 2}}
+  - apply: {job}
+  - expect: {{kind: RayJob, each: self.status.jobStatus == 'RUNNING'}}
+"
+        )
+    };
+    says(&cluster("v4-16"), &steps("1m"), 0, "PASS");
+    assert_step_fails(&cluster("v4-16"), &steps("1s"), 5);
+}
+
+#[test]
 fn a_script_for_an_entrypoint_must_match_one() {
     let job = edit(
         &common::wrapped(&cluster("cpu"), "RayJob"),

@@ -40,7 +40,10 @@ pub use host_index::ReplicaHostIndex;
 pub use node::{RayNode, RayNodeState};
 pub use ray_job::{RayJob, RayJobSpec, SubmissionMode};
 pub use request::{Offer, Request};
-pub use resources::{CPU, GPU, MEMORY, OBJECT_STORE_MEMORY, TPU, standard_resource_name};
+pub use resources::{
+    CPU, GPU, MEMORY, OBJECT_STORE_MEMORY, TPU, has_a_rounded_amount, is_whole_or_a_share,
+    standard_resource_name,
+};
 pub use rules::is_fault_tolerant;
 pub use selector::{LabelCondition, LabelConstraint, LabelSelector};
 pub use serve_config::{ACCELERATOR_MARK, ApplicationConfig, ServeConfig};

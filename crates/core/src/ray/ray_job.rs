@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{CPU, GPU, JobSubmission, kuberay};
+use super::{CPU, GPU, JobSubmission, is_whole_or_a_share, kuberay};
 use crate::{
     input::{Document, InputError},
     manifest::{Annotations, ScriptedExit},
@@ -81,9 +81,14 @@ impl RayJob {
         let job: Self = object.parse()?;
         ScriptedExit::from_annotations(&job.metadata.annotations)
             .map_err(|why| object.get_or_ancestor("metadata.annotations").error(why))?;
-        if job.spec.custom_resources().is_none() {
-            let usage = r#"`entrypointResources` takes JSON, as in '{"Custom": 1}'"#;
+        if job.spec.custom_resources().is_none_or(|custom| custom.has(CPU) || custom.has(GPU)) {
+            let usage =
+                r#"`entrypointResources` takes JSON without CPU and GPU, as in '{"Custom": 1}'"#;
             return Err(object.get_or_ancestor("spec.entrypointResources").error(usage));
+        }
+        if !is_whole_or_a_share(job.spec.entrypoint_num_gpus) {
+            let message = "Ray gives an entrypoint whole GPUs, or a share of one";
+            return Err(object.get_or_ancestor("spec.entrypointNumGpus").error(message));
         }
         Ok(job)
     }

@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{CPU, GPU, LabelSelector, MEMORY, Request, raylet};
+use super::{
+    CPU, GPU, LabelSelector, MEMORY, Request, has_a_rounded_amount, raylet, rules::serve_refusal,
+};
 use crate::{
     input::{Document, InputError},
     units::{Name, Quantity, Resources},
@@ -11,6 +13,8 @@ use crate::{
 
 /// Ray marks an actor that wants a type of accelerator with this much of that type's resource.
 pub const ACCELERATOR_MARK: Quantity = Quantity::from_milli(1);
+/// KubeRay probes this port, unless a container names another.
+const USUAL_PORT: u16 = 8000;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -18,6 +22,16 @@ pub struct ServeConfig {
     pub applications: Vec<ApplicationConfig>,
     proxy_location: Option<Name>,
     target_capacity: Option<f64>,
+    http_options: HttpOptions,
+    /// Whether a replica asks for an amount that has lost a digit.
+    #[serde(skip)]
+    pub is_rounded: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct HttpOptions {
+    port: Option<u16>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -84,8 +98,16 @@ impl ServeConfig {
 
     /// As in Serve, a null field is one that is not set.
     pub fn from_value(value: &Value) -> Result<Self, InputError> {
-        let config: Option<Self> = Document::unplaced("serveConfigV2", value).parse()?;
-        Ok(config.unwrap_or_default())
+        let document = Document::unplaced("serveConfigV2", value);
+        if let Some(what) = serve_refusal(value) {
+            return Err(document.error(format!("Serve refuses {what}")));
+        }
+        let config: Option<Self> = document.parse()?;
+        let deployments =
+            document.list("applications").iter().flat_map(|it| it.list("deployments"));
+        let mut options = deployments.filter_map(|it| it.get("ray_actor_options"));
+        let is_rounded = options.any(|it| has_a_rounded_amount(&it.value()));
+        Ok(Self { is_rounded, ..config.unwrap_or_default() })
     }
 
     /// Returns whether each worker that has a replica runs a proxy too.
@@ -99,6 +121,7 @@ impl ServeConfig {
         let is_set = [
             ("target_capacity", self.target_capacity.is_some_and(|percent| percent < 100.0)),
             ("proxy_location: Disabled", self.proxy_location.as_deref() == Some("Disabled")),
+            ("http_options.port", self.http_options.port.is_some_and(|port| port != USUAL_PORT)),
             ("llm_configs", self.applications.iter().any(ApplicationConfig::is_an_llm_server)),
         ];
         let of_config = is_set.into_iter().find_map(|(name, is_set)| is_set.then_some(name));

@@ -8,7 +8,7 @@ use chipless_core::{
 };
 use itertools::Itertools;
 
-use super::Gaps;
+use super::{Gaps, ROUNDED_AMOUNT};
 use crate::scenario::Scenario;
 
 /// These environment variables change what a Ray node reports about itself.
@@ -19,12 +19,17 @@ const LABEL_VARIABLES: [&str; 4] =
     ["RAY_OVERRIDE_LABELS", "RAY_NODE_MARKET_TYPE", "RAY_NODE_REGION", "RAY_NODE_ZONE"];
 
 pub(super) fn find(scenario: &Scenario, gaps: &mut Gaps) {
-    let has_selectors = scenario.ray_requests().any(|(_, request)| !request.selector.is_empty());
+    let variables = variables_that_matter(scenario);
     for manifest in scenario.manifests() {
         in_manifest(manifest, gaps);
-        if let Some((_, spec)) = manifest.ray_spec().filter(|_| has_selectors) {
-            for pod in pod_specs_in(spec) {
-                in_variables(pod, &LABEL_VARIABLES, gaps);
+        for pod in manifest.ray_spec().into_iter().flat_map(|(_, spec)| pod_specs_in(spec)) {
+            in_variables(pod, &variables, gaps);
+        }
+        for field in ["spec.entrypointNumCpus", "spec.entrypointNumGpus"] {
+            if let Some(amount) = manifest.document.get(field)
+                && ray::has_a_rounded_amount(&amount.value())
+            {
+                gaps.add(amount.place(), ROUNDED_AMOUNT);
             }
         }
         if manifest.kind.is("RayService") {
@@ -51,11 +56,27 @@ pub(super) fn find(scenario: &Scenario, gaps: &mut Gaps) {
     }
 }
 
+/// Returns the environment variables that the fakes ignore, and that bear on this scenario.
+fn variables_that_matter(scenario: &Scenario) -> Vec<&'static str> {
+    let mut variables = Vec::new();
+    if scenario.ray_requests().any(|(_, request)| !request.selector.is_empty()) {
+        variables.extend(LABEL_VARIABLES);
+    }
+    if scenario.is_disturbed() {
+        variables.push("RAY_gcs_rpc_server_reconnect_timeout_s");
+    }
+    if scenario.applies("RayJob") {
+        variables.push("RAY_JOB_START_TIMEOUT_SECONDS");
+    }
+    variables
+}
+
 fn in_service(service: &Document, gaps: &mut Gaps) {
     let config = service.get_or_ancestor("spec.serveConfigV2").place();
-    match ServeConfig::of(service).map(|config| config.unmodelled_setting()) {
-        Ok(None) => {}
-        Ok(Some(setting)) => gaps.add(config, format!("Serve's setting `{setting}`")),
+    match ServeConfig::of(service).map(|it| (it.unmodelled_setting(), it.is_rounded)) {
+        Ok((Some(setting), _)) => gaps.add(config, format!("Serve's setting `{setting}`")),
+        Ok((None, true)) => gaps.add(config, ROUNDED_AMOUNT),
+        Ok((None, false)) => {}
         Err(error) => gaps.add(config, format!("what follows when {}", error.message())),
     }
     if let Some(strategy) = service.get("spec.upgradeStrategy.type")

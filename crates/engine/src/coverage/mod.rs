@@ -17,6 +17,8 @@ pub use sim::{inert_objects, unmodelled_field};
 
 use crate::scenario::Scenario;
 
+const ROUNDED_AMOUNT: &str = "an amount with more than three decimals";
+
 /// Returns everything in a scenario that would make a backend's answer a guess.
 pub(crate) fn gaps(backend: BackendName, scenario: &Scenario) -> Vec<Gap> {
     let mut gaps = Gaps::default();
@@ -33,6 +35,9 @@ pub(crate) fn gaps(backend: BackendName, scenario: &Scenario) -> Vec<Gap> {
         BackendName::Kind => cluster::find_on_kind(scenario, &mut gaps),
     }
     hardware::find(scenario, &mut gaps);
+    for step in scenario.steps.iter().filter(|step| step.is_rounded) {
+        gaps.add(&step.place, ROUNDED_AMOUNT);
+    }
     gaps.into_vec()
 }
 

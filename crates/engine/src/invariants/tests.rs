@@ -308,6 +308,16 @@ fn a_busy_host_may_go_with_a_sibling_that_died_or_never_started() {
 }
 
 #[test]
+fn a_host_that_ray_gave_up_before_it_joined_is_not_removed_for_idleness() {
+    let mut history = History::new();
+    history.host("a0", "v4-0-0").create("a1").runs("x", "a0");
+    let mut edited = RayCluster::clone(&history.cluster());
+    edited.groups[0].workers_to_delete = ["a1".into()].into();
+    history.see(Change::RayCluster(edited.into(), Author::Autoscaler));
+    history.ray("a1", RayNodeState::Alive).delete("a0").breaks_nothing();
+}
+
+#[test]
 fn a_busy_host_may_go_when_a_step_has_every_pod_recreated() {
     let mut history = History::busy();
     let edited = RayCluster { recreates_pods: true, ..RayCluster::clone(&history.cluster()) };

@@ -101,6 +101,18 @@ impl Scenario {
         })
     }
 
+    /// Returns whether a step scripts or breaks anything.
+    pub(crate) fn is_disturbed(&self) -> bool {
+        self.steps.iter().any(|step| match &step.instruction {
+            Instruction::Act(Action::Delete { kind, .. }) => kind.is("Pod"),
+            Instruction::Act(Action::Script(_) | Action::Intervene(_))
+            | Instruction::Deferred(
+                DeferredAction::DeletePods { .. } | DeferredAction::InjectFault { .. },
+            ) => true,
+            _ => false,
+        })
+    }
+
     /// Returns whether the scenario checks anything beyond the built-in invariants.
     pub(crate) fn has_checks(&self) -> bool {
         !self.custom_invariants.is_empty() || self.conditions().next().is_some()

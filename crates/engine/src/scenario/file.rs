@@ -155,6 +155,7 @@ fn add_final_steps(steps: &mut Vec<Step>, place: &Place) {
         text: format!("{text}, as every scenario ends"),
         place: place.clone(),
         is_optional: false,
+        is_rounded: false,
     };
     if steps.iter().filter_map(Step::fault).any(|fault| !fault.kind.is_transient()) {
         let repair = Instruction::Deferred(DeferredAction::Repair { kind: None, host: None });

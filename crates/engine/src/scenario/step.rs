@@ -16,6 +16,8 @@ pub struct Step {
     pub place: Place,
     /// An optional step does not fail if it finds nothing to act on.
     pub is_optional: bool,
+    /// Whether it asks Ray for an amount that has lost a digit.
+    pub is_rounded: bool,
 }
 
 /// What the player does for a step. Where `within` is absent, the backend's default applies.

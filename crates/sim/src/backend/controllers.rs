@@ -61,6 +61,7 @@ impl SimDriver {
         for operation in operations {
             self.carry_out(&cluster, operation);
         }
+        self.workloads.ready_clusters.update(&self.world, &cluster);
         self.publish(Change::RayClusterStatus {
             cluster: name.clone(),
             counts: operator::status(&self.world, &cluster),

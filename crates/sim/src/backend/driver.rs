@@ -159,6 +159,9 @@ impl EffectTarget for SimDriver {
         for run in self.woken_by(&change).into_iter().chain(owners) {
             self.controller_runs.plan_after(busy_until, delays::CONTROLLER, run);
         }
+        if let Change::RayClusterGone(name) = &change {
+            self.workloads.ready_clusters.forget(name);
+        }
         self.fakes.observe(self.now, &self.world, &change);
         self.evictions.observe(self.now, &self.world, &change);
         self.world.apply(&change);

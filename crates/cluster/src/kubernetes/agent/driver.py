@@ -137,7 +137,9 @@ class Driver(Observer):
                     self.actors[name] = actor.options(name=name).remote()
             if lifetime is not None:
                 self.lifetimes |= dict.fromkeys(names, lifetime)
-            self.poll_until(lambda it: self.demand_is_current(it) and all(map(self.state_of, names)))
+            self.poll_until(
+                lambda it: self.demand_is_current(it) and all(map(self.state_of, names))
+            )
 
     def options_for(self, request: Json, inside: Json | None) -> Json:
         custom = dict(request["resources"])
@@ -189,7 +191,9 @@ class Driver(Observer):
         self.groups.pop(name, None)
         self.reservations.pop(name, None)
         self.reported = {
-            key: fields for key, fields in self.reported.items() if not key[1].startswith(f"{name}[")
+            key: fields
+            for key, fields in self.reported.items()
+            if not key[1].startswith(f"{name}[")
         }
 
     def adopt(self, actors: dict[str, Json], groups: list[str]) -> None:
@@ -215,8 +219,10 @@ class Driver(Observer):
         for program in programs:
             program.interrupt()
         self.poll_until(
-            lambda _: all(self.state_of(name) in (None, "dead") for name in names)
-            and all(program.has_ended() for program in programs)
+            lambda _: (
+                all(self.state_of(name) in (None, "dead") for name in names)
+                and all(program.has_ended() for program in programs)
+            )
         )
 
     def request(self, bundles: list[Resources]) -> None:

@@ -9,4 +9,4 @@ import types
 
 for name, source in json.loads(sys.argv[1]):
     module = sys.modules.setdefault(name, types.ModuleType(name))
-    exec(compile(source, f"<{name}>", "exec"), vars(module))
+    exec(compile(source, f"<{name}>", "exec"), vars(module))  # noqa: S102

@@ -1,14 +1,16 @@
-//! Finds the Ray objects that the API server accepts but that never start, because KubeRay refuses
-//! them or Ray's autoscaler raises an exception on them.
+//! Finds the Ray objects that the API server accepts but that never start, because KubeRay or Serve
+//! refuses them, or Ray's autoscaler raises an exception on them.
 
 mod autoscaler;
 mod cluster;
 mod owner;
+mod serve;
 
 pub(crate) use autoscaler::check_autoscaler_can_read;
 pub(super) use cluster::check_cluster;
 pub use cluster::is_fault_tolerant;
 pub(crate) use owner::check_owner;
+pub(super) use serve::serve_refusal;
 
 use crate::{
     input::{Document, InputError},

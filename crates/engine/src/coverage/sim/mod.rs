@@ -54,15 +54,7 @@ fn in_cluster_names(scenario: &Scenario, gaps: &mut Gaps) {
 }
 
 fn in_steps(scenario: &Scenario, gaps: &mut Gaps) {
-    let is_disturbed = scenario.steps.iter().any(|step| {
-        matches!(
-            step.instruction,
-            Instruction::Act(Action::Script(_) | Action::Intervene(_))
-                | Instruction::Deferred(
-                    DeferredAction::DeletePods { .. } | DeferredAction::InjectFault { .. }
-                )
-        )
-    });
+    let is_disturbed = scenario.is_disturbed();
     let mut applied = BTreeMap::new();
     for step in &scenario.steps {
         for manifest in step.manifests() {

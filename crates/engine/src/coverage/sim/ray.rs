@@ -1,7 +1,10 @@
 //! These are sim's gaps in a RayCluster, a RayJob or a RayService. The lists name the fields that
 //! sim models, and any other field is a gap.
 
+use std::path::Path;
+
 use chipless_core::{
+    input,
     input::Document,
     manifest::{Manifest, annotation},
     ray,
@@ -161,6 +164,11 @@ pub(super) fn in_cluster_owner(
             gaps.add_field_if_set(document, "spec.deletionStrategy");
         }
         gaps.add_fields_except(RAY_JOB_FIELDS, document.get("spec"));
+        if let Some(environment) = document.get("spec.runtimeEnvYAML")
+            && !environment.as_str().is_some_and(is_a_yaml_map)
+        {
+            gaps.add(environment.place(), "a `runtimeEnvYAML` that cannot be read");
+        }
         if let Some(template) = document.get("spec.submitterPodTemplate") {
             in_template(template, gaps);
         }
@@ -171,4 +179,9 @@ pub(super) fn in_cluster_owner(
             gaps.add(at.place(), "a RayService's initializing time-out");
         }
     }
+}
+
+fn is_a_yaml_map(text: &str) -> bool {
+    let documents = input::parse(Path::new("runtimeEnvYAML"), text.into());
+    documents.is_ok_and(|documents| documents.iter().all(Document::is_map))
 }

@@ -1,9 +1,11 @@
 //! `demand-served`: no request stays pending that a free host, or one more replica, would serve.
 
+use std::sync::Arc;
+
 use chipless_core::{
     observation::World,
-    ray::{RayCluster, ReplicaHostIndex, WorkerGroup, raylet},
-    units::{Name, lowest_free},
+    ray::{RayCluster, ReplicaHostIndex, WorkerGroup, labels, raylet},
+    units::Name,
 };
 use itertools::Itertools;
 
@@ -57,15 +59,13 @@ fn failure_to_grow(world: &World, cluster: &RayCluster, group: &WorkerGroup) -> 
         return None;
     }
     let node = capacity::node_for(world, &group.template.requirements, group.hosts, &[])?;
-    let replica =
-        lowest_free(world.pods.in_group(&id).filter_map(|pod| pod.worker()?.replica_index));
     let offer = |host| {
-        raylet::offer(
-            &group.template,
-            &node.host.pool.hardware,
-            &group.name,
-            ReplicaHostIndex { replica, host },
-        )
+        let index = ReplicaHostIndex { replica: 0, host };
+        let mut offer =
+            raylet::offer(&group.template, &node.host.pool.hardware, &group.name, index);
+        // No autoscaler can know the name that a new slice will get.
+        Arc::make_mut(&mut offer.labels).remove(labels::TPU_SLICE_NAME);
+        offer
     };
     let offers = (0..group.hosts).map(offer).collect_vec();
     let demand = demands.iter().find(|demand| demand.fits(world, &cluster.name, &offers))?;

@@ -45,6 +45,7 @@ impl Check for NeededHostsKept {
             && !removal.took_a_busy_host
             && self.blamed.as_ref() != Some(&removal.replica);
         let breach = is_to_blame.then(|| needed_by(world, cluster, removal)).flatten();
+        let breach = breach.filter(|_| !has_a_draining_host(world, cluster, removal));
         if breach.is_some() {
             self.blamed = Some(removal.replica.clone());
         }
@@ -61,6 +62,16 @@ fn surprised_by<'a>(before: &'a World, change: &'a Change) -> Option<&'a Name> {
         }
         _ => None,
     }
+}
+
+/// Ray counts on a host whose pod someone else is deleting, until that host has left.
+fn has_a_draining_host(world: &World, cluster: &Name, removal: &IdleRemoval) -> bool {
+    world.pods.iter().any(|pod| {
+        pod.terminating
+            && pod.cluster() == Some(cluster)
+            && pod.worker().is_some_and(|worker| worker.pod_group() != removal.replica)
+            && world.ray.is_alive_on(&pod.name)
+    })
 }
 
 /// Finds demand that fits once the hosts that are starting have joined, but not without this one.

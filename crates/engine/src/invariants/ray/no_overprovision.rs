@@ -39,6 +39,8 @@ struct ScaleUp {
     hosts_before: usize,
     /// This many of them had not joined Ray yet.
     hosts_starting: usize,
+    /// This many of those are the first hosts of their slices.
+    heads_starting: usize,
     requests: Bundles,
 }
 
@@ -114,19 +116,23 @@ impl NoOverprovision {
             return;
         };
 
-        // Pods that the operator kept as a surplus are not new. The newest pods may come from this
-        // scale-up itself.
-        let live = || before.pods.in_group(&id).filter(|pod| pod.is_live());
+        // Pods that the operator kept as a surplus, or has yet to clear away, are not new. The
+        // newest pods may come from this scale-up itself.
+        let pods = || before.pods.in_group(&id).filter(|pod| !pod.terminating);
         let is_known = |pod: &Name| {
             self.created.get(pod).is_some_and(|&created| created + lag + DECISION_TIME <= at)
         };
-        let kept = live().filter(|pod| {
+        let kept = pods().filter(|pod| {
             self.created.get(&pod.name) <= self.last_edit.get(&cluster.name) || is_known(&pod.name)
         });
         let hosts_before = old.pods_for(old.desired_replicas()).max(kept.count());
-        let hosts_starting = live()
-            .filter(|pod| is_known(&pod.name) && before.ray.node(&pod.name).is_none())
-            .count();
+        let starting = || {
+            pods().filter(|pod| {
+                pod.is_live() && is_known(&pod.name) && before.ray.node(&pod.name).is_none()
+            })
+        };
+        let hosts_starting = starting().count();
+        let heads_starting = starting().filter(|pod| pod.rank().unwrap_or(0) == 0).count();
 
         let withdrawn = self.withdrawn.entry(cluster.name.clone()).or_default();
         withdrawn.retain(|&(then, _)| then + cluster.round_interval() + lag >= at);
@@ -145,6 +151,7 @@ impl NoOverprovision {
             group: group.clone(),
             hosts_before,
             hosts_starting,
+            heads_starting,
             requests,
         });
     }
@@ -167,12 +174,12 @@ fn unmet_bundles(world: &World, cluster: &Name) -> impl Iterator<Item = Arc<Reso
 
 impl ScaleUp {
     fn excess(&self) -> Option<Breach> {
-        let Self { group, hosts_before, hosts_starting, requests, .. } = self;
+        let Self { group, hosts_before, hosts_starting, heads_starting, requests, .. } = self;
         // A slice has its head resource once, so each request for that may take a whole replica.
-        let hosts =
-            |request: &Resources| if raylet::asks_for_a_head(request) { group.hosts } else { 1 };
-        let wanted: usize = requests.iter().map(|request| hosts(request) as usize).sum();
-        let needed = hosts_before + wanted.saturating_sub(*hosts_starting);
+        let heads = requests.iter().filter(|request| raylet::asks_for_a_head(request)).count();
+        let for_all = requests.len() - heads + heads * group.hosts as usize;
+        let for_heads = heads.saturating_sub(*heads_starting) * group.hosts as usize;
+        let needed = hosts_before + for_all.saturating_sub(*hosts_starting).max(for_heads);
         let allowed = needed.next_multiple_of(group.hosts as usize).max(group.pods_for(group.min));
         let hosts_after = group.pods_for(group.replicas);
         (hosts_after > allowed).then(|| Breach {

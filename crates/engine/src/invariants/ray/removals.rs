@@ -24,6 +24,8 @@ pub struct Removals {
     /// These pods were named for deletion while their group was over its maximum. The maximum may
     /// have been raised since.
     over_maximum: HashSet<Name>,
+    /// These pods were named for deletion before they joined Ray, so not for being idle.
+    given_up: HashSet<Name>,
     /// These pods existed when a step edited a cluster that recreates its pods. Each maps to the
     /// time of the edit.
     outdated: HashMap<Name, Time>,
@@ -106,6 +108,9 @@ impl Removals {
                     if self.is_over_maximum(before, &cluster.id_of(group), group) {
                         self.over_maximum.extend(group.workers_to_delete.iter().cloned());
                     }
+                    let named = group.workers_to_delete.iter();
+                    self.given_up
+                        .extend(named.filter(|pod| before.ray.node(pod).is_none()).cloned());
                 }
                 return None;
             }
@@ -213,6 +218,7 @@ impl Removals {
                 .pods
                 .in_pod_group(&worker.pod_group())
                 .filter(|pod| world.ray.node(&pod.name).is_some())
+                .filter(|pod| !self.given_up.contains(&pod.name))
                 .count();
             joined < if worker.replica_index.is_some() { group.hosts as usize } else { 1 }
         };

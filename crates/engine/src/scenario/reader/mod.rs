@@ -9,6 +9,7 @@ use chipless_core::{
     action::Action,
     fleet::Fleet,
     input::{Document, InputError, unknown_name_message},
+    ray,
 };
 use itertools::Itertools;
 pub use objects::AppliedObjects;
@@ -59,10 +60,12 @@ impl<'a> StepReader<'a> {
         };
         let instruction = (step_type.read)(self, body)?;
         let may_find_nothing = matches!(instruction, Instruction::Deferred(_));
+        let is_for_ray = matches!(instruction, Instruction::Act(Action::Ray(_)));
         Ok(Step {
             text: format!("{name}: {}", summary(&instruction, body)),
             place: body.place().clone(),
             is_optional: may_find_nothing && body.optional("optional")? == Some(true),
+            is_rounded: is_for_ray && ray::has_a_rounded_amount(&body.value()),
             instruction,
         })
     }

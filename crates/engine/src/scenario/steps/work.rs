@@ -119,8 +119,7 @@ fn check_accelerators(
         let message = format!("Ray gives {one} 1, 2, 4 or 8 TPUs");
         return Err(document.get_or_ancestor(ray::TPU).error(message));
     }
-    let milli_gpus = resources.get(ray::GPU).milli();
-    if milli_gpus > 1000 && milli_gpus % 1000 != 0 {
+    if !ray::is_whole_or_a_share(resources.get(ray::GPU)) {
         let message = format!("Ray gives {one} whole GPUs, or a share of one");
         return Err(document.get_or_ancestor(ray::GPU).error(message));
     }

@@ -181,11 +181,9 @@ impl RayAutoscaler {
         let mut above_minimum = hosts.len().saturating_sub(group.pods_for(group.min)) / size;
         let idle = hosts.iter().filter(|host| host.idle > group.idle_timeout && !host.is_needed);
         for unit in in_units(idle.map(|&host| host.clone()).collect(), size) {
-            let is_requested = if size == 1 {
-                unit[0].holds_requested_resources
-            } else {
-                is_needed_for_requested_resources(world, cluster, &unit, remove)
-            };
+            let is_requested = (size == 1 && unit[0].holds_requested_resources)
+                || (!self.defects.has(Defect::IdlePerHost)
+                    && is_needed_for_requested_resources(world, cluster, &unit, remove));
             if above_minimum > 0 && unit.len() == size && !is_requested {
                 above_minimum -= 1;
                 remove.extend(unit);

@@ -5,6 +5,7 @@ mod job;
 mod jobset;
 mod ray_job;
 mod ray_service;
+mod ready_clusters;
 mod submitter;
 
 use std::{
@@ -26,6 +27,7 @@ use job::JobRun;
 use jobset::JobSetRun;
 use ray_job::{DesiredRayJob, RayJobRun};
 use ray_service::{DesiredRayService, RayServiceRun};
+use ready_clusters::ReadyClusters;
 
 /// The kinds whose objects these controllers report.
 pub const KINDS: [&str; 5] = ["Deployment", "Job", "JobSet", "RayJob", "RayService"];
@@ -37,6 +39,7 @@ pub struct Workloads {
     sets: BTreeMap<Name, JobSetRun>,
     ray_jobs: BTreeMap<Name, RayJobRun>,
     ray_services: BTreeMap<Name, RayServiceRun>,
+    pub ready_clusters: ReadyClusters,
 }
 
 /// The input and the output of one run of the controllers.
@@ -153,7 +156,7 @@ impl Workloads {
             return;
         }
         for ray_job in self.ray_jobs.values_mut() {
-            ray_job.reconcile(context);
+            ray_job.reconcile(context, &self.ready_clusters);
         }
         for service in self.ray_services.values_mut() {
             service.reconcile(context);

@@ -12,7 +12,7 @@ use chipless_core::{
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{ReconcileContext, job::JobRun, submitter};
+use super::{ReadyClusters, ReconcileContext, job::JobRun, submitter};
 use crate::model::fields::object;
 
 /// A RayJob fails if its job has not ended this long after its submitter.
@@ -115,7 +115,7 @@ impl RayJobRun {
         }
     }
 
-    pub fn reconcile(&mut self, context: &mut ReconcileContext<'_>) {
+    pub fn reconcile(&mut self, context: &mut ReconcileContext<'_>, ready: &ReadyClusters) {
         let next = match self.status {
             New if self.desired.spec.suspend => Suspended,
             New => self.begin(context),
@@ -130,7 +130,7 @@ impl RayJobRun {
             {
                 self.fail(Reason::PreRunningDeadlineExceeded)
             }
-            Initializing => self.initialize(context),
+            Initializing => self.initialize(context, ready),
             Waiting if self.desired.spec.job_id.is_empty() => Waiting,
             Waiting => {
                 self.attempt.job_id = self.desired.spec.job_id.clone();
@@ -174,8 +174,12 @@ impl RayJobRun {
         Initializing
     }
 
-    fn initialize(&mut self, context: &mut ReconcileContext<'_>) -> DeploymentStatus {
-        if !self.cluster(context).is_some_and(|cluster| is_ready(context.world, cluster)) {
+    fn initialize(
+        &mut self,
+        context: &mut ReconcileContext<'_>,
+        ready: &ReadyClusters,
+    ) -> DeploymentStatus {
+        if !self.cluster(context).is_some_and(|cluster| ready.has(context.world, cluster)) {
             return Initializing;
         }
         if let submitter::Submitter::Job(job) = &self.desired.submitter {
@@ -357,14 +361,4 @@ impl RayJobRun {
         object.json["metadata"] = self.desired.json["metadata"].clone();
         object
     }
-}
-
-/// KubeRay calls a cluster ready once it has exactly the pods that it wants, and all are Ready.
-fn is_ready(world: &World, cluster: &RayCluster) -> bool {
-    let is_complete = |group| {
-        let (id, desired) = (cluster.id_of(group), cluster.desired_pods(group));
-        world.pods.in_group(&id).len() == desired && world.pods.counts(&id).ready == desired
-    };
-    world.pods.ray_head(&cluster.name).is_some_and(|head| head.ready)
-        && cluster.groups.iter().all(is_complete)
 }

@@ -1,15 +1,16 @@
 //! Models KubeRay's RayService controller. It hears of each change at once, where the real one
 //! polls.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use chipless_core::{
     input::InputError,
     manifest::Manifest,
     observation::{Object, World},
     ray::{ApplicationStatus, DashboardCall, RayCluster, ServeConfig},
-    units::{Name, Time},
+    units::{Name, Quantity, Time},
 };
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::ReconcileContext;
@@ -74,6 +75,7 @@ impl DesiredRayService {
 
 impl Revision {
     fn of(mut spec: Value) -> Self {
+        normalise(&mut spec);
         let template = json!({"spec": {"tolerations": null, "schedulingGates": null}});
         let ignored_in_a_group = json!({
             "replicas": null,
@@ -102,6 +104,24 @@ impl Revision {
     }
 }
 
+/// KubeRay compares typed specs, in which two spellings of one value are the same.
+fn normalise(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(normalise),
+        Value::Object(fields) => fields.retain(|key, field| {
+            if ["requests", "limits"].contains(&&**key)
+                && let Ok(amounts) = BTreeMap::<Name, Quantity>::deserialize(&*field)
+            {
+                *field = json!(amounts);
+            }
+            normalise(field);
+            let default = if key == "numOfHosts" { json!(1) } else { json!([]) };
+            *field != default && *field != json!({})
+        }),
+        _ => {}
+    }
+}
+
 impl RayServiceRun {
     pub fn new(name: Name, desired: DesiredRayService) -> Self {
         Self {
@@ -120,9 +140,9 @@ impl RayServiceRun {
             return self.delete_clusters(context);
         }
         let desired = &self.desired;
-        let mut newest = self.pending.as_mut().or(self.active.as_mut());
+        let newest = self.pending.as_mut().or(self.active.as_mut());
         let live = newest.as_ref().and_then(|own| context.world.ray.cluster(&own.name));
-        match newest.as_deref_mut().filter(|_| live.is_some()) {
+        match newest.filter(|_| live.is_some()) {
             Some(own) if desired.revision == own.revision => self.serve(context),
             Some(own) if desired.revision.extends(&own.revision) => {
                 own.revision = desired.revision.clone();
