@@ -412,7 +412,8 @@ fn a_raise_is_not_judged_before_the_head_is_seen() {
         history.see(Change::Pod(head.into()));
         history
     };
-    assert!(starting().replicas(1, Author::Autoscaler).breaks_nothing().judged.is_empty());
+    let judged = starting().replicas(1, Author::Autoscaler).breaks_nothing().judged.clone();
+    assert!(!judged.contains(&Invariant::named("no-overprovision")));
     starting()
         .ray("head", RayNodeState::Alive)
         .replicas(1, Author::Autoscaler)

@@ -109,7 +109,7 @@ impl<'a> Monitor<'a> {
         };
         if self.world.is_news(&observation.change) {
             let event = Event::of(&self.world, &observation.change);
-            self.settle_tracker.observe(&observation, event.as_ref());
+            self.settle_tracker.observe(&self.world, &observation, event.as_ref());
             if let Some(event) = event {
                 self.log(observation.at, event);
             }

@@ -60,13 +60,16 @@ impl NotSettled {
 
 impl SettleTracker {
     /// Restarts the wait if the observation amounts to an `event`.
-    pub fn observe(&mut self, observation: &Observation, event: Option<&Event>) {
+    pub fn observe(&mut self, before: &World, observation: &Observation, event: Option<&Event>) {
+        // The watch for queries may be the first to see that a RayCluster is gone.
+        let is_ahead = matches!(&observation.change, Change::ObjectGone(kind, name)
+            if kind.is("RayCluster") && before.ray.cluster(name).is_some());
         if let Change::RayClusterGone(cluster) = &observation.change {
             self.rounds.remove(cluster);
         }
         if let Change::AutoscalerRound(cluster) = &observation.change {
             *self.rounds.entry(cluster.clone()).or_default() += 1;
-        } else if event.is_some() {
+        } else if event.is_some() || is_ahead {
             self.last_change = self.last_change.max(observation.at);
             for rounds in self.rounds.values_mut() {
                 *rounds = 0;

@@ -24,7 +24,7 @@ pub const NEXT_PROBE: Delay = 1000..=5000;
 /// A submitter reaches a dashboard that is up after this long.
 pub const SUBMIT: Delay = 3000..=6000;
 /// A submitter exits this long after its job ends.
-pub const SUBMITTER_EXIT: Delay = 1000..=3000;
+pub const SUBMITTER_EXIT: Delay = 4000..=6000;
 /// A job runs this long after its entrypoint has a node.
 pub const JOB_START: Duration = Duration::from_secs(2);
 /// Ray fails a job whose entrypoint has had no node for this long.
