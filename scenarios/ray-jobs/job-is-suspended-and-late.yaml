@@ -7,7 +7,7 @@ metadata:
 variables: {MODE: K8sJobMode, SECONDS: 3600, CODE: 0}
 steps:
   - apply: ../clusters/ray-job.yaml
-  - expect: {kind: RayJob, each: self.status.jobStatus == 'PENDING'}
+  - expect: {kind: RayJob, each: self.status.jobStatus == 'RUNNING'}
   - patch: {kind: RayJob, name: batch, merge: {spec: {suspend: true}}}
   - expect: {kind: RayJob, each: self.status.jobDeploymentStatus == 'Suspended'}
   - expect: {kind: Pod, count: 0}
