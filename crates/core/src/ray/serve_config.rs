@@ -99,7 +99,7 @@ impl ServeConfig {
     /// As in Serve, a null field is one that is not set.
     pub fn from_value(value: &Value) -> Result<Self, InputError> {
         let document = Document::unplaced("serveConfigV2", value);
-        if let Some(what) = serve_refusal(value) {
+        if let Some(what) = serve_refusal(&document) {
             return Err(document.error(format!("Serve refuses {what}")));
         }
         let config: Option<Self> = document.parse()?;

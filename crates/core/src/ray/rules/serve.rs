@@ -1,19 +1,21 @@
 //! Serve's commonest reasons to refuse a whole config. It then deploys nothing.
 
 use itertools::Itertools;
-use serde_json::Value;
 
-use crate::ray::{CPU, GPU};
+use crate::{
+    input::Document,
+    ray::{CPU, GPU, is_whole_or_a_share},
+};
 
-/// Completes the sentence "Serve refuses ...". The config must still have its null fields.
-pub fn serve_refusal(config: &Value) -> Option<&'static str> {
-    let applications = items(&config["applications"]);
-    let name = |it: &Value| it["name"].as_str().unwrap_or("default").to_owned();
+/// Completes the sentence "Serve refuses ...".
+pub fn serve_refusal(config: &Document) -> Option<&'static str> {
+    let applications = config.list("applications");
+    let mut names = applications.iter().map(|it| it.text("name").unwrap_or("default"));
     // An application whose route is null has none.
     let mut routes = applications
         .iter()
-        .filter_map(|it| it.get("route_prefix").map_or(Some("/"), Value::as_str));
-    if !applications.iter().map(name).all_unique() {
+        .filter_map(|it| it.child("route_prefix").map_or(Some("/"), Document::as_str));
+    if !names.all_unique() {
         return Some("two applications with one name");
     }
     if !routes.all_unique() {
@@ -22,39 +24,37 @@ pub fn serve_refusal(config: &Value) -> Option<&'static str> {
     applications.iter().find_map(application_refusal)
 }
 
-fn application_refusal(application: &Value) -> Option<&'static str> {
-    if !application["import_path"].as_str().is_some_and(|path| path.contains([':', '.'])) {
+fn application_refusal(application: &Document) -> Option<&'static str> {
+    if !application.text("import_path").is_some_and(|path| path.contains([':', '.'])) {
         return Some("an application without an `import_path` like `module:app`");
     }
-    let environment = &application["runtime_env"];
-    let sources = items(&environment["py_modules"]).iter().chain([&environment["working_dir"]]);
-    if sources.filter_map(Value::as_str).any(|source| !source.contains("://")) {
+    let modules = application.list("runtime_env.py_modules");
+    let sources = modules.iter().chain(application.get("runtime_env.working_dir"));
+    if sources.filter_map(Document::as_str).any(|source| !source.contains("://")) {
         return Some("a `working_dir` or a module that is not a URI");
     }
-    items(&application["deployments"]).iter().find_map(deployment_refusal)
+    application.list("deployments").iter().find_map(deployment_refusal)
 }
 
-fn deployment_refusal(deployment: &Value) -> Option<&'static str> {
-    let (replicas, autoscaling) = (&deployment["num_replicas"], &deployment["autoscaling_config"]);
-    let bounds = autoscaling["min_replicas"].as_u64().zip(autoscaling["max_replicas"].as_u64());
-    let options = &deployment["ray_actor_options"];
-    if replicas.is_string() && replicas != "auto" {
+fn deployment_refusal(deployment: &Document) -> Option<&'static str> {
+    let number = |path| deployment.get(path)?.value().as_f64();
+    let bounds =
+        number("autoscaling_config.min_replicas").zip(number("autoscaling_config.max_replicas"));
+    let resources = deployment.fields("ray_actor_options.resources");
+    let gpus = deployment.optional("ray_actor_options.num_gpus");
+    if deployment.text("num_replicas").is_some_and(|word| word != "auto") {
         Some("a `num_replicas` that is neither a number nor `auto`")
-    } else if replicas.is_number() && !autoscaling.is_null() {
+    } else if number("num_replicas").is_some() && deployment.get("autoscaling_config").is_some() {
         Some("a number of replicas beside an `autoscaling_config`")
     } else if bounds.is_some_and(|(min, max)| min > max) {
         Some("`min_replicas` above `max_replicas`")
-    } else if [CPU, GPU].iter().any(|name| options["resources"].get(name).is_some()) {
+    } else if resources.iter().any(|(name, _)| name == CPU || name == GPU) {
         Some("CPU or GPU in `resources`, which belong in `num_cpus` and `num_gpus`")
-    } else if options["num_gpus"].as_f64().is_some_and(|gpus| gpus > 1.0 && gpus.fract() != 0.0) {
+    } else if matches!(gpus, Ok(Some(gpus)) if !is_whole_or_a_share(gpus)) {
         Some("a `num_gpus` that is neither whole nor a share of one GPU")
     } else {
         None
     }
-}
-
-fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
 }
 
 #[cfg(test)]
@@ -62,7 +62,8 @@ mod tests {
     use super::*;
 
     fn refusal(applications: &str) -> Option<&'static str> {
-        serve_refusal(&serde_saphyr::from_str(&format!("applications: [{applications}]")).unwrap())
+        let config = serde_saphyr::from_str(&format!("applications: [{applications}]")).unwrap();
+        serve_refusal(&Document::unplaced("serveConfigV2", &config))
     }
 
     #[test]
