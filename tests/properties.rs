@@ -53,7 +53,8 @@ proptest! {
     fn stepping_ends_as_playing_does(case in strategies::cases()) {
         let scenario = case.scenario();
         let mut simulation = Simulation::new(&scenario, Policy::Ray, case.seed())?;
-        prop_assert!(simulation.step().is_some_and(|step| step.starts_with("apply: Ray")));
+        let first = simulation.step();
+        prop_assert!(matches!(first, Some("apply: RayCluster demo" | "apply: RayService demo")));
         while simulation.step().is_some() {}
         let groups = simulation.groups();
         let outcome = simulation.finish();

@@ -7,7 +7,7 @@ mod common;
 use std::{fs, path::PathBuf, process::Command};
 
 use chipless::{Policy, Verdict};
-use chipless_core::units::Name;
+use chipless_core::{ray::owners::owner_name_in, units::Name};
 use chipless_engine::{player, recording::Replay, report::Outcome};
 use chipless_sim::backend::Sim;
 use common::{
@@ -19,7 +19,8 @@ const SEEDS: u64 = 8;
 
 #[derive(Debug, PartialEq)]
 struct ReplicaChange {
-    /// The name of the cluster is left out, since KubeRay makes up that of a RayJob's.
+    /// A cluster whose name KubeRay makes up has its owner's name here.
+    cluster: Name,
     group: Name,
     from: u32,
     to: u32,
@@ -32,6 +33,7 @@ fn decisions(outcome: &Outcome) -> Vec<Vec<ReplicaChange>> {
         let changes: Vec<_> = autoscaler_edits(&entry.event)
             .into_iter()
             .map(|edit| ReplicaChange {
+                cluster: owner_name_in(&edit.id.cluster).unwrap_or(&edit.id.cluster).into(),
                 group: edit.id.group,
                 from: edit.old.replicas,
                 to: edit.new.replicas,

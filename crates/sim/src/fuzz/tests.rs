@@ -20,27 +20,27 @@ fn search(sim: Sim) -> Search<'static> {
     )
 }
 
-fn breaking(invariant: &str) -> Symptom {
-    Symptom::Breaks(Invariant::named(invariant))
-}
-
-/// Plays until a case breaks this invariant in a way that no known defect explains.
-fn find(sim: Sim, invariant: &str) -> (Search<'static>, Finding) {
+/// Plays until a case breaks an invariant in a way that no known defect explains. An earlier case
+/// may only fail to settle, which says nothing about the invariants.
+fn find(sim: Sim) -> (Search<'static>, Vec<Finding>) {
     let mut search = search(sim);
-    let cause = FailureCause::New(breaking(invariant));
+    let is_a_breach = |cause: &FailureCause| matches!(cause, FailureCause::New(Symptom::Breaks(_)));
     for index in 0..2000 {
         search.play(&[index]).unwrap();
-        if search.stats.causes.contains_key(&cause) {
+        if search.stats.causes.keys().any(is_a_breach) {
             break;
         }
     }
-    let finding = search.findings(false, 0).into_iter().find(|finding| finding.cause == cause);
-    (search, finding.expect("no case broke the invariant"))
+    let mut findings = search.findings(false, 0);
+    findings.retain(|finding| is_a_breach(&finding.cause));
+    (search, findings)
 }
 
 fn assert_found(defect: PlantedDefect, invariant: &str) {
-    let sim = Sim { planted: Some(defect), ..Sim::new(Policy::SliceAware) };
-    let (_, finding) = find(sim, invariant);
+    let (_, findings) = find(Sim { planted: Some(defect), ..Sim::new(Policy::SliceAware) });
+    let finding = findings.iter().exactly_one().unwrap_or_else(|_| panic!("not found"));
+    let expected = FailureCause::New(Symptom::Breaks(Invariant::named(invariant)));
+    assert_eq!(finding.cause, expected, "{finding}{}", finding.case);
     assert!(finding.case.verbs().len() <= 6, "{finding}");
 }
 
@@ -86,9 +86,10 @@ planted! {
 
 #[test]
 fn a_known_defect_does_not_hide_a_new_one_that_breaks_the_same_invariant() {
-    let sim = Sim { planted: Some(PlantedDefect::MaximumOffByOne), ..Sim::new(Policy::Ray) };
-    let (mut search, _) = find(sim, "demand-served");
+    let (mut search, findings) =
+        find(Sim { planted: Some(PlantedDefect::MaximumOffByOne), ..Sim::new(Policy::Ray) });
+    let symptom = Symptom::Breaks(Invariant::named("demand-served"));
+    assert_eq!(findings[0].cause, FailureCause::New(symptom.clone()));
     search.play(&(0..60).collect_vec()).unwrap();
-    let known = FailureCause::Known(Defect::RoundsDown, breaking("demand-served"));
-    assert!(search.stats.causes.contains_key(&known));
+    assert!(search.stats.causes.contains_key(&FailureCause::Known(Defect::RoundsDown, symptom)));
 }
