@@ -1,7 +1,8 @@
 //! This crate fakes the hardware and the cloud: node pools, kubelets, admission and Ray's nodes.
 //!
 //! It is pure logic that every backend shares. A backend gives [`Fakes`] each change and action
-//! with its time, and carries out the [`Effect`]s that come back.
+//! with its time, and carries out the [`Effect`]s that come back. For a cluster that has no
+//! Kubernetes, [`project`] puts Google's APIs in front of the same fakes.
 
 pub mod admission;
 mod cloud;
@@ -9,6 +10,7 @@ pub mod delays;
 mod effect;
 mod kubelet;
 mod nodes;
+pub mod project;
 mod queue;
 pub mod ray;
 mod scripts;
@@ -43,6 +45,8 @@ pub enum Machines {
     /// Real kubelets run real containers. The nodes stay for as long as the cluster does.
     #[default]
     Real,
+    /// Ray's cluster launcher creates and deletes the machines, which have no kubelets.
+    Vms,
 }
 
 impl Fakes {
@@ -59,8 +63,11 @@ impl Fakes {
     /// Reacts to a change. `before` is the world without that change.
     pub fn observe(&mut self, now: Time, before: &World, change: &Change) {
         self.cloud.observe(now, before, change);
-        if self.machines == Machines::Fake {
-            self.nodes.observe(now, before, change);
+        if self.machines != Machines::Real {
+            self.nodes.observe_for_ray(now, before, change);
+            if self.machines == Machines::Fake {
+                self.nodes.observe_for_kubelets(now, before, change);
+            }
             self.rounds.observe(now, change);
         }
     }

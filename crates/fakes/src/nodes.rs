@@ -5,7 +5,8 @@
 use std::collections::VecDeque;
 
 use chipless_core::{
-    observation::{Change, World},
+    manifest::PodTemplate,
+    observation::{Change, Pod, World},
     ray::RayAction,
     units::{Name, Time},
 };
@@ -13,7 +14,7 @@ use chipless_core::{
 use crate::{
     Deletion, Effect, EventQueue,
     delays::Delay,
-    kubelet::{FakeKubelets, PodStep},
+    kubelet::{ContainerProcesses, FakeKubelets, PodStep, StopReason},
     ray::{HeadTimer, RayProcesses, gcs::Gcs},
 };
 
@@ -67,8 +68,22 @@ impl FakeNodes {
         self.queues.effects.push_back(Effect::DeletePod(pod, how));
     }
 
-    pub(crate) fn observe(&mut self, now: Time, before: &World, change: &Change) {
+    /// Runs `ray start` on a VM, with the resources and labels of `template`.
+    pub(crate) fn start_ray(&mut self, now: Time, pod: &Name, template: PodTemplate) {
+        self.ray.start_by_hand(&mut self.queues, now, pod, template);
+    }
+
+    /// Ends Ray on a VM, whether it has joined or is still starting.
+    pub(crate) fn end_ray(&mut self, now: Time, pod: &Pod, reason: StopReason) {
+        self.queues.cancel_step(&pod.name, PodStep::FinishStartup);
+        self.ray.stop(&mut self.queues, now, pod, reason);
+    }
+
+    pub(crate) fn observe_for_ray(&mut self, now: Time, before: &World, change: &Change) {
         self.ray.observe(&mut self.queues, now, (before, &self.kubelets.scripts), change);
+    }
+
+    pub(crate) fn observe_for_kubelets(&mut self, now: Time, before: &World, change: &Change) {
         self.kubelets.observe(&mut self.queues, now, before, change);
     }
 

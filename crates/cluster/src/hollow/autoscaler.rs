@@ -80,7 +80,7 @@ impl SpareAutoscaler {
         };
         let component = Component::Autoscaler(cluster.clone());
         let process = block_on_with_timeout("start the autoscaler", async {
-            ProcessSandbox::new(api)?.spawn(component, spec, "")
+            ProcessSandbox::new(api)?.spawn(component, &spec.with_credentials(api, ""))
         })?;
         Ok(Self { env: env.clone(), process })
     }

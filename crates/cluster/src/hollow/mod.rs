@@ -10,6 +10,7 @@ mod gcs;
 mod idleness;
 pub mod kept;
 mod kubelets;
+mod launcher;
 mod process;
 mod sandbox;
 mod sidecars;
@@ -33,6 +34,7 @@ use chipless_engine::{
 };
 use control_plane::{ControlPlane, Needs};
 use driver::{HollowDriver, OwnControlPlane};
+use launcher::LauncherDriver;
 use sandbox::ApiEndpoint;
 pub(crate) use sandbox::NAMESPACES;
 #[cfg(target_os = "linux")]
@@ -69,6 +71,11 @@ impl Backend for HollowBackend {
 
     fn start(&mut self, scenario: &Scenario, seed: u64) -> Result<Box<dyn Driver + '_>, Error> {
         check_playable(BackendName::Hollow, scenario)?;
+        if scenario.uses_the_launcher() {
+            // An idle control plane would only take memory.
+            self.plane = None;
+            return Ok(Box::new(LauncherDriver::new(&self.toolchain, scenario, seed)?));
+        }
         let (toolchain, stack) = (&self.toolchain, &scenario.stack);
         check_supported(&scenario.fleet)?;
         check_ray_installed(toolchain, stack)?;

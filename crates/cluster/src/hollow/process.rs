@@ -52,6 +52,8 @@ pub enum Component {
     Controller(String),
     /// The autoscaler of this RayCluster.
     Autoscaler(Name),
+    /// `ray up` or `ray down`.
+    RayCommand(&'static str),
 }
 
 impl Component {
@@ -63,6 +65,7 @@ impl Component {
             Self::Operator => "operator.log".into(),
             Self::Controller(name) => format!("{name}.log"),
             Self::Autoscaler(cluster) => format!("{}.autoscaler.log", cluster.replace('/', ".")),
+            Self::RayCommand(verb) => format!("ray-{verb}.log"),
         }
     }
 }
@@ -74,6 +77,7 @@ impl fmt::Display for Component {
             Self::Operator => f.write_str("the operator"),
             Self::Controller(name) => write!(f, "the controller {name}"),
             Self::Autoscaler(cluster) => write!(f, "the autoscaler of {cluster}"),
+            Self::RayCommand(verb) => write!(f, "`ray {verb}`"),
         }
     }
 }
@@ -90,7 +94,7 @@ impl Process {
         command
     }
 
-    /// Starts a process, whose log goes into `folder`. An autoscaler's input and output are pipes.
+    /// Starts a process, whose log goes into `folder`. Ray's input and output are pipes.
     ///
     /// The kernel kills a child when the *thread* that made it ends, so call this on the main one.
     pub fn spawn(
@@ -107,7 +111,9 @@ impl Process {
                 .trying_to(format!("write {}", log.display()))
         };
         match component {
-            Component::Autoscaler(_) => command.stdin(Stdio::piped()).stdout(Stdio::piped()),
+            Component::Autoscaler(_) | Component::RayCommand(_) => {
+                command.stdin(Stdio::piped()).stdout(Stdio::piped())
+            }
             _ => command.stdin(Stdio::null()).stdout(file()?),
         };
         let log_start = length_of(&log);

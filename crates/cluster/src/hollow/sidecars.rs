@@ -3,12 +3,8 @@
 
 use std::{collections::BTreeMap, rc::Rc, time::Duration};
 
-use chipless_core::{
-    driver::Error,
-    ray::RayVersion,
-    units::{Name, Time},
-};
-use chipless_fakes::ray::gcs::Raylet;
+use chipless_core::{driver::Error, ray::RayVersion, units::Name};
+use chipless_fakes::ray::TIME_BETWEEN_QUIET_ROUNDS;
 
 use super::{
     autoscaler::{Autoscaler, Head, SpareAutoscaler},
@@ -24,10 +20,6 @@ use crate::{
     kubernetes::{ClusterCache, block_on_with_timeout},
     toolchain::Toolchain,
 };
-
-/// The autoscaler has timers of its own, so it runs this often even while nothing changes. After a
-/// long silence, it runs only as often as keeps those timers on time.
-const TIME_BETWEEN_QUIET_ROUNDS: Duration = Duration::from_mins(1);
 
 pub struct Sidecars {
     api: ApiEndpoint,
@@ -80,12 +72,9 @@ impl Sidecars {
             return Ok(RoundOutcome::default());
         };
         let Some(options) = &cluster.autoscaling else { return Ok(RoundOutcome::default()) };
-        let idle_deadline = |(pod, raylet): (&Name, &Raylet)| -> Option<Time> {
-            let (_, group) = world.ray.group(&world.pods.get(pod)?.worker()?.group)?;
-            Some(raylet.idle_since()? + group.idle_timeout).filter(|&deadline| deadline >= now)
-        };
+        // After a long silence, it runs only as often as keeps its timers on time.
         let latest = now + TIME_BETWEEN_QUIET_ROUNDS.max(lateness);
-        let deadline = || gcs.nodes().filter_map(idle_deadline).chain([latest]).min();
+        let deadline = || Some(gcs.next_idle_deadline(now, world).unwrap_or(latest).min(latest));
         fakes.rounds.finish(now, name, cluster.round_interval(), true, deadline);
 
         let is_v2 = self.ray.runs_v2(options.version);
@@ -96,6 +85,7 @@ impl Sidecars {
         server.begin_round(now, gcs, |pod| {
             let seen = world.pods.get(pod)?;
             Some(PodIdentity {
+                key: pod.clone(),
                 name: connection.scope.split(pod).1.into(),
                 group: seen.ray_group().into(),
                 address: kubelets.address_of(pod).to_string(),

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Accelerator, Machine, Topology};
+use super::{Accelerator, Machine, Topology, machine_types};
 
 /// A generation of TPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -21,15 +21,19 @@ pub enum Generation {
     V5p,
     V6e,
     Tpu7x,
+    /// Only Ray's cluster launcher can use it, because GKE never had it.
+    V2,
 }
 
 impl Generation {
+    /// The generations that GKE has.
     pub const ALL: [Self; 6] = [Self::V3, Self::V4, Self::V5e, Self::V5p, Self::V6e, Self::Tpu7x];
 
     /// Returns the size of the largest slice. Where sources disagree this is the highest figure, so
     /// that no real slice is refused.
     pub(super) fn max_chips(self) -> u32 {
         match self {
+            Self::V2 => 256,
             Self::V3 => 1024,
             Self::V4 => 4096,
             Self::V5e | Self::V6e => 256,
@@ -57,7 +61,8 @@ impl Generation {
             // Each shape doubles the shorter side of the one before.
             let doubling = std::iter::successors(Some([2, 2]), |&[x, y]| Some([y, 2 * x]));
             let flat = std::iter::once([1, 1]).chain(doubling).map(Topology::Flat);
-            let exists = |topology: &Topology| (self, topology.chips()) != (Self::V3, 8);
+            let exists =
+                |topology: &Topology| !matches!((self, topology.chips()), (Self::V2 | Self::V3, 8));
             return flat.take_while(|topology| topology.chips() <= limit).filter(exists).collect();
         }
         // From 64 chips up, slices are built of 4x4x4 cubes, with the axes in rising order.
@@ -72,10 +77,11 @@ impl Generation {
 
     /// Returns every slice of this generation, smallest first.
     pub fn shapes(self) -> &'static [Shape] {
-        static SHAPES: [OnceLock<Vec<Shape>>; Generation::ALL.len()] =
+        static SHAPES: [OnceLock<Vec<Shape>>; Generation::V2 as usize + 1] =
             [const { OnceLock::new() }; _];
         SHAPES[self as usize].get_or_init(|| {
-            let hosts = tpu_hosts().filter(|(_, host)| host.generation == self).collect_vec();
+            let hosts = tpu_hosts().chain([machine_types::tpu_v2()]);
+            let hosts = hosts.filter(|(_, host)| host.generation == self).collect_vec();
             let mut shapes = Vec::new();
             for topology in self.topologies() {
                 for &(machine, host) in &hosts {

@@ -23,6 +23,7 @@ pub struct FleetFile {
     api_version: Option<String>,
     kind: Option<String>,
     metadata: Option<Metadata>,
+    #[serde(default)]
     pools: Vec<PoolSpec>,
     /// The most accelerators that the pools may have together, for `google.com/tpu` or
     /// `nvidia.com/gpu`.
@@ -37,6 +38,9 @@ impl Fleet {
             expect_kind(document, "Fleet")?;
         }
         let mut fleet = Self { quota: document.parse::<FleetFile>()?.quota, pools: Vec::new() };
+        if document.get("pools").is_none() && fleet.quota.is_empty() {
+            return Err(document.error("missing field `pools`"));
+        }
         for pool in document.list("pools") {
             fleet.add(Pool::read(pool)?).map_err(|message| pool.error(message))?;
         }
@@ -44,9 +48,16 @@ impl Fleet {
         Ok(fleet)
     }
 
-    /// Reads a file that holds one fleet and nothing else.
+    /// Reads a file that holds the fleet of a Kubernetes cluster, and nothing else.
     pub fn load(path: &Path) -> Result<Self, InputError> {
-        Self::read_file(path, &input::read(path)?)
+        Self::read_for_kubernetes(&Self::document_in(path, &input::read(path)?)?)
+    }
+
+    /// Returns the only document of a fleet file.
+    pub fn document_in(path: &Path, documents: &[Document]) -> Result<Document, InputError> {
+        let document = input::single_document(path, documents)?;
+        expect_kind(document, "Fleet")?;
+        Ok(document.clone())
     }
 
     /// Reads a fleet file, or derives a fleet from a file of manifests. Also returns a note on each
@@ -59,7 +70,10 @@ impl Fleet {
             document.get("pools").is_some() || document.text("kind") == Some("Fleet")
         };
         if documents.iter().any(is_a_fleet) {
-            return Ok((Self::read_file(path, &documents)?, Vec::new()));
+            return Ok((
+                Self::read_for_kubernetes(&Self::document_in(path, &documents)?)?,
+                Vec::new(),
+            ));
         }
         let manifests = documents.into_iter().map(Manifest::new).collect::<Result<Vec<_>, _>>()?;
         let is_a_workload = |manifest: &Manifest| {
@@ -93,10 +107,10 @@ impl Fleet {
         }
     }
 
-    fn read_file(path: &Path, documents: &[Document]) -> Result<Self, InputError> {
-        let document = input::single_document(path, documents)?;
-        expect_kind(document, "Fleet")?;
-        Self::read(document)
+    fn read_for_kubernetes(document: &Document) -> Result<Self, InputError> {
+        let fleet = Self::read(document)?;
+        Self::check_for_kubernetes(document)?;
+        Ok(fleet)
     }
 
     fn check_quota(&self) -> Result<(), String> {

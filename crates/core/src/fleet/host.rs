@@ -9,15 +9,13 @@ use smol_str::format_smolstr;
 use super::{Node, NodeDisruptions, Pool};
 use crate::{
     catalogue::{DeviceSet, MachineLocation, keys},
-    input,
-    input::InputError,
     manifest::{Taint, TaintEffect},
     units::{Labels, Name},
 };
 
 /// One machine of a fleet.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(into = "StoredHost", try_from = "StoredHost")]
+#[serde(into = "StoredHost", from = "StoredHost")]
 pub struct Host {
     /// The name is `POOL-N`, or `POOL-SLICE-N` in a multi-host slice.
     pub name: Name,
@@ -28,33 +26,26 @@ pub struct Host {
     /// The index of the host's unit in the pool.
     pub number: u32,
     /// The index of the host in its unit.
-    position: u32,
+    pub position: u32,
 }
 
 /// The serialized form of a host, from which the other fields can be computed.
 #[derive(Serialize, Deserialize)]
 struct StoredHost {
-    pool: Value,
+    pool: Arc<Pool>,
     number: u32,
     position: u32,
 }
 
 impl From<Host> for StoredHost {
     fn from(Host { pool, number, position, .. }: Host) -> Self {
-        Self { pool: json!(pool.spec), number, position }
+        Self { pool, number, position }
     }
 }
 
-impl TryFrom<StoredHost> for Host {
-    type Error = InputError;
-
-    fn try_from(StoredHost { pool, number, position }: StoredHost) -> Result<Self, InputError> {
-        let pool = if pool["name"] == keys::SYSTEM {
-            Pool::system()
-        } else {
-            Pool::read(&input::from_value("a host's pool", &pool)?)?
-        };
-        Ok(Self::new(pool.into(), number, position))
+impl From<StoredHost> for Host {
+    fn from(StoredHost { pool, number, position }: StoredHost) -> Self {
+        Self::new(pool, number, position)
     }
 }
 

@@ -9,6 +9,7 @@ mod file;
 mod header;
 mod host;
 mod node;
+mod node_types;
 mod pool;
 mod pool_spec;
 

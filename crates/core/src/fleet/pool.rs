@@ -2,15 +2,21 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
 use super::{Host, Node, PoolSpec};
 use crate::{
     catalogue::{Hardware, Machine, Shape, keys::SYSTEM},
+    input,
+    input::InputError,
     manifest::PodRequirements,
     units::{Name, Quantity, Resources, counted},
 };
 
 /// A pool whose spec has been checked, with the hardware that the spec names.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(into = "PoolSpec", try_from = "Value")]
 pub struct Pool {
     pub spec: PoolSpec,
     pub hardware: Hardware,
@@ -111,6 +117,23 @@ impl Pool {
     /// Returns the key of the taint that the provider adds, unless the pool goes without it.
     pub(super) fn provider_taint(&self) -> Option<&'static str> {
         self.hardware.taint().filter(|_| self.spec.provider_taints.unwrap_or(true))
+    }
+}
+
+impl From<Pool> for PoolSpec {
+    fn from(pool: Pool) -> Self {
+        pool.spec
+    }
+}
+
+impl TryFrom<Value> for Pool {
+    type Error = InputError;
+
+    fn try_from(spec: Value) -> Result<Self, InputError> {
+        if spec["name"] == SYSTEM {
+            return Ok(Self::system());
+        }
+        Self::read(&input::from_value("a host's pool", &spec)?)
     }
 }
 

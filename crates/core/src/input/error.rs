@@ -11,7 +11,7 @@ use super::Place;
 pub struct InputError {
     cause: String,
     /// The advice on how to fix the mistake, if there is any.
-    fix: Option<&'static str>,
+    fix: Option<Box<str>>,
     place: Option<Place>,
 }
 
@@ -20,21 +20,21 @@ impl InputError {
         Self { cause: message.to_string(), fix: None, place: None }
     }
 
-    pub(super) fn with_fix(self, fix: &'static str) -> Self {
-        Self { fix: Some(fix), ..self }
+    pub(crate) fn with_fix(self, fix: impl Into<Box<str>>) -> Self {
+        Self { fix: Some(fix.into()), ..self }
     }
 
     pub fn cause(&self) -> &str {
         &self.cause
     }
 
-    pub fn fix(&self) -> Option<&'static str> {
-        self.fix
+    pub fn fix(&self) -> Option<&str> {
+        self.fix.as_deref()
     }
 
     /// Returns the cause and the fix, without the line of the file.
     pub fn message(&self) -> String {
-        match self.fix {
+        match &self.fix {
             Some(fix) => format!("{}: {fix}", self.cause),
             None => self.cause.clone(),
         }

@@ -38,11 +38,15 @@ use workload_kinds::{Model, WorkloadKind};
 
 use crate::{
     input::{Document, InputError},
-    ray::{RayCluster, RayJob, rules},
+    ray::{
+        RayCluster, RayJob,
+        launcher::{Launcher, LauncherFile},
+        rules,
+    },
     units::Name,
 };
 
-/// One object to apply.
+/// One object to apply. A file of Ray's cluster launcher counts as a RayCluster.
 #[derive(Clone, Debug)]
 pub struct Manifest {
     pub kind: Kind,
@@ -58,6 +62,12 @@ pub struct Manifest {
 
 impl Manifest {
     pub fn new(document: Document) -> Result<Self, InputError> {
+        if let Some(provider) = LauncherFile::provider_of(&document) {
+            if provider.as_str() != Some("gcp") {
+                return Err(provider.error("of Ray's cluster launcher, only `gcp` can be played"));
+            }
+            return Self::of_launcher_file(document);
+        }
         let text = |path: &str| -> Result<Name, InputError> {
             let missing = || {
                 document.get_or_ancestor(path).error(format!("a Kubernetes object needs `{path}`"))
@@ -92,6 +102,23 @@ impl Manifest {
             None => Vec::new(),
         };
         Ok(Self { kind, name, document, ray_cluster, workload, pod_sets })
+    }
+
+    fn of_launcher_file(document: Document) -> Result<Self, InputError> {
+        let cluster = LauncherFile::read(&document)?.cluster()?;
+        Ok(Self {
+            kind: Kind::named("RayCluster"),
+            name: cluster.name.clone(),
+            document,
+            ray_cluster: Some(cluster.into()),
+            workload: None,
+            pod_sets: Vec::new(),
+        })
+    }
+
+    /// Returns what a launcher file says of its cluster, if this is such a file.
+    pub fn launcher(&self) -> Option<&Launcher> {
+        self.ray_cluster.as_ref()?.launcher.as_ref()
     }
 
     /// Returns the object's namespace, or the one that kubectl uses by default.

@@ -6,6 +6,7 @@ mod objects;
 mod pod;
 mod pods;
 mod scaling_group;
+mod vm;
 mod world;
 
 use std::sync::Arc;
@@ -16,6 +17,7 @@ pub use pod::{JobPod, Phase, Pod, PodGroup, PodGroupKind, Role, Worker};
 pub use pods::{PodCounts, Pods};
 pub use scaling_group::{GroupId, ScalingGroup};
 use serde::{Deserialize, Serialize};
+pub use vm::{Platform, Vm, VmState};
 pub use world::World;
 
 use crate::{
@@ -88,6 +90,8 @@ pub enum Change {
     /// An object has changed, of a kind that the scenario or the fakes ask about.
     Object(Arc<Object>),
     ObjectGone(Kind, Name),
+    Vm(Arc<Vm>),
+    VmGone(Name),
 }
 
 /// Who changed a RayCluster's spec.

@@ -1,8 +1,10 @@
 //! The state of a cluster, as the sum of all the changes that have been observed.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
-use super::{Author, Change, GroupId, Nodes, Objects, Pod, PodGroup, Pods, Role, ScalingGroup};
+use super::{
+    Author, Change, GroupId, Nodes, Objects, Platform, Pod, PodGroup, Pods, Role, ScalingGroup, Vm,
+};
 use crate::{
     fleet::{ClusterFaults, Fault, FaultKind, Node},
     ray::{Offer, RayState},
@@ -18,11 +20,13 @@ pub struct World {
     pub ray: RayState,
     pub objects: Objects,
     pub cluster_faults: ClusterFaults,
+    /// Only a cluster of Ray's launcher has these.
+    pub vms: BTreeMap<Name, Arc<Vm>>,
 }
 
 impl World {
     pub fn apply(&mut self, change: &Change) {
-        let Self { nodes, pods, ray, objects, cluster_faults } = self;
+        let Self { nodes, pods, ray, objects, cluster_faults, vms } = self;
         match change {
             Change::Pool(pool) => {
                 nodes.pools.insert(pool.name.clone(), pool.clone());
@@ -40,6 +44,12 @@ impl World {
             }
             Change::Object(object) => objects.insert(object),
             Change::ObjectGone(kind, name) => objects.remove(kind, name),
+            Change::Vm(vm) => {
+                vms.insert(vm.name.clone(), vm.clone());
+            }
+            Change::VmGone(name) => {
+                vms.remove(name);
+            }
             Change::RayCluster(cluster, _) => {
                 ray.clusters.insert(cluster.name.clone(), cluster.clone());
             }
@@ -69,7 +79,7 @@ impl World {
 
     /// Returns whether a change says anything that is not known already.
     pub fn is_news(&self, change: &Change) -> bool {
-        let Self { nodes, pods, ray, objects, cluster_faults } = self;
+        let Self { nodes, pods, ray, objects, cluster_faults, vms } = self;
         match change {
             Change::Pool(pool) => nodes.pool(&pool.name) != Some(pool),
             Change::Node(node) => nodes.get(&node.name) != Some(node),
@@ -80,6 +90,8 @@ impl World {
             Change::Devices { pod, ids } => pods.get(pod).is_some() && pods.devices(pod) != ids,
             Change::Object(object) => objects.get(&object.kind, &object.name) != Some(object),
             Change::ObjectGone(kind, name) => objects.get(kind, name).is_some(),
+            Change::Vm(vm) => vms.get(&vm.name) != Some(vm),
+            Change::VmGone(name) => vms.contains_key(name),
             Change::RayCluster(cluster, _) => ray.cluster(&cluster.name) != Some(cluster),
             Change::RayClusterGone(name) => ray.cluster(name).is_some(),
             Change::RayClusterStatus { cluster, counts } => ray.status(cluster) != Some(*counts),
@@ -101,8 +113,9 @@ impl World {
 
     /// Returns the changes that would bring an empty world to this state.
     pub fn snapshot(&self) -> impl Iterator<Item = Change> {
-        let Self { nodes, pods, ray, objects, cluster_faults } = self;
+        let Self { nodes, pods, ray, objects, cluster_faults, vms } = self;
         itertools::chain!(
+            vms.values().cloned().map(Change::Vm),
             nodes.pools().cloned().map(Change::Pool),
             nodes.iter().cloned().map(Change::Node),
             (!cluster_faults.is_empty()).then(|| Change::ClusterFaults(cluster_faults.clone())),
@@ -131,6 +144,17 @@ impl World {
             }),
             objects.iter().cloned().map(Change::Object),
         )
+    }
+
+    pub fn platform(&self) -> Platform {
+        if self.vms.is_empty() { Platform::Kubernetes } else { Platform::Vms }
+    }
+
+    /// Returns whether the cloud has refused a launcher another VM or slice of this group.
+    pub fn is_refused_machines(&self, id: &GroupId) -> bool {
+        let pool = self.ray.cluster(&id.cluster).and_then(|cluster| cluster.pool_of(&id.group));
+        pool.and_then(|pool| self.nodes.pool(&pool.spec.name))
+            .is_some_and(|it| it.blocked.is_some())
     }
 
     /// Returns the faults of all the nodes, and then the cluster-wide ones.

@@ -8,6 +8,7 @@ use super::{
     Autoscaling,
     declared::declared_resources,
     is_fault_tolerant, kuberay,
+    launcher::Launcher,
     spec::{GroupSpec, RayClusterSpec, UpscalingMode},
 };
 use crate::{
@@ -33,6 +34,9 @@ pub struct RayCluster {
     pub autoscaling: Option<Autoscaling>,
     pub head: Arc<PodTemplate>,
     pub groups: Vec<WorkerGroup>,
+    /// This is set if Ray's cluster launcher runs the cluster on VMs, in place of KubeRay.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub launcher: Option<Launcher>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -117,6 +121,7 @@ impl RayCluster {
             }),
             head: spec.head_group_spec.to_template(document.get_or_ancestor("headGroupSpec"))?,
             groups: groups.collect::<Result<_, InputError>>()?,
+            launcher: None,
         })
     }
 

@@ -9,6 +9,7 @@ mod declared;
 mod host_index;
 pub mod kuberay;
 pub mod labels;
+pub mod launcher;
 mod node;
 pub mod owners;
 mod ray_job;

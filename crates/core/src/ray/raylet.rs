@@ -95,6 +95,6 @@ pub fn asks_for_a_head(request: &Resources) -> bool {
 }
 
 /// Returns Ray's name for a slice, which differs from Google's for two kinds of TPU.
-pub(super) fn pod_type(shape: Shape) -> String {
+pub fn pod_type(shape: Shape) -> String {
     shape.accelerator_type().replace("tpu7x", "v7x").replace("v5lite-", "v5litepod-")
 }

@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     input::{Document, InputError},
-    ray::RayVersion,
+    ray::{AutoscalerVersion, RayVersion},
 };
 
 /// The namespace in which chipless runs its own pods and the controllers.
@@ -30,6 +30,9 @@ pub const NAMESPACE: &str = "chipless-system";
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct Stack {
     pub ray: RayVersion,
+    /// The autoscaler that `ray up` starts for a launcher file. A RayCluster chooses its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub autoscaler: Option<AutoscalerVersion>,
     /// The feature gates of the KubeRay operator.
     pub feature_gates: BTreeMap<FeatureGate, bool>,
     /// The controllers to run, of those that chipless pins.
@@ -112,6 +115,9 @@ impl PartialEq for Stack {
 impl fmt::Display for Stack {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Ray {} with {}", self.ray, self.gates_flag())?;
+        if let Some(version) = self.autoscaler {
+            write!(f, ", autoscaler {version:?}")?;
+        }
         for add_on in &self.add_ons {
             write!(f, ", {add_on}")?;
         }

@@ -5,6 +5,7 @@ mod cluster;
 mod fakes;
 mod gap;
 mod hardware;
+mod launcher;
 mod placement;
 mod sim;
 
@@ -13,6 +14,7 @@ use gap::Gaps;
 pub use gap::{Gap, Impact};
 pub use hardware::{LARGEST_DISK, beyond_a_default_node, gpu_sharing};
 use itertools::Itertools;
+pub use launcher::VM_FAULTS;
 pub use sim::{inert_objects, unmodelled_field};
 
 use crate::scenario::Scenario;
@@ -23,6 +25,11 @@ const ROUNDED_AMOUNT: &str = "an amount with more than three decimals";
 pub(crate) fn gaps(backend: BackendName, scenario: &Scenario) -> Vec<Gap> {
     let mut gaps = Gaps::default();
     match backend {
+        BackendName::Hollow if scenario.uses_the_launcher() => {
+            launcher::find_on_hollow(scenario, &mut gaps);
+            fakes::find(scenario, &mut gaps);
+        }
+        _ if scenario.uses_the_launcher() => launcher::refuse(scenario, &mut gaps),
         BackendName::Sim => {
             sim::find(scenario, &mut gaps);
             placement::find(scenario, &mut gaps);
@@ -41,11 +48,16 @@ pub(crate) fn gaps(backend: BackendName, scenario: &Scenario) -> Vec<Gap> {
     gaps.into_vec()
 }
 
-/// Returns what sim would get wrong about one object, in any scenario.
+/// Returns what sim would get wrong about one object in any scenario, or hollow about a launcher
+/// file.
 pub fn gaps_in(manifest: &Manifest) -> Vec<Gap> {
     let mut gaps = Gaps::default();
-    sim::in_manifest(manifest, &mut gaps);
-    fakes::in_manifest(manifest, &mut gaps);
+    if manifest.launcher().is_some() {
+        launcher::in_file(manifest, &mut gaps);
+    } else {
+        sim::in_manifest(manifest, &mut gaps);
+        fakes::in_manifest(manifest, &mut gaps);
+    }
     gaps.into_vec()
 }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use chipless_core::{
-    observation::{Author, Change, Pod, Role},
+    observation::{Author, Change, Platform, Pod, Role},
     units::{Name, Time, short_list},
 };
 use foldhash::HashMap;
@@ -38,6 +38,8 @@ impl Check for BoundedChurn {
             return;
         }
         match change {
+            // A VM comes and goes with its node, so that is no change to the hardware.
+            Change::Node(_) | Change::NodeGone(_) if before.platform() == Platform::Vms => {}
             Change::RayCluster(_, Author::Step)
             | Change::RayClusterGone(_)
             | Change::RequestedResources { .. }
@@ -54,7 +56,7 @@ impl Check for BoundedChurn {
                 }
             }
             Change::Pod(pod) => match before.pods.get(&pod.name) {
-                None => self.judge_arrival(pod, judgements),
+                None => self.judge_arrival(pod, before.platform(), judgements),
                 Some(old) if old.is_live() && !pod.is_live() => self.note_departure(pod),
                 Some(_) => {}
             },
@@ -102,13 +104,14 @@ impl BoundedChurn {
         self.vacancies.entry(group).or_default().push(chain);
     }
 
-    fn judge_arrival(&mut self, pod: &Pod, judgements: &mut Judgements) {
+    fn judge_arrival(&mut self, pod: &Pod, platform: Platform, judgements: &mut Judgements) {
         let Some(group) = group_of(pod) else { return };
         let chain = self.vacancies.get_mut(&group).and_then(Vec::pop).unwrap_or_default();
         let breach = (chain.len() >= REPLACEMENTS).then(|| Breach {
             objects: chain.iter().cloned().chain([pod.name.clone()]).collect(),
             expected: format!(
-                "no pod of {group} to be replaced {REPLACEMENTS} times while nothing else changes"
+                "no {} of {group} to be replaced {REPLACEMENTS} times while nothing else changes",
+                platform.pod()
             ),
             seen: format!("{} follows {}", pod.name, short_list(&chain)),
         });

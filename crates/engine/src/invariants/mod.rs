@@ -44,6 +44,7 @@ const BUILT_IN: &[BuiltIn] = &[
     ray::demand_served::INVARIANT,
     ray::idle_released::INVARIANT,
     ray::status_matches::INVARIANT,
+    ray::nothing_leaked::INVARIANT,
 ];
 
 /// An entry in the list of built-in invariants.

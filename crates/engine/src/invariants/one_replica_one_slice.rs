@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use chipless_core::observation::{Change, Pod, PodGroup, World};
+use chipless_core::observation::{Change, Platform, Pod, PodGroup, World};
 
 use super::{Breach, BuiltIn, Check, Context, Judgements};
 
@@ -18,6 +18,10 @@ impl Check for OneReplicaOneSlice {
         let Change::Pod(pod) = change else { return };
         // A pod on an overbooked node is blamed on `devices-exclusive` alone.
         if !pod.is_live() || judgements.is_this_change_blamed() {
+            return;
+        }
+        // A launcher's replica is a slice by definition, so there is nothing to get wrong.
+        if world.platform() == Platform::Vms {
             return;
         }
         let Some(hosts) = hosts_of_its_slice(world, pod) else { return };

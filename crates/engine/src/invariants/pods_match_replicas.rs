@@ -11,15 +11,27 @@ struct PodsMatchReplicas;
 
 impl Check for PodsMatchReplicas {
     fn settled(&self, context: &Context<'_>, judgements: &mut Judgements) {
-        for group in context.world.scaling_groups() {
-            let world = context.world;
+        let world = context.world;
+        for group in world.scaling_groups() {
             let lacks_pods =
                 world.pods.in_group(&group.id).len() < group.pods_for(group.desired_replicas());
-            if lacks_pods && world.ray.quota_refusal(&group.id.cluster).is_some() {
+            let is_refused = world.ray.quota_refusal(&group.id.cluster).is_some()
+                || world.is_refused_machines(&group.id);
+            if lacks_pods && is_refused {
                 judgements.excuse(&group.id);
             } else {
                 judgements.judge_group(&group.id, miscount(context, &group));
             }
+        }
+        for cluster in world.ray.clusters().filter(|cluster| cluster.is_overfull()) {
+            judgements.judge(cluster.launcher.as_ref().map(|launcher| Breach {
+                objects: vec![cluster.name.clone()],
+                expected: format!(
+                    "{} to keep to its max_workers of {}",
+                    cluster.name, launcher.max_workers
+                ),
+                seen: format!("it has {} VMs or slices", cluster.replicas()),
+            }));
         }
     }
 }
@@ -32,6 +44,7 @@ fn miscount(context: &Context<'_>, group: &ScalingGroup<'_>) -> Option<Breach> {
     if (desired..=desired.max(allowed)).contains(&count) {
         return None;
     }
+    let noun = context.world.platform().pod();
     let formula = if group.suspended {
         "it is suspended".into()
     } else {
@@ -43,7 +56,7 @@ fn miscount(context: &Context<'_>, group: &ScalingGroup<'_>) -> Option<Breach> {
     };
     Some(Breach {
         objects: group_and_pods(&group.id, pods),
-        expected: format!("{} to have {} ({formula})", group.id, counted(desired, "pod")),
-        seen: counted(count, "pod"),
+        expected: format!("{} to have {} ({formula})", group.id, counted(desired, noun)),
+        seen: counted(count, noun),
     })
 }

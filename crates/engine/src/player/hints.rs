@@ -69,9 +69,9 @@ fn why_waiting(world: &World, cluster: &RayCluster, request: &Request) -> Option
         let mut nodes = world.nodes.iter().filter(|node| {
             node.unschedulable_reason(&template.requirements, Resources::NONE).is_none()
         });
-        let offer = nodes.next().map(|node| {
-            raylet::offer(template, &node.host.pool.hardware, name, ReplicaHostIndex::default())
-        });
+        let pool = cluster.pool_of(name).or_else(|| Some(&nodes.next()?.host.pool));
+        let offer = pool
+            .map(|pool| raylet::offer(template, &pool.hardware, name, ReplicaHostIndex::default()));
         request.fits(&offer.unwrap_or_else(|| raylet::declared_offer(template)))
     };
     let Some(group) = cluster.groups.iter().find(|group| offers(&group.name, &group.template))
@@ -89,6 +89,8 @@ fn why_waiting(world: &World, cluster: &RayCluster, request: &Request) -> Option
         ));
     }
     match autoscaling.limit_that_blocks(group) {
+        // A launcher asks for a slice as one node, so no limit splits it.
+        _ if cluster.launcher.is_some() => None,
         Some(BlockingLimit::ConcurrentLaunches(limit)) => Some(format!(
             "Ray asks for {limit} hosts at a time, less than a replica: \
              raise {} in autoscalerOptions.env",

@@ -5,15 +5,23 @@ use std::{collections::BTreeMap, time::Duration};
 
 use chipless_core::{
     fleet::{FaultKind, Node},
-    observation::{Change, Observation, Phase, Pod, Role, World},
+    observation::{Change, Observation, Phase, Platform, Pod, Role, World},
     ray::{AllocationState, RayNodeState},
     units::{Name, Time},
 };
 
-use crate::{invariants::ray::demand, timeline::Event};
+use crate::{
+    invariants::ray::{
+        demand,
+        nothing_leaked::{TIME_TO_DELETE, why_forgotten},
+    },
+    timeline::Event,
+};
 
 /// An autoscaler has reacted to a change after this many rounds.
 const ROUNDS: u32 = 3;
+/// On VMs, autoscaler v1 takes 30 s to miss a raylet, and a launch waits for a round of its own.
+const ROUNDS_ON_VMS: u32 = 10;
 /// This is as long as three rounds take by default.
 const QUIET_TIME_WITHOUT_AUTOSCALER: Duration = Duration::from_secs(15);
 
@@ -22,24 +30,26 @@ pub struct SettleTracker {
     last_change: Time,
     /// This counts the rounds since the last change, for each autoscaler that has run at all.
     rounds: BTreeMap<Name, u32>,
+    /// When a VM that no autoscaler knows of last changed.
+    last_vm_forgotten: Time,
 }
 
 /// The reason why a cluster has not settled.
 #[derive(Debug, thiserror::Error)]
 pub enum NotSettled {
-    #[error("pod {0} is still starting")]
-    PodStarting(Name),
-    #[error("pod {0} is still terminating")]
-    PodTerminating(Name),
-    #[error("node {0} is still coming up or going down")]
-    NodeChanging(Name),
+    #[error("{} {} is still starting", .1.pod(), .0)]
+    PodStarting(Name, Platform),
+    #[error("{} {} is still terminating", .1.pod(), .0)]
+    PodTerminating(Name, Platform),
+    #[error("{} {} is still coming up or going down", .1.node(), .0)]
+    NodeChanging(Name, Platform),
     #[error("pool {0} is still waiting for machines")]
     PoolGrowing(Name),
     #[error("{0} is still starting")]
     AllocationStarting(Name),
-    #[error("the autoscaler of {0} has finished {1} of {ROUNDS} rounds since the last change")]
-    TooFewRounds(Name, u32),
-    /// There is no autoscaler whose rounds could be counted, so the wait lasts until this time.
+    #[error("the autoscaler of {0} has finished {1} of {2} rounds since the last change")]
+    TooFewRounds(Name, u32, u32),
+    /// No autoscaler's rounds can end the wait, so it lasts until this time.
     #[error("it is still changing")]
     TooSoon(Time),
 }
@@ -47,12 +57,12 @@ pub enum NotSettled {
 impl NotSettled {
     pub fn object(&self) -> Option<&Name> {
         match self {
-            Self::PodStarting(name)
-            | Self::PodTerminating(name)
-            | Self::NodeChanging(name)
+            Self::PodStarting(name, _)
+            | Self::PodTerminating(name, _)
+            | Self::NodeChanging(name, _)
             | Self::PoolGrowing(name)
             | Self::AllocationStarting(name)
-            | Self::TooFewRounds(name, _) => Some(name),
+            | Self::TooFewRounds(name, ..) => Some(name),
             Self::TooSoon(_) => None,
         }
     }
@@ -66,6 +76,9 @@ impl SettleTracker {
             if kind.is("RayCluster") && before.ray.cluster(name).is_some());
         if let Change::RayClusterGone(cluster) = &observation.change {
             self.rounds.remove(cluster);
+        }
+        if matches!(&observation.change, Change::Vm(vm) if why_forgotten(before, vm).is_some()) {
+            self.last_vm_forgotten = observation.at;
         }
         if let Change::AutoscalerRound(cluster) = &observation.change {
             *self.rounds.entry(cluster.clone()).or_default() += 1;
@@ -101,6 +114,16 @@ impl SettleTracker {
             .or_else(|| unsettled_fleet(world))
             .or_else(|| starting_allocation(world))
             .or_else(|| allocation_on_a_lost_pod(world))
+            .or_else(|| self.unsettled_vm(world, now))
+    }
+
+    fn unsettled_vm(&self, world: &World, now: Time) -> Option<NotSettled> {
+        if let Some(vm) = world.vms.values().find(|vm| vm.is_changing()) {
+            return Some(NotSettled::NodeChanging(vm.name.clone(), Platform::Vms));
+        }
+        let until = self.last_vm_forgotten + TIME_TO_DELETE;
+        let is_any_forgotten = world.vms.values().any(|vm| why_forgotten(world, vm).is_some());
+        (is_any_forgotten && now < until).then_some(NotSettled::TooSoon(until))
     }
 
     fn recent_change(&self, world: &World, now: Time) -> Option<NotSettled> {
@@ -115,7 +138,9 @@ impl SettleTracker {
         let rounds = autoscaled
             .map(|cluster| (self.rounds.get(&cluster.name).copied().unwrap_or(0), &cluster.name));
         if let Some((fewest, cluster)) = rounds.min() {
-            return (fewest < ROUNDS).then(|| NotSettled::TooFewRounds(cluster.clone(), fewest));
+            let enough = if world.platform() == Platform::Vms { ROUNDS_ON_VMS } else { ROUNDS };
+            return (fewest < enough)
+                .then(|| NotSettled::TooFewRounds(cluster.clone(), fewest, enough));
         }
         let until = self.last_change + QUIET_TIME_WITHOUT_AUTOSCALER;
         (now < until).then_some(NotSettled::TooSoon(until))
@@ -132,7 +157,7 @@ fn starting_allocation(world: &World) -> Option<NotSettled> {
 fn allocation_on_a_lost_pod(world: &World) -> Option<NotSettled> {
     world.ray.allocations().find_map(|allocation| match &allocation.state {
         AllocationState::Alive(pod) if world.pods.get(pod).is_none() => {
-            Some(NotSettled::PodTerminating(pod.clone()))
+            Some(NotSettled::PodTerminating(pod.clone(), world.platform()))
         }
         _ => None,
     })
@@ -144,7 +169,8 @@ fn unsettled_pod(world: &World, pod: &Pod) -> Option<NotSettled> {
     let is_up = match ray {
         // A worker of a RayService that has no replica is never Ready.
         Some(RayNodeState::Alive) => pod.has_started() || world.probes_serve(pod),
-        Some(state) => state == RayNodeState::Stopped,
+        // A VM runs on in either case.
+        Some(state) => state == RayNodeState::Stopped || world.platform() == Platform::Vms,
         None => pod.ready && !matches!(pod.role, Role::Head { .. }),
     };
     let reason = if pod.terminating {
@@ -156,7 +182,7 @@ fn unsettled_pod(world: &World, pod: &Pod) -> Option<NotSettled> {
     };
     // A pod on a node that is down stays as it is, so nobody waits for it.
     let can_change = pod.is_workload() && world.node_of(pod).is_none_or(|node| node.ready);
-    can_change.then(|| reason(pod.name.clone()))
+    can_change.then(|| reason(pod.name.clone(), world.platform()))
 }
 
 fn unsettled_fleet(world: &World) -> Option<NotSettled> {
@@ -170,5 +196,5 @@ fn unsettled_fleet(world: &World) -> Option<NotSettled> {
         return Some(NotSettled::PoolGrowing(pool.name.clone()));
     }
     let node = world.nodes.iter().find(|node| is_changing(node))?;
-    Some(NotSettled::NodeChanging(node.name.clone()))
+    Some(NotSettled::NodeChanging(node.name.clone(), world.platform()))
 }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use chipless_core::{
-    observation::Author,
+    observation::{Author, VmState},
     units::{HumanDuration, Name, Time, clock},
 };
 use html_escape::encode_safe as escaped;
@@ -16,7 +16,7 @@ use super::{
     Failure, Outcome, lanes,
     lanes::{ChartLane, DrawnState, Stretch},
 };
-use crate::timeline::{Event, TimelineEntry};
+use crate::timeline::{Event, TimelineEntry, VmEvent};
 
 const WIDTH: f64 = 1100.0;
 const LABEL_WIDTH: f64 = 130.0;
@@ -25,7 +25,7 @@ const MAX_LANES: usize = 300;
 const MAX_TRACKS: usize = 16;
 /// Each entry is a CSS class and its meaning.
 const LEGEND: [(&str, &str); 7] = [
-    ("starting", "pod starting"),
+    ("starting", "starting"),
     ("up", "up"),
     ("busy", "with actors"),
     ("ending", "ending"),
@@ -84,7 +84,11 @@ impl Chart {
         let steps = timeline.iter().filter(|entry| matches!(entry.event, Event::StepBegan(_)));
         self.draw_marks("steps", "step", steps)?;
         let decisions = timeline.iter().filter(|entry| {
-            matches!(entry.event, Event::RayClusterEdited { author: Author::Autoscaler, .. })
+            matches!(
+                entry.event,
+                Event::RayClusterEdited { author: Author::Autoscaler, .. }
+                    | Event::Vm(_, VmEvent::State(VmState::Creating | VmState::Deleting))
+            )
         });
         self.draw_marks("autoscaler", "decision", decisions)
     }

@@ -26,6 +26,11 @@ impl Scenario {
         self.manifests().filter_map(|manifest| manifest.ray_cluster.as_deref())
     }
 
+    /// Returns whether the scenario applies a launcher file, and so runs on VMs.
+    pub fn uses_the_launcher(&self) -> bool {
+        self.manifests().any(|manifest| manifest.launcher().is_some())
+    }
+
     pub(crate) fn applies(&self, kind: &str) -> bool {
         self.manifests().any(|manifest| *manifest.kind.name == *kind)
     }

@@ -64,10 +64,7 @@ pub struct CountFields {
 
 impl CountFields {
     /// Reads the counts in a `body`. The caller must refuse unknown fields.
-    pub fn read(
-        reader: &mut StepReader<'_>,
-        body: &Document,
-    ) -> Result<ExpectedCounts, InputError> {
+    pub fn read(reader: &mut StepReader, body: &Document) -> Result<ExpectedCounts, InputError> {
         let fields: Self = parse_fields(body)?;
         let counts = fields.counts();
         let wanted = counts

@@ -3,7 +3,7 @@
 use chipless_core::{
     catalogue::keys,
     fleet::Node,
-    observation::{GroupId, World},
+    observation::{GroupId, Platform, World},
     ray::{AllocationKind, Progress},
     units::{Name, Resources},
 };
@@ -145,9 +145,15 @@ impl ExpectedCounts {
     fn nodes<'a>(&self, world: &'a World) -> impl Iterator<Item = &'a Node> {
         world.nodes.iter().map(|node| &**node).filter(|node| match &self.pool {
             Some(name) => *name == node.host.pool.spec.name,
-            None => !node.host.pool.is_system(),
+            None => !node.host.pool.is_system() && !is_a_head_vm(world, node),
         })
     }
+}
+
+/// A launcher's head has a VM to itself, which stands where the `system` node does.
+fn is_a_head_vm(world: &World, node: &Node) -> bool {
+    world.platform() == Platform::Vms
+        && world.pods.get(&node.name).is_some_and(|pod| pod.worker().is_none())
 }
 
 fn chips(resources: &Resources) -> usize {

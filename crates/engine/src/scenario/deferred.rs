@@ -7,8 +7,8 @@ use chipless_core::{
     catalogue::keys,
     fleet::{Fault, FaultKind, Host, Node},
     manifest::Manifest,
-    observation::{GroupId, Pod, World},
-    units::{Name, counted},
+    observation::{GroupId, Platform, Pod, World},
+    units::{Name, counted, short_list},
 };
 use itertools::Itertools;
 use wildmatch::WildMatch;
@@ -110,7 +110,8 @@ impl PodSelector {
         let names =
             pods.take(self.count.unwrap_or(usize::MAX)).map(|pod| pod.name.clone()).collect_vec();
         if names.len() < self.count.unwrap_or(1) {
-            return Err(format!("{} of that description", counted(names.len(), "live pod")));
+            let noun = format!("live {}", world.platform().pod());
+            return Err(format!("{} of that description", counted(names.len(), &noun)));
         }
         Ok(names)
     }
@@ -131,13 +132,22 @@ impl FaultTarget {
             Self::Cluster => Ok(None),
             Self::Host(host) => {
                 let node = world.nodes.iter().find(|node| node.host.name == *host);
-                node.map(Some).ok_or_else(|| format!("no node plays the host {host}"))
+                node.map(Some).ok_or_else(|| match world.platform() {
+                    Platform::Kubernetes => format!("no node plays the host {host}"),
+                    Platform::Vms => format!(
+                        "there is no VM {host}, only [{}]",
+                        short_list(world.nodes.iter().map(|node| &node.name))
+                    ),
+                })
             }
             Self::HostOfPod(name) => {
                 let mut pods =
                     world.pods.iter().filter(|pod| pod.is_live() && name.matches(&pod.name));
                 let node = pods.find_map(|pod| world.node_of(pod));
-                node.map(Some).ok_or_else(|| format!("no pod named {name} is on a node"))
+                node.map(Some).ok_or_else(|| match world.platform() {
+                    Platform::Kubernetes => format!("no pod named {name} is on a node"),
+                    Platform::Vms => format!("no VM named {name} is up"),
+                })
             }
         }
     }
@@ -148,7 +158,7 @@ pub(super) fn check_fault_is_possible(kind: FaultKind, host: &Host) -> Result<()
     let reason = if host.name == keys::SYSTEM {
         "stands for the rest of the cluster"
     } else if kind == FaultKind::Preemption && !host.pool.spec.spot {
-        "is not in a pool with `spot: true`"
+        "is not in a pool with `spot: true`, or of a preemptible node type"
     } else if kind.affects_devices() && host.devices().is_empty() {
         "has no devices"
     } else {

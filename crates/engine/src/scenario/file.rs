@@ -8,6 +8,7 @@ use chipless_core::{
     fleet::{API_VERSION, Fleet, FleetFile, MAX_HOSTS, Metadata, expect_kind},
     input,
     input::{Document, InputError, Place},
+    manifest::Manifest,
     stack::{AddOn, Stack},
 };
 use itertools::Itertools;
@@ -57,7 +58,7 @@ pub(super) struct ScenarioFile {
 
 #[derive(JsonSchema)]
 #[serde(untagged)]
-#[expect(dead_code, reason = "`read_fleet` tells the forms apart, to give exact errors")]
+#[expect(dead_code, reason = "`fleet_document` tells the forms apart, to give exact errors")]
 enum FleetField {
     Path(String),
     Inline(FleetFile),
@@ -75,17 +76,21 @@ impl Scenario {
 
     pub fn read(document: &Document) -> Result<Self, InputError> {
         let file = ScenarioFile::read(document)?;
-        let written_fleet = document.get("fleet").map(read_fleet).transpose()?;
-        let mut reader = StepReader::new(document, written_fleet.as_ref())?;
+        let written_fleet = document.get("fleet").map(fleet_document).transpose()?;
+        let fleet = written_fleet.as_ref().map(Fleet::read).transpose()?;
+        let mut reader = StepReader::new(document, fleet)?;
         let mut steps = reader.read_all(document.list("steps"))?;
         let custom_invariants = custom_invariants::read_all(document, &reader.objects)?;
         custom_invariants::check_names(document, &custom_invariants, &file.known_failures)?;
-        let (fleet, assumptions) = match &written_fleet {
+        check_platform(document, written_fleet.as_ref(), reader.objects.history())?;
+        let needs_another_pass = reader.needs_derived_fleet();
+        let (fleet, assumptions) = match reader.fleet() {
             Some(fleet) => (fleet.clone(), Vec::new()),
             None => fleet::derive(reader.objects.history())?,
         };
-        if reader.needs_derived_fleet() {
-            steps = StepReader::new(document, Some(&fleet))?.read_all(document.list("steps"))?;
+        if needs_another_pass {
+            let mut reader = StepReader::new(document, Some(fleet.clone()))?;
+            steps = reader.read_all(document.list("steps"))?;
         }
         add_final_steps(&mut steps, document.get_or_ancestor("steps").place());
 
@@ -141,11 +146,28 @@ impl ScenarioFile {
     }
 }
 
-fn read_fleet(field: &Document) -> Result<Fleet, InputError> {
-    match field.as_path() {
-        Some(path) => Fleet::load(&path).map_err(|error| error.or_at(field.place())),
-        None => Fleet::read(field),
+fn fleet_document(field: &Document) -> Result<Document, InputError> {
+    let Some(path) = field.as_path() else { return Ok(field.clone()) };
+    let document = input::read(&path).and_then(|documents| Fleet::document_in(&path, &documents));
+    document.map_err(|error| error.or_at(field.place()))
+}
+
+/// Checks that the fleet and the stack suit what the steps apply: VMs, or Kubernetes.
+fn check_platform(
+    scenario: &Document,
+    fleet: Option<&Document>,
+    manifests: &[Manifest],
+) -> Result<(), InputError> {
+    let launchers = manifests.iter().filter_map(Manifest::launcher);
+    let pools = launchers.flat_map(|launcher| launcher.pools.values().cloned()).collect_vec();
+    if !pools.is_empty() {
+        return fleet.map_or(Ok(()), |fleet| Fleet::check_for_node_types(fleet, pools));
     }
+    if let Some(version) = scenario.get("stack.autoscaler") {
+        let message = "this is for a launcher file. A RayCluster has `autoscalerOptions.version`";
+        return Err(version.error(message));
+    }
+    fleet.map_or(Ok(()), Fleet::check_for_kubernetes)
 }
 
 /// Adds the steps that every scenario ends with: it repairs any lasting faults, and then settles.

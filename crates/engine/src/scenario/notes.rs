@@ -19,6 +19,11 @@ impl Scenario {
 
     pub fn notes(&self) -> Vec<String> {
         let mut notes = self.assumptions.clone();
+        if self.uses_the_launcher() {
+            notes.push(
+                "assumed that the file's commands and mounts work: none is run or copied".into(),
+            );
+        }
         let tested = &self.stack.ray;
         for cluster in self.ray_clusters() {
             if let Some(written) = &cluster.ray_version

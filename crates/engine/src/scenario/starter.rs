@@ -3,6 +3,7 @@
 use std::{path::Path, time::Duration};
 
 use chipless_core::{
+    driver::BackendName,
     fleet,
     fleet::API_VERSION,
     input::InputError,
@@ -14,7 +15,12 @@ use serde_json::{Value, json};
 
 /// Returns a scenario that applies the manifests at `path`, and checks that their pods run.
 pub fn starter(path: &Path, manifests: &[Manifest]) -> Result<Value, InputError> {
-    let (fleet, _) = fleet::derive(manifests)?;
+    let mut scenario = json!({"apiVersion": API_VERSION, "kind": "Scenario"});
+    if manifests.iter().any(|manifest| manifest.launcher().is_some()) {
+        scenario["backends"] = json!([BackendName::Hollow]);
+    } else {
+        scenario["fleet"] = fleet::derive(manifests)?.0.to_inline_value();
+    }
     let clusters: Vec<_> = manifests.iter().filter_map(|it| it.ray_cluster.as_deref()).collect();
     let mut steps = vec![json!({"apply": path.to_string_lossy()})];
     for cluster in &clusters {
@@ -35,12 +41,8 @@ pub fn starter(path: &Path, manifests: &[Manifest]) -> Result<Value, InputError>
             json!({"expect": {"kind": "Pod", "condition": "Ready"}}),
         ]);
     }
-    Ok(json!({
-        "apiVersion": API_VERSION,
-        "kind": "Scenario",
-        "fleet": fleet.to_inline_value(),
-        "steps": steps,
-    }))
+    scenario["steps"] = steps.into();
+    Ok(scenario)
 }
 
 /// Returns the steps that test one group. A group that autoscales grows by one replica, and then

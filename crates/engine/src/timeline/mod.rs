@@ -11,7 +11,7 @@ use chipless_core::{
     catalogue::keys,
     fleet::{ClusterFaults, DrainReason, Fault, Node},
     manifest::{Kind, Taint},
-    observation::{Author, Change, Object, Phase, Pod, PoolStatus, World},
+    observation::{Author, Change, Object, Phase, Platform, Pod, PoolStatus, Vm, VmState, World},
     ray::{DashboardChange, RayAllocation, RayCluster, RayNodeState},
     units::{Name, Quantity, Time},
 };
@@ -32,7 +32,8 @@ pub enum Event {
     /// An optional step found nothing to act on, for this reason.
     StepPassedOver(String),
     Pool(PoolStatus),
-    Node(Name, Vec<NodeEvent>),
+    Node(Name, Vec<NodeEvent>, Platform),
+    Vm(Arc<Vm>, VmEvent),
     ClusterFaults(Vec<NodeEvent>),
     Pod(Name, PodEvent),
     ObjectCreated(Arc<Object>),
@@ -40,15 +41,15 @@ pub enum Event {
     /// A RayJob has this `jobDeploymentStatus` now.
     RayJobStatus(Name, Name),
     ObjectGone(Kind, Name),
-    RayClusterCreated(Name),
+    RayClusterCreated(Arc<RayCluster>),
     RayClusterEdited {
         old: Arc<RayCluster>,
         new: Arc<RayCluster>,
         author: Author,
     },
-    RayClusterDeleted(Name),
-    RayNode(Name, RayNodeState),
-    RayAllocation(RayAllocation),
+    RayClusterDeleted(Arc<RayCluster>),
+    RayNode(Name, RayNodeState, Platform),
+    RayAllocation(RayAllocation, Platform),
     Dashboard(Name, DashboardChange),
     ResourcesRequested {
         cluster: Name,
@@ -67,6 +68,15 @@ pub enum NodeEvent {
     NotReady,
     Allocatable(&'static str, Quantity),
     Taints(Vec<Taint>),
+    Gone,
+}
+
+/// The part of a VM that has changed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum VmEvent {
+    State(VmState),
+    RayStatus,
+    Listing,
     Gone,
 }
 
@@ -89,19 +99,30 @@ pub enum PodEvent {
 impl Event {
     /// Returns the event that `change` amounts to in the world `before` it, if there is one.
     pub fn of(before: &World, change: &Change) -> Option<Self> {
+        let platform = before.platform();
+        if platform == Platform::Vms && is_told_by_a_vm(before, change) {
+            return None;
+        }
         Some(match change {
+            Change::Vm(vm) => Self::Vm(vm.clone(), vm_event(before, vm)),
+            Change::VmGone(name) => Self::Vm(before.vms.get(name)?.clone(), VmEvent::Gone),
             Change::Pool(pool) => match before.nodes.pool(&pool.name) {
                 Some(old) if old.size == pool.size && old.blocked == pool.blocked => return None,
                 _ => Self::Pool(pool.clone()),
             },
             Change::Node(node) => {
-                let events = node_events(before, node);
+                let mut events = node_events(before, node);
+                if platform == Platform::Vms {
+                    events.retain(|it| {
+                        matches!(it, NodeEvent::FaultBegan(_) | NodeEvent::FaultEnded(_))
+                    });
+                }
                 if events.is_empty() {
                     return None;
                 }
-                Self::Node(node.name.clone(), events)
+                Self::Node(node.name.clone(), events, platform)
             }
-            Change::NodeGone(name) => Self::Node(name.clone(), vec![NodeEvent::Gone]),
+            Change::NodeGone(name) => Self::Node(name.clone(), vec![NodeEvent::Gone], platform),
             Change::ClusterFaults(faults) => {
                 Self::ClusterFaults(fault_events(&before.cluster_faults, faults))
             }
@@ -122,14 +143,16 @@ impl Event {
             Change::ObjectGone(kind, _) if !has_events(kind) => return None,
             Change::ObjectGone(kind, name) => Self::ObjectGone(kind.clone(), name.clone()),
             Change::RayCluster(new, author) => match before.ray.cluster(&new.name) {
-                None => Self::RayClusterCreated(new.name.clone()),
+                None => Self::RayClusterCreated(new.clone()),
                 Some(old) => {
                     Self::RayClusterEdited { old: old.clone(), new: new.clone(), author: *author }
                 }
             },
-            Change::RayClusterGone(name) => Self::RayClusterDeleted(name.clone()),
-            Change::RayNode(node) => Self::RayNode(node.pod.clone(), node.state),
-            Change::RayAllocation(allocation) => Self::RayAllocation(allocation.clone()),
+            Change::RayClusterGone(name) => {
+                Self::RayClusterDeleted(before.ray.cluster(name)?.clone())
+            }
+            Change::RayNode(node) => Self::RayNode(node.pod.clone(), node.state, platform),
+            Change::RayAllocation(allocation) => Self::RayAllocation(allocation.clone(), platform),
             Change::RequestedResources { cluster, bundles } => {
                 Self::ResourcesRequested { cluster: cluster.clone(), bundles: bundles.len() }
             }
@@ -142,6 +165,29 @@ impl Event {
             | Change::Devices { .. }
             | Change::AutoscalerRound(_) => return None,
         })
+    }
+}
+
+/// Returns whether a change only follows from one to a VM or a slice, which has its own event.
+fn is_told_by_a_vm(before: &World, change: &Change) -> bool {
+    match change {
+        Change::Pod(_) | Change::PodGone(_) | Change::NodeGone(_) => true,
+        Change::Pool(pool) => {
+            let was_blocked = before.nodes.pool(&pool.name).is_some_and(|it| it.blocked.is_some());
+            pool.blocked.is_none() || was_blocked
+        }
+        Change::RayCluster(new, _) => {
+            before.ray.cluster(&new.name).is_some_and(|old| new.with_counts_of(old) == **old)
+        }
+        _ => false,
+    }
+}
+
+fn vm_event(before: &World, new: &Vm) -> VmEvent {
+    match before.vms.get(&new.name).filter(|old| old.state == new.state) {
+        None => VmEvent::State(new.state),
+        Some(old) if old.is_unlisted != new.is_unlisted => VmEvent::Listing,
+        Some(_) => VmEvent::RayStatus,
     }
 }
 

@@ -6,7 +6,7 @@ use std::{
 };
 
 use chipless_core::{
-    observation::{Author, PoolStatus},
+    observation::{Author, PoolStatus, VmState},
     ray::{AllocationState, DashboardChange, RayCluster, RayNodeState, WorkerGroup},
     units::{Name, clock, counted, one_line, short_list},
 };
@@ -14,7 +14,7 @@ use itertools::Itertools;
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
-use super::{Event, NodeEvent, PodEvent, TimelineEntry};
+use super::{Event, NodeEvent, PodEvent, TimelineEntry, VmEvent};
 
 impl Display for TimelineEntry {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -40,7 +40,23 @@ impl Display for Event {
             Self::Pool(PoolStatus { name, size, .. }) => {
                 write!(f, "pool {name} is to have a size of {size}")
             }
-            Self::Node(name, events) => write!(f, "node {name} {}", events.iter().format(", and ")),
+            Self::Node(name, events, platform) => {
+                write!(f, "{} {name} {}", platform.node(), events.iter().format(", and "))
+            }
+            Self::Vm(vm, event) => match event {
+                VmEvent::State(VmState::Creating) => {
+                    write!(f, "Ray creates {vm}, as {}", vm.cloud_name)
+                }
+                VmEvent::State(VmState::Ready) => write!(f, "{vm} is ready"),
+                VmEvent::State(VmState::Preempted) => write!(f, "{vm} is preempted"),
+                VmEvent::State(VmState::Deleting) => write!(f, "{vm} is being deleted"),
+                VmEvent::RayStatus => write!(f, "Ray labels {vm} {}", vm.ray_status),
+                VmEvent::Listing if vm.is_unlisted => {
+                    write!(f, "{vm} is on a page of the cloud's list that Ray does not fetch")
+                }
+                VmEvent::Listing => write!(f, "{vm} is back on the page that Ray fetches"),
+                VmEvent::Gone => write!(f, "{vm} is gone"),
+            },
             Self::ClusterFaults(events) => {
                 write!(f, "the cluster {}", events.iter().format(", and "))
             }
@@ -52,22 +68,26 @@ impl Display for Event {
             }
             Self::RayJobStatus(name, status) => write!(f, "RayJob {name} is {status}"),
             Self::ObjectGone(kind, name) => write!(f, "{kind} {name} is gone"),
-            Self::RayClusterCreated(name) => write!(f, "RayCluster {name} is created"),
+            Self::RayClusterCreated(cluster) => write!(f, "{} is created", title(cluster)),
             Self::RayClusterEdited { old, new, author: Author::Step } => {
                 write!(f, "the scenario edits {}", cluster_edits(old, new))
             }
             Self::RayClusterEdited { old, new, author: Author::Autoscaler } => {
                 write!(f, "the autoscaler edits {}", cluster_edits(old, new))
             }
-            Self::RayClusterDeleted(name) => write!(f, "RayCluster {name} is deleted"),
-            Self::RayNode(pod, RayNodeState::Alive) => write!(f, "pod {pod} joins Ray"),
-            Self::RayNode(pod, RayNodeState::Stopped) => write!(f, "Ray stops on pod {pod}"),
-            Self::RayNode(pod, RayNodeState::Lost) => write!(f, "Ray dies on pod {pod}"),
-            Self::RayAllocation(allocation) => match &allocation.state {
+            Self::RayClusterDeleted(cluster) => write!(f, "{} is deleted", title(cluster)),
+            Self::RayNode(name, state, platform) => match state {
+                RayNodeState::Alive => write!(f, "{} {name} joins Ray", platform.pod()),
+                RayNodeState::Stopped => write!(f, "Ray stops on {} {name}", platform.pod()),
+                RayNodeState::Lost => write!(f, "Ray dies on {} {name}", platform.pod()),
+            },
+            Self::RayAllocation(allocation, platform) => match &allocation.state {
                 AllocationState::Pending => {
                     write!(f, "{allocation} waits for {}", allocation.request)
                 }
-                AllocationState::Alive(pod) => write!(f, "{allocation} runs on pod {pod}"),
+                AllocationState::Alive(name) => {
+                    write!(f, "{allocation} runs on {} {name}", platform.pod())
+                }
                 AllocationState::Finished => write!(f, "{allocation} has finished"),
                 AllocationState::Dead => write!(f, "{allocation} is dead"),
             },
@@ -132,6 +152,11 @@ impl Display for PodEvent {
     }
 }
 
+fn title(cluster: &RayCluster) -> String {
+    let kind = if cluster.launcher.is_some() { "cluster" } else { "RayCluster" };
+    format!("{kind} {}", cluster.name)
+}
+
 fn cluster_edits(old: &RayCluster, new: &RayCluster) -> String {
     let mut edits = Vec::new();
     for group in &new.groups {
@@ -141,7 +166,7 @@ fn cluster_edits(old: &RayCluster, new: &RayCluster) -> String {
             edits.push(format!("{}: {}", new.id_of(group), fields.join(", ")));
         }
     }
-    if edits.is_empty() { format!("RayCluster {}", new.name) } else { edits.join("; ") }
+    if edits.is_empty() { title(new) } else { edits.join("; ") }
 }
 
 fn group_edits(old: &WorkerGroup, new: &WorkerGroup) -> Vec<String> {

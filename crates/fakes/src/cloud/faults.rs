@@ -9,7 +9,7 @@ use chipless_core::{
 };
 
 use super::{Cloud, CloudEvent};
-use crate::{Effect, delays};
+use crate::{Effect, Machines, delays};
 
 /// How long GKE waits before it replaces a broken node.
 const AUTO_REPAIR: Duration = Duration::from_mins(10);
@@ -53,10 +53,10 @@ impl Cloud {
         }
     }
 
-    /// Replaces broken hardware. Any other fault simply ends.
+    /// Replaces a node's broken hardware. Any other fault simply ends, as does that of a VM.
     pub(super) fn repair(&mut self, now: Time, world: &World, node: Option<&Name>, fault: &Fault) {
         match node.and_then(|name| self.unit_of(&world.nodes.get(name)?.host)) {
-            Some(unit) if fault.kind.needs_new_hardware() => {
+            Some(unit) if fault.kind.needs_new_hardware() && self.machines != Machines::Vms => {
                 self.cordon(now, world, unit, DrainReason::Repair)
             }
             _ => self.heal(now, world, node, fault),

@@ -20,6 +20,8 @@ impl Cloud {
         let Some(state) = self.units.get(&unit) else { return };
         match *state {
             UnitState::Ordered | UnitState::Blocked(_) => self.provision(now, world, unit),
+            // A VM has no device plugin to wait for.
+            UnitState::Booting if self.machines == Machines::Vms => self.enter(unit, UnitState::Up),
             UnitState::Booting if !self.pool(unit).accelerators().is_empty() => {
                 self.enter(unit, UnitState::InstallingDrivers);
                 self.plan_progress(now, unit, self.pool(unit).spec.device_delay, delays::DRIVERS);
@@ -67,6 +69,12 @@ impl Cloud {
     }
 
     pub(super) fn retry_blocked(&mut self, now: Time) {
+        // A launcher's order is not kept. Its pool counts as blocked again when Ray is next refused.
+        if self.machines == Machines::Vms {
+            for pool in 0..self.fleet.pools.len() {
+                self.publish_pool(pool, None);
+            }
+        }
         for (&unit, state) in &self.units {
             if let UnitState::Blocked(_) = state {
                 self.queue.plan_after(now, delays::CONTROLLER, CloudEvent::Progress(unit));
@@ -75,7 +83,10 @@ impl Cloud {
     }
 
     fn provision(&mut self, now: Time, world: &World, unit: UnitId) {
-        if let Some(why) = self.why_blocked(world, unit.pool, UnitState::has_machines) {
+        // A launcher gets its answer when it orders.
+        if self.machines != Machines::Vms
+            && let Some(why) = self.why_blocked(world, unit.pool, UnitState::has_machines)
+        {
             self.units.insert(unit, UnitState::Blocked(why));
         } else {
             self.enter(unit, UnitState::Booting);
@@ -115,16 +126,21 @@ impl Cloud {
             self.units.insert(unit, UnitState::Up);
             return;
         }
-        for node in nodes {
+        let is_replaced = !why.is_scale_down() && self.machines != Machines::Vms;
+        self.remove(now, world, unit, is_replaced);
+    }
+
+    /// Takes a unit's machines away, and orders new ones if it `is_replaced`.
+    pub(super) fn remove(&mut self, now: Time, world: &World, unit: UnitId, is_replaced: bool) {
+        for node in self.nodes_of(world, unit) {
             self.forget_faults(node);
             self.disruptions.remove(&node.name);
             self.effects.push_back(Effect::RemoveNode(node.name.clone()));
         }
-        match why {
-            DrainReason::Repair | DrainReason::Preemption => self.order(now, unit),
-            DrainReason::Resize | DrainReason::Unneeded => {
-                self.units.remove(&unit);
-            }
+        if is_replaced {
+            self.order(now, unit);
+        } else {
+            self.units.remove(&unit);
         }
         self.publish_pool(unit.pool, None);
         self.retry_blocked(now);
@@ -144,7 +160,7 @@ impl Cloud {
         for pod in world.pods.iter() {
             let is_on_unit =
                 world.node_of(pod).is_some_and(|node| self.unit_of(&node.host) == Some(unit));
-            let must_go = self.machines == Machines::Fake || (pod.is_workload() && pod.terminating);
+            let must_go = self.machines != Machines::Real || (pod.is_workload() && pod.terminating);
             if is_on_unit && must_go {
                 self.effects.push_back(Effect::DeletePod(pod.name.clone(), Deletion::Immediate));
             }

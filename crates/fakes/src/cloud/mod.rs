@@ -5,6 +5,7 @@
 mod faults;
 mod lifecycle;
 mod scaling;
+mod vms;
 
 use std::{
     cell::RefCell,

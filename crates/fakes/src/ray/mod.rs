@@ -18,4 +18,4 @@ mod submitters;
 
 pub(crate) use head::HeadTimer;
 pub(crate) use processes::RayProcesses;
-pub use rounds::AutoscalerRounds;
+pub use rounds::{AutoscalerRounds, TIME_BETWEEN_QUIET_ROUNDS};

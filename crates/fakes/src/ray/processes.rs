@@ -122,6 +122,18 @@ impl RayProcesses {
         self.with_head(queues, now, cluster, |head, _| head.gcs.stop(pods, RayNodeState::Stopped));
     }
 
+    /// Starts Ray in a pod that no kubelet manages.
+    pub fn start_by_hand(
+        &mut self,
+        queues: &mut NodeQueues,
+        now: Time,
+        pod: &Name,
+        template: PodTemplate,
+    ) {
+        self.templates.insert(pod.clone(), template.into());
+        queues.plan_step(now, delays::JOIN, pod, PodStep::FinishStartup);
+    }
+
     /// Changes a cluster's head, if it has one, and publishes all that follows from that.
     pub(super) fn with_head(
         &mut self,

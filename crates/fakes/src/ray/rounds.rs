@@ -10,6 +10,8 @@ use chipless_core::{
 use super::delays;
 use crate::EventQueue;
 
+/// A real autoscaler has timers of its own, so it runs this often even while nothing changes.
+pub const TIME_BETWEEN_QUIET_ROUNDS: Duration = Duration::from_mins(1);
 /// After this many rounds that change nothing, the rest are skipped until something could.
 const QUIET_ROUNDS: u32 = 3;
 /// A round itself takes time, so even an interval of zero lets the clock move.
@@ -55,6 +57,11 @@ impl AutoscalerRounds {
     /// Returns the cluster whose round is due. [`Self::finish`] plans the round after it.
     pub(crate) fn begin(&mut self) -> Option<Name> {
         self.queue.pop().map(|(_, cluster)| cluster)
+    }
+
+    /// Forgets a round that was planned while the one before it was still running.
+    pub(crate) fn cancel(&mut self, cluster: &Name) {
+        self.queue.cancel(cluster);
     }
 
     /// Records a round and plans the next. `was_quiet` says that the round changed nothing.

@@ -250,6 +250,7 @@ impl ControlPlane {
         registration: &Registration,
     ) -> Result<(), Error> {
         let mut spec = SandboxSpec {
+            visible_paths: None,
             program: program.clone(),
             args: controller.args.clone(),
             env: controllers::env_of(controller),
@@ -262,7 +263,8 @@ impl ControlPlane {
             sandbox.servers.spawn(self.dashboards.clone().serve(listener));
             spec.env.insert("HTTP_PROXY".into(), format!("{}:{PROXY_PORT}", Ipv4Addr::LOCALHOST));
         }
-        let process = sandbox.spawn(component.clone(), spec, &self.admin_token)?;
+        let spec = spec.with_credentials(&self.api, &self.admin_token);
+        let process = sandbox.spawn(component.clone(), &spec)?;
         self.supervisor.adopt(process, Some(program))
     }
 }

@@ -16,17 +16,7 @@ use super::{
 };
 
 pub fn of(now: Time, gcs: &Gcs, identities: &BTreeMap<Name, PodIdentity>) -> ClusterState {
-    let dead_node = |pod: &Name| {
-        let PodIdentity { name, group, address, .. } = identities.get(pod)?;
-        Some(NodeState {
-            id: stable_hex(pod, 28).into_bytes(),
-            pod: name.to_string(),
-            group: group.to_string(),
-            address: address.clone(),
-            status: NodeStatus::Dead.into(),
-            ..NodeState::default()
-        })
-    };
+    let dead_node = |pod: &Name| identities.get(pod).map(dead_node);
     let alive = gcs.nodes().filter_map(|(pod, raylet)| {
         let status = match raylet.idle_since() {
             _ if raylet.draining => NodeStatus::Draining,
@@ -67,6 +57,17 @@ pub fn of(now: Time, gcs: &Gcs, identities: &BTreeMap<Name, PodIdentity>) -> Clu
             groups: gcs.placement_groups().map(placement_group_for_v1).collect(),
         }),
         resource_requests,
+    }
+}
+
+pub fn dead_node(identity: &PodIdentity) -> NodeState {
+    NodeState {
+        id: identity.node_id(),
+        pod: identity.name.to_string(),
+        group: identity.group.to_string(),
+        address: identity.address.clone(),
+        status: NodeStatus::Dead.into(),
+        ..NodeState::default()
     }
 }
 

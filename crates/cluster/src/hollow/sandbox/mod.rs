@@ -80,24 +80,33 @@ pub struct SandboxSpec {
     /// The content of files, by absolute path. Each hides the machine's own top-level folder.
     pub files: BTreeMap<PathBuf, String>,
     pub webhook_port: Option<u16>,
+    /// If this is set, the program sees only these paths of the machine, and not all its folders.
+    pub visible_paths: Option<Vec<PathBuf>>,
 }
 
 /// A sandboxed program's folder, and the tasks that serve its sockets from outside.
 pub struct ProcessSandbox {
     pub servers: JoinSet<()>,
-    api: ApiEndpoint,
+    /// The folder for the program's log.
+    logs: PathBuf,
     has_reached_the_api: Arc<AtomicBool>,
     folder: TempDir,
 }
 
 impl ProcessSandbox {
-    pub fn new(api: &ApiEndpoint) -> Result<Self, Error> {
-        let mut sandbox = Self {
+    /// Makes a sandbox inside `folder` that can reach nothing.
+    pub fn closed(folder: &Path) -> Result<Self, Error> {
+        Ok(Self {
             servers: JoinSet::new(),
-            api: api.clone(),
+            logs: folder.into(),
             has_reached_the_api: Arc::default(),
-            folder: tempfile::tempdir_in(&api.folder).trying_to("make a pod's folder")?,
-        };
+            folder: tempfile::tempdir_in(folder).trying_to("make a sandbox's folder")?,
+        })
+    }
+
+    /// Makes a sandbox that can reach an API server.
+    pub fn new(api: &ApiEndpoint) -> Result<Self, Error> {
+        let mut sandbox = Self::closed(&api.folder)?;
         let listener = sandbox.listen(API_SOCKET)?;
         let has_reached_the_api = sandbox.has_reached_the_api.clone();
         let on_accept = move || has_reached_the_api.store(true, Ordering::Relaxed);
@@ -123,33 +132,28 @@ impl ProcessSandbox {
         Ok(port)
     }
 
-    /// Starts the program, which talks to the API server with `token`.
-    pub fn spawn(
-        self,
-        component: Component,
-        mut spec: SandboxSpec,
-        token: &str,
-    ) -> Result<Process, Error> {
+    pub fn spawn(self, component: Component, spec: &SandboxSpec) -> Result<Process, Error> {
         let what = format!("start {component}");
-        self.add_credentials(&mut spec, token);
-        let json = serde_json::to_vec(&spec).trying_to(&what)?;
+        let json = serde_json::to_vec(spec).trying_to(&what)?;
         fs::write(self.folder.path().join(SPEC_FILE), json).trying_to(&what)?;
         let mut command = Process::command("unshare", self.folder.path());
         command.args(NAMESPACES).arg(env::current_exe().trying_to(what)?).arg("sandbox");
-        let mut process = Process::spawn(component, &mut command, &self.api.folder)?;
+        let mut process = Process::spawn(component, &mut command, &self.logs)?;
         process.sandbox = Some(self);
         Ok(process)
     }
+}
 
-    /// Gives the program what a pod has, and a kubeconfig too.
-    fn add_credentials(&self, spec: &mut SandboxSpec, token: &str) {
-        let certificate = &self.api.certificate;
+impl SandboxSpec {
+    /// Gives the program what a pod has, and a kubeconfig too. It then calls `api` with `token`.
+    pub fn with_credentials(mut self, api: &ApiEndpoint, token: &str) -> Self {
+        let certificate = &api.certificate;
         for (name, content) in [("token", token), ("ca.crt", certificate), ("namespace", NAMESPACE)]
         {
-            spec.files.insert(Path::new(SERVICE_ACCOUNT).join(name), content.into());
+            self.files.insert(Path::new(SERVICE_ACCOUNT).join(name), content.into());
         }
         let path = format!("{CONTROLLER_FOLDER}/.kube/config");
-        spec.files.insert(path.clone().into(), kubeconfig(API_PORT, certificate, token));
+        self.files.insert(path.clone().into(), kubeconfig(API_PORT, certificate, token));
         for (name, value) in [
             ("HOME", CONTROLLER_FOLDER.into()),
             ("KUBECONFIG", path),
@@ -157,7 +161,8 @@ impl ProcessSandbox {
             ("KUBERNETES_SERVICE_PORT", API_PORT.to_string()),
             ("KUBERNETES_SERVICE_PORT_HTTPS", API_PORT.to_string()),
         ] {
-            spec.env.insert(name.into(), value);
+            self.env.insert(name.into(), value);
         }
+        self
     }
 }

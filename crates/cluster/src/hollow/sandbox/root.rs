@@ -20,7 +20,7 @@ use super::SandboxSpec;
 /// The new root is put together here, in the sandbox's folder.
 const NEW_ROOT: &str = "root";
 
-/// Changes to a root that has the files of `spec`, and the machine's other top-level folders.
+/// Changes to a root that has the files of `spec`, and as much of the machine as it may see.
 pub fn enter(spec: &SandboxSpec) -> anyhow::Result<()> {
     let sandbox_folder = env::current_dir()?;
     fs::create_dir(NEW_ROOT)?;
@@ -30,10 +30,10 @@ pub fn enter(spec: &SandboxSpec) -> anyhow::Result<()> {
         fs::write(&file, content)?;
         fs::set_permissions(file, Permissions::from_mode(0o700))?;
     }
-    let mut paths = Vec::new();
-    for entry in fs::read_dir("/")? {
-        paths.push(entry?.path());
-    }
+    let mut paths = match &spec.visible_paths {
+        Some(paths) => paths.clone(),
+        None => fs::read_dir("/")?.map(|entry| Ok(entry?.path())).collect::<io::Result<_>>()?,
+    };
     // These are needed even if a file has hidden their top-level folder.
     paths.extend(spec.working_dir.clone());
     paths.extend([spec.program.clone(), sandbox_folder.clone()]);

@@ -5,6 +5,7 @@ mod gpu;
 mod tpu;
 
 pub use gpu::GpuModel;
+pub(super) use tpu::tpu_v2;
 
 use super::Machine;
 

@@ -1,4 +1,6 @@
-//! The table of TPU machine types, all of which are on GKE.
+//! The table of TPU machine types.
+
+use std::sync::LazyLock;
 
 use crate::catalogue::{Accelerator, Generation, Machine, Provider, TpuHost};
 
@@ -88,4 +90,14 @@ pub(super) fn machines() -> Vec<Machine> {
         }
     }
     machines
+}
+
+/// Returns the host of every TPU v2 VM and slice. It is not in the table, because GKE never had it.
+pub fn tpu_v2() -> (&'static Machine, TpuHost) {
+    const HOST: TpuHost = TpuHost { generation: Generation::V2, chips: 4, label: "tpu-v2" };
+    static MACHINE: LazyLock<Machine> = LazyLock::new(|| Machine {
+        accelerator: Some(Accelerator::Tpu(HOST)),
+        ..Machine::new(Provider::Gke, "tpu-v2-vm", 96, 340.0)
+    });
+    (&MACHINE, HOST)
 }

@@ -30,6 +30,10 @@ pub struct DeriveError {
 /// Derives one fleet for all the manifests, which may include several versions of one object. Also
 /// returns a note on each pool that was assumed.
 pub fn derive(manifests: &[Manifest]) -> Result<(Fleet, Vec<String>), InputError> {
+    if let Some(manifest) = manifests.iter().find(|manifest| manifest.launcher().is_some()) {
+        let error = manifest.document.error("Ray's cluster launcher uses no Kubernetes nodes");
+        return Err(error.with_fix("`apply` this file in a scenario, and play that on hollow"));
+    }
     fleet_for(PodsToPlace::all_in(manifests)).map_err(|failure| failure.error)
 }
 
@@ -54,7 +58,7 @@ fn fleet_for(mut sets: Vec<PodsToPlace>) -> Result<(Fleet, Vec<String>), DeriveE
                 size = size.saturating_add(pool_size(other_pods, node));
             }
         }
-        let name = unused_pool_name(&fleet, &pods.name);
+        let name = fleet.unused_pool_name(&pods.name);
         let pool = pods.pool(name, node.host.pool.hardware.clone(), size);
         let mut note = format!("assumed the pool {}: {pool}", pool.spec.name);
         if pods.is_capped {
@@ -80,14 +84,16 @@ fn pool_size(pods: &PodsToPlace, node: &Node) -> u32 {
     total.div_ceil(per_host * hosts_per_slice).try_into().unwrap_or(u32::MAX)
 }
 
-fn unused_pool_name(fleet: &Fleet, group: &str) -> Name {
-    let mut attempt = 0;
-    loop {
-        let name = pool_name(group, attempt);
-        if fleet.pools.iter().all(|pool| pool.spec.name != name) {
-            return name;
+impl Fleet {
+    pub(crate) fn unused_pool_name(&self, group: &str) -> Name {
+        let mut attempt = 0;
+        loop {
+            let name = pool_name(group, attempt);
+            if self.pools.iter().all(|pool| pool.spec.name != name) {
+                return name;
+            }
+            attempt += 1;
         }
-        attempt += 1;
     }
 }
 

@@ -54,15 +54,17 @@ fn failure_to_grow(world: &World, cluster: &RayCluster, group: &WorkerGroup) -> 
     let demands = demand::pending(world, &cluster.name);
     if demands.is_empty()
         || cluster.suspended
+        || cluster.is_full()
+        || world.is_refused_machines(&id)
         || pods + group.hosts as usize > group.pods_for(group.max)
     {
         return None;
     }
-    let node = capacity::node_for(world, &group.template.requirements, group.hosts, &[])?;
+    let free_node = || capacity::node_for(world, &group.template.requirements, group.hosts, &[]);
+    let pool = cluster.pool_of(&group.name).or_else(|| Some(&free_node()?.host.pool))?;
     let offer = |host| {
         let index = ReplicaHostIndex { replica: 0, host };
-        let mut offer =
-            raylet::offer(&group.template, &node.host.pool.hardware, &group.name, index);
+        let mut offer = raylet::offer(&group.template, &pool.hardware, &group.name, index);
         // No autoscaler can know the name that a new slice will get.
         Arc::make_mut(&mut offer.labels).remove(labels::TPU_SLICE_NAME);
         offer

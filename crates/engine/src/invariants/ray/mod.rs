@@ -12,6 +12,7 @@ mod idleness;
 pub mod needed_hosts_kept;
 pub mod no_early_scale_down;
 pub mod no_overprovision;
+pub mod nothing_leaked;
 mod packing;
 mod removals;
 pub mod status_matches;

@@ -17,6 +17,8 @@ pub const INVARIANT: BuiltIn =
 
 /// The autoscaler may take this long between reading the pods and sending its patch.
 const DECISION_TIME: Duration = Duration::from_secs(1);
+/// A launch that a round decides on reaches the cloud within this many rounds, unless it is held up.
+const ROUNDS_TO_EMPTY_THE_QUEUE: u32 = 3;
 
 #[derive(Default)]
 struct NoOverprovision {
@@ -28,9 +30,15 @@ struct NoOverprovision {
     last_edit: BTreeMap<Name, Time>,
     /// A scale-up is held back for one lag, because the demand behind it may be reported later.
     scale_ups: Vec<ScaleUp>,
+    /// A launcher's autoscaler queues its launches for minutes. So each group maps to the round
+    /// whose demand allowed it the most hosts, since the cloud was last at rest.
+    queued: BTreeMap<GroupId, ScaleUp>,
+    last_round: Time,
+    rounds_at_rest: u32,
 }
 
 /// An edit in which the autoscaler raises one group's `replicas`.
+#[derive(Clone)]
 struct ScaleUp {
     at: Time,
     id: GroupId,
@@ -84,6 +92,11 @@ impl Check for NoOverprovision {
                 }
                 self.judge_scale_ups(at, lag, judgements);
             }
+            Change::AutoscalerRound(name) => {
+                if let Some(cluster) = before.ray.cluster(name).filter(|it| it.launcher.is_some()) {
+                    self.note_round(context, cluster);
+                }
+            }
             _ => {}
         }
     }
@@ -108,19 +121,55 @@ impl NoOverprovision {
         }
     }
 
+    fn note_round(&mut self, context: &Context<'_>, cluster: &RayCluster) {
+        let world = context.world;
+        let is_at_rest = world.nodes.pools().all(|pool| pool.blocked.is_none())
+            && world.pods.iter().all(|pod| world.ray.node(&pod.name).is_some() && !pod.terminating);
+        self.rounds_at_rest = if is_at_rest { self.rounds_at_rest + 1 } else { 0 };
+        if self.rounds_at_rest >= ROUNDS_TO_EMPTY_THE_QUEUE {
+            self.queued.clear();
+        }
+        for group in &cluster.groups {
+            let possible = self.scale_up(context, cluster, group, group);
+            self.queued.insert(possible.id.clone(), self.or_queued(possible));
+        }
+        self.last_round = context.now;
+    }
+
+    /// Returns `scale_up` with the demand that it may have been queued for, if that allows more.
+    fn or_queued(&self, scale_up: ScaleUp) -> ScaleUp {
+        match self.queued.get(&scale_up.id) {
+            Some(queued) if queued.allowed_hosts() > scale_up.allowed_hosts() => {
+                ScaleUp { at: scale_up.at, group: scale_up.group, ..queued.clone() }
+            }
+            _ => scale_up,
+        }
+    }
+
     fn note_scale_up(&mut self, context: &Context<'_>, cluster: &RayCluster, group: &WorkerGroup) {
+        let old = context.world.ray.group(&cluster.id_of(group));
+        if let Some((_, old)) = old.filter(|(_, old)| group.replicas > old.replicas) {
+            let scale_up = self.scale_up(context, cluster, old, group);
+            self.scale_ups.push(self.or_queued(scale_up));
+        }
+    }
+
+    fn scale_up(
+        &mut self,
+        context: &Context<'_>,
+        cluster: &RayCluster,
+        old: &WorkerGroup,
+        group: &WorkerGroup,
+    ) -> ScaleUp {
         let &Context { world: before, now: at, lag, .. } = context;
         let id = cluster.id_of(group);
-        let Some((_, old)) = before.ray.group(&id).filter(|(_, old)| group.replicas > old.replicas)
-        else {
-            return;
-        };
 
         // Pods that the operator kept as a surplus, or has yet to clear away, are not new. The
-        // newest pods may come from this scale-up itself.
+        // newest pods may come from this scale-up itself, except on VMs, which come one at a time.
         let pods = || before.pods.in_group(&id).filter(|pod| !pod.terminating);
         let is_known = |pod: &Name| {
-            self.created.get(pod).is_some_and(|&created| created + lag + DECISION_TIME <= at)
+            cluster.launcher.is_some()
+                || self.created.get(pod).is_some_and(|&created| created + lag + DECISION_TIME <= at)
         };
         let kept = pods().filter(|pod| {
             self.created.get(&pod.name) <= self.last_edit.get(&cluster.name) || is_known(&pod.name)
@@ -135,7 +184,9 @@ impl NoOverprovision {
         let heads_starting = starting().filter(|pod| pod.rank().unwrap_or(0) == 0).count();
 
         let withdrawn = self.withdrawn.entry(cluster.name.clone()).or_default();
-        withdrawn.retain(|&(then, _)| then + cluster.round_interval() + lag >= at);
+        // A launcher's round reads the demand, and may then wait a long time for the cloud.
+        let read_at = if cluster.launcher.is_some() { self.last_round } else { at };
+        withdrawn.retain(|&(then, _)| then + cluster.round_interval() + lag >= read_at);
         let requests = itertools::chain!(
             before
                 .ray
@@ -145,7 +196,7 @@ impl NoOverprovision {
             withdrawn.iter().map(|(_, request)| request.clone()),
         )
         .collect();
-        self.scale_ups.push(ScaleUp {
+        ScaleUp {
             at,
             id,
             group: group.clone(),
@@ -153,7 +204,7 @@ impl NoOverprovision {
             hosts_starting,
             heads_starting,
             requests,
-        });
+        }
     }
 }
 
@@ -173,14 +224,19 @@ fn unmet_bundles(world: &World, cluster: &Name) -> impl Iterator<Item = Arc<Reso
 }
 
 impl ScaleUp {
-    fn excess(&self) -> Option<Breach> {
+    fn allowed_hosts(&self) -> usize {
         let Self { group, hosts_before, hosts_starting, heads_starting, requests, .. } = self;
         // A slice has its head resource once, so each request for that may take a whole replica.
         let heads = requests.iter().filter(|request| raylet::asks_for_a_head(request)).count();
         let for_all = requests.len() - heads + heads * group.hosts as usize;
         let for_heads = heads.saturating_sub(*heads_starting) * group.hosts as usize;
         let needed = hosts_before + for_all.saturating_sub(*hosts_starting).max(for_heads);
-        let allowed = needed.next_multiple_of(group.hosts as usize).max(group.pods_for(group.min));
+        needed.next_multiple_of(group.hosts as usize).max(group.pods_for(group.min))
+    }
+
+    fn excess(&self) -> Option<Breach> {
+        let Self { group, hosts_before, hosts_starting, requests, .. } = self;
+        let allowed = self.allowed_hosts();
         let hosts_after = group.pods_for(group.replicas);
         (hosts_after > allowed).then(|| Breach {
             objects: vec![self.id.to_string().into()],

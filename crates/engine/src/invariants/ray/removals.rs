@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use chipless_core::{
-    observation::{Author, Change, GroupId, Observation, Pod, PodGroup, Worker, World},
-    ray::{RayNodeState, WorkerGroup},
+    observation::{Author, Change, GroupId, Observation, Platform, Pod, PodGroup, Worker, World},
+    ray::{RayCluster, RayNodeState, WorkerGroup},
     units::{Name, Time},
 };
 use foldhash::{HashMap, HashSet};
@@ -49,15 +49,20 @@ pub struct IdleRemoval {
     /// This is true if this host, or an earlier one of its replica, had work on it.
     pub took_a_busy_host: bool,
     first_host: Name,
+    platform: Platform,
 }
 
 impl IdleRemoval {
     /// Completes a sentence that begins with the pod's name.
     pub fn how(&self) -> String {
-        if self.first_host == self.pod {
-            "was removed as idle".into()
-        } else {
-            format!("was removed along with the idle {}", self.first_host)
+        // On VMs, the autoscaler also removes hosts for a maximum that it has miscounted.
+        match (self.platform, self.first_host == self.pod) {
+            (Platform::Kubernetes, true) => "was removed as idle".into(),
+            (Platform::Kubernetes, false) => {
+                format!("was removed along with the idle {}", self.first_host)
+            }
+            (Platform::Vms, true) => "was stopped by the autoscaler".into(),
+            (Platform::Vms, false) => format!("was stopped along with {}", self.first_host),
         }
     }
 }
@@ -186,6 +191,7 @@ impl Removals {
             began: replica_removal.began,
             took_a_busy_host: replica_removal.took_a_busy_host,
             first_host: replica_removal.first_host.clone(),
+            platform: before.platform(),
         })
     }
 
@@ -229,6 +235,7 @@ impl Removals {
             RemovalCause::StepOrFault
         } else if self.over_maximum.contains(&pod.name)
             || self.is_over_maximum(world, &worker.group, group)
+            || self.is_overfull(world, cluster)
         {
             RemovalCause::OverMaximum
         } else if sign == RemovalSign::PodDeleted && is_incomplete() {
@@ -236,6 +243,18 @@ impl Removals {
         } else {
             RemovalCause::Idleness
         }
+    }
+
+    /// Returns whether more replicas are staying than a launcher's `max_workers` allows in all.
+    fn is_overfull(&self, world: &World, cluster: &RayCluster) -> bool {
+        let Some(launcher) = &cluster.launcher else { return false };
+        let staying = |group: &WorkerGroup| {
+            let id = cluster.id_of(group);
+            let hosts =
+                world.pods.in_group(&id).len() - self.leaving.get(&id).map_or(0, HashSet::len);
+            hosts.div_ceil(group.hosts as usize)
+        };
+        cluster.groups.iter().map(staying).sum::<usize>() > launcher.max_workers as usize
     }
 
     fn is_over_maximum(&self, world: &World, id: &GroupId, group: &WorkerGroup) -> bool {

@@ -14,7 +14,7 @@ struct StatusMatches;
 
 impl Check for StatusMatches {
     fn settled(&self, Context { world, .. }: &Context<'_>, judgements: &mut Judgements) {
-        for cluster in world.ray.clusters() {
+        for cluster in world.ray.clusters().filter(|cluster| cluster.launcher.is_none()) {
             judgements.judge(stale_status(world, cluster));
         }
     }

@@ -9,6 +9,7 @@ use chipless_core::{
     action::Action,
     fleet::Fleet,
     input::{Document, InputError, unknown_name_message},
+    manifest::Manifest,
     ray,
 };
 use itertools::Itertools;
@@ -24,17 +25,17 @@ use super::{
 
 /// Reads the steps of one scenario, and remembers what they have made so far.
 #[derive(Default)]
-pub struct StepReader<'a> {
+pub struct StepReader {
     pub variables: Variables,
     pub objects: AppliedObjects,
     pub allocations: CreatedAllocations,
     /// A scenario without a `fleet` has none until one is derived from its steps.
-    fleet: Option<&'a Fleet>,
+    fleet: Option<Fleet>,
     needs_derived_fleet: bool,
 }
 
-impl<'a> StepReader<'a> {
-    pub fn new(scenario: &Document, fleet: Option<&'a Fleet>) -> Result<Self, InputError> {
+impl StepReader {
+    pub fn new(scenario: &Document, fleet: Option<Fleet>) -> Result<Self, InputError> {
         let variables = Variables::default().overridden_by(scenario.get("variables"))?;
         Ok(Self { fleet, variables, ..Self::default() })
     }
@@ -45,7 +46,10 @@ impl<'a> StepReader<'a> {
         let mut steps = Vec::new();
         for document in documents {
             match self.read(document) {
-                Ok(step) => steps.push(step),
+                Ok(step) => {
+                    self.add_pools_of(&step);
+                    steps.push(step);
+                }
                 Err(ReadError::NeedsFleet) => {}
                 Err(ReadError::Invalid(error)) => return Err(error),
             }
@@ -77,9 +81,16 @@ impl<'a> StepReader<'a> {
     }
 
     /// Returns the fleet. If there is none yet, records that a step needs it.
-    pub fn fleet(&mut self) -> Option<&'a Fleet> {
+    pub fn fleet(&mut self) -> Option<&Fleet> {
         self.needs_derived_fleet |= self.fleet.is_none();
-        self.fleet
+        self.fleet.as_ref()
+    }
+
+    /// Gives the fleet a pool for each node type of a launcher file that the step has written.
+    fn add_pools_of(&mut self, step: &Step) {
+        for launcher in step.manifests().iter().filter_map(Manifest::launcher) {
+            self.fleet.get_or_insert_default().add_node_types(launcher);
+        }
     }
 
     /// Runs a check that needs the fleet, and points its error at the right field of the `body`.
@@ -111,9 +122,13 @@ fn verb_and_body(step: &Document) -> Result<(&str, &Document), InputError> {
 /// Returns a step's body on one line. An inline object is too long, so it is only named.
 fn summary(instruction: &Instruction, body: &Document) -> String {
     if let Instruction::Act(Action::Apply(manifests)) = instruction
-        && body.get("kind").is_some()
+        && (body.get("kind").is_some() || body.get("provider").is_some())
     {
-        manifests.iter().map(|manifest| format!("{} {}", manifest.kind, manifest.name)).join(", ")
+        let title = |manifest: &Manifest| match manifest.launcher() {
+            Some(_) => format!("the launcher file of {}", manifest.name),
+            None => format!("{} {}", manifest.kind, manifest.name),
+        };
+        manifests.iter().map(title).join(", ")
     } else {
         flow_style(&body.value())
     }

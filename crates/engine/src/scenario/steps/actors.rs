@@ -41,7 +41,7 @@ struct CreateActors {
 #[expect(dead_code, reason = "the names are read one by one, so that errors can point at them")]
 struct KillActors(NameOrNames);
 
-fn read_create(reader: &mut StepReader<'_>, body: &Document) -> Result<Instruction, ReadError> {
+fn read_create(reader: &mut StepReader, body: &Document) -> Result<Instruction, ReadError> {
     let Work { common, own: CreateActors { max_restarts, lifetime } } = Work::parse(body)?;
     let set = AllocationSet {
         max_restarts: restart_limit(max_restarts, "maxRestarts", body)?,
@@ -51,7 +51,7 @@ fn read_create(reader: &mut StepReader<'_>, body: &Document) -> Result<Instructi
     Ok(Instruction::Act(Action::Ray(RayAction::Create(set))))
 }
 
-fn read_kill(reader: &mut StepReader<'_>, body: &Document) -> Result<Instruction, ReadError> {
+fn read_kill(reader: &mut StepReader, body: &Document) -> Result<Instruction, ReadError> {
     let actors = reader.allocations.end(AllocationKind::Actor, body)?;
     Ok(Instruction::Act(Action::Ray(RayAction::End(actors))))
 }

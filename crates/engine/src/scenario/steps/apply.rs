@@ -1,4 +1,4 @@
-//! The `apply` step creates or updates Kubernetes objects.
+//! The `apply` step creates or updates Kubernetes objects, or the cluster of a launcher file.
 
 use chipless_core::{
     action::Action,
@@ -9,6 +9,7 @@ use chipless_core::{
 use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::{Deserialize, de::IgnoredAny};
+use serde_json::{Map, Value};
 
 use super::{ReadError, StepType};
 use crate::scenario::{
@@ -32,6 +33,10 @@ enum Apply {
         api_version: String,
         kind: String,
     },
+    /// The content of a file of Ray's cluster launcher.
+    Launcher {
+        provider: Map<String, Value>,
+    },
 }
 
 /// A file of manifests, with values to put into it.
@@ -46,7 +51,7 @@ struct FileWithVariables {
     variables: Option<IgnoredAny>,
 }
 
-fn read(reader: &mut StepReader<'_>, body: &Document) -> Result<Instruction, ReadError> {
+fn read(reader: &mut StepReader, body: &Document) -> Result<Instruction, ReadError> {
     if body.get("file").is_some() {
         body.parse::<FileWithVariables>()?;
     }
@@ -65,7 +70,7 @@ fn read(reader: &mut StepReader<'_>, body: &Document) -> Result<Instruction, Rea
 }
 
 fn apply_now(
-    reader: &mut StepReader<'_>,
+    reader: &mut StepReader,
     manifests: Vec<Manifest>,
     body: &Document,
 ) -> Result<Instruction, ReadError> {

@@ -25,7 +25,7 @@ struct Delete {
     merge: Option<Map<String, Value>>,
 }
 
-fn read(reader: &mut StepReader<'_>, body: &Document) -> Result<Instruction, ReadError> {
+fn read(reader: &mut StepReader, body: &Document) -> Result<Instruction, ReadError> {
     let Delete { api_version, kind, name, merge } = body.parse()?;
     if merge.is_some() {
         return Err(body.get_or_ancestor("merge").error("`merge` belongs to `patch`").into());

@@ -30,7 +30,7 @@ struct DeletePods {
     _optional: Option<bool>,
 }
 
-fn read(reader: &mut StepReader<'_>, body: &Document) -> Result<Instruction, ReadError> {
+fn read(reader: &mut StepReader, body: &Document) -> Result<Instruction, ReadError> {
     let DeletePods { name, group, cluster, count, .. } = body.parse()?;
     let selects_by_name_only = name.is_some() && group.is_none() && cluster.is_none();
     let group = if selects_by_name_only {

@@ -51,7 +51,7 @@ struct WithCondition<T> {
     query: QueryFields,
 }
 
-fn read_expect(reader: &mut StepReader<'_>, body: &Document) -> Result<Instruction, ReadError> {
+fn read_expect(reader: &mut StepReader, body: &Document) -> Result<Instruction, ReadError> {
     let condition = read_condition(reader, body)?;
     let Expect { within } = body.parse()?;
     if body.parse::<Hold>()?.duration.is_some() {
@@ -61,7 +61,7 @@ fn read_expect(reader: &mut StepReader<'_>, body: &Document) -> Result<Instructi
     Ok(Instruction::Expect { condition, within: within.map(|within| within.0) })
 }
 
-fn read_hold(reader: &mut StepReader<'_>, body: &Document) -> Result<Instruction, ReadError> {
+fn read_hold(reader: &mut StepReader, body: &Document) -> Result<Instruction, ReadError> {
     let condition = read_condition(reader, body)?;
     let Expect { within } = body.parse()?;
     let Hold { duration } = body.parse()?;
@@ -74,7 +74,7 @@ fn read_hold(reader: &mut StepReader<'_>, body: &Document) -> Result<Instruction
     }
 }
 
-fn read_condition(reader: &mut StepReader<'_>, body: &Document) -> Result<Condition, InputError> {
+fn read_condition(reader: &mut StepReader, body: &Document) -> Result<Condition, InputError> {
     // Both steps accept both time fields here, so that each can then explain the wrong one.
     let time_fields = field_names::<Expect>().chain(field_names::<Hold>());
 

@@ -55,7 +55,7 @@ pub struct FaultSpec {
     _optional: Option<bool>,
 }
 
-fn read(reader: &mut StepReader<'_>, body: &Document) -> Result<Instruction, ReadError> {
+fn read(reader: &mut StepReader, body: &Document) -> Result<Instruction, ReadError> {
     let fault: FaultSpec = body.parse()?;
     reader.check_against_fleet(body, |fleet| fault.validate(fleet)).map(Instruction::Deferred)
 }

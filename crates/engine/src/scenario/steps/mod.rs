@@ -59,7 +59,7 @@ pub struct StepType {
     /// Returns the JSON Schema of the body.
     pub schema: fn(&mut SchemaGenerator) -> Schema,
     /// Checks the body against the earlier steps, and returns what the player must do.
-    pub read: fn(&mut StepReader<'_>, &Document) -> Result<Instruction, ReadError>,
+    pub read: fn(&mut StepReader, &Document) -> Result<Instruction, ReadError>,
 }
 
 /// The reason why a step was not read.

@@ -25,7 +25,7 @@ struct Patch {
     merge: Option<Map<String, Value>>,
 }
 
-fn read(reader: &mut StepReader<'_>, body: &Document) -> Result<Instruction, ReadError> {
+fn read(reader: &mut StepReader, body: &Document) -> Result<Instruction, ReadError> {
     let Patch { api_version, kind, name, merge } = body.parse()?;
     if merge.is_none() {
         return Err(body.error("give the fields to change, under `merge`").into());

@@ -56,7 +56,7 @@ struct CreatePlacementGroup {
 #[expect(dead_code, reason = "the names are read one by one, so that errors can point at them")]
 struct RemovePlacementGroup(NameOrNames);
 
-fn read_create(reader: &mut StepReader<'_>, body: &Document) -> Result<Instruction, ReadError> {
+fn read_create(reader: &mut StepReader, body: &Document) -> Result<Instruction, ReadError> {
     let CreatePlacementGroup {
         name,
         count,
@@ -91,7 +91,7 @@ fn read_create(reader: &mut StepReader<'_>, body: &Document) -> Result<Instructi
     Ok(Instruction::Act(Action::Ray(RayAction::Create(set))))
 }
 
-fn read_remove(reader: &mut StepReader<'_>, body: &Document) -> Result<Instruction, ReadError> {
+fn read_remove(reader: &mut StepReader, body: &Document) -> Result<Instruction, ReadError> {
     let bundles = reader.allocations.end(AllocationKind::Bundle, body)?;
     Ok(Instruction::Act(Action::Ray(RayAction::End(bundles))))
 }

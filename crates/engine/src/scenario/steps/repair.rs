@@ -28,7 +28,7 @@ pub struct Repair {
     pub host: Option<Name>,
 }
 
-fn read(reader: &mut StepReader<'_>, body: &Document) -> Result<Instruction, ReadError> {
+fn read(reader: &mut StepReader, body: &Document) -> Result<Instruction, ReadError> {
     let repair = body.parse::<Option<Repair>>()?.unwrap_or_default();
     reader.check_against_fleet(body, |fleet| repair.validate(fleet)).map(Instruction::Deferred)
 }

@@ -29,7 +29,7 @@ struct RequestResources {
     cluster: Option<Name>,
 }
 
-fn read(reader: &mut StepReader<'_>, body: &Document) -> Result<Instruction, ReadError> {
+fn read(reader: &mut StepReader, body: &Document) -> Result<Instruction, ReadError> {
     let RequestResources { count, resources, bundles, cluster } = body.parse()?;
     let cluster = reader.objects.ray_cluster(cluster.as_ref(), body)?.name.clone();
     let bundles = reader.allocations.read_requests(count, resources, bundles, body)?;

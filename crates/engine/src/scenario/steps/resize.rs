@@ -36,7 +36,7 @@ pub struct Resize {
     slices: Option<u32>,
 }
 
-fn read(reader: &mut StepReader<'_>, body: &Document) -> Result<Instruction, ReadError> {
+fn read(reader: &mut StepReader, body: &Document) -> Result<Instruction, ReadError> {
     let resize: Resize = body.parse()?;
     let intervention = reader.check_against_fleet(body, |fleet| resize.validate(fleet))?;
     Ok(Instruction::Act(Action::Intervene(intervention)))

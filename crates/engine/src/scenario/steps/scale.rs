@@ -1,5 +1,7 @@
 //! The `scale` step changes the size or the bounds of a worker group.
 
+use std::collections::BTreeMap;
+
 use chipless_core::{
     action::Action,
     input::Document,
@@ -9,6 +11,7 @@ use chipless_core::{
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde_json::json;
 
 use super::{ReadError, StepType};
 use crate::scenario::{Instruction, reader::StepReader};
@@ -16,7 +19,7 @@ use crate::scenario::{Instruction, reader::StepReader};
 pub(super) const SCALE: StepType =
     StepType { verb: "scale", schema: ScaleGroup::json_schema, read };
 
-/// Edits a worker group of a RayCluster.
+/// Edits a worker group of a RayCluster, or the bounds of a node type in a launcher file.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct ScaleGroup {
@@ -32,7 +35,7 @@ struct ScaleGroup {
     max_replicas: Option<u32>,
 }
 
-fn read(reader: &mut StepReader<'_>, body: &Document) -> Result<Instruction, ReadError> {
+fn read(reader: &mut StepReader, body: &Document) -> Result<Instruction, ReadError> {
     let ScaleGroup { group, cluster, replicas, min_replicas, max_replicas } = body.parse()?;
     let id = reader.objects.worker_group(cluster.as_ref(), group.as_ref(), body)?;
     let scale = Scale { replicas, min_replicas, max_replicas };
@@ -52,6 +55,18 @@ fn read(reader: &mut StepReader<'_>, body: &Document) -> Result<Instruction, Rea
         let message = "only a RayCluster can be scaled, and not one inside another object";
         return Err(body.error(message).into());
     };
+    if manifest.launcher().is_some() {
+        if let Some(replicas) = body.get("replicas") {
+            let message = "a node type has no such setting: give `minReplicas`, or create demand";
+            return Err(replicas.error(message).into());
+        }
+        let bounds = [("min_workers", min_replicas), ("max_workers", max_replicas)];
+        let bounds: BTreeMap<_, _> = bounds.into_iter().filter(|(_, it)| it.is_some()).collect();
+        let edited = manifest.patched(&json!({"available_node_types": {&*id.group: bounds}}));
+        let edited = edited.map_err(|error| body.error(error.message()))?;
+        reader.objects.update(edited.clone());
+        return Ok(Instruction::Act(Action::Apply(vec![edited])));
+    }
     reader.objects.update(Manifest { ray_cluster: Some(scaled.into()), ..manifest });
     Ok(Instruction::Act(Action::Scale(id, scale)))
 }

@@ -43,7 +43,7 @@ struct ScriptFields {
     optional: Option<bool>,
 }
 
-fn read(_: &mut StepReader<'_>, body: &Document) -> Result<Instruction, ReadError> {
+fn read(_: &mut StepReader, body: &Document) -> Result<Instruction, ReadError> {
     Ok(Instruction::Act(Action::Script(read_script(body)?)))
 }
 

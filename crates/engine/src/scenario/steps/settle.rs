@@ -18,7 +18,7 @@ struct Settle {
     within: Option<HumanDuration>,
 }
 
-fn read(_: &mut StepReader<'_>, body: &Document) -> Result<Instruction, ReadError> {
+fn read(_: &mut StepReader, body: &Document) -> Result<Instruction, ReadError> {
     let Settle { within } = body.parse::<Option<Settle>>()?.unwrap_or_default();
     Ok(Instruction::Settle { within: within.map(|within| within.0) })
 }

@@ -49,7 +49,7 @@ struct ReserveSlices {
 }
 
 fn read(
-    reader: &mut StepReader<'_>,
+    reader: &mut StepReader,
     body: &Document,
     caller: SliceCaller,
 ) -> Result<Instruction, ReadError> {

@@ -32,7 +32,7 @@ struct SubmitTasks {
     max_retries: Option<i32>,
 }
 
-fn read(reader: &mut StepReader<'_>, body: &Document) -> Result<Instruction, ReadError> {
+fn read(reader: &mut StepReader, body: &Document) -> Result<Instruction, ReadError> {
     let Work { common, own: SubmitTasks { run_for, max_retries } } = Work::parse(body)?;
     let set = AllocationSet {
         max_restarts: restart_limit(max_retries.unwrap_or(MAX_RETRIES), "maxRetries", body)?,

@@ -13,7 +13,7 @@ pub(super) const WAIT: StepType = StepType { verb: "wait", schema: Wait::json_sc
 #[derive(Deserialize, JsonSchema)]
 struct Wait(HumanDuration);
 
-fn read(_: &mut StepReader<'_>, body: &Document) -> Result<Instruction, ReadError> {
+fn read(_: &mut StepReader, body: &Document) -> Result<Instruction, ReadError> {
     let Wait(HumanDuration(duration)) = body.parse()?;
     Ok(Instruction::Wait(duration))
 }

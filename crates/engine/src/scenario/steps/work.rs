@@ -57,7 +57,7 @@ impl<T: DeserializeOwned> Work<T> {
 impl CommonFields {
     pub fn create(
         self,
-        reader: &mut StepReader<'_>,
+        reader: &mut StepReader,
         kind: AllocationKind,
         body: &Document,
     ) -> Result<Vec<RayAllocation>, InputError> {

@@ -15,7 +15,7 @@ use std::{
 pub use capacity::Capacity;
 use capacity::SharedGpu;
 use chipless_core::{
-    observation::Change,
+    observation::{Change, World},
     ray::{
         AllocationKind, AllocationSet, AllocationState, BundleChoice, Bundles, Offer,
         PlacementGroup, RayAllocation, RayNode, RayNodeState, Request,
@@ -82,6 +82,15 @@ impl Gcs {
 
     pub fn has_stopped(&self, pod: &str) -> bool {
         self.stopped.get(pod).is_some()
+    }
+
+    /// Returns when the next idle node reaches the idle time-out of its group.
+    pub fn next_idle_deadline(&self, now: Time, world: &World) -> Option<Time> {
+        let deadline = |(pod, raylet): (&Name, &Raylet)| {
+            let (_, group) = world.ray.group(&world.pods.get(pod)?.worker()?.group)?;
+            Some(raylet.idle_since()? + group.idle_timeout).filter(|&deadline| deadline >= now)
+        };
+        self.nodes().filter_map(deadline).min()
     }
 
     /// Returns each distinct request of the pending actors and tasks, with how many make it.

@@ -1,0 +1,349 @@
+//! The [`LauncherDriver`] plays a launcher file. Ray's real `ray up` and autoscaler run against a
+//! fake project, and no Kubernetes is started.
+//!
+//! Only one of them runs at any moment, and the clock moves when both wait.
+
+mod program;
+mod python;
+
+use std::{collections::BTreeMap, time::Duration};
+
+use chipless_core::{
+    action::Action,
+    driver::{Attempt, Crash, Driver, DriverInfo, Error, Evidence, RealAndFakeParts},
+    manifest::Manifest,
+    observation::{Author, Change, Observation},
+    ray::{AutoscalerVersion, RayCluster, launcher::LauncherFile},
+    units::{Name, Time},
+};
+use chipless_engine::scenario::Scenario;
+use chipless_fakes::{EffectTarget, project::FakeProject};
+use program::{RayProgram, Request};
+use python::Python;
+use serde_json::{Value, json};
+
+use super::{
+    WorkDir,
+    gcs::{GcsServer, PodIdentity},
+    process::Component,
+    tracebacks,
+};
+use crate::{prerequisites, runtime, toolchain::Toolchain};
+
+const LAUNCHER_FILE: &str = "cluster.yaml";
+const MONITOR_FLAGS: [&str; 4] = [
+    "--gcs-address=127.0.0.1:6379",
+    "--autoscaling-config=~/ray_bootstrap_config.yaml",
+    "--logs-dir=/tmp/ray/logs",
+    "--logging-filename=",
+];
+
+pub struct LauncherDriver {
+    info: DriverInfo,
+    project: FakeProject,
+    autoscaler: Option<Autoscaler>,
+    /// The files that `ray up` has sent to the head since the autoscaler last ran.
+    head_files: BTreeMap<String, String>,
+    /// The last file that a step applied.
+    applied: Option<Manifest>,
+    python: Python,
+    version: Option<AutoscalerVersion>,
+    is_real_time: bool,
+    /// Each program gets the next seed.
+    seed: u64,
+    logs: Vec<(String, String)>,
+    // This is last, so that the programs have ended before their folder is removed.
+    folder: WorkDir,
+}
+
+struct Autoscaler {
+    program: RayProgram,
+    /// This is absent until the head is up.
+    gcs: Option<GcsServer>,
+    has_reported: bool,
+}
+
+impl LauncherDriver {
+    pub fn new(toolchain: &Toolchain, scenario: &Scenario, seed: u64) -> Result<Self, Error> {
+        prerequisites::check_linux()?;
+        prerequisites::check_launchers(true)?;
+        let ray = match &toolchain.python {
+            Some(path) => format!("({})", path.display()),
+            None => scenario.stack.ray.to_string(),
+        };
+        let fake = ["Google Cloud's APIs", "VMs", "ssh", "Ray's GCS and raylets"];
+        let mut parts = RealAndFakeParts {
+            real: vec![format!("the cluster launcher, GCP provider and autoscaler of Ray {ray}")],
+            fake: fake.map(String::from).into(),
+        };
+        if toolchain.real_time { &mut parts.real } else { &mut parts.fake }
+            .push("the clock".into());
+        Ok(Self {
+            info: DriverInfo {
+                default_timeout: Duration::from_mins(30),
+                parts,
+                ..DriverInfo::default()
+            },
+            project: FakeProject::new(&scenario.fleet, seed),
+            autoscaler: None,
+            head_files: BTreeMap::new(),
+            applied: None,
+            python: Python::find(toolchain, &scenario.stack.ray)?,
+            version: scenario.stack.autoscaler,
+            is_real_time: toolchain.real_time,
+            seed,
+            logs: Vec::new(),
+            folder: WorkDir::new().trying_to("make a temporary folder")?,
+        })
+    }
+
+    fn up(&mut self, manifest: &Manifest, cluster: &RayCluster) -> Result<(), Error> {
+        let mut flags = vec!["--no-config-cache", "--disable-usage-stats"];
+        self.applied = Some(manifest.clone());
+        if self.project.cluster().is_some() {
+            flags.push("--no-restart");
+        } else {
+            self.project.set_cluster(cluster.clone(), Author::Step);
+            if let Some(autoscaling) = &cluster.autoscaling {
+                let component = Component::Autoscaler(cluster.name.clone());
+                let program = self.spawn(component, BTreeMap::clone(&autoscaling.env))?;
+                self.autoscaler = Some(Autoscaler { program, gcs: None, has_reported: false });
+            }
+        }
+        self.run_command("up", &flags)
+    }
+
+    fn down(&mut self, cluster: &Name) -> Result<(), Error> {
+        self.project.publish(Change::RayClusterGone(cluster.clone()));
+        self.autoscaler = None;
+        self.run_command("down", &[])
+    }
+
+    fn spawn(
+        &mut self,
+        component: Component,
+        env: BTreeMap<String, String>,
+    ) -> Result<RayProgram, Error> {
+        self.seed = self.seed.wrapping_add(1);
+        RayProgram::spawn(component, &self.python, self.folder.path(), env, self.seed)
+    }
+
+    /// Runs `ray up` or `ray down` to its end, as a user would, while all else goes on.
+    fn run_command(&mut self, verb: &'static str, flags: &[&str]) -> Result<(), Error> {
+        let Some(manifest) = &self.applied else { return Ok(()) };
+        let mut file = LauncherFile::without_private_parts(&manifest.document);
+        file["provider"]["gcp_credentials"] =
+            json!({"type": "credentials_token", "credentials": "fake"});
+        let mut files = BTreeMap::from([(LAUNCHER_FILE.to_owned(), file.to_string())]);
+        let switch = self.version.map(|version| u8::from(version == AutoscalerVersion::V2));
+        let env = switch.map(|switch| ("RAY_UP_enable_autoscaler_v2".into(), switch.to_string()));
+
+        let mut command = self.spawn(Component::RayCommand(verb), env.into_iter().collect())?;
+        let path = format!("{}/{LAUNCHER_FILE}", chipless_core::stack::CONTROLLER_FOLDER);
+        command.start(&[&["ray", verb, "--yes", &path], flags].concat())?;
+        let error = loop {
+            command.wake(self.now(), false, std::mem::take(&mut files))?;
+            if let Request::Ended { error } = self.serve_command(&mut command)? {
+                break error;
+            }
+            let stuck = || Error::Environment(format!("`ray {verb}` waits for ever"));
+            self.run_until(command.alarm.ok_or_else(stuck)?)?;
+        };
+        self.logs.push((command.process.component.log_name(), command.end_of_log(Evidence::LINES)));
+        error.map_or(Ok(()), |error| {
+            Err(Error::Refused(format!("`ray {verb}` failed: {}", first_lines(&error))))
+        })
+    }
+
+    /// Answers a command until it waits or ends, and returns that last request.
+    fn serve_command(&mut self, command: &mut RayProgram) -> Result<Request, Error> {
+        loop {
+            let request = command.next_request()?;
+            let Some(answer) = self.answer_for_the_cloud(&request)? else { return Ok(request) };
+            if let Request::Rsync { target, text, .. } = request
+                && let Some((_, name)) = target.rsplit_once("~/")
+            {
+                self.head_files.insert(name.into(), text);
+                // From here on, the autoscaler has the new settings.
+                let cluster =
+                    self.applied.as_ref().and_then(|manifest| manifest.ray_cluster.clone());
+                if let Some(cluster) = cluster.filter(|_| name.ends_with(".yaml")) {
+                    self.project.set_cluster(RayCluster::clone(&cluster), Author::Step);
+                }
+            }
+            command.answer(&answer)?;
+        }
+    }
+
+    /// Answers a call to Google or to a VM, and returns `None` for any other request.
+    fn answer_for_the_cloud(&mut self, request: &Request) -> Result<Option<Value>, Error> {
+        Ok(Some(match request {
+            Request::Api(call) => {
+                let reply = self.project.answer(call)?;
+                if reply.status == 400 {
+                    self.note(format!(
+                        "Google would refuse a call of Ray's: {}",
+                        reply.body["error"]["message"]
+                    ));
+                }
+                json!(reply)
+            }
+            Request::Ssh { address, script } => json!(self.project.ssh(*address, script)?),
+            Request::Rsync { address, .. } => json!(self.project.ssh(*address, "")?),
+            _ => return Ok(None),
+        }))
+    }
+
+    /// Lets the autoscaler run until all its threads wait.
+    fn wake_autoscaler(&mut self, is_round_due: bool) -> Result<(), Error> {
+        let Some(mut autoscaler) = self.autoscaler.take() else { return Ok(()) };
+        let served = self.serve_autoscaler(&mut autoscaler, is_round_due);
+        self.autoscaler = Some(autoscaler);
+        served
+    }
+
+    fn serve_autoscaler(
+        &mut self,
+        autoscaler: &mut Autoscaler,
+        is_round_due: bool,
+    ) -> Result<(), Error> {
+        let Autoscaler { program, gcs, has_reported } = autoscaler;
+        let gcs = match gcs {
+            Some(gcs) => gcs,
+            None => gcs.insert(self.start_autoscaler(program)?),
+        };
+        self.show_ray_to(gcs);
+        program.wake(self.now(), is_round_due, std::mem::take(&mut self.head_files))?;
+        loop {
+            let request = program.next_request()?;
+            let changes = self.project.observations.len();
+            let calls = gcs.end_round();
+            *has_reported |= calls.has_reported;
+            self.project.stop_ray(&calls.nodes_to_stop)?;
+            let answer = match request {
+                Request::Idle { .. } => return Ok(()),
+                Request::RoundEnded { interval, is_busy } => {
+                    let log = (!*has_reported).then(|| program.process.log());
+                    if let Some(error) = log.as_deref().and_then(tracebacks::last_exception) {
+                        self.note(format!("a round of the autoscaler failed: {error}"));
+                    }
+                    let interval = Duration::try_from_secs_f64(interval).unwrap_or_default();
+                    self.project.end_round(interval, std::mem::take(has_reported), is_busy);
+                    Value::Null
+                }
+                Request::Ended { .. } => {
+                    let log = tracebacks::last_crash(&program.process.log())
+                        .unwrap_or_else(|| program.end_of_log(15));
+                    return Err(Error::Crashed(Crash {
+                        component: program.process.component.to_string(),
+                        log,
+                    }));
+                }
+                request => self.answer_for_the_cloud(&request)?.unwrap_or_default(),
+            };
+            if self.project.observations.len() > changes {
+                self.show_ray_to(gcs);
+            }
+            program.answer(&answer)?;
+        }
+    }
+
+    /// Starts the version that the head's `ray start` asked for, and returns its GCS.
+    fn start_autoscaler(&self, program: &mut RayProgram) -> Result<GcsServer, Error> {
+        let mut starts = self.project.raylets.values().map(|raylet| &raylet.start);
+        let is_v2 = starts.any(|start| start.is_head() && start.runs_v2());
+        let gcs = GcsServer::new(is_v2);
+        program.serve(gcs.clone())?;
+        program.start(&[&[if is_v2 { "v2" } else { "v1" }], &MONITOR_FLAGS[..]].concat())?;
+        Ok(gcs)
+    }
+
+    fn show_ray_to(&self, server: &GcsServer) {
+        let Some(gcs) = self.project.gcs() else { return };
+        server.begin_round(self.now(), gcs, |host| {
+            let raylet = self.project.raylets.get(host)?;
+            Some(PodIdentity {
+                key: raylet.key.clone(),
+                name: raylet.instance_id.clone(),
+                group: raylet.node_type.clone(),
+                address: raylet.address.to_string(),
+                is_head: raylet.start.is_head(),
+            })
+        });
+    }
+
+    fn run_until(&mut self, time: Time) -> Result<(), Error> {
+        while self.step(time)? {}
+        Ok(())
+    }
+
+    /// Carries out what is due next, and returns false if nothing is due by `deadline`.
+    fn step(&mut self, deadline: Time) -> Result<bool, Error> {
+        let alarm = self.autoscaler.as_ref().and_then(|autoscaler| autoscaler.program.alarm);
+        let in_the_project = self.project.next_due();
+        let due =
+            [in_the_project, alarm].into_iter().flatten().min().filter(|&due| due <= deadline);
+        let wait = due.unwrap_or(deadline).saturating_sub(self.now());
+        if self.is_real_time {
+            runtime::block_on(async { Ok(tokio::time::sleep(wait).await) })?;
+        }
+        self.project.now += wait;
+        if due.is_none() {
+            return Ok(false);
+        }
+        if due != in_the_project {
+            self.wake_autoscaler(false)?;
+        } else if self.project.advance()? {
+            self.wake_autoscaler(true)?;
+        }
+        Ok(true)
+    }
+
+    fn note(&mut self, note: String) {
+        if !self.info.notes.contains(&note) {
+            self.info.notes.push(note);
+        }
+    }
+}
+
+/// An error of Ray's schema goes on to quote the schema and the whole file.
+fn first_lines(error: &str) -> &str {
+    error.split("\n\n").next().unwrap_or(error)
+}
+
+impl Driver for LauncherDriver {
+    fn info(&self) -> &DriverInfo {
+        &self.info
+    }
+
+    fn now(&self) -> Time {
+        self.project.now
+    }
+
+    fn act(&mut self, action: &Action) -> Result<(), Error> {
+        for manifest in action.manifests() {
+            if let Some(cluster) = &manifest.ray_cluster {
+                self.up(manifest, cluster)?;
+            }
+        }
+        if let Action::Delete { name, .. } = action {
+            self.down(name)?;
+        }
+        self.project.act(action)
+    }
+
+    fn observe(&mut self, deadline: Time) -> Result<Option<Observation>, Error> {
+        while self.project.observations.is_empty() && self.step(deadline)? {}
+        Ok(self.project.observations.pop_front())
+    }
+
+    fn evidence(&mut self) -> Evidence {
+        let autoscaler = self.autoscaler.iter().map(|Autoscaler { program, .. }| {
+            (program.process.component.log_name(), program.end_of_log(Evidence::LINES))
+        });
+        Evidence {
+            files: self.logs.iter().cloned().chain(autoscaler).collect(),
+            blockers: Vec::new(),
+        }
+    }
+}

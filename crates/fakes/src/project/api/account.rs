@@ -1,0 +1,34 @@
+//! Answers the calls with which `ray up` prepares a project: Resource Manager's, IAM's, and those
+//! for Compute Engine's keys and networks. Any project exists, and every change to it succeeds.
+
+use serde_json::{Value, json};
+
+use super::Failure;
+
+pub(super) fn answer(method: &str, api: &str, path: &[&str]) -> Result<Value, Failure> {
+    Ok(match (method, api, path) {
+        ("GET", "cloudresourcemanager", ["v1", "projects", project]) => {
+            json!({"projectId": project, "lifecycleState": "ACTIVE"})
+        }
+        ("POST", "cloudresourcemanager", ["v1", "projects", call])
+            if call.ends_with("IamPolicy") =>
+        {
+            json!({"bindings": []})
+        }
+        ("GET", "iam", ["v1", "projects", project, "serviceAccounts", email]) => {
+            json!({"projectId": project, "email": email})
+        }
+        (_, "compute", ["compute", "v1", "projects", project, rest @ ..]) => match (method, rest) {
+            ("GET", []) => json!({"name": project, "commonInstanceMetadata": {}}),
+            ("POST", ["setCommonInstanceMetadata"]) | ("GET", ["global", "operations", _]) => {
+                json!({"name": "operation-keys", "status": "DONE"})
+            }
+            ("GET", ["regions", region, "subnetworks"]) => {
+                let link = format!("projects/{project}/regions/{region}/subnetworks/default");
+                json!({"items": [{"selfLink": link}]})
+            }
+            _ => return Err(Failure::NotFaked),
+        },
+        _ => return Err(Failure::NotFaked),
+    })
+}
