@@ -10,6 +10,12 @@ pub fn load(file: &Path) -> Result<(Fleet, Stack), InputError> {
     let documents = input::read(file)?;
     if documents.iter().any(Scenario::is_intended_as_scenario) {
         let scenario = Scenario::load(file)?;
+        if scenario.uses_the_launcher() {
+            let path = file.display();
+            return Err(InputError::new(format!(
+                "{path} plays a launcher file, which needs no Kubernetes nodes"
+            )));
+        }
         log_assumptions(&scenario.assumptions);
         return Ok((scenario.fleet, scenario.stack));
     }

@@ -5,7 +5,6 @@ use std::{env, path::PathBuf, time::Instant};
 use chipless_cluster::{hollow::HollowBackend, runtime};
 use chipless_core::{
     driver::{BackendName, Error},
-    fleet::Fleet,
     input::InputError,
     units::{HumanDuration, counted, one_line, shell_word},
 };
@@ -33,7 +32,7 @@ const BACKENDS: [(BackendName, &str); 2] = [
 
 #[derive(Args)]
 pub struct FuzzArgs {
-    /// Keep the RayCluster in this file, and vary only what happens to it
+    /// Keep the RayCluster or the launcher file that is here, and vary only what happens to it
     manifest: Option<PathBuf>,
 
     /// Its fleet, in place of one derived from it
@@ -115,7 +114,7 @@ impl FuzzArgs {
         let began = Instant::now();
         // An error, such as Ctrl-C, is returned only after the findings so far are saved.
         let played = self.play(&mut search);
-        print(format_args!("{}{}\n", search.stats, self.summary(&search.stats, began)))?;
+        print(format_args!("{}{}\n", search.stats, self.summary(&search, began)))?;
 
         let mut findings = search.findings(self.all, self.shrink_runs);
         if self.confirm && !self.searches_on_hollow() {
@@ -169,8 +168,10 @@ impl FuzzArgs {
 
     fn fixture(&self) -> Result<Option<Fixture>, InputError> {
         let Some(manifest) = &self.manifest else { return Ok(None) };
-        let fleet = self.fleet.as_deref().map(Fleet::load).transpose()?;
-        let (fixture, assumptions) = Fixture::load(manifest, fleet)?;
+        let (fixture, assumptions) = Fixture::load(manifest, self.fleet.as_deref())?;
+        if fixture.is_on_vms() && self.backend != BackendName::Hollow {
+            return Err(InputError::new("sim cannot play a launcher file: use --backend hollow"));
+        }
         fleet_file::log_assumptions(&assumptions);
         Ok(Some(fixture))
     }
@@ -195,7 +196,7 @@ impl FuzzArgs {
                 break;
             }
             let played = search.play(&batch.collect_vec());
-            progress.show(self.summary(&search.stats, began));
+            progress.show(self.summary(search, began));
             if runtime::was_interrupted() {
                 return Err(Error::Interrupted);
             }
@@ -205,10 +206,12 @@ impl FuzzArgs {
     }
 
     /// Returns a line that says how many cases were played, in what time, and how they ended.
-    fn summary(&self, stats: &SearchStats, began: Instant) -> String {
-        let SearchStats { cases, known, new, .. } = stats;
+    fn summary(&self, search: &Search<'_>, began: Instant) -> String {
+        let SearchStats { cases, known, new, .. } = &search.stats;
         let results = if self.differential {
             format!("sim and hollow agreed on {}, and disagreed on {new}", cases - new)
+        } else if search.generator.fixture.as_ref().is_some_and(|fixture| fixture.is_on_vms()) {
+            format!("{} passed, {new} failed, whether by known defects or by new ones", cases - new)
         } else {
             format!(
                 "{} passed, {known} met known defects of Ray and KubeRay, \

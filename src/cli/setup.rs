@@ -32,6 +32,10 @@ pub struct SetupArgs {
     #[arg(long, conflicts_with = "ray_versions")]
     no_ray: bool,
 
+    /// Install only Ray, which is all that a launcher file needs
+    #[arg(long, conflicts_with_all = ["no_ray", "add_ons", "backend", "bin_dir"])]
+    no_kubernetes: bool,
+
     /// Controllers to build as well, for hollow and for kind
     #[arg(long = "add-on", value_name = "NAME", value_delimiter = ',')]
     add_ons: Vec<AddOn>,
@@ -48,12 +52,14 @@ pub struct SetupArgs {
 impl SetupArgs {
     pub fn run(self) -> anyhow::Result<()> {
         let is_for_hollow = self.backend == BackendName::Hollow;
-        let mut stack = Stack { omits_kuberay: self.no_ray || !is_for_hollow, ..Stack::default() };
+        let needs_ray = is_for_hollow && !self.no_ray;
+        let mut stack =
+            Stack { omits_kuberay: !needs_ray || self.no_kubernetes, ..Stack::default() };
         stack.add(self.add_ons);
         let setup = Setup {
             is_for_hollow,
-            has_control_plane: self.bin_dir.is_some(),
-            ray_versions: if stack.omits_kuberay { Vec::new() } else { self.ray_versions },
+            needs_control_plane: is_for_hollow && self.bin_dir.is_none() && !self.no_kubernetes,
+            ray_versions: if needs_ray { self.ray_versions } else { Vec::new() },
             controllers: stack.pinned_controllers().collect(),
         };
         runtime::block_on(setup.install())?;

@@ -6,6 +6,7 @@ use chipless_core::{
     fleet::Fleet,
     input::{Document, InputError},
     manifest::{Manifest, Schema, check_name, pod_templates_in},
+    ray::launcher::LauncherFile,
 };
 use chipless_engine::{coverage, coverage::Impact};
 use serde_json::{Value, json};
@@ -42,7 +43,7 @@ impl ManifestChecker {
             review.add_problem(Problem::warning(at, cause, "keep one of the two"));
         }
         let checked = placeholders::blank_out(written).and_then(|object| {
-            if launcher::is_launcher_file(&object) {
+            if LauncherFile::provider_of(&object).is_some() {
                 launcher::check(&object, &mut review)
             } else {
                 self.check_object(&as_built(&object, source), &mut review)

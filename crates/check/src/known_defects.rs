@@ -157,6 +157,6 @@ fn unknown_labels(group: &WorkerGroup, at: &Document) -> Option<Problem> {
     Some(Problem::warning(at, cause, fix))
 }
 
-fn shown_by(scenario: &str) -> String {
+pub fn shown_by(scenario: &str) -> String {
     format!("(scenarios/{scenario}.yaml shows it)")
 }

@@ -1,161 +1,167 @@
 //! Checks the files of Ray's cluster launcher, which start TPU VMs on GCP without Kubernetes.
+//!
+//! `docs/reference/tpu-vms.md` describes each defect that is warned of here.
 
 use chipless_core::{
-    catalogue::{Generation, Shape, Topology},
-    input::{Document, InputError, closest},
-    units::counted,
+    catalogue::Shape,
+    input::{Document, InputError},
+    ray,
+    ray::{
+        launcher::{LauncherFile, NodeType, is_deleted_if_preempted, is_preemptible, slice_of},
+        raylet,
+    },
+    units::{Quantity, counted},
 };
-use itertools::Itertools;
 
-use crate::{Problem, Review};
+use crate::{Problem, Review, known_defects::shown_by};
 
-/// These are the sizes of TPU v2. The catalogue lacks them, because GKE never had v2.
-const V2_CORES: [u32; 5] = [8, 32, 128, 256, 512];
-/// This is Ray's default for GCP.
-const DEFAULT_MAX_WORKERS: u32 = 2;
-const CONFIG_TYPES: [(&str, Generation); 4] = [
-    ("V4", Generation::V4),
-    ("V5P", Generation::V5p),
-    ("V5LITE_POD", Generation::V5e),
-    ("V6E", Generation::V6e),
-];
-
-pub fn is_launcher_file(document: &Document) -> bool {
-    document.get("kind").is_none() && document.get("provider.type").is_some()
-}
-
-pub fn reason_to_skip(file: &Document) -> Option<String> {
-    (file.get_or_ancestor("provider.type").as_str() != Some("gcp"))
+pub fn reason_to_skip(provider: &Document) -> Option<String> {
+    (provider.as_str() != Some("gcp"))
         .then(|| "of Ray's cluster launcher, only GCP is checked".into())
 }
 
-pub fn check(file: &Document, review: &mut Review) -> Result<(), InputError> {
-    let types = file.fields("available_node_types");
-    let head = file.get_or_ancestor("head_node_type");
-    if head
-        .as_str()
-        .is_some_and(|head| !types.is_empty() && types.iter().all(|(name, _)| name != head))
-    {
-        let names = types.iter().map(|(name, _)| name).join(", ");
-        review.add_problem(Problem::error(
-            head,
-            "there is no such node type",
-            format!("name one of {names}"),
-        ));
+pub fn check(document: &Document, review: &mut Review) -> Result<(), InputError> {
+    let file = LauncherFile::read(document)?;
+    for refusal in file.refusals() {
+        review.add_refusal(&refusal);
     }
-    let mut min_total = 0u64;
-    for (name, node) in types {
-        let min = node.optional::<u32>("min_workers")?.unwrap_or(0);
-        min_total += u64::from(min);
-        if let Some(max) = node.optional::<u32>("max_workers")?.filter(|&max| max < min) {
-            let cause = format!("{name} has a min_workers of {min}, and a max_workers of {max}");
-            review.add_problem(Problem::error(
-                node.get_or_ancestor("max_workers"),
-                cause,
-                format!("raise its max_workers to {min}"),
-            ));
-        }
-        match slice(node.get_or_ancestor("node_config")) {
-            Ok(None) => {}
-            Ok(Some(slice)) if head.as_str() == Some(name) => review.add_problem(Problem::warning(
-                head,
-                format!("the head is a TPU, {slice}, which older releases of Ray refuse"),
+    let mut problems = Vec::from_iter(no_autoscaler(&file));
+    for node_type in &file.node_types {
+        let Ok(slice) = slice_of(node_type.config()) else { continue };
+        let has_workers = node_type.max.min(file.max_workers) > 0;
+        problems.extend(leak(node_type).filter(|_| has_workers));
+        let Some(shape) = slice else { continue };
+        let name = describe(node_type, shape);
+        if node_type.name == file.head_type {
+            problems.push(Problem::warning(
+                document.get_or_ancestor("head_node_type"),
+                format!("the head is a TPU, {name}, which older releases of Ray refuse"),
                 "give the head a node type with a machineType",
-            )),
-            Ok(Some(slice)) => {
-                review.add_needed_hardware(format!("{name}: each worker is a {slice}"))
-            }
-            Err(problem) => review.add_problem(problem),
+            ));
+        } else {
+            review.add_needed_hardware(format!("{}: each worker is a {name}", node_type.name));
+        }
+        problems.extend(wrong_chip_count(node_type, shape, &name));
+        if has_workers && shape.hosts() > 1 {
+            problems.extend(problems_of_a_slice(&file, node_type, shape));
         }
     }
-    let max_total = file.optional("max_workers")?.unwrap_or(DEFAULT_MAX_WORKERS);
-    if min_total > max_total.into() {
-        let cause = format!(
-            "the node types need {} at least, and max_workers is {max_total}",
-            counted(min_total, "worker")
-        );
-        review.add_problem(Problem::error(
-            file.get_or_ancestor("max_workers"),
-            cause,
-            format!("raise max_workers to {min_total}"),
-        ));
+    for problem in problems {
+        review.add_problem(problem);
     }
     Ok(())
 }
 
-/// Returns the name of the TPU slice that a node type asks for, if it asks for one.
-fn slice(config: &Document) -> Result<Option<String>, Problem> {
-    match (
-        config.get("machineType"),
-        config.get("acceleratorType"),
-        config.get("acceleratorConfig"),
-    ) {
-        (Some(_), None, None) => Ok(None),
-        (None, None, None) if config.get("sourceInstanceTemplate").is_some() => Ok(None),
-        (None, None, None) => Err(Problem::error(
-            config,
-            "this names no hardware",
-            "give a machineType, an acceleratorType or an acceleratorConfig",
-        )),
-        (None, Some(name), None) => slice_of_type(name).map(Some),
-        (None, None, Some(config)) => slice_of_config(config).map(Some),
-        _ => Err(Problem::error(
-            config,
-            "this names its hardware twice",
-            "keep one of machineType, acceleratorType and acceleratorConfig",
-        )),
+/// Names a slice in the way that its node type does.
+fn describe(node_type: &NodeType, shape: Shape) -> String {
+    match node_type.config().text("acceleratorType") {
+        Some(name) => name.into(),
+        None => format!("{} {}", shape.host.generation, shape.topology),
     }
 }
 
-fn slice_of_type(at: &Document) -> Result<String, Problem> {
-    let shapes = Shape::all().filter(|shape| !shape.host.is_legacy());
-    let names = shapes.map(|shape| shape.accelerator_type().replace("tpu7x", "v7x"));
-    let names = names.chain(V2_CORES.map(|cores| format!("v2-{cores}"))).unique().collect_vec();
-    let name = at.as_str().unwrap_or_default();
-    match closest(
-        &name.replace("tpu7x", "v7x").replace("v5e", "v5litepod"),
-        names.iter().map(String::as_str),
-    ) {
-        Some(found) if found == name => Ok(name.into()),
-        nearest => Err(Problem::error(
-            at,
-            "Ray knows no such acceleratorType",
-            format!("use one that exists, such as {}", nearest.unwrap_or("v4-8")),
-        )),
-    }
+fn no_autoscaler(file: &LauncherFile) -> Option<Problem> {
+    let has_workers = file.node_types.iter().any(|it| it.max.min(file.max_workers) > 0);
+    let starts = &file.head_starts;
+    (has_workers && !starts.is_empty() && starts.iter().all(|it| it.autoscaling_config().is_none()))
+        .then(|| {
+            Problem::warning(
+                file.document.get_or_ancestor("head_start_ray_commands"),
+                "the head's autoscaler is given no file, so it never launches a worker",
+                "add --autoscaling-config=~/ray_bootstrap_config.yaml to `ray start`",
+            )
+        })
 }
 
-fn slice_of_config(config: &Document) -> Result<String, Problem> {
-    let Some((_, generation)) = CONFIG_TYPES
-        .into_iter()
-        .find(|(name, _)| config.get_or_ancestor("type").as_str() == Some(name))
-    else {
-        let fix = format!(
-            "give a type of {}. For v2 and v3, use acceleratorType",
-            CONFIG_TYPES.map(|(name, _)| name).join(", ")
-        );
-        return Err(Problem::error(
-            config.get_or_ancestor("type"),
-            "Ray refuses this acceleratorConfig",
-            fix,
+fn wrong_chip_count(node_type: &NodeType, shape: Shape, slice: &str) -> Option<Problem> {
+    let chips = shape.host.chips;
+    let cause = match node_type.resources.get(ray::TPU) {
+        Some(&count) if count == Quantity::whole(chips.into()) => return None,
+        Some(count) => format!(
+            "each host of a {slice} has {}, and Ray is told of {count}",
+            counted(chips, "chip")
+        ),
+        None => format!(
+            "the autoscaler is not told that a {slice} has TPUs, so demand for them starts none"
+        ),
+    };
+    let at = node_type.document.get_or_ancestor("resources.TPU");
+    Some(Problem::warning(
+        at,
+        cause,
+        format!("write `TPU: {chips}` in the resources of {}", node_type.name),
+    ))
+}
+
+fn leak(node_type: &NodeType) -> Option<Problem> {
+    let config = node_type.config().value();
+    if !is_preemptible(&config) || is_deleted_if_preempted(&config) {
+        return None;
+    }
+    let (field, fix) = match config.get("machineType") {
+        Some(_) => {
+            ("scheduling", "use `provisioningModel: SPOT` with `instanceTerminationAction: DELETE`")
+        }
+        None => ("schedulingConfig", "delete preempted TPUs with a job of your own"),
+    };
+    let cause = format!(
+        "Ray does not delete a preempted worker of {} {}",
+        node_type.name,
+        shown_by("defects/preempted-slice-is-leaked")
+    );
+    Some(Problem::warning(node_type.config().get_or_ancestor(field), cause, fix))
+}
+
+/// Ray takes a slice for one node when it launches it, and for several once its hosts have joined.
+fn problems_of_a_slice(file: &LauncherFile, node_type: &NodeType, shape: Shape) -> Vec<Problem> {
+    let NodeType { name, min, document, .. } = node_type;
+    let hosts = shape.hosts();
+    let max = node_type.max.min(file.max_workers);
+    let at = node_type.config();
+    let mut problems = Vec::new();
+    let hosts_needed = u64::from(*min.max(&1)) * u64::from(hosts);
+    if u64::from(max) < hosts_needed {
+        let limit = if node_type.max < file.max_workers { document } else { &file.document };
+        problems.push(Problem::warning(
+            limit.get_or_ancestor("max_workers"),
+            format!(
+                "autoscaler v2 counts each of the {hosts_needed} hosts of {name} against a \
+                 max_workers of {max}, and stops Ray on the rest {}",
+                shown_by("defects/vm-hosts-count-as-workers")
+            ),
+            format!(
+                "raise max_workers to {hosts_needed} or more, for the type and for the cluster"
+            ),
         ));
-    };
-    let refuse = |cause: String| {
-        Problem::error(
-            config.get_or_ancestor("topology"),
-            cause,
-            format!("give a topology that `chipless hardware {generation}` lists"),
-        )
-    };
-    let topology: Topology = config
-        .get_or_ancestor("topology")
-        .as_str()
-        .unwrap_or_default()
-        .parse()
-        .map_err(|why| refuse(format!("{why}")))?;
-    let shape = match generation.shapes().iter().find(|shape| shape.topology == topology) {
-        Some(shape) => *shape,
-        None => Shape::find(generation, topology, None).map_err(|why| refuse(why.to_string()))?,
-    };
-    Ok(format!("{generation} {}", shape.topology))
+    }
+    if max > *min.max(&1) {
+        problems.push(Problem::warning(
+            at,
+            format!(
+                "demand for the {hosts} hosts of one slice of {name} launches up to {hosts} slices {}",
+                shown_by("defects/vm-slice-for-each-host")
+            ),
+            format!("first ask for the resource {}, once for each slice", raylet::head_resource(shape)),
+        ));
+    }
+    // Autoscaler v2 counts hosts towards the minimum too, and v1 counts slices.
+    problems.push(Problem::warning(
+        at,
+        format!(
+            "autoscaler v2 stops Ray on each idle host of {name}, and leaves the rest of the slice {}",
+            shown_by("defects/vm-slice-is-crippled")
+        ),
+        "keep work on every host, or raise idle_timeout_minutes beyond the life of the cluster",
+    ));
+    if max > *min {
+        problems.push(Problem::warning(
+            at,
+            format!(
+                "autoscaler v1 deletes a busy slice of {name} when its first host is idle {}",
+                shown_by("defects/v1-deletes-a-busy-vm-slice")
+            ),
+            "keep work on the first host, or keep the slice running with min_workers",
+        ));
+    }
+    problems
 }

@@ -7,6 +7,7 @@ use chipless_core::{
         FoundTemplate, SchemaErrorKind, pod_templates_in,
         workload_kinds::{Model, WorkloadKind},
     },
+    ray::launcher::LauncherFile,
     units::one_line,
 };
 use itertools::Itertools;
@@ -17,8 +18,8 @@ const TRY_KUSTOMIZE: &str = "try `kustomize build FOLDER | chipless check -`";
 
 /// Returns why the document is skipped, or `None` if it is to be checked.
 pub fn reason(source: &ManifestSource, document: &Document) -> Option<String> {
-    if launcher::is_launcher_file(document) {
-        return launcher::reason_to_skip(document);
+    if let Some(provider) = LauncherFile::provider_of(document) {
+        return launcher::reason_to_skip(provider);
     }
     let kind = document.text("kind");
     if matches!(kind, Some("Kustomization" | "Component")) {

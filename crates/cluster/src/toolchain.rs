@@ -17,6 +17,8 @@ use crate::{command::ExternalCommand, prerequisites, xdg_folder};
 pub(crate) const KUBERNETES: &str = "1.34.3";
 const ETCD_MODULE: &str = "go.etcd.io/etcd/server/v3";
 const ETCD: &str = "v3.6.17";
+/// Ray's provider for GCP needs these, and does not depend on them.
+const GOOGLE_PACKAGES: [&str; 2] = ["google-api-python-client==2.204.1", "cryptography==51.0.1"];
 const GO_BUILD_FLAGS: [&str; 2] = ["-trimpath", "-ldflags=-s -w"];
 /// This file is written last, so a folder that has it holds a complete installation.
 const INSTALLED_MARKER: &str = ".chipless-installed";
@@ -149,8 +151,8 @@ fn find(own: Option<PathBuf>, installed: PathBuf, setup_flags: &str) -> Result<P
 pub struct Setup {
     /// Whether hollow will be used. kind needs only the add-ons.
     pub is_for_hollow: bool,
-    /// Whether the user has a control plane of their own.
-    pub has_control_plane: bool,
+    /// Whether hollow will need a control plane, and the user has none of their own.
+    pub needs_control_plane: bool,
     pub ray_versions: Vec<RayVersion>,
     pub controllers: Vec<&'static PinnedController>,
 }
@@ -159,10 +161,13 @@ impl Setup {
     /// Checks the machine, and then installs whatever is not there already.
     pub async fn install(&self) -> Result<(), Error> {
         if self.is_for_hollow {
-            prerequisites::check_control_plane_installable(!self.controllers.is_empty())?;
+            let needs_sandboxes = !self.controllers.is_empty() || !self.ray_versions.is_empty();
+            prerequisites::check_control_plane_installable(needs_sandboxes)?;
         }
-        prerequisites::check_go()?;
-        if self.is_for_hollow && !self.has_control_plane {
+        if self.needs_control_plane || !self.controllers.is_empty() {
+            prerequisites::check_go()?;
+        }
+        if self.needs_control_plane {
             let package = format!("kubernetes-server={KUBERNETES}");
             let install = async |folder: &Path| create_conda_environment(folder, &[&package]).await;
             let installed = install_once(&kubernetes_folder()?, install).await;
@@ -173,8 +178,14 @@ impl Setup {
             InstalledController::install(controller).await?;
         }
         for version in &self.ray_versions {
-            install_once(&ray_folder(version)?, async |folder| install_ray(folder, version).await)
-                .await?;
+            let ray = ray_folder(version)?;
+            install_once(&ray, async |folder| install_ray(folder, version).await).await?;
+            // This folder holds only the marker, so an installation that lacks these is completed.
+            install_once(&ray.join("google-client"), async |folder| {
+                pip_install(&ray, &GOOGLE_PACKAGES).await?;
+                fs::create_dir(folder).trying_to(format!("make {}", folder.display()))
+            })
+            .await?;
         }
         Ok(())
     }
@@ -195,8 +206,11 @@ async fn build_etcd(folder: &Path) -> Result<(), Error> {
 async fn install_ray(folder: &Path, version: &RayVersion) -> Result<(), Error> {
     create_conda_environment(folder, &["python=3.11", "pip"]).await?;
     // Older releases of Ray break on newer ones of click.
-    let packages = [&format!("ray[default]=={version}"), "click<8.2"];
-    let pip = ExternalCommand::new(folder.join("bin/python")).with_long_timeout();
+    pip_install(folder, &[&format!("ray[default]=={version}"), "click<8.2"]).await
+}
+
+async fn pip_install(environment: &Path, packages: &[&str]) -> Result<(), Error> {
+    let pip = ExternalCommand::new(environment.join("bin/python")).with_long_timeout();
     pip.args(["-m", "pip", "install"]).args(packages).run().await.map(drop)
 }
 

@@ -28,6 +28,8 @@ pub enum FailureCause {
     /// The real software did something that sim does not do with any of the seeds that were tried.
     Disagreement,
     Known(Defect, Symptom),
+    /// sim cannot play the case, so the defect may be a known one or a new one.
+    Unexplained(Symptom),
 }
 
 /// The outcome of a case, and the causes of its failure.
@@ -76,7 +78,7 @@ impl Experiment<'_> {
                 self.fails_with(self.sim.defects, symptom)
                     && self.symptom(self.sim.defects.without(*defect)).is_none()
             }
-            FailureCause::Disagreement => false,
+            FailureCause::Disagreement | FailureCause::Unexplained(_) => false,
         }
     }
 

@@ -53,6 +53,7 @@ impl Finding {
         let on_sim = |defects| Arc::new(experiment.play(defects));
         let predicted = on_sim(sim.defects);
         let (outcome, prediction, confirmation) = match (real, &cause) {
+            (Some(real), FailureCause::Unexplained(_)) => (real, None, Confirmation::Real),
             (Some(real), _) => (real, Some(predicted), Confirmation::Real),
             (None, FailureCause::New(symptom))
                 if sim.defects == Defects::NONE
@@ -95,7 +96,7 @@ impl Finding {
     /// Returns a name for its file.
     pub fn name(&self) -> String {
         match &self.cause {
-            FailureCause::New(symptom) => symptom.to_string(),
+            FailureCause::New(symptom) | FailureCause::Unexplained(symptom) => symptom.to_string(),
             FailureCause::Known(defect, symptom) => format!("{defect}-breaks-{symptom}"),
             FailureCause::Disagreement => "disagreement".into(),
         }
@@ -131,6 +132,7 @@ impl fmt::Display for Finding {
         let (mark, title) = match &self.cause {
             FailureCause::New(symptom) => ("NEW", symptom.to_string()),
             FailureCause::Known(defect, symptom) => ("KNOWN", format!("{defect} breaks {symptom}")),
+            FailureCause::Unexplained(symptom) => ("FAIL", symptom.to_string()),
             FailureCause::Disagreement => ("DIFF", "sim and hollow disagree".into()),
         };
         let confirmation = match &self.confirmation {

@@ -42,8 +42,14 @@ impl Fixture {
 
     /// Loads the only RayCluster in a file, even from inside a RayJob or RayService. Also returns
     /// notes on what was assumed to derive a fleet.
-    pub fn load(path: &Path, fleet: Option<Fleet>) -> Result<(Self, Vec<String>), InputError> {
+    pub fn load(path: &Path, fleet: Option<&Path>) -> Result<(Self, Vec<String>), InputError> {
         let manifests: Vec<_> = input::read(path)?.into_iter().map(Manifest::new).try_collect()?;
+        if let [manifest] = &manifests[..]
+            && let Some(cluster) = manifest.ray_cluster.as_ref().filter(|it| it.launcher.is_some())
+        {
+            return Ok((Self::of_launcher_file(manifest, cluster, fleet)?, Vec::new()));
+        }
+        let fleet = fleet.map(Fleet::load).transpose()?;
         let found = manifests.iter().filter_map(|manifest| Some((manifest, manifest.ray_spec()?)));
         let Ok((manifest, (cluster, spec))) = found.exactly_one() else {
             return Err(InputError::new(format!(
@@ -85,5 +91,49 @@ impl Fixture {
         json_patch::merge(&mut object, &json!({"spec": {"suspend": null}}));
         let cluster = cluster.clone();
         Ok((Self { stack: None, fleet, object, cluster, is_in_a_service: false }, notes))
+    }
+
+    /// Returns whether the cluster is that of a launcher file, which only hollow can play.
+    pub fn is_on_vms(&self) -> bool {
+        self.cluster.launcher.is_some()
+    }
+
+    fn of_launcher_file(
+        manifest: &Manifest,
+        cluster: &Arc<RayCluster>,
+        fleet_file: Option<&Path>,
+    ) -> Result<Self, InputError> {
+        if cluster.groups.is_empty() {
+            return Err(manifest
+                .document
+                .error("there is no type of worker, so nothing can scale"));
+        }
+        let gaps = coverage::gaps_in(manifest);
+        if !gaps.is_empty() {
+            return Err(InputError::new(format!(
+                "hollow does not model {}",
+                gaps.iter().format("; ")
+            )));
+        }
+        let pools = || cluster.launcher.iter().flat_map(|it| it.pools.values().cloned()).collect();
+        let mut fleet = Fleet::default();
+        if let Some(path) = fleet_file {
+            let document = Fleet::document_in(path, &input::read(path)?)?;
+            fleet = Fleet::read(&document)?;
+            Fleet::check_for_node_types(&document, pools())?;
+        }
+        if let Some(launcher) = &cluster.launcher {
+            fleet.add_node_types(launcher);
+        }
+        // A fault picks its pool by the number of its group.
+        fleet.pools = cluster
+            .groups
+            .iter()
+            .filter_map(|group| fleet.pool(&cluster.pool_of(&group.name)?.spec.name).ok().cloned())
+            .collect();
+        // A finding is a file that gets shared, and no run reads the credentials.
+        let mut object = manifest.document.value();
+        json_patch::merge(&mut object, &json!({"provider": {"gcp_credentials": null}}));
+        Ok(Self { stack: None, fleet, object, cluster: cluster.clone(), is_in_a_service: false })
     }
 }

@@ -12,6 +12,9 @@ use proptest::{
     bool::weighted, collection::vec, option, prelude::*, sample::select, strategy::Union,
 };
 
+/// No move gives a group a higher minimum than this.
+pub const HIGHEST_MINIMUM: u32 = 2;
+
 #[derive(Clone, Debug)]
 pub enum Move {
     Wait {
@@ -239,7 +242,7 @@ fn jobs_and_upgrades() -> impl Strategy<Value = Move> {
 
 fn edits() -> impl Strategy<Value = Move> {
     prop_oneof![
-        6 => (pick(), 0..=2u32, 0..=3u32)
+        6 => (pick(), 0..=HIGHEST_MINIMUM, 0..=3u32)
             .prop_map(|(group, min, headroom)| Move::Bounds { group, min, headroom }),
         3 => (pick(), 0..=3u32).prop_map(|(group, replicas)| Move::Replicas { group, replicas }),
         1 => Just(Move::Reapply),

@@ -41,6 +41,11 @@ impl Runner<'_> {
         let Some(outcome) = self.play_for_real(&scenario, case.seed)? else {
             return Ok(on_sim(case.seed));
         };
+        // sim has no model of the launcher, so it can neither predict nor blame.
+        if scenario.uses_the_launcher() {
+            let causes = Vec::from_iter(Symptom::of(&outcome).map(FailureCause::Unexplained));
+            return Ok(Diagnosis { outcome, causes });
+        }
         let mut predictions = (case.seed..case.seed + SEEDS).map(on_sim);
         let causes = match predictions.find(|predicted| agree(&predicted.outcome, &outcome)) {
             Some(_) if self.is_differential => Vec::new(),

@@ -4,18 +4,19 @@ use std::collections::BTreeMap;
 
 use chipless_core::{
     catalogue::Shape,
+    driver::BackendName,
     fleet::{API_VERSION, FaultKind, Host},
     ray,
     ray::{WorkerGroup, labels, raylet},
     units::Name,
 };
-use chipless_engine::scenario::cloud::FaultSpec;
+use chipless_engine::{coverage::VM_FAULTS, scenario::cloud::FaultSpec};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
     Fixture,
-    moves::{Move, RequestParams, RequestSize, Selection, Timer},
+    moves::{HIGHEST_MINIMUM, Move, RequestParams, RequestSize, Selection, Timer},
 };
 
 /// Copies of a cluster compete for its hardware, so more would only wait.
@@ -45,6 +46,9 @@ pub fn scenario_file(fixture: &Fixture, moves: &[Move]) -> Value {
     if let Some(stack) = &fixture.stack {
         file["stack"] = stack.clone();
     }
+    if fixture.is_on_vms() {
+        file["backends"] = json!([BackendName::Hollow]);
+    }
     file["fleet"] = fixture.fleet.to_inline_value();
     file["steps"] = writer.steps.into();
     file
@@ -73,6 +77,9 @@ impl<'a> StepWriter<'a> {
     fn step(&mut self, next_move: &Move) -> Option<Value> {
         let cluster = &self.fixture.cluster;
         let number = self.steps.len() + 1;
+        if self.fixture.is_on_vms() && !self.is_possible_on_vms(next_move) {
+            return None;
+        }
         Some(match *next_move {
             Move::Wait { timer, seconds_late } => {
                 let seconds = match timer {
@@ -195,6 +202,25 @@ impl<'a> StepWriter<'a> {
         })
     }
 
+    fn is_possible_on_vms(&self, next_move: &Move) -> bool {
+        match *next_move {
+            Move::Replicas { .. }
+            | Move::RayJob(_)
+            | Move::SuspendAndResume
+            | Move::DeletePod { group: None }
+            | Move::Grow { .. } => false,
+            // Ray refuses a file whose minimums add up to more than its `max_workers`.
+            Move::Bounds { group, min, .. } => {
+                let cluster = &self.fixture.cluster;
+                let others = cluster.groups.iter().filter(|it| it.name != self.group(group).name);
+                let highest =
+                    others.map(|it| it.min.max(HIGHEST_MINIMUM)).fold(min, u32::saturating_add);
+                cluster.launcher.as_ref().is_some_and(|launcher| highest <= launcher.max_workers)
+            }
+            _ => true,
+        }
+    }
+
     /// Once there are several clusters, a step must say which it means.
     fn name_the_cluster(&self, step: &mut Value) {
         for (verb, body) in step.as_object_mut().into_iter().flatten() {
@@ -267,6 +293,13 @@ impl<'a> StepWriter<'a> {
         seconds: Option<u32>,
     ) -> Option<Value> {
         let fleet = &self.fixture.fleet;
+        let is_on_vms = self.fixture.is_on_vms();
+        let kind = match kind {
+            _ if is_on_vms && !VM_FAULTS.contains(&kind) => {
+                VM_FAULTS[kind as usize % VM_FAULTS.len()]
+            }
+            kind => kind,
+        };
         let mut body = json!({"kind": kind});
         match (kind, host.zip(pick_from(&fleet.pools, group))) {
             (FaultKind::SlowStart, _) => body["by"] = duration(seconds.unwrap_or(20)).into(),
@@ -274,6 +307,16 @@ impl<'a> StepWriter<'a> {
                 body["pool"] = json!(pick_from(&fleet.pools, group)?.spec.name)
             }
             (FaultKind::OperatorPaused, _) => {}
+            // The first VM of the head's own type is the head.
+            _ if is_on_vms => {
+                let launcher = self.fixture.cluster.launcher.as_ref()?;
+                let pool = pick_from(&fleet.pools, group)
+                    .filter(|_| self.group(group).name != launcher.head_type)?;
+                if kind == FaultKind::Preemption && !pool.spec.spot {
+                    return None;
+                }
+                body["pod"] = format!("{}-*", pool.spec.name).into()
+            }
             (_, Some((host, pool))) if kind != FaultKind::PodKilled => {
                 let hosts: Vec<_> = Host::of_unit(pool.clone(), 0).collect();
                 body["host"] = json!(pick_from(&hosts, host)?.name);

@@ -3,6 +3,7 @@
 //!
 //! Only one of them runs at any moment, and the clock moves when both wait.
 
+mod home;
 mod program;
 mod python;
 
@@ -13,7 +14,7 @@ use chipless_core::{
     driver::{Attempt, Crash, Driver, DriverInfo, Error, Evidence, RealAndFakeParts},
     manifest::Manifest,
     observation::{Author, Change, Observation},
-    ray::{AutoscalerVersion, RayCluster, launcher::LauncherFile},
+    ray::{AutoscalerVersion, RayCluster},
     units::{Name, Time},
 };
 use chipless_engine::scenario::Scenario;
@@ -30,7 +31,6 @@ use super::{
 };
 use crate::{prerequisites, runtime, toolchain::Toolchain};
 
-const LAUNCHER_FILE: &str = "cluster.yaml";
 const MONITOR_FLAGS: [&str; 4] = [
     "--gcs-address=127.0.0.1:6379",
     "--autoscaling-config=~/ray_bootstrap_config.yaml",
@@ -131,16 +131,12 @@ impl LauncherDriver {
     /// Runs `ray up` or `ray down` to its end, as a user would, while all else goes on.
     fn run_command(&mut self, verb: &'static str, flags: &[&str]) -> Result<(), Error> {
         let Some(manifest) = &self.applied else { return Ok(()) };
-        let mut file = LauncherFile::without_private_parts(&manifest.document);
-        file["provider"]["gcp_credentials"] =
-            json!({"type": "credentials_token", "credentials": "fake"});
-        let mut files = BTreeMap::from([(LAUNCHER_FILE.to_owned(), file.to_string())]);
+        let mut files = home::for_launcher_file(&manifest.document);
         let switch = self.version.map(|version| u8::from(version == AutoscalerVersion::V2));
         let env = switch.map(|switch| ("RAY_UP_enable_autoscaler_v2".into(), switch.to_string()));
 
         let mut command = self.spawn(Component::RayCommand(verb), env.into_iter().collect())?;
-        let path = format!("{}/{LAUNCHER_FILE}", chipless_core::stack::CONTROLLER_FOLDER);
-        command.start(&[&["ray", verb, "--yes", &path], flags].concat())?;
+        command.start(&[&["ray", verb, "--yes", home::LAUNCHER_FILE], flags].concat())?;
         let error = loop {
             command.wake(self.now(), false, std::mem::take(&mut files))?;
             if let Request::Ended { error } = self.serve_command(&mut command)? {

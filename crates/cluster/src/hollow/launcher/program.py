@@ -100,6 +100,7 @@ def run(role: str, seed: str) -> None:
     import_module("httplib2").Http.request = http_request
     vars(subprocess).update(check_call=run_remotely, check_output=run_remotely)
 
+    os.chdir(Path.home())
     sys.argv[:] = ask(loaded={})
     idle(0)
     if role == "autoscaler":

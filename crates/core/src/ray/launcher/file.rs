@@ -96,21 +96,6 @@ impl LauncherFile {
         }
         refusals
     }
-
-    /// Returns a copy of a launcher file that names no credentials, keys or files of the user's.
-    pub fn without_private_parts(document: &Document) -> Value {
-        let mut file = document.value();
-        let patch = json!({
-            "provider": {"gcp_credentials": null},
-            "file_mounts": null,
-            "cluster_synced_files": null,
-        });
-        json_patch::merge(&mut file, &patch);
-        if let Some(auth) = file.get_mut("auth").and_then(Value::as_object_mut) {
-            auth.retain(|key, _| !key.starts_with("ssh_p"));
-        }
-        file
-    }
 }
 
 fn starts_in(document: &Document, field: &str, default: &str) -> Result<Vec<RayStart>, InputError> {

@@ -11,7 +11,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 pub use command::{RayCommand, RayStart};
 pub use file::LauncherFile;
-pub use node_type::{NodeType, is_preemptible, slice_of};
+pub use node_type::{NodeType, is_deleted_if_preempted, is_preemptible, slice_of};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 

@@ -103,10 +103,21 @@ fn last_part(field: &Document) -> Option<&str> {
 
 /// Returns whether a `node_config` asks for a preemptible or a spot machine.
 pub fn is_preemptible(config: &Value) -> bool {
-    // Ray's own examples write `scheduling` as a list.
-    [&config["schedulingConfig"], &config["scheduling"], &config["scheduling"][0]].iter().any(
-        |it| it["preemptible"] == true || it["spot"] == true || it["provisioningModel"] == "SPOT",
-    )
+    let scheduling = scheduling_in(config);
+    scheduling["preemptible"] == true
+        || scheduling["spot"] == true
+        || scheduling["provisioningModel"] == "SPOT"
+}
+
+/// Returns whether a `node_config` asks Google to delete the VM when it preempts it.
+pub fn is_deleted_if_preempted(config: &Value) -> bool {
+    scheduling_in(config)["instanceTerminationAction"] == "DELETE"
+}
+
+fn scheduling_in(config: &Value) -> &Value {
+    let field = if config["machineType"].is_null() { "schedulingConfig" } else { "scheduling" };
+    // Ray's own examples write it as a list of one.
+    config[field].get(0).unwrap_or(&config[field])
 }
 
 /// Returns the TPU slice that a `node_config` asks for, if it asks for one.

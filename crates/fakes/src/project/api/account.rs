@@ -1,5 +1,5 @@
-//! Answers the calls with which `ray up` prepares a project: Resource Manager's, IAM's, and those
-//! for Compute Engine's keys and networks. Any project exists, and every change to it succeeds.
+//! Answers the calls with which `ray up` prepares a project: Resource Manager's, IAM's, and the
+//! one for its network. Any project exists, and every change to it succeeds.
 
 use serde_json::{Value, json};
 
@@ -18,17 +18,10 @@ pub(super) fn answer(method: &str, api: &str, path: &[&str]) -> Result<Value, Fa
         ("GET", "iam", ["v1", "projects", project, "serviceAccounts", email]) => {
             json!({"projectId": project, "email": email})
         }
-        (_, "compute", ["compute", "v1", "projects", project, rest @ ..]) => match (method, rest) {
-            ("GET", []) => json!({"name": project, "commonInstanceMetadata": {}}),
-            ("POST", ["setCommonInstanceMetadata"]) | ("GET", ["global", "operations", _]) => {
-                json!({"name": "operation-keys", "status": "DONE"})
-            }
-            ("GET", ["regions", region, "subnetworks"]) => {
-                let link = format!("projects/{project}/regions/{region}/subnetworks/default");
-                json!({"items": [{"selfLink": link}]})
-            }
-            _ => return Err(Failure::NotFaked),
-        },
+        ("GET", "compute", [_, "v1", "projects", project, "regions", region, "subnetworks"]) => {
+            let link = format!("projects/{project}/regions/{region}/subnetworks/default");
+            json!({"items": [{"selfLink": link}]})
+        }
         _ => return Err(Failure::NotFaked),
     })
 }

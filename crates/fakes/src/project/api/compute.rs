@@ -1,6 +1,8 @@
 //! Answers the calls to one zone of Compute Engine, which has the head and every VM without TPUs.
 
-use chipless_core::{catalogue::stable_hex, observation::VmState};
+use chipless_core::{
+    catalogue::stable_hex, observation::VmState, ray::launcher::is_deleted_if_preempted,
+};
 use serde_json::{Value, json};
 
 use super::{ApiCall, Failure, FakeProject, Instance, Order, Progress, filter::Filter, labels_in};
@@ -32,9 +34,7 @@ impl FakeProject {
             ("POST", ["instances"]) => self.begin_creating(Order {
                 cloud_name: body["name"].as_str().unwrap_or_default().into(),
                 labels: labels_in(body)?,
-                is_deleted_if_preempted: [&body["scheduling"], &body["scheduling"][0]]
-                    .iter()
-                    .any(|scheduling| scheduling["instanceTerminationAction"] == "DELETE"),
+                is_deleted_if_preempted: is_deleted_if_preempted(body),
             }),
             ("POST", ["instances", name, "setLabels"]) => {
                 let index = self.find(name)?;

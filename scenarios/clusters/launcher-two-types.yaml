@@ -1,0 +1,21 @@
+# A file for Ray's cluster launcher, whose two node types share a maximum of three workers.
+cluster_name: demo
+max_workers: 3
+idle_timeout_minutes: 5
+provider: {type: gcp, region: us-central1, availability_zone: us-central1-b, project_id: example}
+auth: {ssh_user: ubuntu}
+head_node_type: head
+available_node_types:
+  head:
+    resources: {CPU: 2}
+    node_config: {machineType: n2-standard-2}
+  cpu:
+    max_workers: 2
+    resources: {CPU: 8}
+    node_config:
+      machineType: n2-standard-8
+      scheduling: {provisioningModel: SPOT, instanceTerminationAction: DELETE}
+  tpu:
+    max_workers: 2
+    resources: {CPU: 0, TPU: 4}
+    node_config: {acceleratorType: v3-8, runtimeVersion: tpu-ubuntu2204-base}

@@ -1,0 +1,15 @@
+# A file for Ray's cluster launcher: a CPU head, and up to two TPU v3-8 VMs.
+cluster_name: demo
+max_workers: 8
+idle_timeout_minutes: 5
+provider: {type: gcp, region: us-central1, availability_zone: us-central1-b, project_id: example}
+auth: {ssh_user: ubuntu}
+head_node_type: head
+available_node_types:
+  head:
+    resources: {CPU: 2}
+    node_config: {machineType: n2-standard-2}
+  tpu:
+    max_workers: 2
+    resources: {TPU: 4}
+    node_config: {acceleratorType: v3-8, runtimeVersion: tpu-ubuntu2204-base}
