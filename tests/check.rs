@@ -244,8 +244,41 @@ fn launcher_files_for_tpu_vms_are_checked() {
         ),
         ("min_workers: 1", "min_workers: 3", 1, "raise its max_workers to 3"),
         ("max_workers: 4", "max_workers: 0", 1, "raise max_workers to 1"),
+        ("max_workers: 4", "max_worker: 4", 2, "did you mean `max_workers`"),
+        ("max_workers: 4", "autoscaling_mode: default", 1, "Ray knows no field"),
+        ("min_workers", "minWorkers", 2, "did you mean `min_workers`"),
+        ("resources: {CPU: 4}, ", "", 1, "Ray needs the `resources` of head"),
+        (", availability_zone: us-central2-b", "", 1, "add `availability_zone`"),
+        (", runtimeVersion: tpu-ubuntu2204-base", "", 1, "needs the `runtimeVersion`"),
+        ("us-central2-b", "$ZONE", 0, "each worker is a v4-16"),
     ] {
         says(&edit(LAUNCHER, from, to), "", status, words);
+    }
+}
+
+#[test]
+fn a_launcher_file_is_warned_of_the_defects_that_it_is_exposed_to() {
+    let plain = cluster("launcher-v3-8");
+    says(&plain, "--strict", 0, "0 warnings");
+    let with = |field: &str, command: &str| format!("{plain}{field}:\n  - {command}\n");
+    let head = |command| with("head_start_ray_commands", command);
+    let worker = |command| with("worker_start_ray_commands", command);
+    let slices = edit(&plain, "v3-8", "v6e-16");
+    for (file, words) in [
+        (edit(&plain, "TPU: 4", "TPU: 1"), "a v3-8 has 4 chips, and Ray is told of 1"),
+        (edit(&plain, "TPU: 4", "CPU: 4"), "is not told that a v3-8 has TPUs"),
+        (edit(&plain, "v3-8,", "v3-8, schedulingConfig: {spot: true},"), "slice-is-leaked"),
+        (edit(&plain, "{CPU: 2}", "{CPU: 2}\n    min_workers: 1"), "counts the head"),
+        (slices.clone(), "vm-hosts-count-as-workers"),
+        (slices.clone(), "vm-slice-for-each-host"),
+        (slices.clone(), "vm-slice-is-crippled"),
+        (slices, "v1-deletes-a-busy-vm-slice"),
+        (cluster("launcher-slow-rounds"), "vm-is-set-up-twice"),
+        (head("$HOME/bin/ray start --head"), "never launches a worker"),
+        (worker("ray start --address=$RAY_HEAD_IP:6380"), "the head's port is 6379"),
+        (worker("ray start --address=$RAY_HEAD_IP:6379 --num-gpus=1"), "not told that tpu has GPU"),
+    ] {
+        says(&file, "", 0, words);
     }
 }
 

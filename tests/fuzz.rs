@@ -38,7 +38,8 @@ fn a_slice_aware_autoscaler_raises_no_alarm_and_every_invariant_is_judged() {
     let output = Sandbox::empty().chipless("fuzz --policy slice-aware --cases 500").exits(0);
     assert!(output.contains("500 cases in") && output.contains(": 500 passed, 0 met"), "{output}");
     let judged = fuzz_counts(&output, "judged, in so many cases");
-    for invariant in INVARIANTS {
+    // Only VMs can leak, and sim has none.
+    for invariant in INVARIANTS.into_iter().filter(|name| *name != "nothing-leaked") {
         assert!(judged[invariant] > 0, "{output}");
     }
 }

@@ -140,7 +140,7 @@ fn fields_are_held_to_the_api_servers_schema_and_tolerations_run_out() {
 }
 
 #[test]
-#[ignore = "installs eleven releases of Ray, and takes about fifteen minutes"]
+#[ignore = "installs thirteen releases of Ray, and takes about fifteen minutes"]
 fn each_regression_fails_on_the_affected_ray_and_passes_on_the_fixed_one() {
     let sandbox = Sandbox::empty();
     for (name, affected, fixed, symptom) in [
@@ -168,6 +168,7 @@ fn each_regression_fails_on_the_affected_ray_and_passes_on_the_fixed_one() {
         ("idle-host-lost-under-a-group", "2.44.1", "2.47.0", "needed-hosts-kept broke"),
         ("slow-pod-is-given-up", "2.44.1", "2.59.0", "bounded-churn broke"),
         ("capped-launch-is-awaited", "2.59.0", "2.61.0", "demand-served broke"),
+        ("idle-host-takes-its-vm-slice", "2.56.1", "2.57.0", "busy-hosts-kept broke"),
     ] {
         sandbox.chipless(&format!("setup --ray-version {affected},{fixed}")).exits(0);
         let file = fs::canonicalize(format!("scenarios/regressions/{name}.yaml")).unwrap();

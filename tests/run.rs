@@ -26,7 +26,7 @@ fn the_bundled_scenarios_pass_whatever_the_seed() {
         let output = Sandbox::empty()
             .chipless(&format!("run --seed {seed} '{}'", bundled_folder()))
             .exits(0);
-        assert!(output.ends_with(", 9 skipped\n"), "{output}");
+        assert!(output.ends_with(", 25 skipped\n"), "{output}");
     }
 }
 

@@ -111,7 +111,15 @@ pub fn kubeconfig(sandbox: &Sandbox) -> PathBuf {
 }
 
 pub fn one_small_slice() -> String {
-    let file = fs::canonicalize("scenarios/tpu/slice-up-and-down.yaml").unwrap();
+    from_a_cold_start("scenarios/tpu/slice-up-and-down.yaml")
+}
+
+pub fn one_tpu_vm() -> String {
+    from_a_cold_start("scenarios/tpu-vms/v2-8-up-and-down.yaml")
+}
+
+fn from_a_cold_start(scenario: &str) -> String {
+    let file = fs::canonicalize(scenario).unwrap();
     format!("{:.1?}", median_time(3, Sandbox::empty().command("run -b hollow").arg(file)))
 }
 

@@ -17,13 +17,14 @@ use std::{
 
 type Benchmark = fn() -> String;
 
-const BENCHMARKS: [(&str, Benchmark); 12] = [
+const BENCHMARKS: [(&str, Benchmark); 13] = [
     ("sim-small", sim::one_small_slice),
     ("sim-fuzz", sim::fuzzing),
     ("sim-largest", sim::the_largest_slice),
     ("sim-many", sim::many_hosts),
     ("sim-idle", sim::idle_time),
     ("hollow-small", hollow::one_small_slice),
+    ("hollow-vms", hollow::one_tpu_vm),
     ("hollow-half-hour", hollow::half_an_hour),
     ("hollow-day", hollow::idle_day),
     ("hollow-nodes", hollow::nodes_ready),

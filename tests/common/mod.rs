@@ -27,7 +27,7 @@ use tempfile::TempDir;
 
 pub const HEADER: &str = "apiVersion: chipless.test/v1\nkind: Scenario\n";
 
-pub const INVARIANTS: [&str; 13] = [
+pub const INVARIANTS: [&str; 14] = [
     "devices-exclusive",
     "one-replica-one-slice",
     "busy-nodes-kept",
@@ -41,16 +41,21 @@ pub const INVARIANTS: [&str; 13] = [
     "demand-served",
     "idle-released",
     "status-matches",
+    "nothing-leaked",
 ];
 
 /// This is a configuration file for Ray's cluster launcher.
 pub const LAUNCHER: &str = "cluster_name: tpus
-provider: {type: gcp, region: us-central2}
+provider: {type: gcp, region: us-central2, availability_zone: us-central2-b}
 max_workers: 4
 head_node_type: head
 available_node_types:
-  head: {node_config: {machineType: n2-standard-4}}
-  slice: {min_workers: 1, max_workers: 2, node_config: {acceleratorType: v4-16}}
+  head: {resources: {CPU: 4}, node_config: {machineType: n2-standard-4}}
+  slice:
+    min_workers: 1
+    max_workers: 2
+    resources: {TPU: 4}
+    node_config: {acceleratorType: v4-16, runtimeVersion: tpu-ubuntu2204-base}
 ";
 
 pub const JOB: &str = "apiVersion: batch/v1

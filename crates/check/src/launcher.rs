@@ -7,13 +7,19 @@ use chipless_core::{
     input::{Document, InputError},
     ray,
     ray::{
-        launcher::{LauncherFile, NodeType, is_deleted_if_preempted, is_preemptible, slice_of},
+        launcher::{
+            LauncherFile, NodeType, RayStart, is_deleted_if_preempted, is_preemptible, slice_of,
+            unknown_fields,
+        },
         raylet,
     },
-    units::{Quantity, counted},
+    units::{Name, Quantity, counted},
 };
 
 use crate::{Problem, Review, known_defects::shown_by};
+
+/// Ray polls an operation this often, in seconds.
+const POLL_INTERVAL: f64 = 5.0;
 
 pub fn reason_to_skip(provider: &Document) -> Option<String> {
     (provider.as_str() != Some("gcp"))
@@ -25,11 +31,16 @@ pub fn check(document: &Document, review: &mut Review) -> Result<(), InputError>
     for refusal in file.refusals() {
         review.add_refusal(&refusal);
     }
-    let mut problems = Vec::from_iter(no_autoscaler(&file));
+    let of_the_file = [no_autoscaler, wrong_port, slow_rounds, head_as_a_worker];
+    let mut problems: Vec<_> = of_the_file.iter().filter_map(|find| find(&file)).collect();
+    for (name, at, _) in unknown_fields(document) {
+        problems.push(Problem::error(at, format!("Ray knows no field `{name}`"), "remove it"));
+    }
     for node_type in &file.node_types {
         let Ok(slice) = slice_of(node_type.config()) else { continue };
         let has_workers = node_type.max.min(file.max_workers) > 0;
         problems.extend(leak(node_type).filter(|_| has_workers));
+        problems.extend(undeclared_resources(&file, node_type, slice).filter(|_| has_workers));
         let Some(shape) = slice else { continue };
         let name = describe(node_type, shape);
         if node_type.name == file.head_type {
@@ -58,6 +69,63 @@ fn describe(node_type: &NodeType, shape: Shape) -> String {
         Some(name) => name.into(),
         None => format!("{} {}", shape.host.generation, shape.topology),
     }
+}
+
+fn wrong_port(file: &LauncherFile) -> Option<Problem> {
+    let port = file.wrong_port()?;
+    Some(Problem::warning(
+        file.document.get_or_ancestor("worker_start_ray_commands"),
+        format!("the head's port is {port}, and the workers look for it on another"),
+        format!("start them with --address=$RAY_HEAD_IP:{port}"),
+    ))
+}
+
+fn slow_rounds(file: &LauncherFile) -> Option<Problem> {
+    let interval: f64 =
+        file.head_starts.last()?.env.get("AUTOSCALER_UPDATE_INTERVAL_S")?.parse().ok()?;
+    (interval > POLL_INTERVAL).then(|| {
+        Problem::warning(
+            file.document.get_or_ancestor("head_start_ray_commands"),
+            format!(
+                "with rounds {interval} s apart, autoscaler v2 can restart Ray on a new, busy VM {}",
+                shown_by("defects/vm-is-set-up-twice")
+            ),
+            "leave AUTOSCALER_UPDATE_INTERVAL_S unset",
+        )
+    })
+}
+
+fn head_as_a_worker(file: &LauncherFile) -> Option<Problem> {
+    let head = file.head().filter(|head| head.min > 0)?;
+    Some(Problem::warning(
+        head.document.get_or_ancestor("min_workers"),
+        "autoscaler v2 counts the head towards this minimum, so it keeps one worker fewer",
+        "give the workers a node type of their own",
+    ))
+}
+
+/// The autoscaler plans only with what a node type declares, whatever its hosts then advertise.
+fn undeclared_resources(
+    file: &LauncherFile,
+    node_type: &NodeType,
+    slice: Option<Shape>,
+) -> Option<Problem> {
+    let NodeType { name, resources, document, .. } = node_type;
+    let is_declared =
+        |resource: &Name| file.node_types.iter().any(|it| it.resources.contains_key(resource));
+    let started = file.worker_starts.last().and_then(RayStart::resources).unwrap_or_default();
+    let missing = match started.into_keys().find(|resource| !is_declared(resource)) {
+        Some(resource) => resource,
+        None if resources.is_empty() && slice.is_none() => ray::CPU.into(),
+        None => return None,
+    };
+    Some(Problem::warning(
+        document.get_or_ancestor("resources"),
+        format!(
+            "the autoscaler is not told that {name} has {missing}, so demand for it starts none"
+        ),
+        format!("add {missing} to the resources of {name}"),
+    ))
 }
 
 fn no_autoscaler(file: &LauncherFile) -> Option<Problem> {

@@ -32,6 +32,17 @@ const PLACEMENT_FIELDS: &[&str] = &[
     "max_workers",
     "acceleratorType",
     "acceleratorConfig",
+    "machineType",
+];
+/// These fields must be there, and any name will do for them.
+const NAME_FIELDS: &[&str] = &[
+    "name",
+    "generateName",
+    "groupName",
+    "image",
+    "region",
+    "availability_zone",
+    "runtimeVersion",
 ];
 
 /// Fills in `values`. A placeholder with no value becomes `$NAME`, which is plain text in YAML.
@@ -81,11 +92,13 @@ fn visit(
             .flat_map(placeholders::find)
             .map(|(_, name)| name)
     };
-    let is_a_name = ["name", "generateName", "groupName", "image"].contains(&key);
+    let is_a_name = NAME_FIELDS.contains(&key);
     if affects_placement {
         found.extend(names().map(|name| (name.to_owned(), node.clone())));
     }
     match node.as_str() {
+        // In a launcher's start commands, a variable is for the VM's shell.
+        _ if key.ends_with("_start_ray_commands") => Some(node.clone()),
         // A template expression could stand for anything, so none of the text is kept.
         Some(text) if text.contains("{{") && !affects_placement => {
             is_a_name.then(|| node.replaced(&format!("templated-{}", node.place().line()).into()))

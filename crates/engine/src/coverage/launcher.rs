@@ -95,6 +95,9 @@ pub(super) fn in_file(manifest: &Manifest, gaps: &mut Gaps) {
     in_starts(document.get_or_ancestor("head_start_ray_commands"), &file.head_starts, true, gaps);
     let workers = document.get_or_ancestor("worker_start_ray_commands");
     in_starts(workers, &file.worker_starts, false, gaps);
+    if file.wrong_port().is_some() {
+        gaps.add(workers.place(), "workers that look for the head on another port");
+    }
     let mut setup = ["initialization_commands", "setup_commands", "head_setup_commands", "docker"]
         .into_iter()
         .filter_map(|field| document.get(field));
@@ -142,7 +145,7 @@ fn in_update(old: &Document, new: &Document, gaps: &mut Gaps) {
         if differs(before.get("node_config"), after) {
             gaps.add(
                 after.unwrap_or(types).place(),
-                format!("a change to the `node_config` of {name}"),
+                format!("a change to the `node_config` of {name}, or its removal"),
             );
         }
     }

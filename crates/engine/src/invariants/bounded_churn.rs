@@ -32,7 +32,9 @@ struct BoundedChurn {
 impl Check for BoundedChurn {
     fn observe(&mut self, context: &Context<'_>, change: &Change, judgements: &mut Judgements) {
         let before = context.world;
-        let gave_up_waiting = self.note_waiting(change, context.now);
+        // A VM exists only if the cloud has one to give, so its wait is never for want of room.
+        let gave_up_waiting =
+            before.platform() == Platform::Kubernetes && self.note_waiting(change, context.now);
         if gave_up_waiting || before.nodes.faults().next().is_some() {
             self.reset();
             return;

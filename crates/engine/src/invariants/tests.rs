@@ -5,7 +5,7 @@ use std::{path::Path, sync::Arc, time::Duration};
 use chipless_core::{
     fleet::{DrainReason, Fleet, Node},
     input,
-    observation::{Author, Change, Observation, Phase, Pod, Role, Worker},
+    observation::{Author, Change, Observation, Phase, Pod, Role, Vm, VmState, Worker},
     ray::{
         AllocationKind, AllocationState, Offer, RayAllocation, RayCluster, RayNode, RayNodeState,
         Scale, WorkerCounts,
@@ -139,6 +139,24 @@ impl History {
         self.actor(actor, AllocationState::Dead)
     }
 
+    fn vm(&mut self, name: &str, state: VmState, is_unlisted: bool) -> &mut Self {
+        let cluster = self.cluster();
+        let vm = Vm {
+            name: name.into(),
+            cloud_name: format!("ray-{name}").into(),
+            group: cluster.id_of(&cluster.groups[0]),
+            hosts: 2,
+            state,
+            ray_status: "up-to-date".into(),
+            is_unlisted,
+        };
+        self.see(Change::Vm(vm.into()))
+    }
+
+    fn round(&mut self) -> &mut Self {
+        self.see(Change::AutoscalerRound("demo".into()))
+    }
+
     fn settle_with(&mut self, edit: impl FnOnce(&mut WorkerCounts)) -> &mut Self {
         let cluster = self.cluster();
         let group = &cluster.groups[0];
@@ -201,6 +219,7 @@ fn a_clean_trip_up_and_down_judges_every_invariant_and_breaks_none() {
         .drain("a1")
         .replicas(0, Author::Autoscaler);
     history.delete("a0").delete("a1").cordon("v4-0-0", DrainReason::Resize);
+    history.settle().vm("a", VmState::Ready, false);
     let judged = &history.settle().breaks_nothing().judged;
     for invariant in Invariant::built_in() {
         assert!(
@@ -564,4 +583,24 @@ fn a_host_that_was_idle_before_the_watch_began_is_not_taken_to_go_early() {
     history.kill("x").kill("y").wait(29);
     history.checker = InvariantChecker::watching(Duration::ZERO, &history.world);
     history.wait(2).drain("a0").drain("a1").breaks_nothing();
+}
+
+#[test]
+fn a_vm_that_ray_has_lost_sight_of_must_be_deleted_in_time() {
+    let preempted = |seconds| {
+        let mut history = History::new();
+        history.vm("a", VmState::Ready, false).vm("a", VmState::Preempted, false).wait(seconds);
+        history
+    };
+    let seen = "slice a was preempted, so Ray no longer lists it, and still exists as ray-a";
+    preempted(300).round().breaks("nothing-leaked", seen);
+    preempted(299).round().breaks_nothing();
+    preempted(300).vm("a", VmState::Deleting, false).round().breaks_nothing();
+    // The deletion may be waiting behind this call.
+    preempted(300).vm("b", VmState::Creating, false).round().breaks_nothing();
+
+    History::new().vm("a", VmState::Ready, true).wait(300).round().breaks(
+        "nothing-leaked",
+        "slice a is on a page of the cloud's list that Ray does not fetch, and still exists as ray-a",
+    );
 }

@@ -135,7 +135,7 @@ impl FaultTarget {
                 node.map(Some).ok_or_else(|| match world.platform() {
                     Platform::Kubernetes => format!("no node plays the host {host}"),
                     Platform::Vms => format!(
-                        "there is no VM {host}, only [{}]",
+                        "no VM {host} is up, only [{}]",
                         short_list(world.nodes.iter().map(|node| &node.name))
                     ),
                 })

@@ -91,6 +91,13 @@ impl FakeProject {
         self.publish(Change::RayCluster(cluster.into(), author));
     }
 
+    /// Forgets the cluster and its autoscaler. Its VMs stay until `ray down` deletes them.
+    pub fn remove_cluster(&mut self, name: &Name) {
+        self.publish(Change::RayClusterGone(name.clone()));
+        self.fakes.rounds.stop(name);
+        self.raylets.clear();
+    }
+
     /// Carries out what a step does to Ray or to the cloud.
     pub fn act(&mut self, action: &Action) -> Result<(), Error> {
         let harmed = match action {

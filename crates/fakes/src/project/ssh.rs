@@ -54,8 +54,10 @@ impl FakeProject {
         };
         let mut time = delays::COMMAND;
         for command in RayCommand::all_in(script) {
-            // The work on the host is lost, as it would be in a crash.
-            self.end_ray(&host.name, StopReason::Exited);
+            // To set up a broken slice again is a repair, so only the other stops are judged.
+            let reason =
+                if self.is_whole(&host) { StopReason::Terminated } else { StopReason::Exited };
+            self.end_ray(&host.name, reason);
             self.carry_out_effects()?;
             if let RayCommand::Start(start) = command {
                 time = self.start_ray(&host, internal, start);
@@ -89,6 +91,12 @@ impl FakeProject {
         self.edit_pod(&host.name, |pod| pod.phase = Phase::Running);
         self.fakes.nodes.start_ray(self.now + slow_start, &host.name, template);
         delays::RAY_START + slow_start
+    }
+
+    /// Returns whether Ray runs on every host of this host's VM or slice.
+    fn is_whole(&self, host: &Host) -> bool {
+        let runs_ray = |host: &Host| self.is_up(host) && self.world.ray.is_alive_on(&host.name);
+        self.instances.iter().any(|it| it.vm.name == host.unit && it.hosts.iter().all(runs_ray))
     }
 
     /// Returns the host at an address, with its internal address, unless it is down.

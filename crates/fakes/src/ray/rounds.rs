@@ -39,6 +39,11 @@ impl AutoscalerRounds {
         self.queue.plan_after(now, delays::AUTOSCALER_START, cluster.clone());
     }
 
+    pub(crate) fn stop(&mut self, cluster: &Name) {
+        self.schedules.remove(cluster);
+        self.cancel(cluster);
+    }
+
     /// Wakes every autoscaler on any change, because a cluster counts as settled only after each of
     /// them has run some rounds since the last change.
     pub(crate) fn observe(&mut self, now: Time, change: &Change) {

@@ -3,40 +3,30 @@
 //!
 //! Only one of them runs at any moment, and the clock moves when both wait.
 
+mod autoscaler;
 mod home;
 mod program;
 mod python;
 
 use std::{collections::BTreeMap, time::Duration};
 
+use autoscaler::Autoscaler;
 use chipless_core::{
     action::Action,
-    driver::{Attempt, Crash, Driver, DriverInfo, Error, Evidence, RealAndFakeParts},
+    driver::{Attempt, Driver, DriverInfo, Error, Evidence, RealAndFakeParts},
     manifest::Manifest,
-    observation::{Author, Change, Observation},
+    observation::{Author, Observation},
     ray::{AutoscalerVersion, RayCluster},
     units::{Name, Time},
 };
 use chipless_engine::scenario::Scenario;
-use chipless_fakes::{EffectTarget, project::FakeProject};
+use chipless_fakes::project::FakeProject;
 use program::{RayProgram, Request};
 use python::Python;
 use serde_json::{Value, json};
 
-use super::{
-    WorkDir,
-    gcs::{GcsServer, PodIdentity},
-    process::Component,
-    tracebacks,
-};
+use super::{WorkDir, process::Component};
 use crate::{prerequisites, runtime, toolchain::Toolchain};
-
-const MONITOR_FLAGS: [&str; 4] = [
-    "--gcs-address=127.0.0.1:6379",
-    "--autoscaling-config=~/ray_bootstrap_config.yaml",
-    "--logs-dir=/tmp/ray/logs",
-    "--logging-filename=",
-];
 
 pub struct LauncherDriver {
     info: DriverInfo,
@@ -54,13 +44,6 @@ pub struct LauncherDriver {
     logs: Vec<(String, String)>,
     // This is last, so that the programs have ended before their folder is removed.
     folder: WorkDir,
-}
-
-struct Autoscaler {
-    program: RayProgram,
-    /// This is absent until the head is up.
-    gcs: Option<GcsServer>,
-    has_reported: bool,
 }
 
 impl LauncherDriver {
@@ -107,14 +90,14 @@ impl LauncherDriver {
             if let Some(autoscaling) = &cluster.autoscaling {
                 let component = Component::Autoscaler(cluster.name.clone());
                 let program = self.spawn(component, BTreeMap::clone(&autoscaling.env))?;
-                self.autoscaler = Some(Autoscaler { program, gcs: None, has_reported: false });
+                self.autoscaler = Some(Autoscaler::new(program));
             }
         }
         self.run_command("up", &flags)
     }
 
     fn down(&mut self, cluster: &Name) -> Result<(), Error> {
-        self.project.publish(Change::RayClusterGone(cluster.clone()));
+        self.project.remove_cluster(cluster);
         self.autoscaler = None;
         self.run_command("down", &[])
     }
@@ -190,84 +173,6 @@ impl LauncherDriver {
         }))
     }
 
-    /// Lets the autoscaler run until all its threads wait.
-    fn wake_autoscaler(&mut self, is_round_due: bool) -> Result<(), Error> {
-        let Some(mut autoscaler) = self.autoscaler.take() else { return Ok(()) };
-        let served = self.serve_autoscaler(&mut autoscaler, is_round_due);
-        self.autoscaler = Some(autoscaler);
-        served
-    }
-
-    fn serve_autoscaler(
-        &mut self,
-        autoscaler: &mut Autoscaler,
-        is_round_due: bool,
-    ) -> Result<(), Error> {
-        let Autoscaler { program, gcs, has_reported } = autoscaler;
-        let gcs = match gcs {
-            Some(gcs) => gcs,
-            None => gcs.insert(self.start_autoscaler(program)?),
-        };
-        self.show_ray_to(gcs);
-        program.wake(self.now(), is_round_due, std::mem::take(&mut self.head_files))?;
-        loop {
-            let request = program.next_request()?;
-            let changes = self.project.observations.len();
-            let calls = gcs.end_round();
-            *has_reported |= calls.has_reported;
-            self.project.stop_ray(&calls.nodes_to_stop)?;
-            let answer = match request {
-                Request::Idle { .. } => return Ok(()),
-                Request::RoundEnded { interval, is_busy } => {
-                    let log = (!*has_reported).then(|| program.process.log());
-                    if let Some(error) = log.as_deref().and_then(tracebacks::last_exception) {
-                        self.note(format!("a round of the autoscaler failed: {error}"));
-                    }
-                    let interval = Duration::try_from_secs_f64(interval).unwrap_or_default();
-                    self.project.end_round(interval, std::mem::take(has_reported), is_busy);
-                    Value::Null
-                }
-                Request::Ended { .. } => {
-                    let log = tracebacks::last_crash(&program.process.log())
-                        .unwrap_or_else(|| program.end_of_log(15));
-                    return Err(Error::Crashed(Crash {
-                        component: program.process.component.to_string(),
-                        log,
-                    }));
-                }
-                request => self.answer_for_the_cloud(&request)?.unwrap_or_default(),
-            };
-            if self.project.observations.len() > changes {
-                self.show_ray_to(gcs);
-            }
-            program.answer(&answer)?;
-        }
-    }
-
-    /// Starts the version that the head's `ray start` asked for, and returns its GCS.
-    fn start_autoscaler(&self, program: &mut RayProgram) -> Result<GcsServer, Error> {
-        let mut starts = self.project.raylets.values().map(|raylet| &raylet.start);
-        let is_v2 = starts.any(|start| start.is_head() && start.runs_v2());
-        let gcs = GcsServer::new(is_v2);
-        program.serve(gcs.clone())?;
-        program.start(&[&[if is_v2 { "v2" } else { "v1" }], &MONITOR_FLAGS[..]].concat())?;
-        Ok(gcs)
-    }
-
-    fn show_ray_to(&self, server: &GcsServer) {
-        let Some(gcs) = self.project.gcs() else { return };
-        server.begin_round(self.now(), gcs, |host| {
-            let raylet = self.project.raylets.get(host)?;
-            Some(PodIdentity {
-                key: raylet.key.clone(),
-                name: raylet.instance_id.clone(),
-                group: raylet.node_type.clone(),
-                address: raylet.address.to_string(),
-                is_head: raylet.start.is_head(),
-            })
-        });
-    }
-
     fn run_until(&mut self, time: Time) -> Result<(), Error> {
         while self.step(time)? {}
         Ok(())
@@ -281,7 +186,10 @@ impl LauncherDriver {
             [in_the_project, alarm].into_iter().flatten().min().filter(|&due| due <= deadline);
         let wait = due.unwrap_or(deadline).saturating_sub(self.now());
         if self.is_real_time {
-            runtime::block_on(async { Ok(tokio::time::sleep(wait).await) })?;
+            runtime::block_on(async {
+                tokio::time::sleep(wait).await;
+                Ok(())
+            })?;
         }
         self.project.now += wait;
         if due.is_none() {

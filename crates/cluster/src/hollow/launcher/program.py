@@ -62,7 +62,9 @@ def http_request(_: Any, uri: str, method: str = "GET", body: Any = None, **__: 
     if url.path == "/$discovery/rest":
         return Response({"status": 200}), get_static_doc("tpu", "v2alpha1").encode()
     call = {"method": method, "host": url.hostname, "path": unquote(url.path)}
-    reply = ask(api=call | {"query": dict(parse_qsl(url.query)), "body": json.loads(body or "null")})
+    reply = ask(
+        api=call | {"query": dict(parse_qsl(url.query)), "body": json.loads(body or "null")}
+    )
     SCHEDULER.sleep(reply["seconds"])
     return Response({"status": reply["status"]}), json.dumps(reply["body"]).encode()
 
@@ -116,7 +118,7 @@ if __name__ == "__main__":
         run(*sys.argv[1:])
     except SystemExit as exit:
         error = f"it exited with status {exit.code}" if exit.code else None
-    except Exception as exception:
+    except Exception as exception:  # noqa: BLE001
         traceback.print_exc()
         error = f"{type(exception).__name__}: {exception}"
     ask(ended={"error": error})

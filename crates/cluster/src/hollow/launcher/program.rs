@@ -170,7 +170,7 @@ impl RayProgram {
         let line = serde_json::to_string(answer).trying_to(&what)? + "\n";
         // If the process has exited, the next read says why.
         block_on_with_timeout(&what, async {
-            Ok(drop(self.input.write_all(line.as_bytes()).await))
+            self.input.write_all(line.as_bytes()).await.or(Ok(()))
         })
     }
 

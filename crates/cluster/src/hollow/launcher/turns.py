@@ -119,7 +119,7 @@ def start(thread: Any) -> None:
         first_turn.turn.acquire()
         try:
             thread.run()
-        except BaseException:
+        except BaseException:  # noqa: BLE001
             traceback.print_exc()
         thread.running.release()
         SCHEDULER.pass_turn()

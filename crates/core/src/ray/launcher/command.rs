@@ -15,6 +15,35 @@ use crate::{
 const SEPARATORS: [char; 5] = [';', '&', '|', '(', ')'];
 const AMOUNT_FLAGS: [(&str, &str); 3] =
     [("num-cpus", ray::CPU), ("num-gpus", ray::GPU), ("memory", ray::MEMORY)];
+/// These flags are followed, or change nothing that a scenario sees. So do all those for ports.
+const KNOWN_FLAGS: [&str; 25] = [
+    "address",
+    "autoscaling-config",
+    "dashboard-host",
+    "disable-usage-stats",
+    "enable-object-reconstruction",
+    "head",
+    "include-dashboard",
+    "include-log-monitor",
+    "labels",
+    "log-color",
+    "log-style",
+    "memory",
+    "no-redirect-output",
+    "node-ip-address",
+    "node-name",
+    "num-cpus",
+    "num-gpus",
+    "object-spilling-directory",
+    "object-store-memory",
+    "plasma-directory",
+    "ray-debugger-external",
+    "resources",
+    "temp-dir",
+    "verbose",
+    "worker-port-list",
+];
+const DEFAULT_PORT: u16 = 6379;
 /// These variables change what a Ray node detects.
 const DETECTION_VARIABLES: [&str; 9] = [
     "TPU_NAME",
@@ -104,6 +133,15 @@ impl RayStart {
         self.flags.get("autoscaling-config").map(String::as_str)
     }
 
+    /// Returns the GCS's port, as a head serves it or a worker looks for it, if it is written out.
+    pub fn gcs_port(&self) -> Option<u16> {
+        if self.is_head() {
+            self.flags.get("port").map_or(Some(DEFAULT_PORT), |port| port.parse().ok())
+        } else {
+            self.flags.get("address")?.rsplit_once(':')?.1.parse().ok()
+        }
+    }
+
     pub fn runs_v2(&self) -> bool {
         let switch = self.env.get(ray::spec::V2_ENV_VAR);
         switch.is_some_and(|switch| switch == "1" || switch.eq_ignore_ascii_case("true"))
@@ -136,10 +174,8 @@ impl RayStart {
             DETECTION_VARIABLES.contains(&name.as_str())
                 || (is_for_the_autoscaler(name) && !is_a_number(value))
         };
-        let flag = ["block", "labels-file", "no-monitor"]
-            .into_iter()
-            .find(|flag| self.flags.contains_key(*flag));
-        if let Some(flag) = flag {
+        let is_known = |flag: &str| KNOWN_FLAGS.contains(&flag) || flag.ends_with("port");
+        if let Some(flag) = self.flags.keys().find(|flag| !is_known(flag)) {
             Some(format!("`ray start --{flag}`"))
         } else if let Some((name, _)) = self.env.iter().find(is_unknown) {
             Some(format!("`ray start` with its own {name}"))
@@ -151,7 +187,7 @@ impl RayStart {
     }
 
     /// Returns `None` if an amount cannot be read, as when the shell would compute it.
-    fn resources(&self) -> Option<DeclaredResources> {
+    pub fn resources(&self) -> Option<DeclaredResources> {
         let mut resources: DeclaredResources = json_in(self.flags.get("resources"))?;
         for (flag, name) in AMOUNT_FLAGS {
             if let Some(amount) = self.flags.get(flag) {
@@ -234,6 +270,7 @@ mod tests {
             "ray start --resources=\"$MINE\"",
             "ray start --labels=zone=$ZONE",
             "ray start --block",
+            "ray start --num-tpus=4",
             "RAY_AUTOSCALER_UTILIZATION_SCORER=mine.score ray start",
         ] {
             let start = start_in(script);

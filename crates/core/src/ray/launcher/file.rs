@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use super::{NodeType, RayCommand, RayStart};
+use super::{NodeType, RayCommand, RayStart, unknown_fields};
 use crate::{
     input::{Document, InputError},
     units::{Name, counted},
@@ -14,7 +14,7 @@ const DEFAULT_IDLE_MINUTES: f64 = 5.0;
 const DEFAULT_HEAD_TYPE: &str = "ray_head_default";
 const DEFAULT_HEAD_START: &str =
     "ray start --head --autoscaling-config=~/ray_bootstrap_config.yaml";
-const DEFAULT_WORKER_START: &str = "ray start";
+const DEFAULT_WORKER_START: &str = "ray start --address=$RAY_HEAD_IP:6379";
 /// Ray adds `ray-`, `-worker` and a suffix to this, and Google takes 63 characters in a name.
 const LONGEST_CLUSTER_NAME: usize = 39;
 
@@ -35,8 +35,14 @@ impl LauncherFile {
         document.get("provider.type").filter(|_| document.get("kind").is_none())
     }
 
-    /// Fails only for a value of the wrong type. [`Self::refusals`] finds the other mistakes.
+    /// Fails for a misspelt field or a value of the wrong type. [`Self::refusals`] finds the rest.
     pub fn read(document: &Document) -> Result<Self, InputError> {
+        for (name, at, meant) in unknown_fields(document) {
+            // Any other unknown field may be one of a newer Ray.
+            if let Some(meant) = meant {
+                return Err(at.error(format!("unknown field `{name}`: did you mean `{meant}`?")));
+            }
+        }
         let head_type = document.optional("head_node_type")?.unwrap_or(DEFAULT_HEAD_TYPE.into());
         let max_workers = document.optional("max_workers")?.unwrap_or(DEFAULT_MAX_WORKERS);
         let idle_minutes =
@@ -64,6 +70,12 @@ impl LauncherFile {
         self.node_types.iter().find(|node_type| node_type.name == self.head_type)
     }
 
+    /// Returns the head's port, if the workers look for it on another.
+    pub fn wrong_port(&self) -> Option<u16> {
+        let port = self.head_starts.last()?.gcs_port()?;
+        (self.worker_starts.last()?.gcs_port()? != port).then_some(port)
+    }
+
     /// Returns each mistake for which Ray or Google would refuse the file.
     pub fn refusals(&self) -> Vec<InputError> {
         let at = |path| self.document.get_or_ancestor(path);
@@ -77,6 +89,12 @@ impl LauncherFile {
                     ),
                 ),
             );
+        }
+        for field in ["region", "availability_zone"] {
+            if at("provider").get(field).is_none() {
+                let error = at("provider").error(format!("Ray needs the provider's `{field}`"));
+                refusals.push(error.with_fix(format!("add `{field}`")));
+            }
         }
         if self.head().is_none() {
             let names = self.node_types.iter().map(|node_type| &node_type.name).join(", ");

@@ -4,12 +4,14 @@
 //! and each VM or slice is a replica. A pod stands for the software on one host, and has its name.
 
 mod command;
+mod fields;
 mod file;
 mod node_type;
 
 use std::{collections::BTreeMap, sync::Arc};
 
 pub use command::{RayCommand, RayStart};
+pub use fields::unknown_fields;
 pub use file::LauncherFile;
 pub use node_type::{NodeType, is_deleted_if_preempted, is_preemptible, slice_of};
 use serde::{Deserialize, Serialize};

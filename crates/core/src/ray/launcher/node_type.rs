@@ -58,6 +58,16 @@ impl NodeType {
     pub(super) fn refusals(&self) -> Vec<InputError> {
         let Self { name, min, max, document, .. } = self;
         let mut refusals = Vec::from_iter(slice_of(self.config()).err());
+        if document.get("resources").is_none() {
+            let error = document.error(format!("Ray needs the `resources` of {name}"));
+            refusals.push(error.with_fix("list what each of its hosts has, as in {CPU: 2}"));
+        }
+        if matches!(slice_of(self.config()), Ok(Some(_)))
+            && self.config().get("runtimeVersion").is_none()
+        {
+            let error = self.config().error("Google needs the `runtimeVersion` of a TPU");
+            refusals.push(error.with_fix("add one, such as tpu-ubuntu2204-base"));
+        }
         let is_allowed = |c: char| (c.is_alphanumeric() && !c.is_uppercase()) || "_-".contains(c);
         if !name.chars().all(is_allowed) || name.chars().count() > LONGEST_LABEL {
             let error = document.error(format!("Google refuses `{name}` as the label of a VM"));
