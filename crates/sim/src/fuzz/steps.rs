@@ -177,6 +177,7 @@ impl<'a> StepWriter<'a> {
                 set_suspend(false)
             }
             Move::DeletePod { group: Some(group) } => {
+                self.start_a_vm(group);
                 let group = &self.group(group).name;
                 json!({"deletePods": {"group": group, "count": 1, "optional": true}})
             }
@@ -192,7 +193,11 @@ impl<'a> StepWriter<'a> {
                 json!({"resize": {"pool": pool.spec.name, format!("{}s", pool.noun()): size}})
             }
             Move::Fault { kind, group, host, seconds } => {
-                json!({"fault": self.fault(kind, group, host, seconds)?})
+                let fault = self.fault(kind, group, host, seconds)?;
+                if fault.get("pod").is_some() {
+                    self.start_a_vm(group);
+                }
+                json!({"fault": fault})
             }
             Move::Repair if self.has_faults => {
                 self.has_faults = false;
@@ -200,6 +205,17 @@ impl<'a> StepWriter<'a> {
             }
             Move::Repair => return None,
         })
+    }
+
+    /// A VM takes minutes to start, so a short case would seldom have one to break.
+    fn start_a_vm(&mut self, group: usize) {
+        if self.fixture.is_on_vms() {
+            let name = format!("set{}", self.steps.len() + 1);
+            let (resource, amount) = self.group(group).template.scarcest_resource();
+            let actor = json!({"name": name, "resources": {resource: amount}, "maxRestarts": -1});
+            self.steps.extend([json!({"createActors": actor}), json!({"wait": "150s"})]);
+            self.actor_sets.push((name, 1));
+        }
     }
 
     fn is_possible_on_vms(&self, next_move: &Move) -> bool {
