@@ -38,7 +38,7 @@ fn needs_real_add_on(file: &Path) -> bool {
 #[ignore = "needs `chipless setup --add-on jobset`"]
 fn the_bundled_scenarios_agree_on_sim_and_hollow() {
     let mut files = common::bundled();
-    files.retain(|file| !needs_real_add_on(file));
+    files.retain(|file| !needs_real_add_on(file) && !load_scenario(file).uses_the_launcher());
     common::assert_agree_with_sim("hollow", &files);
 }
 

@@ -56,6 +56,22 @@ fn what_hollow_cannot_follow_is_skipped() {
 
 #[test]
 #[ignore = "needs `chipless setup`"]
+fn vms_idle_away_and_a_preempted_slice_leaks() {
+    let files = ["tpu-vms/v2-8-up-and-down", "defects/preempted-slice-is-leaked"];
+    let files = files.map(|name| fs::canonicalize(format!("scenarios/{name}.yaml")).unwrap());
+    common::play_all(&files, "--no-skip -b hollow");
+}
+
+#[test]
+#[ignore = "needs `chipless setup`"]
+fn each_bundled_scenario_gives_its_verdict() {
+    let mut files = common::bundled();
+    files.retain(|file| common::load_scenario(file).uses_the_launcher());
+    assert!(!common::play_all(&files, "--no-skip -b hollow").is_empty());
+}
+
+#[test]
+#[ignore = "needs `chipless setup`"]
 fn a_cluster_can_be_changed_deleted_and_brought_up_again() {
     let sandbox = Sandbox::new(&v3_8(), "");
     let steps = "steps:

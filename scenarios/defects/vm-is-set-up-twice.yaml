@@ -9,6 +9,9 @@ knownFailures:
     reason: >-
       Autoscaler v2 reads the result of a set-up from labels that only a round refreshes. If they are
       stale, it takes the set-up for failed, and restarts Ray under the work that has begun.
+  - invariant: no-early-scale-down
+    sideEffect: true
+    reason: When the later set-ups look failed too, Ray gives the working VM up.
 steps:
   - apply: ../clusters/launcher-slow-rounds.yaml
   - createActors: {name: trainer, resources: {TPU: 4}}
