@@ -38,7 +38,7 @@ pub fn check(document: &Document, review: &mut Review) -> Result<(), InputError>
     }
     for node_type in &file.node_types {
         let Ok(slice) = slice_of(node_type.config()) else { continue };
-        let has_workers = node_type.max.min(file.max_workers) > 0;
+        let has_workers = file.max_of(node_type) > 0;
         problems.extend(leak(node_type).filter(|_| has_workers));
         problems.extend(undeclared_resources(&file, node_type, slice).filter(|_| has_workers));
         let Some(shape) = slice else { continue };
@@ -129,7 +129,7 @@ fn undeclared_resources(
 }
 
 fn no_autoscaler(file: &LauncherFile) -> Option<Problem> {
-    let has_workers = file.node_types.iter().any(|it| it.max.min(file.max_workers) > 0);
+    let has_workers = file.node_types.iter().any(|it| file.max_of(it) > 0);
     let starts = &file.head_starts;
     (has_workers && !starts.is_empty() && starts.iter().all(|it| it.autoscaling_config().is_none()))
         .then(|| {
@@ -184,7 +184,7 @@ fn leak(node_type: &NodeType) -> Option<Problem> {
 fn problems_of_a_slice(file: &LauncherFile, node_type: &NodeType, shape: Shape) -> Vec<Problem> {
     let NodeType { name, min, document, .. } = node_type;
     let hosts = shape.hosts();
-    let max = node_type.max.min(file.max_workers);
+    let max = file.max_of(node_type);
     let at = node_type.config();
     let mut problems = Vec::new();
     let hosts_needed = u64::from(*min.max(&1)) * u64::from(hosts);

@@ -74,7 +74,7 @@ impl Sidecars {
         let Some(options) = &cluster.autoscaling else { return Ok(RoundOutcome::default()) };
         // After a long silence, it runs only as often as keeps its timers on time.
         let latest = now + TIME_BETWEEN_QUIET_ROUNDS.max(lateness);
-        let deadline = || Some(gcs.next_idle_deadline(now, world).unwrap_or(latest).min(latest));
+        let deadline = || Some(gcs.next_idle_deadline(now, world, latest));
         fakes.rounds.finish(now, name, cluster.round_interval(), true, deadline);
 
         let is_v2 = self.ray.runs_v2(options.version);

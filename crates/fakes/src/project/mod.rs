@@ -156,10 +156,11 @@ impl FakeProject {
         }
         let now = self.now;
         let latest = now + TIME_BETWEEN_QUIET_ROUNDS;
-        let idle = self.gcs().and_then(|gcs| gcs.next_idle_deadline(now, &self.world));
+        let gcs = self.fakes.nodes.gcs(&cluster);
         let was_quiet = !is_busy && now > self.last_change + TIME_TO_REACT;
         self.fakes.rounds.cancel(&cluster);
-        let deadline = || Some(idle.unwrap_or(latest).min(latest));
+        let deadline =
+            || Some(gcs.map_or(latest, |it| it.next_idle_deadline(now, &self.world, latest)));
         self.fakes.rounds.finish(now, &cluster, interval, was_quiet, deadline);
     }
 

@@ -70,6 +70,11 @@ impl LauncherFile {
         self.node_types.iter().find(|node_type| node_type.name == self.head_type)
     }
 
+    /// Returns the most workers of a type that both its own limit and the cluster's allow.
+    pub fn max_of(&self, node_type: &NodeType) -> u32 {
+        node_type.max.min(self.max_workers)
+    }
+
     /// Returns the head's port, if the workers look for it on another.
     pub fn wrong_port(&self) -> Option<u16> {
         let port = self.head_starts.last()?.gcs_port()?;

@@ -249,17 +249,17 @@ impl Removals {
     fn is_overfull(&self, world: &World, cluster: &RayCluster) -> bool {
         let Some(launcher) = &cluster.launcher else { return false };
         let staying = |group: &WorkerGroup| {
-            let id = cluster.id_of(group);
-            let hosts =
-                world.pods.in_group(&id).len() - self.leaving.get(&id).map_or(0, HashSet::len);
-            hosts.div_ceil(group.hosts as usize)
+            self.hosts_staying(world, &cluster.id_of(group)).div_ceil(group.hosts as usize)
         };
         cluster.groups.iter().map(staying).sum::<usize>() > launcher.max_workers as usize
     }
 
     fn is_over_maximum(&self, world: &World, id: &GroupId, group: &WorkerGroup) -> bool {
-        let leaving = self.leaving.get(id).map_or(0, HashSet::len);
-        world.pods.in_group(id).len() - leaving > group.pods_for(group.max)
+        self.hosts_staying(world, id) > group.pods_for(group.max)
+    }
+
+    fn hosts_staying(&self, world: &World, id: &GroupId) -> usize {
+        world.pods.in_group(id).len() - self.leaving.get(id).map_or(0, HashSet::len)
     }
 }
 

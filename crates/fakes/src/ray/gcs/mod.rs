@@ -84,13 +84,13 @@ impl Gcs {
         self.stopped.get(pod).is_some()
     }
 
-    /// Returns when the next idle node reaches the idle time-out of its group.
-    pub fn next_idle_deadline(&self, now: Time, world: &World) -> Option<Time> {
+    /// Returns when the next idle node reaches its group's time-out, or `latest` if that is sooner.
+    pub fn next_idle_deadline(&self, now: Time, world: &World, latest: Time) -> Time {
         let deadline = |(pod, raylet): (&Name, &Raylet)| {
             let (_, group) = world.ray.group(&world.pods.get(pod)?.worker()?.group)?;
             Some(raylet.idle_since()? + group.idle_timeout).filter(|&deadline| deadline >= now)
         };
-        self.nodes().filter_map(deadline).min()
+        self.nodes().filter_map(deadline).fold(latest, Time::min)
     }
 
     /// Returns each distinct request of the pending actors and tasks, with how many make it.
