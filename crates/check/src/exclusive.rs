@@ -43,7 +43,7 @@ pub fn check(object: &Document, all_pods: &[Pods<'_>], cluster: &Cluster<'_>, re
                 let fix = "name a wider label, such as that of a node pool or a rack";
                 review.add_problem(Problem::error(Code::ExclusivePlacement, at, cause, fix));
             } else if cluster.fleet.is_some_and(|fleet| {
-                !fleet.nodes_for(&pods.requirements).any(|node| node.labels.contains_key(label))
+                !fleet.nodes_for(&pods.requirements).any(|node| node.labels.get(label).is_some())
             }) {
                 let cause =
                     format!("the nodes that {} can use lack the label {label}", pods.found.name);

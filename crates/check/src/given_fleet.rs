@@ -33,7 +33,7 @@ impl GivenFleet {
         });
         let nodes = hosts.map(|host| host.node()).collect_vec();
         let mut labels = BTreeMap::<_, BTreeSet<_>>::new();
-        for (key, value) in nodes.iter().flat_map(|node| node.labels.iter()) {
+        for (key, value) in nodes.iter().flat_map(|node| node.labels.all()) {
             labels.entry(key.clone()).or_default().insert(value.clone());
         }
         Self { fleet, nodes, labels, is_beside_daemons: false }
@@ -119,7 +119,7 @@ impl GivenFleet {
             .iter()
             .find(|it| requirements.requests.has(&it.key) && !is_written(&it.key));
         let is_on_gke = first.host.pool.hardware.machine.provider == Provider::Gke
-            || first.labels.contains_key(keys::NODE_POOL);
+            || first.labels.get(keys::NODE_POOL).is_some();
         if let Some(taint) = implied.filter(|_| !is_on_gke) {
             review.add_assumption(format!(
                 "the cluster runs ExtendedResourceToleration, since {} does not tolerate {taint} itself",

@@ -15,6 +15,7 @@ mod queue;
 pub mod ray;
 mod scripts;
 pub mod stand_ins;
+mod vacancies;
 
 use chipless_core::{
     action::{Action, Intervention},
@@ -29,6 +30,7 @@ use nodes::FakeNodes;
 pub use queue::EventQueue;
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 use ray::AutoscalerRounds;
+pub use vacancies::Vacancies;
 
 /// All the fakes of one cluster. They turn changes, actions and time into effects.
 pub struct Fakes {

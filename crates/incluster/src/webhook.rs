@@ -175,7 +175,7 @@ impl Webhook {
                     .map(|pod| objects::pod(pod, &scope, Machines::Fake))
                     .flatten_ok()
                     .try_collect()?;
-                numbering::next_index(&siblings, hosts)
+                numbering::FreeIndices::in_group(&siblings, hosts).take()
             }
         };
         Ok(TpuReplica { namespace: namespace.into(), cluster, group, hosts, host_index })

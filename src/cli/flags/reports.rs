@@ -54,6 +54,10 @@ impl ReportFlags {
         ])
     }
 
+    pub fn have_a_chart(&self) -> bool {
+        self.html.is_some()
+    }
+
     pub fn write(&self, report: &Report) -> anyhow::Result<()> {
         self.files().write(|format| match format {
             ReportFormat::Junit => Ok(report.junit()?),

@@ -99,7 +99,7 @@ impl Kubelets {
         Self::register(
             client,
             Cluster::Own { supervisor: plane.supervisor.clone(), kubelet_port: plane.kubelet_port },
-            fleet.hosts().map(|host| host.node()),
+            fleet.nodes(),
         )
         .await
     }
@@ -127,8 +127,8 @@ impl Kubelets {
                 host.name
             )));
         }
-        let hosts = fleet.hosts().filter(|host| !host.pool.is_system());
-        Self::register(client, Cluster::Joined(name.into()), hosts.map(|host| host.node())).await
+        let nodes = fleet.nodes().filter(|node| !node.host.pool.is_system());
+        Self::register(client, Cluster::Joined(name.into()), nodes).await
     }
 
     /// Deletes the nodes that joined under `name`. Kubernetes then collects their leases and pods.

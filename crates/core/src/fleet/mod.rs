@@ -10,6 +10,7 @@ mod header;
 mod host;
 mod node;
 mod node_list;
+mod node_template;
 mod node_types;
 mod pool;
 mod pool_spec;
@@ -22,6 +23,7 @@ pub use file::FleetFile;
 pub use header::{API_VERSION, Metadata, expect_kind};
 pub use host::Host;
 pub use node::{Node, UnschedulableReason};
+pub use node_template::{NodeLabels, NodeTemplate};
 pub use pool::Pool;
 pub use pool_spec::{Bounds, PoolSpec};
 
@@ -42,8 +44,14 @@ pub struct Fleet {
 impl Fleet {
     /// Returns the system host, and then every host that the pools begin with.
     pub fn hosts(&self) -> impl Iterator<Item = Host> {
+        self.all_pools().flat_map(initial_hosts)
+    }
+
+    /// Returns the healthy node of each of those hosts.
+    pub fn nodes(&self) -> impl Iterator<Item = Node> {
         self.all_pools().flat_map(|pool| {
-            (0..pool.initial_size()).flat_map(move |number| Host::of_unit(pool.clone(), number))
+            let template = NodeTemplate::of(&pool);
+            initial_hosts(pool).map(move |host| template.node(host))
         })
     }
 
@@ -128,6 +136,10 @@ impl Fleet {
         self.pools.push(pool);
         Ok(())
     }
+}
+
+fn initial_hosts(pool: Arc<Pool>) -> impl Iterator<Item = Host> {
+    (0..pool.initial_size()).flat_map(move |number| Host::of_unit(pool.clone(), number))
 }
 
 /// Returns a name that `naming` gives one of its hosts, and that `other` could use too.

@@ -1,14 +1,14 @@
 //! A node, and the rules that decide whether a pod can be scheduled on it.
 
-use std::{cmp::Reverse, fmt, sync::Arc};
+use std::{cmp::Reverse, fmt};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Host, NodeDisruptions};
+use super::{Host, NodeDisruptions, NodeLabels};
 use crate::{
     catalogue::{dra, keys},
     manifest::{LabelRequirement, PodRequirements, Taint},
-    units::{Labels, Name, Quantity, Resources},
+    units::{Name, Quantity, Resources},
 };
 
 /// A host as the scheduler sees it.
@@ -16,7 +16,7 @@ use crate::{
 pub struct Node {
     pub name: Name,
     pub host: Host,
-    pub labels: Arc<Labels>,
+    pub labels: NodeLabels,
     pub taints: Vec<Taint>,
     pub allocatable: Resources,
     pub ready: bool,
@@ -128,8 +128,7 @@ impl Node {
         requirements: &'a PodRequirements,
     ) -> Option<UnschedulableReason<'a>> {
         let unmet = |by, requirements: &'a [LabelRequirement]| {
-            let wanted =
-                requirements.iter().find(|requirement| !requirement.is_met_by(&self.labels))?;
+            let wanted = requirements.iter().find(|it| !it.accepts(self.labels.get(&it.key)))?;
             Some(UnschedulableReason::Label { by, wanted, has: self.labels.get(&wanted.key) })
         };
         if let Some(reason) = unmet("nodeSelector", &requirements.selector) {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::units::{Labels, Name};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct LabelRequirement {
     pub key: Name,
     pub operator: Operator,
@@ -15,7 +15,7 @@ pub struct LabelRequirement {
     pub values: Vec<Name>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Operator {
     In,
     NotIn,
@@ -27,7 +27,11 @@ pub enum Operator {
 
 impl LabelRequirement {
     pub fn is_met_by(&self, labels: &Labels) -> bool {
-        let value = labels.get(&self.key);
+        self.accepts(labels.get(&self.key))
+    }
+
+    /// Returns whether the requirement is met if its label has this value, or is absent.
+    pub fn accepts(&self, value: Option<&Name>) -> bool {
         let is_listed = value.is_some_and(|value| self.values.contains(value));
         let number = |text: Option<&Name>| text?.parse::<i64>().ok();
         let numbers = || number(value).zip(number(self.values.first()));

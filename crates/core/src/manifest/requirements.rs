@@ -13,7 +13,7 @@ use crate::{
 /// Admission lets a pod tolerate a lost node for this long, unless the pod gives its own time.
 const DEFAULT_TOLERATION_SECONDS: i64 = 300;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct PodRequirements {
     pub requests: Resources,

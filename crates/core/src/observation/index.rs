@@ -1,13 +1,8 @@
 //! The indices that a [`World`](super::World) keeps, so that no query has to scan all of it.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    hash::Hash,
-};
+use std::{collections::BTreeMap, hash::Hash};
 
-use itertools::Either;
-
-use crate::units::{Name, OrderedHashMap};
+use crate::units::{Name, OrderedHashMap, SmallSet};
 
 /// Whether a thing enters or leaves the indices. A change removes its old state and adds the new.
 #[derive(Clone, Copy)]
@@ -18,52 +13,41 @@ pub enum IndexUpdate {
 
 /// The names that go with each key.
 #[derive(Debug)]
-pub struct NameIndex<K>(OrderedHashMap<K, Names>);
-
-/// Most keys have only one name, and even the smallest `BTreeSet` allocates room for eleven.
-#[derive(Debug)]
-enum Names {
-    One(Name),
-    Many(BTreeSet<Name>),
-}
+pub struct NameIndex<K, N = Name>(OrderedHashMap<K, SmallSet<N>>);
 
 /// The number of things that have each key.
 #[derive(Debug)]
 pub struct Counter<K>(BTreeMap<K, usize>);
 
-impl<K: Ord + Hash + Clone> NameIndex<K> {
-    pub fn update(&mut self, update: IndexUpdate, key: &K, name: &Name) {
-        match update {
-            IndexUpdate::Add => self.add(key, name),
-            IndexUpdate::Remove => self.remove(key, name),
+impl IndexUpdate {
+    pub fn apply<N: Ord + Clone>(self, names: &mut SmallSet<N>, name: &N) {
+        match self {
+            Self::Add => names.insert(name.clone()),
+            Self::Remove => names.remove(name),
         }
     }
+}
 
-    fn add(&mut self, key: &K, name: &Name) {
-        match self.0.get_mut(key) {
-            None => {
-                self.0.insert(key.clone(), Names::One(name.clone()));
+impl<K: Ord + Hash + Clone, N: Ord + Clone> NameIndex<K, N> {
+    pub fn update(&mut self, update: IndexUpdate, key: &K, name: &N) {
+        match (self.0.get_mut(key), update) {
+            (Some(names), _) => {
+                update.apply(names, name);
+                if names.is_empty() {
+                    self.0.remove(key);
+                }
             }
-            Some(Names::Many(names)) => {
-                names.insert(name.clone());
-            }
-            Some(one) => *one = Names::Many(one.iter().chain([name]).cloned().collect()),
+            (None, IndexUpdate::Add) => _ = self.0.insert(key.clone(), SmallSet::One(name.clone())),
+            (None, IndexUpdate::Remove) => {}
         }
     }
 
-    fn remove(&mut self, key: &K, name: &Name) {
-        let Some(names) = self.0.get_mut(key) else { return };
-        if let Names::Many(many) = names
-            && many.len() > 1
-        {
-            many.remove(name);
-        } else if names.iter().eq([name]) {
-            self.0.remove(key);
-        }
+    pub fn get(&self, key: &K) -> impl ExactSizeIterator<Item = &N> + use<'_, K, N> {
+        self.names(key).iter()
     }
 
-    pub fn get(&self, key: &K) -> impl ExactSizeIterator<Item = &Name> + use<'_, K> {
-        self.0.get(key).unwrap_or(const { &Names::Many(BTreeSet::new()) }).iter()
+    pub fn names(&self, key: &K) -> &SmallSet<N> {
+        self.0.get(key).unwrap_or(const { &SmallSet::Empty })
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &K> {
@@ -72,15 +56,6 @@ impl<K: Ord + Hash + Clone> NameIndex<K> {
 
     pub fn keys_from(&self, first: K) -> impl Iterator<Item = &K> {
         self.0.keys_from(first)
-    }
-}
-
-impl Names {
-    fn iter(&self) -> impl ExactSizeIterator<Item = &Name> {
-        match self {
-            Self::One(name) => Either::Left(std::iter::once(name)),
-            Self::Many(names) => Either::Right(names.iter()),
-        }
     }
 }
 
@@ -98,7 +73,7 @@ impl<K: Ord> Counter<K> {
     }
 }
 
-impl<K> Default for NameIndex<K> {
+impl<K, N> Default for NameIndex<K, N> {
     fn default() -> Self {
         Self(OrderedHashMap::default())
     }
@@ -115,14 +90,14 @@ proptest::proptest! {
     #[test]
     fn an_index_behaves_as_a_set_of_pairs_does(edits: Vec<(bool, u8, bool)>) {
         let mut index = NameIndex::default();
-        let mut pairs = BTreeSet::new();
+        let mut pairs = std::collections::BTreeSet::new();
         for (key, name, is_added) in edits {
             let name = Name::from((name % 3).to_string());
             if is_added {
-                index.add(&key, &name);
+                index.update(IndexUpdate::Add, &key, &name);
                 pairs.insert((key, name));
             } else {
-                index.remove(&key, &name);
+                index.update(IndexUpdate::Remove, &key, &name);
                 pairs.remove(&(key, name));
             }
             let listed =

@@ -67,7 +67,7 @@ pub enum Change {
     },
     RayNode(RayNode),
     #[serde(rename = "claim")]
-    RayAllocation(RayAllocation),
+    RayAllocation(Arc<RayAllocation>),
     /// A program called `request_resources` on a cluster. This replaces any earlier request.
     #[serde(rename = "floor")]
     RequestedResources {

@@ -16,7 +16,7 @@ pub struct Nodes {
     nodes: OrderedHashMap<Name, Arc<Node>>,
     pub(super) pools: BTreeMap<Name, PoolStatus>,
     by_unit: NameIndex<Name>,
-    by_fault: NameIndex<Fault>,
+    pub(super) by_fault: NameIndex<Fault>,
 }
 
 impl Nodes {

@@ -3,26 +3,33 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use itertools::Itertools;
 
 use super::{
     GroupId, Phase, Pod, PodGroup, PodGroupKind, Role,
     index::{IndexUpdate, NameIndex},
 };
-use crate::units::{Name, OrderedHashMap, Resources};
+use crate::units::{Name, OrderedHashMap, Resources, SmallSet};
 
 #[derive(Debug, Default)]
 pub struct Pods {
     pods: OrderedHashMap<Name, Arc<Pod>>,
     /// The IDs of the devices that each pod holds.
     pub(super) devices: OrderedHashMap<Name, Vec<Name>>,
-    /// The sum of the requests on each node.
-    used: HashMap<Name, Resources>,
-    by_node: NameIndex<Name>,
+    by_node: HashMap<Name, PodsOnNode>,
     head_by_cluster: NameIndex<Name>,
     by_scaling_group: NameIndex<GroupId>,
-    by_pod_group: NameIndex<PodGroup>,
-    by_rank: NameIndex<(PodGroup, u32)>,
+    /// Each name comes after its pod's rank.
+    by_pod_group: NameIndex<PodGroup, (Option<u32>, Name)>,
     counts: HashMap<GroupId, PodCounts>,
+}
+
+#[derive(Debug, Default)]
+struct PodsOnNode {
+    occupants: SmallSet<Name>,
+    /// The sum of their requests.
+    used: Resources,
+    ended: SmallSet<Name>,
 }
 
 /// How many pods of a scaling group are in each state. A pod can be in several.
@@ -63,12 +70,19 @@ impl Pods {
     /// Returns the pods that use a node's resources. That includes terminating pods, but not
     /// finished ones.
     pub fn on_node(&self, node: &Name) -> impl Iterator<Item = &Arc<Pod>> + use<'_> {
-        self.by_node.get(node).map(|name| &self.pods[name])
+        let names = self.by_node.get(node).into_iter().flat_map(|on| on.occupants.iter());
+        names.map(|name| &self.pods[name])
+    }
+
+    /// Returns every pod that is bound to a node, even if it has finished.
+    pub fn bound_to(&self, node: &Name) -> impl Iterator<Item = &Arc<Pod>> + use<'_> {
+        let ended = self.by_node.get(node).into_iter().flat_map(|on| on.ended.iter());
+        self.on_node(node).chain(ended.map(|name| &self.pods[name]))
     }
 
     /// Returns the sum of the requests of the pods on a node.
     pub fn requests_on(&self, node: &str) -> &Resources {
-        self.used.get(node).unwrap_or(Resources::NONE)
+        self.by_node.get(node).map_or(Resources::NONE, |on| &on.used)
     }
 
     /// Returns whether this new state of a pod is the first to have a node.
@@ -86,16 +100,24 @@ impl Pods {
         self.by_scaling_group.get(group).map(|name| &self.pods[name])
     }
 
+    /// Returns the head and the workers of a RayCluster, in order of name.
+    pub fn in_cluster<'a>(&'a self, cluster: &'a Name) -> impl Iterator<Item = &'a Arc<Pod>> {
+        let first = GroupId { cluster: cluster.clone(), group: Name::default() };
+        let groups = self.by_scaling_group.keys_from(first).take_while(|it| it.cluster == *cluster);
+        let workers = groups.map(|group| self.by_scaling_group.get(group)).kmerge();
+        self.head_by_cluster.get(cluster).merge(workers).map(|name| &self.pods[name])
+    }
+
     pub fn counts(&self, group: &GroupId) -> PodCounts {
         self.counts.get(group).copied().unwrap_or_default()
     }
 
-    /// Returns the pods of one replica or one Job, in any phase.
+    /// Returns the pods of one replica or one Job, in any phase and in order of rank.
     pub fn in_pod_group(
         &self,
         pod_group: &PodGroup,
     ) -> impl ExactSizeIterator<Item = &Arc<Pod>> + use<'_> {
-        self.by_pod_group.get(pod_group).map(|name| &self.pods[name])
+        self.by_pod_group.get(pod_group).map(|(_, name)| &self.pods[name])
     }
 
     /// Returns the pods that have this index in a pod group. There may be several, for example
@@ -105,7 +127,8 @@ impl Pods {
         pod_group: &PodGroup,
         rank: u32,
     ) -> impl Iterator<Item = &Arc<Pod>> + use<'_> {
-        self.by_rank.get(&(pod_group.clone(), rank)).map(|name| &self.pods[name])
+        let from_rank = self.by_pod_group.names(pod_group).iter_from((Some(rank), Name::default()));
+        from_rank.take_while(move |(own, _)| *own == Some(rank)).map(|(_, name)| &self.pods[name])
     }
 
     /// Returns each replica of a scaling group with its pods, or each other pod group if `group` is
@@ -137,7 +160,8 @@ impl Pods {
         };
         let keeps_its_role = old.as_ref().zip(new).is_some_and(|(old, new)| old.role == new.role);
         let keeps_its_resources = old.as_ref().zip(new).is_some_and(|(old, new)| {
-            old.occupied_node() == new.occupied_node() && old.requirements == new.requirements
+            (&old.node, old.has_ended()) == (&new.node, new.has_ended())
+                && old.requirements == new.requirements
         });
         for (pod, update) in [(old.as_ref(), IndexUpdate::Remove), (new, IndexUpdate::Add)] {
             let Some(pod) = pod else { continue };
@@ -160,21 +184,23 @@ impl Pods {
             Role::JobPod(_) | Role::Daemon | Role::Other | Role::Foreign => {}
         }
         if let Some(pod_group) = pod.pod_group() {
-            self.by_pod_group.update(update, &pod_group, &pod.name);
-            if let Some(rank) = pod.rank() {
-                self.by_rank.update(update, &(pod_group, rank), &pod.name);
-            }
+            self.by_pod_group.update(update, &pod_group, &(pod.rank(), pod.name.clone()));
         }
     }
 
     fn index_node(&mut self, pod: &Pod, update: IndexUpdate) {
-        if let Some(node) = pod.occupied_node() {
-            self.by_node.update(update, node, &pod.name);
-            let used = self.used.entry(node.clone()).or_default();
-            match update {
-                IndexUpdate::Add => *used += &pod.requirements.requests,
-                IndexUpdate::Remove => *used -= &pod.requirements.requests,
+        let Some(node) = &pod.node else { return };
+        let on_node = self.by_node.entry(node.clone()).or_default();
+        if pod.has_ended() {
+            return update.apply(&mut on_node.ended, &pod.name);
+        }
+        update.apply(&mut on_node.occupants, &pod.name);
+        match update {
+            IndexUpdate::Add => on_node.used += &pod.requirements.requests,
+            IndexUpdate::Remove if on_node.occupants.is_empty() => {
+                on_node.used = Resources::default()
             }
+            IndexUpdate::Remove => on_node.used -= &pod.requirements.requests,
         }
     }
 }

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     fleet::{ClusterFaults, Fault, FaultKind, Node},
-    ray::{Offer, RayState},
+    ray::{Offer, RayNode, RayNodeState, RayState},
     units::Name,
 };
 
@@ -100,7 +100,7 @@ impl World {
             }
             Change::RayNode(node) => ray.node(&node.pod) != Some(node),
             Change::RayAllocation(allocation) => {
-                ray.allocation(&allocation.name) != Some(allocation)
+                ray.allocations.get(&allocation.name) != Some(allocation)
             }
             Change::RequestedResources { cluster, bundles } => {
                 ray.requested_resources(cluster) != bundles
@@ -133,7 +133,7 @@ impl World {
                 .iter()
                 .map(|(pod, ids)| Change::Devices { pod: pod.clone(), ids: ids.clone() }),
             ray.nodes.values().cloned().map(Change::RayNode),
-            ray.allocations().cloned().map(Change::RayAllocation),
+            ray.allocations.values().cloned().map(Change::RayAllocation),
             ray.resource_requests
                 .clone()
                 .into_iter()
@@ -144,6 +144,23 @@ impl World {
             }),
             objects.iter().cloned().map(Change::Object),
         )
+    }
+
+    /// Returns the RayCluster that a change, which is yet to be applied, is part of.
+    pub fn cluster_of<'a>(&'a self, change: &'a Change) -> Option<&'a Name> {
+        match change {
+            Change::Pod(pod) => pod.cluster(),
+            Change::PodGone(pod) | Change::RayNode(RayNode { pod, .. }) => {
+                self.pods.get(pod)?.cluster()
+            }
+            Change::RayCluster(cluster, _) => Some(&cluster.name),
+            Change::RayAllocation(allocation) => Some(&allocation.cluster),
+            Change::RayClusterGone(cluster)
+            | Change::RayClusterStatus { cluster, .. }
+            | Change::RequestedResources { cluster, .. }
+            | Change::Dashboard { cluster, .. } => Some(cluster),
+            _ => None,
+        }
     }
 
     pub fn platform(&self) -> Platform {
@@ -157,9 +174,9 @@ impl World {
             .is_some_and(|it| it.blocked.is_some())
     }
 
-    /// Returns the faults of all the nodes, and then the cluster-wide ones.
+    /// Returns each fault that any node has, and then the cluster-wide ones.
     pub fn faults(&self) -> impl Iterator<Item = &Fault> {
-        self.nodes.faults().map(|(fault, _)| fault).chain(&self.cluster_faults)
+        self.nodes.by_fault.keys().chain(&self.cluster_faults)
     }
 
     pub fn has_fault(&self, kind: FaultKind) -> bool {
@@ -181,10 +198,9 @@ impl World {
         &'a self,
         cluster: &'a Name,
     ) -> impl Iterator<Item = (&'a Name, &'a Offer)> {
-        let pods = self.pods.iter().filter(move |pod| {
-            pod.cluster() == Some(cluster) && pod.is_live() && self.ray.is_alive_on(&pod.name)
-        });
-        pods.filter_map(|pod| Some((&pod.name, &*self.ray.node(&pod.name)?.offer)))
+        let pods = self.pods.in_cluster(cluster).filter(|pod| pod.is_live());
+        let nodes = pods.filter_map(|pod| self.ray.node(&pod.name));
+        nodes.filter(|node| node.state == RayNodeState::Alive).map(|node| (&node.pod, &*node.offer))
     }
 
     /// Returns whether Ray runs in a cluster's head pod.

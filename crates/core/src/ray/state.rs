@@ -25,7 +25,7 @@ pub struct RayState {
     pub(crate) resource_requests: BTreeMap<Name, Bundles>,
     /// Only the fakes report these.
     pub(crate) dashboards: BTreeMap<Name, Dashboard>,
-    allocations: OrderedHashMap<Name, RayAllocation>,
+    pub(crate) allocations: OrderedHashMap<Name, Arc<RayAllocation>>,
     /// Dead allocations are not counted.
     allocation_counts: Counter<AllocationKey>,
     allocations_by_pod: NameIndex<Name>,
@@ -109,11 +109,11 @@ impl RayState {
 
     /// Returns every allocation, including those that have ended.
     pub fn allocations(&self) -> impl Iterator<Item = &RayAllocation> {
-        self.allocations.values()
+        self.allocations.values().map(|allocation| &**allocation)
     }
 
     pub fn allocation(&self, name: &str) -> Option<&RayAllocation> {
-        self.allocations.get(name)
+        self.allocations.get(name).map(|allocation| &**allocation)
     }
 
     /// Returns the allocations that are placed on a pod.
@@ -121,7 +121,7 @@ impl RayState {
         &self,
         pod: &Name,
     ) -> impl ExactSizeIterator<Item = &RayAllocation> + use<'_> {
-        self.allocations_by_pod.get(pod).map(|name| &self.allocations[name])
+        self.allocations_by_pod.get(pod).map(|name| &*self.allocations[name])
     }
 
     /// Returns the allocations that wait for a node of a cluster. Those that wait for room in a
@@ -130,7 +130,7 @@ impl RayState {
         &self,
         cluster: &Name,
     ) -> impl ExactSizeIterator<Item = &RayAllocation> + use<'_> {
-        self.pending_by_cluster.get(cluster).map(|name| &self.allocations[name])
+        self.pending_by_cluster.get(cluster).map(|name| &*self.allocations[name])
     }
 
     /// Counts allocations in one cluster, or in all of them.
@@ -159,7 +159,7 @@ impl RayState {
         self.resource_requests.remove(name);
     }
 
-    pub(crate) fn set_allocation(&mut self, allocation: &RayAllocation) {
+    pub(crate) fn set_allocation(&mut self, allocation: &Arc<RayAllocation>) {
         if let Some(old) = self.allocations.insert(allocation.name.clone(), allocation.clone()) {
             self.index_allocation(&old, IndexUpdate::Remove);
         }

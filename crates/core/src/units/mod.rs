@@ -4,14 +4,16 @@ mod duration;
 mod ordered_hash_map;
 mod quantity;
 mod resources;
+mod small_set;
 mod words;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 pub use duration::{HumanDuration, clock};
 pub use ordered_hash_map::OrderedHashMap;
 pub use quantity::Quantity;
 pub use resources::Resources;
+pub use small_set::SmallSet;
 pub use words::{counted, indented, one_line, shell_word, short_list};
 
 /// The name of anything. It is cheap to clone, because names are copied far more often than they
@@ -23,16 +25,3 @@ pub type Labels = BTreeMap<Name, Name>;
 
 /// A moment, as the time since the scenario began.
 pub type Time = std::time::Duration;
-
-/// Returns the lowest number that is not taken.
-pub fn lowest_free(taken: impl IntoIterator<Item = u32>) -> u32 {
-    let taken: BTreeSet<u32> = taken.into_iter().collect();
-    let mut free = 0;
-    for number in taken {
-        if number != free {
-            break;
-        }
-        free += 1;
-    }
-    free
-}

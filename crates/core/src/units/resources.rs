@@ -107,10 +107,18 @@ impl Resources {
     }
 
     fn combine(&mut self, other: &Self, operation: fn(i64, i64) -> i64) {
-        for (name, amount) in other.iter() {
-            let milli = operation(self.get(name).milli(), amount.milli());
-            self.set(name.clone(), Quantity::from_milli(milli));
+        if self.is_empty() {
+            self.0.reserve_exact(other.0.len());
         }
+        for (name, amount) in other.iter() {
+            match self.0.iter_mut().find(|(own, _)| own == name) {
+                Some((_, own)) => {
+                    *own = Quantity::from_milli(operation(own.milli(), amount.milli()))
+                }
+                None => self.set(name.clone(), Quantity::from_milli(operation(0, amount.milli()))),
+            }
+        }
+        self.0.retain(|(_, amount)| *amount > Quantity::ZERO);
     }
 }
 

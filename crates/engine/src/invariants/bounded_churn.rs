@@ -1,9 +1,9 @@
 //! `bounded-churn`: no pod is replaced again and again while nothing else changes.
 
-use std::time::Duration;
+use std::{fmt, time::Duration};
 
 use chipless_core::{
-    observation::{Author, Change, Platform, Pod, Role},
+    observation::{Author, Change, GroupId, Platform, Pod, Role},
     units::{Name, Time, short_list},
 };
 use foldhash::HashMap;
@@ -24,9 +24,16 @@ struct BoundedChurn {
     /// Each replacement maps to the chain of pods before it, oldest first.
     predecessors: HashMap<Name, Vec<Name>>,
     /// Each group maps to the chains whose last pod has left and has not been replaced yet.
-    vacancies: HashMap<String, Vec<Vec<Name>>>,
+    vacancies: HashMap<Group, Vec<Vec<Name>>>,
     /// Each pod that has no node maps to the time of its creation.
     waiting: HashMap<Name, Time>,
+}
+
+/// The pods of one group replace each other.
+#[derive(PartialEq, Eq, Hash)]
+enum Group {
+    HeadOf(Name),
+    Workers(GroupId),
 }
 
 impl Check for BoundedChurn {
@@ -78,8 +85,9 @@ impl Check for BoundedChurn {
 
 impl BoundedChurn {
     fn reset(&mut self) {
-        self.predecessors.clear();
-        self.vacancies.clear();
+        // To clear a map takes as long as the most that it ever held.
+        self.predecessors = HashMap::default();
+        self.vacancies = HashMap::default();
     }
 
     /// Tracks the pods that have no node, and returns whether one is deleted after a long wait.
@@ -102,6 +110,7 @@ impl BoundedChurn {
     fn note_departure(&mut self, pod: &Pod) {
         let Some(group) = group_of(pod) else { return };
         let mut chain = self.predecessors.remove(&pod.name).unwrap_or_default();
+        chain.reserve_exact(1);
         chain.push(pod.name.clone());
         self.vacancies.entry(group).or_default().push(chain);
     }
@@ -119,18 +128,27 @@ impl BoundedChurn {
         });
         let has_held = breach.is_none();
         judgements.judge(breach);
-        if has_held {
-            self.predecessors.insert(pod.name.clone(), chain);
-        } else {
+        if !has_held {
             self.reset();
+        } else if !chain.is_empty() {
+            self.predecessors.insert(pod.name.clone(), chain);
         }
     }
 }
 
-fn group_of(pod: &Pod) -> Option<String> {
+fn group_of(pod: &Pod) -> Option<Group> {
     match &pod.role {
-        Role::Head { cluster } => Some(format!("the head of {cluster}")),
-        Role::Worker(worker) => Some(worker.group.to_string()),
+        Role::Head { cluster } => Some(Group::HeadOf(cluster.clone())),
+        Role::Worker(worker) => Some(Group::Workers(worker.group.clone())),
         _ => None,
+    }
+}
+
+impl fmt::Display for Group {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::HeadOf(cluster) => write!(f, "the head of {cluster}"),
+            Self::Workers(id) => id.fmt(f),
+        }
     }
 }

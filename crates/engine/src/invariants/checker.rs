@@ -4,20 +4,22 @@ use std::time::Duration;
 
 use chipless_core::{
     fleet::FaultKind,
-    observation::{Change, Observation, World},
+    observation::{Observation, World},
     units::{Name, Time},
 };
 
 use super::{
-    BUILT_IN, Check, Context, CustomInvariant, Invariant, Judgements, ray,
+    BUILT_IN, Check, Context, CustomInvariant, Invariant, Judgements,
+    custom::CustomCheck,
+    ray,
     ray::{AllowedPodCounts, RayHistory},
 };
 
 pub struct InvariantChecker {
     pub judgements: Judgements,
     checks: Vec<(Invariant, Box<dyn Check>)>,
-    /// The invariants that the scenario defines.
-    custom_invariants: Vec<CustomInvariant>,
+    /// These judge the invariants that the scenario defines.
+    custom_checks: Vec<CustomCheck>,
     lag: Duration,
     ray: RayHistory,
     /// Someone else drives the cluster, so what they did has to be inferred.
@@ -26,12 +28,12 @@ pub struct InvariantChecker {
 
 impl InvariantChecker {
     /// `lag` is how late the backend may report a change.
-    pub fn new(lag: Duration, custom_invariants: Vec<CustomInvariant>) -> Self {
+    pub fn new(lag: Duration, custom_invariants: &[CustomInvariant]) -> Self {
         let checks = BUILT_IN.iter().map(|built_in| (built_in.new)());
         Self {
             judgements: Judgements::default(),
             checks: Invariant::built_in().zip(checks).collect(),
-            custom_invariants,
+            custom_checks: custom_invariants.iter().map(CustomCheck::new).collect(),
             lag,
             ray: RayHistory::default(),
             is_only_watching: false,
@@ -44,12 +46,12 @@ impl InvariantChecker {
             allowed_pod_counts: AllowedPodCounts::found_in(world),
             ..RayHistory::default()
         };
-        Self { ray, is_only_watching: true, ..Self::new(lag, Vec::new()) }
+        Self { ray, is_only_watching: true, ..Self::new(lag, &[]) }
     }
 
     pub fn invariants(&self) -> impl Iterator<Item = Invariant> {
         Invariant::built_in()
-            .chain(self.custom_invariants.iter().map(|custom| custom.invariant.clone()))
+            .chain(self.custom_checks.iter().map(|custom| custom.invariant.clone()))
     }
 
     /// Notes that these pods are deleted on purpose, and not by the software under test.
@@ -76,18 +78,8 @@ impl InvariantChecker {
         }
         self.ray.update_idleness(world, observation);
         world.apply(change);
-
-        let kind = match change {
-            Change::Object(object) => &object.kind,
-            Change::ObjectGone(kind, _) => kind,
-            _ => return,
-        };
-        for custom in self
-            .custom_invariants
-            .iter()
-            .filter(|custom| custom.is_always && custom.query.kind == *kind)
-        {
-            custom.judge(world, &mut self.judgements);
+        for custom in &mut self.custom_checks {
+            custom.observe(change, &mut self.judgements);
         }
     }
 
@@ -123,8 +115,8 @@ impl InvariantChecker {
         for (invariant, check) in &self.checks {
             check.settled(&context, judgements.for_invariant(invariant));
         }
-        for custom in &self.custom_invariants {
-            custom.judge(world, &mut judgements);
+        for custom in &self.custom_checks {
+            custom.judge(&mut judgements);
         }
         judgements
     }

@@ -33,7 +33,7 @@ impl History {
                 .unwrap();
         let mut history = Self {
             world: World::default(),
-            checker: InvariantChecker::new(Duration::ZERO, Vec::new()),
+            checker: InvariantChecker::new(Duration::ZERO, &[]),
             now: Time::ZERO,
         };
         for host in fleet.hosts() {
@@ -128,7 +128,7 @@ impl History {
     fn actor(&mut self, name: &str, state: AllocationState) -> &mut Self {
         let (cluster, request) = ("demo".into(), four_tpus().into());
         let actor = RayAllocation::new(name.into(), &cluster, AllocationKind::Actor, request);
-        self.see(Change::RayAllocation(RayAllocation { state, ..actor }))
+        self.see(Change::RayAllocation(RayAllocation { state, ..actor }.into()))
     }
 
     fn runs(&mut self, actor: &str, pod: &str) -> &mut Self {
@@ -414,10 +414,8 @@ fn the_same_demand_does_not_excuse_a_second_raise() {
 
 #[test]
 fn demand_that_is_reported_late_still_excuses_its_raise() {
-    let mut history = History {
-        checker: InvariantChecker::new(Duration::from_secs(3), Vec::new()),
-        ..History::new()
-    };
+    let mut history =
+        History { checker: InvariantChecker::new(Duration::from_secs(3), &[]), ..History::new() };
     history.replicas(1, Author::Autoscaler).wait(2).actor("x", AllocationState::Pending).wait(9);
     assert!(history.breaks_nothing().judged.contains(&Invariant::named("no-overprovision")));
 }

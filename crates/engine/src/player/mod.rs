@@ -13,5 +13,5 @@ mod settle_tracker;
 mod steps;
 mod watch;
 
-pub use play::{Play, play};
+pub use play::{Play, play, play_with_history};
 pub use watch::{Watch, current_world};

@@ -35,7 +35,8 @@ pub struct Monitor<'a> {
     /// These are the steps so far, each with the time when it began.
     steps: Vec<(Time, StepRef)>,
     timeline: Vec<TimelineEntry>,
-    history: Vec<Observation>,
+    /// Every observation is kept here, if a chart of the run may be wanted.
+    pub history: Option<Vec<Observation>>,
 }
 
 /// The reason why a run ends early.
@@ -67,7 +68,7 @@ impl<'a> Monitor<'a> {
             known_failures: KnownFailures::new(known),
             steps: Vec::new(),
             timeline: Vec::new(),
-            history: Vec::new(),
+            history: None,
         }
     }
 
@@ -115,7 +116,9 @@ impl<'a> Monitor<'a> {
             }
             self.unused_scripts.observe(&self.world, &observation.change);
             self.checker.observe(&mut self.world, &observation);
-            self.history.push(observation.clone());
+            if let Some(history) = &mut self.history {
+                history.push(observation.clone());
+            }
             self.take_violations()?;
         }
         Ok(Some(observation.change))
@@ -236,7 +239,7 @@ impl<'a> Monitor<'a> {
         outcome.groups = count_groups(&self.world);
         outcome.known_failures = self.known_failures.into_seen();
         outcome.timeline = self.timeline;
-        outcome.history = self.history;
+        outcome.history = self.history.unwrap_or_default();
         if matches!(outcome.verdict, Verdict::Failed | Verdict::Error) {
             let Evidence { files, blockers } = self.driver.evidence();
             outcome.evidence = files;
@@ -258,6 +261,9 @@ impl<'a> Monitor<'a> {
     /// Takes the new violations from the checker, and stops the run at one that is not listed as a
     /// known failure.
     fn take_violations(&mut self) -> Result<(), Stop> {
+        if self.checker.judgements.violations.is_empty() {
+            return Ok(());
+        }
         let mut first_unlisted = None;
         for Violation { invariant, at, breach } in
             std::mem::take(&mut self.checker.judgements.violations)

@@ -4,7 +4,7 @@ use std::{iter::Zip, ops::RangeFrom, slice};
 
 use chipless_core::{
     driver::{BackendName, Driver},
-    observation::World,
+    observation::{Observation, World},
     units::Time,
 };
 
@@ -23,9 +23,27 @@ use crate::{
 
 /// Plays one scenario from start to finish.
 pub fn play(scenario: &Scenario, backend: &mut dyn Backend, seed: u64) -> Outcome {
+    play_keeping(scenario, backend, seed, None)
+}
+
+/// Works like [`play`], and keeps every observation for a chart. That doubles a run's memory.
+pub fn play_with_history(scenario: &Scenario, backend: &mut dyn Backend, seed: u64) -> Outcome {
+    play_keeping(scenario, backend, seed, Some(Vec::new()))
+}
+
+fn play_keeping(
+    scenario: &Scenario,
+    backend: &mut dyn Backend,
+    seed: u64,
+    history: Option<Vec<Observation>>,
+) -> Outcome {
     let mut outcome = Outcome::new(scenario, backend.name(), seed);
     match backend.start(scenario, seed) {
-        Ok(driver) => outcome = Play::new(scenario, driver, outcome).finish(),
+        Ok(driver) => {
+            let mut play = Play::new(scenario, driver, outcome);
+            play.monitor.history = history;
+            outcome = play.finish();
+        }
         Err(error) => outcome.end_with(&error),
     }
     if outcome.is_an_undeclared_skip() {
@@ -46,7 +64,7 @@ pub struct Play<'a> {
 
 impl<'a> Play<'a> {
     pub fn new(scenario: &'a Scenario, driver: Box<dyn Driver + 'a>, outcome: Outcome) -> Self {
-        let checker = InvariantChecker::new(driver.info().lag, scenario.custom_invariants.clone());
+        let checker = InvariantChecker::new(driver.info().lag, &scenario.custom_invariants);
         let monitor = Monitor::new(driver, World::default(), checker, &scenario.known_failures);
         Self { scenario, monitor, steps: (1..).zip(&scenario.steps), result: Ok(()), outcome }
     }

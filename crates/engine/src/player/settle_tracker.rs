@@ -1,7 +1,10 @@
 //! Decides whether a cluster has settled: nothing is starting or stopping, and every autoscaler has
 //! had time to react to the last change.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use chipless_core::{
     fleet::{FaultKind, Node},
@@ -28,7 +31,9 @@ const QUIET_TIME_WITHOUT_AUTOSCALER: Duration = Duration::from_secs(15);
 #[derive(Default)]
 pub struct SettleTracker {
     last_change: Time,
-    /// This counts the rounds since the last change, for each autoscaler that has run at all.
+    /// The clusters whose autoscaler has run at all.
+    started: BTreeSet<Name>,
+    /// How many rounds each autoscaler has run since the last change.
     rounds: BTreeMap<Name, u32>,
     /// When a VM that no autoscaler knows of last changed.
     last_vm_forgotten: Time,
@@ -78,18 +83,17 @@ impl SettleTracker {
         let is_ahead = matches!(&observation.change, Change::ObjectGone(kind, name)
             if kind.is("RayCluster") && before.ray.cluster(name).is_some());
         if let Change::RayClusterGone(cluster) = &observation.change {
-            self.rounds.remove(cluster);
+            self.started.remove(cluster);
         }
         if matches!(&observation.change, Change::Vm(vm) if why_forgotten(before, vm).is_some()) {
             self.last_vm_forgotten = observation.at;
         }
         if let Change::AutoscalerRound(cluster) = &observation.change {
+            self.started.insert(cluster.clone());
             *self.rounds.entry(cluster.clone()).or_default() += 1;
         } else if event.is_some() || is_ahead {
             self.last_change = self.last_change.max(observation.at);
-            for rounds in self.rounds.values_mut() {
-                *rounds = 0;
-            }
+            self.rounds.clear();
         }
     }
 
@@ -108,7 +112,7 @@ impl SettleTracker {
             world.ray.cluster(name).is_some_and(|cluster| cluster.autoscaling.is_some());
         world.pods.ray_head(name).is_some_and(|head| head.has_started() && head.is_live())
             && world.has_a_ray_head(name)
-            && (!has_autoscaler || self.rounds.contains_key(name))
+            && (!has_autoscaler || self.started.contains(name))
     }
 
     pub fn not_settled(&self, world: &World, now: Time) -> Option<NotSettled> {
@@ -129,7 +133,8 @@ impl SettleTracker {
         (is_any_forgotten && now < until).then_some(NotSettled::TooSoon(until))
     }
 
-    fn recent_change(&self, world: &World, now: Time) -> Option<NotSettled> {
+    /// Returns why it is too soon after the last change, if it is.
+    pub fn recent_change(&self, world: &World, now: Time) -> Option<NotSettled> {
         let autoscaled = world
             .ray
             .clusters()

@@ -4,6 +4,7 @@ use std::{borrow::Cow, time::Duration};
 
 use chipless_core::{
     action::{Action, Intervention},
+    observation::World,
     units::HumanDuration,
 };
 
@@ -14,7 +15,7 @@ use super::{
 };
 use crate::{
     report::StepRef,
-    scenario::{Condition, Instruction, Step},
+    scenario::{Condition, ConditionTracker, Instruction, Step},
     timeline::Event,
 };
 
@@ -73,25 +74,43 @@ fn act(monitor: &mut Monitor<'_>, action: &Action) -> Result<(), Stop> {
 }
 
 fn expect(monitor: &mut Monitor<'_>, condition: &Condition, within: Duration) -> Result<(), Stop> {
-    monitor.has_checked = true;
-    if !monitor.observe_until(within, |monitor| condition.holds_in(&monitor.world))? {
-        return Err(fail_unmet(monitor, condition, &format!("within {}", HumanDuration(within))));
+    let (is_met, tracker) = follow(monitor, condition, within, ConditionTracker::holds_in)?;
+    if !is_met {
+        let expected = format!("{condition}, within {}", HumanDuration(within));
+        return Err(fail_unmet(monitor, &tracker, expected));
     }
     Ok(())
 }
 
 fn hold(monitor: &mut Monitor<'_>, condition: &Condition, duration: Duration) -> Result<(), Stop> {
-    monitor.has_checked = true;
     let mut has_held = false;
-    let is_broken = monitor.observe_until(duration, |Monitor { world, .. }| {
-        let holds = condition.holds_in(world);
+    let (is_broken, tracker) = follow(monitor, condition, duration, |tracker, world| {
+        let holds = tracker.holds_in(world);
         has_held |= holds;
-        !holds && !condition.lacks_objects_in(world)
+        !holds && !tracker.lacks_objects()
     })?;
     if is_broken || !has_held {
-        return Err(fail_unmet(monitor, condition, &format!("for {}", HumanDuration(duration))));
+        let expected = format!("{condition}, for {}", HumanDuration(duration));
+        return Err(fail_unmet(monitor, &tracker, expected));
     }
     Ok(())
+}
+
+/// Follows a condition until `is_done` is true or `limit` has passed, and returns whether it is done.
+fn follow<'a>(
+    monitor: &mut Monitor<'_>,
+    condition: &'a Condition,
+    limit: Duration,
+    mut is_done: impl FnMut(&ConditionTracker<'a>, &World) -> bool,
+) -> Result<(bool, ConditionTracker<'a>), Stop> {
+    monitor.has_checked = true;
+    let deadline = monitor.driver.now() + limit;
+    let mut tracker = ConditionTracker::new(condition, &monitor.world);
+    while !is_done(&tracker, &monitor.world) {
+        let Some(change) = monitor.observe_next(deadline)? else { return Ok((false, tracker)) };
+        tracker.observe(&monitor.world, &change);
+    }
+    Ok((true, tracker))
 }
 
 fn settle(monitor: &mut Monitor<'_>, within: Duration) -> Result<(), Stop> {
@@ -99,7 +118,10 @@ fn settle(monitor: &mut Monitor<'_>, within: Duration) -> Result<(), Stop> {
     loop {
         let now = monitor.driver.now();
         let confirmed_at = monitor.confirmation_time().min(deadline);
-        let wait_until = match monitor.settle_tracker.not_settled(&monitor.world, now) {
+        let Monitor { settle_tracker, world, .. } = &*monitor;
+        // The most telling reason takes a look at every pod, and only a failure shows it.
+        let recent_change = settle_tracker.recent_change(world, now).filter(|_| now < deadline);
+        let wait_until = match recent_change.or_else(|| settle_tracker.not_settled(world, now)) {
             None if monitor.can_judge(now, confirmed_at) => break,
             None => confirmed_at,
             // An actor that has not started by now never will, and an invariant reports that.
@@ -127,7 +149,7 @@ fn settle(monitor: &mut Monitor<'_>, within: Duration) -> Result<(), Stop> {
     monitor.judge_settled()
 }
 
-fn fail_unmet(monitor: &mut Monitor<'_>, condition: &Condition, when: &str) -> Stop {
-    let (seen, objects) = condition.seen_in(&monitor.world);
-    monitor.fail_blaming_invariants_first(format!("{condition}, {when}"), seen, objects)
+fn fail_unmet(monitor: &mut Monitor<'_>, tracker: &ConditionTracker<'_>, expected: String) -> Stop {
+    let (seen, objects) = tracker.seen_in(&monitor.world);
+    monitor.fail_blaming_invariants_first(expected, seen, objects)
 }

@@ -40,11 +40,9 @@ impl<'a> Watch<'a> {
     pub fn start(mut driver: Box<dyn Driver>, known: &'a [KnownFailure]) -> Result<Self, Error> {
         let world = current_world(driver.as_mut())?;
         let checker = InvariantChecker::watching(driver.info().lag, &world);
-        Ok(Self {
-            monitor: Monitor::new(driver, world, checker, known),
-            result: Ok(()),
-            unscheduled: BTreeMap::new(),
-        })
+        let mut monitor = Monitor::new(driver, world, checker, known);
+        monitor.history = Some(Vec::new());
+        Ok(Self { monitor, result: Ok(()), unscheduled: BTreeMap::new() })
     }
 
     /// Tells the watch of a script that the cluster has, for [`Self::unused_scripts`].

@@ -6,7 +6,7 @@ use cel::{Context, Env, extractors::This};
 use chipless_core::units::Quantity;
 use serde_json::{Value, json};
 
-use super::{Expression, to_cel};
+use super::{Expression, expression::to_cel};
 
 impl Expression {
     /// Returns whether this selects a device of a driver. Of Kubernetes' additions to CEL it has

@@ -114,7 +114,7 @@ impl Recording {
                     if let Change::RayAllocation(allocation) = &mut change
                         && allocation.placement_group.is_some()
                     {
-                        allocation.kind = AllocationKind::Bundle;
+                        std::sync::Arc::make_mut(allocation).kind = AllocationKind::Bundle;
                     }
                     let at = Time::from_millis(ms);
                     events.push_back(RecordedEvent::Observed(Observation { at, change }));

@@ -117,7 +117,7 @@ fn touched_by(before: &World, change: &Change) -> Vec<Subject> {
         Change::PodGone(name) => vec![Subject::Pod(name.clone())],
         Change::RayNode(node) => vec![Subject::Pod(node.pod.clone())],
         Change::RayAllocation(new) => {
-            let old_and_new = before.ray.allocation(&new.name).into_iter().chain([new]);
+            let old_and_new = before.ray.allocation(&new.name).into_iter().chain([&**new]);
             old_and_new
                 .filter_map(|allocation| allocation.pod().cloned())
                 .map(Subject::Pod)

@@ -2,10 +2,13 @@
 
 use std::fmt;
 
-use chipless_core::{observation::World, units::Name};
+use chipless_core::{
+    observation::{Change, World},
+    units::Name,
+};
 
-use super::counts::ExpectedCounts;
-use crate::query::{Answer, Query};
+use super::{count_tracker::CountTracker, counts::ExpectedCounts};
+use crate::query::{Answer, Query, QueryTracker};
 
 #[derive(Clone, Debug)]
 pub enum Condition {
@@ -13,36 +16,45 @@ pub enum Condition {
     Objects(Box<Query>),
 }
 
-impl Condition {
+/// Follows a condition from one change to the next, without looking at the whole cluster again.
+pub enum ConditionTracker<'a> {
+    Counts(CountTracker<'a>),
+    Objects(Box<QueryTracker>),
+}
+
+impl<'a> ConditionTracker<'a> {
+    pub fn new(condition: &'a Condition, world: &World) -> Self {
+        match condition {
+            Condition::Counts(counts) => Self::Counts(CountTracker::new(counts, world)),
+            Condition::Objects(query) => Self::Objects(QueryTracker::new(query, world).into()),
+        }
+    }
+
+    /// Takes note of a change, which `world` has already.
+    pub fn observe(&mut self, world: &World, change: &Change) {
+        match self {
+            Self::Counts(counts) => counts.observe(world, change),
+            Self::Objects(query) => _ = query.observe(change),
+        }
+    }
+
     pub fn holds_in(&self, world: &World) -> bool {
         match self {
             Self::Counts(counts) => counts.hold_in(world),
-            Self::Objects(query) => {
-                matches!(query.ask(world), Answer::Holds | Answer::HoldsOfNothing)
-            }
+            Self::Objects(query) => matches!(query.answer, Answer::Holds | Answer::HoldsOfNothing),
         }
     }
 
     /// Returns whether this is a query with a `that`, which has no objects to ask about yet.
-    pub fn lacks_objects_in(&self, world: &World) -> bool {
-        match self {
-            Self::Counts(_) => false,
-            Self::Objects(query) => {
-                query.that.is_some() && matches!(query.ask(world), Answer::NoObjectsToTest)
-            }
-        }
+    pub fn lacks_objects(&self) -> bool {
+        matches!(self, Self::Objects(it) if it.query.that.is_some() && it.answer == Answer::NoObjectsToTest)
     }
 
     /// Returns what was seen instead of the condition, and the names of the objects concerned.
     pub fn seen_in(&self, world: &World) -> (String, Vec<Name>) {
         match self {
-            Self::Counts(counts) => (counts.describe_actual(world), counts.objects_in(world)),
-            Self::Objects(query) => match query.ask(world) {
-                Answer::Fails { seen, objects } => (seen, objects),
-                Answer::NoObjectsToTest | Answer::Holds | Answer::HoldsOfNothing => {
-                    (format!("there is no such {}", query.kind), Vec::new())
-                }
-            },
+            Self::Counts(counts) => counts.seen_in(world),
+            Self::Objects(query) => query.seen(),
         }
     }
 }

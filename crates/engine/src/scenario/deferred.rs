@@ -131,7 +131,10 @@ impl FaultTarget {
         match self {
             Self::Cluster => Ok(None),
             Self::Host(host) => {
-                let node = world.nodes.iter().find(|node| node.host.name == *host);
+                // Only a real node has a name of its own.
+                let plays_it = |node: &&Arc<Node>| node.host.name == *host;
+                let node = world.nodes.get(host).filter(plays_it);
+                let node = node.or_else(|| world.nodes.iter().find(plays_it));
                 node.map(Some).ok_or_else(|| match world.platform() {
                     Platform::Kubernetes => format!("no node plays the host {host}"),
                     Platform::Vms => format!(

@@ -7,6 +7,7 @@ pub mod cloud;
 mod condition;
 mod contents;
 mod count_fields;
+mod count_tracker;
 mod counts;
 mod custom_invariants;
 mod deferred;
@@ -26,6 +27,7 @@ use std::path::PathBuf;
 
 use chipless_core::{driver::BackendName, fleet::Fleet, stack::Stack};
 pub use condition::Condition;
+pub(crate) use condition::ConditionTracker;
 pub use deferred::DeferredAction;
 pub use schema::schema;
 use schemars::JsonSchema;

@@ -31,7 +31,7 @@ pub enum Event {
     StepBegan(StepRef),
     /// An optional step found nothing to act on, for this reason.
     StepPassedOver(String),
-    Pool(PoolStatus),
+    Pool(Box<PoolStatus>),
     Node(Name, Vec<NodeEvent>, Platform),
     Vm(Arc<Vm>, VmEvent),
     ClusterFaults(Vec<NodeEvent>),
@@ -40,7 +40,8 @@ pub enum Event {
     ConditionsChanged(Arc<Object>),
     /// A RayJob has this `jobDeploymentStatus` now.
     RayJobStatus(Name, Name),
-    ObjectGone(Kind, Name),
+    /// Holds the name of the kind, and then that of the object.
+    ObjectGone(Name, Name),
     RayClusterCreated(Arc<RayCluster>),
     RayClusterEdited {
         old: Arc<RayCluster>,
@@ -49,8 +50,8 @@ pub enum Event {
     },
     RayClusterDeleted(Arc<RayCluster>),
     RayNode(Name, RayNodeState, Platform),
-    RayAllocation(RayAllocation, Platform),
-    Dashboard(Name, DashboardChange),
+    RayAllocation(Arc<RayAllocation>, Platform),
+    Dashboard(Name, Box<DashboardChange>),
     ResourcesRequested {
         cluster: Name,
         bundles: usize,
@@ -108,7 +109,7 @@ impl Event {
             Change::VmGone(name) => Self::Vm(before.vms.get(name)?.clone(), VmEvent::Gone),
             Change::Pool(pool) => match before.nodes.pool(&pool.name) {
                 Some(old) if old.size == pool.size && old.blocked == pool.blocked => return None,
-                _ => Self::Pool(pool.clone()),
+                _ => Self::Pool(pool.clone().into()),
             },
             Change::Node(node) => {
                 let mut events = node_events(before, node);
@@ -141,7 +142,7 @@ impl Event {
                 Some(_) => Self::ConditionsChanged(object.clone()),
             },
             Change::ObjectGone(kind, _) if !has_events(kind) => return None,
-            Change::ObjectGone(kind, name) => Self::ObjectGone(kind.clone(), name.clone()),
+            Change::ObjectGone(kind, name) => Self::ObjectGone(kind.name.clone(), name.clone()),
             Change::RayCluster(new, author) => match before.ray.cluster(&new.name) {
                 None => Self::RayClusterCreated(new.clone()),
                 Some(old) => {
@@ -157,7 +158,7 @@ impl Event {
                 Self::ResourcesRequested { cluster: cluster.clone(), bundles: bundles.len() }
             }
             Change::Dashboard { cluster, change } => {
-                Self::Dashboard(cluster.clone(), change.clone())
+                Self::Dashboard(cluster.clone(), change.clone().into())
             }
             Change::RayClusterStatus { .. }
             | Change::DashboardCall { .. }

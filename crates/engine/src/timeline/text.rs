@@ -6,7 +6,7 @@ use std::{
 };
 
 use chipless_core::{
-    observation::{Author, PoolStatus, VmState},
+    observation::{Author, VmState},
     ray::{AllocationState, DashboardChange, RayCluster, RayNodeState, WorkerGroup},
     units::{Name, clock, counted, one_line, short_list},
 };
@@ -34,12 +34,10 @@ impl Display for Event {
         match self {
             Self::StepBegan(step) => write!(f, "step {}, {}", step.number, step.text),
             Self::StepPassedOver(why) => write!(f, "the step is passed over: {why}"),
-            Self::Pool(PoolStatus { name, blocked: Some(why), .. }) => {
-                write!(f, "pool {name} cannot grow: {why}")
-            }
-            Self::Pool(PoolStatus { name, size, .. }) => {
-                write!(f, "pool {name} is to have a size of {size}")
-            }
+            Self::Pool(pool) => match &pool.blocked {
+                Some(why) => write!(f, "pool {} cannot grow: {why}", pool.name),
+                None => write!(f, "pool {} is to have a size of {}", pool.name, pool.size),
+            },
             Self::Node(name, events, platform) => {
                 write!(f, "{} {name} {}", platform.node(), events.iter().format(", and "))
             }
@@ -91,7 +89,7 @@ impl Display for Event {
                 AllocationState::Finished => write!(f, "{allocation} has finished"),
                 AllocationState::Dead => write!(f, "{allocation} is dead"),
             },
-            Self::Dashboard(cluster, change) => match change {
+            Self::Dashboard(cluster, change) => match &**change {
                 DashboardChange::Job(job) => {
                     write!(f, "job {} of {cluster} is {}", job.id, job.status)
                 }

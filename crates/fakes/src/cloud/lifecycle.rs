@@ -1,23 +1,26 @@
 //! Takes a unit through its life: it is ordered, boots, and is later drained and removed.
 
+use std::sync::Arc;
+
 use chipless_core::{
     fleet::{DrainReason, Node, NodeDisruptions},
     observation::World,
     units::{HumanDuration, Name, Time},
 };
+use itertools::Itertools;
 
-use super::{Cloud, CloudEvent, UnitId, UnitState};
+use super::{Cloud, CloudEvent, UnitId, UnitState, Units};
 use crate::{Deletion, Effect, Machines, delays, delays::Delay};
 
 impl Cloud {
     pub(super) fn order(&mut self, now: Time, unit: UnitId) {
-        self.units.insert(unit, UnitState::Ordered);
+        self.set_state(unit, UnitState::Ordered);
         self.plan_progress(now, unit, self.pool(unit).spec.provisioning_delay, delays::PROVISION);
     }
 
     /// Moves a unit to its next state.
     pub(super) fn progress(&mut self, now: Time, world: &World, unit: UnitId) {
-        let Some(state) = self.units.get(&unit) else { return };
+        let Some(state) = self.state(unit) else { return };
         match *state {
             UnitState::Ordered | UnitState::Blocked(_) => self.provision(now, world, unit),
             // A VM has no device plugin to wait for.
@@ -34,9 +37,9 @@ impl Cloud {
 
     /// Cordons a unit, so that it is drained and removed.
     pub(super) fn cordon(&mut self, now: Time, world: &World, unit: UnitId, why: DrainReason) {
-        let Some(state) = self.units.get(&unit) else { return };
+        let Some(state) = self.state(unit) else { return };
         if !state.has_machines() {
-            self.units.remove(&unit);
+            self.units[unit.pool].remove(unit.number);
             return;
         }
         // Only a scale-down overrides the reason of a drain that has begun.
@@ -46,25 +49,25 @@ impl Cloud {
         for node in self.nodes_of(world, unit) {
             self.edit_disruptions(node, |disruptions| disruptions.drain_reason = Some(why));
         }
-        self.units.insert(unit, UnitState::Draining(why));
+        self.set_state(unit, UnitState::Draining(why));
         self.queue.plan_after(now, delays::CONTROLLER, CloudEvent::Progress(unit));
     }
 
-    /// Returns why a pool cannot have one more unit. `uses_quota` selects the units to count.
+    /// Returns why a pool cannot have one more unit. `using_quota` counts the units of each pool.
     pub(super) fn why_blocked(
         &self,
         world: &World,
         pool: usize,
-        uses_quota: fn(&UnitState) -> bool,
+        using_quota: fn(&Units) -> usize,
     ) -> Option<Name> {
         let name = &self.fleet.pools[pool].spec.name;
         if world.cluster_faults.iter().any(|fault| fault.pool.as_ref() == Some(name)) {
             return Some("its machines are out of stock".into());
         }
-        let sizes = self.fleet.pools.iter().enumerate().map(|(index, each)| {
-            let counted = self.units_of(index).filter(|(_, state)| uses_quota(state)).count();
-            (&**each, counted + usize::from(index == pool))
-        });
+        let sizes =
+            self.fleet.pools.iter().zip(&self.units).enumerate().map(|(index, (each, units))| {
+                (&**each, using_quota(units) + usize::from(index == pool))
+            });
         self.fleet.exceeded_quota(sizes).map(|quota| format!("it would be over the {quota}").into())
     }
 
@@ -75,9 +78,10 @@ impl Cloud {
                 self.publish_pool(pool, None);
             }
         }
-        for (&unit, state) in &self.units {
-            if let UnitState::Blocked(_) = state {
-                self.queue.plan_after(now, delays::CONTROLLER, CloudEvent::Progress(unit));
+        for (pool, units) in self.units.iter().enumerate() {
+            for (number, _) in units.blocked() {
+                let progress = CloudEvent::Progress(UnitId { pool, number });
+                self.queue.plan_after(now, delays::CONTROLLER, progress);
             }
         }
     }
@@ -85,9 +89,9 @@ impl Cloud {
     fn provision(&mut self, now: Time, world: &World, unit: UnitId) {
         // A launcher gets its answer when it orders.
         if self.machines != Machines::Vms
-            && let Some(why) = self.why_blocked(world, unit.pool, UnitState::has_machines)
+            && let Some(why) = self.why_blocked(world, unit.pool, Units::with_machines)
         {
-            self.units.insert(unit, UnitState::Blocked(why));
+            self.set_state(unit, UnitState::Blocked(why));
         } else {
             self.enter(unit, UnitState::Booting);
             self.plan_progress(now, unit, None, delays::BOOT);
@@ -96,7 +100,7 @@ impl Cloud {
     }
 
     fn enter(&mut self, unit: UnitId, state: UnitState) {
-        self.units.insert(unit, state);
+        self.set_state(unit, state);
         for host in self.hosts_of(unit) {
             self.publish_node(host.name.clone(), &host);
         }
@@ -114,7 +118,7 @@ impl Cloud {
         if nodes.iter().any(|node| node.ready && has_workloads(node)) {
             return;
         }
-        self.force_delete_pods(world, unit);
+        self.force_delete_pods(world, &nodes);
         if self.machines == Machines::Real {
             // A real node cannot be replaced, so it comes back as if it were new.
             for node in nodes {
@@ -123,7 +127,7 @@ impl Cloud {
                     *disruptions = NodeDisruptions::default()
                 });
             }
-            self.units.insert(unit, UnitState::Up);
+            self.set_state(unit, UnitState::Up);
             return;
         }
         let is_replaced = !why.is_scale_down() && self.machines != Machines::Vms;
@@ -140,7 +144,7 @@ impl Cloud {
         if is_replaced {
             self.order(now, unit);
         } else {
-            self.units.remove(&unit);
+            self.units[unit.pool].remove(unit.number);
         }
         self.publish_pool(unit.pool, None);
         self.retry_blocked(now);
@@ -156,12 +160,10 @@ impl Cloud {
 
     /// Deletes the pods that a drain has left on a unit. A real node keeps running, so only its
     /// terminating workload pods are deleted.
-    fn force_delete_pods(&mut self, world: &World, unit: UnitId) {
-        for pod in world.pods.iter() {
-            let is_on_unit =
-                world.node_of(pod).is_some_and(|node| self.unit_of(&node.host) == Some(unit));
-            let must_go = self.machines != Machines::Real || (pod.is_workload() && pod.terminating);
-            if is_on_unit && must_go {
+    fn force_delete_pods(&mut self, world: &World, nodes: &[&Arc<Node>]) {
+        let pods = nodes.iter().flat_map(|node| world.pods.bound_to(&node.name));
+        for pod in pods.sorted_by_key(|pod| &pod.name) {
+            if self.machines != Machines::Real || (pod.is_workload() && pod.terminating) {
                 self.effects.push_back(Effect::DeletePod(pod.name.clone(), Deletion::Immediate));
             }
         }

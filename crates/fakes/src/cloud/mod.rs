@@ -5,10 +5,11 @@
 mod faults;
 mod lifecycle;
 mod scaling;
+mod units;
 mod vms;
 
 use std::{
-    cell::RefCell,
+    cell::OnceCell,
     collections::{BTreeMap, VecDeque},
     sync::Arc,
 };
@@ -16,11 +17,14 @@ use std::{
 use chipless_core::{
     action::Intervention,
     catalogue::{Hardware, keys},
-    fleet::{DrainReason, Fault, FaultKind, Fleet, Host, Node, NodeDisruptions, Pool},
+    fleet::{
+        DrainReason, Fault, FaultKind, Fleet, Host, Node, NodeDisruptions, NodeTemplate, Pool,
+    },
     observation::{Change, PoolStatus, World},
-    units::{Name, Quantity, Time, lowest_free},
+    units::{Name, Quantity, Time},
 };
 use itertools::Itertools;
+use units::{UnitState, Units};
 
 use crate::{Effect, EventQueue, Machines, delays};
 
@@ -29,11 +33,12 @@ pub struct Cloud {
     queue: EventQueue<CloudEvent>,
     fleet: Fleet,
     machines: Machines,
-    units: BTreeMap<UnitId, UnitState>,
+    /// The units of each pool, in the order of the fleet.
+    units: Vec<Units>,
     /// The faults and drains of each node that the cloud has disrupted.
     disruptions: BTreeMap<Name, NodeDisruptions>,
-    /// A cache, because a node's labels are costly to make and every scan needs them.
-    healthy_nodes: RefCell<BTreeMap<Name, Arc<Node>>>,
+    /// The template of each pool, which is made when it is first needed.
+    templates: Vec<OnceCell<NodeTemplate>>,
 }
 
 /// Identifies a TPU slice, or one node of any other pool.
@@ -43,18 +48,6 @@ struct UnitId {
     pool: usize,
     /// Its number in that pool.
     number: u32,
-}
-
-#[derive(Clone, PartialEq)]
-enum UnitState {
-    Ordered,
-    /// The unit is ordered, but the cloud has no machines for it, for this reason.
-    Blocked(Name),
-    Booting,
-    /// The nodes are Ready, but have no allocatable devices yet.
-    InstallingDrivers,
-    Up,
-    Draining(DrainReason),
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -71,31 +64,16 @@ enum CloudEvent {
     Repair(Name, Fault),
 }
 
-impl UnitState {
-    fn has_machines(&self) -> bool {
-        !matches!(self, Self::Ordered | Self::Blocked(_))
-    }
-
-    /// Returns whether the unit is being removed and will not be replaced.
-    fn is_scaling_down(&self) -> bool {
-        matches!(self, Self::Draining(why) if why.is_scale_down())
-    }
-}
-
 impl Cloud {
     pub(super) fn new(fleet: &Fleet, machines: Machines, seed: u64) -> Self {
-        let pools = fleet.pools.iter().enumerate();
-        let units = pools.flat_map(|(index, pool)| {
-            (0..pool.initial_size()).map(move |number| UnitId { pool: index, number })
-        });
         Self {
             effects: VecDeque::new(),
             queue: EventQueue::new(seed),
             fleet: fleet.clone(),
             machines,
-            units: units.map(|unit| (unit, UnitState::Up)).collect(),
+            units: fleet.pools.iter().map(|pool| Units::all_up(pool.initial_size())).collect(),
             disruptions: BTreeMap::new(),
-            healthy_nodes: RefCell::default(),
+            templates: fleet.pools.iter().map(|_| OnceCell::new()).collect(),
         }
     }
 
@@ -113,9 +91,10 @@ impl Cloud {
             _ => return,
         };
         self.plan_scan(now);
-        if let Some(node) = pod.and_then(|pod| before.node_of(pod))
+        if self.units.iter().any(Units::is_any_draining)
+            && let Some(node) = pod.and_then(|pod| before.node_of(pod))
             && let Some(unit) = self.unit_of(&node.host)
-            && let Some(UnitState::Draining(_)) = self.units.get(&unit)
+            && let Some(UnitState::Draining(_)) = self.state(unit)
         {
             self.queue.plan_after(now, delays::CONTROLLER, CloudEvent::Progress(unit));
         }
@@ -150,11 +129,13 @@ impl Cloud {
 
     /// Resizes a pool. The newest units are removed first, whatever runs on them.
     fn resize(&mut self, now: Time, world: &World, pool: usize, size: usize) {
-        let staying_units = self.staying_units(pool).collect_vec();
-        for &unit in staying_units.iter().skip(size) {
-            self.cordon(now, world, unit, DrainReason::Resize);
+        let units = &self.units[pool];
+        let staying = units.iter().filter(|(_, state)| !state.is_scaling_down());
+        let surplus = staying.rev().take(units.staying().saturating_sub(size)).map(|(it, _)| it);
+        for number in surplus.collect_vec().into_iter().rev() {
+            self.cordon(now, world, UnitId { pool, number }, DrainReason::Resize);
         }
-        for _ in staying_units.len()..size {
+        for _ in self.units[pool].staying()..size {
             self.order(now, self.next_unit(pool));
         }
         self.publish_pool(pool, None);
@@ -163,15 +144,12 @@ impl Cloud {
     /// Publishes a pool's status. `blocked` is a new reason why the pool cannot grow. Without one,
     /// the reason of a blocked unit is reported.
     fn publish_pool(&mut self, pool: usize, blocked: Option<Name>) {
-        let earlier_reason = self.units_of(pool).find_map(|(_, state)| match state {
-            UnitState::Blocked(why) => Some(why.clone()),
-            _ => None,
-        });
+        let units = &self.units[pool];
         let status = PoolStatus {
             name: self.fleet.pools[pool].spec.name.clone(),
-            size: self.staying_units(pool).count(),
-            provisioning: self.units_of(pool).filter(|(_, state)| !state.has_machines()).count(),
-            blocked: blocked.or(earlier_reason),
+            size: units.staying(),
+            provisioning: units.count() - units.with_machines(),
+            blocked: blocked.or_else(|| units.blocked().next().map(|(_, why)| why.clone())),
         };
         self.effects.push_back(Effect::Publish(Change::Pool(status)));
     }
@@ -185,9 +163,9 @@ impl Cloud {
 
     /// Publishes a node as its unit's state and its disruptions make it.
     fn publish_node(&mut self, name: Name, host: &Host) {
-        let state = self.unit_of(host).and_then(|unit| self.units.get(&unit));
+        let state = self.unit_of(host).and_then(|unit| self.state(unit));
         let disruptions = self.disruptions.get(&name).cloned().unwrap_or_default();
-        let mut node = Node { name, ..Node::clone(&self.healthy_node(host)) };
+        let mut node = Node { name, ..self.healthy_node(host.clone()) };
         node.ready =
             state != Some(&UnitState::Booting) && !disruptions.has(FaultKind::NodeNotReady);
         let has_no_plugin =
@@ -204,9 +182,21 @@ impl Cloud {
         self.effects.push_back(Effect::Node(Node { disruptions, ..node }.into()));
     }
 
-    fn healthy_node(&self, host: &Host) -> Arc<Node> {
-        let mut nodes = self.healthy_nodes.borrow_mut();
-        nodes.entry(host.name.clone()).or_insert_with(|| host.node().into()).clone()
+    fn healthy_node(&self, host: Host) -> Node {
+        match self.unit_of(&host) {
+            Some(unit) => self.templates[unit.pool]
+                .get_or_init(|| NodeTemplate::of(self.pool(unit)))
+                .node(host),
+            None => host.node(),
+        }
+    }
+
+    fn state(&self, unit: UnitId) -> Option<&UnitState> {
+        self.units[unit.pool].get(unit.number)
+    }
+
+    fn set_state(&mut self, unit: UnitId, state: UnitState) {
+        self.units[unit.pool].set(unit.number, state);
     }
 
     fn pool(&self, unit: UnitId) -> &Arc<Pool> {
@@ -230,17 +220,13 @@ impl Cloud {
         world.nodes.of_unit(&host.unit).collect()
     }
 
-    fn units_of(&self, pool: usize) -> impl Iterator<Item = (UnitId, &UnitState)> + Clone {
-        let all = UnitId { pool, number: 0 }..=UnitId { pool, number: u32::MAX };
-        self.units.range(all).map(|(unit, state)| (*unit, state))
-    }
-
-    /// Returns the units that count towards a pool's size.
-    fn staying_units(&self, pool: usize) -> impl Iterator<Item = UnitId> {
-        self.units_of(pool).filter(|(_, state)| !state.is_scaling_down()).map(|(unit, _)| unit)
+    fn all_units(&self) -> impl Iterator<Item = (UnitId, &UnitState)> {
+        self.units.iter().enumerate().flat_map(|(pool, units)| {
+            units.iter().map(move |(number, state)| (UnitId { pool, number }, state))
+        })
     }
 
     fn next_unit(&self, pool: usize) -> UnitId {
-        UnitId { pool, number: lowest_free(self.units_of(pool).map(|(unit, _)| unit.number)) }
+        UnitId { pool, number: self.units[pool].lowest_free_number() }
     }
 }

@@ -9,15 +9,27 @@ use chipless_core::{
     observation::{Phase, Pod, PodGroup, Role, World},
     units::{Resources, Time},
 };
+use foldhash::HashMap;
 use itertools::Itertools;
 use serde::Deserialize;
 
-use super::{Cloud, CloudEvent, UnitId, UnitState};
+use super::{Cloud, CloudEvent, UnitId, UnitState, Units};
 use crate::Machines;
 
 /// The defaults of the Kubernetes cluster autoscaler.
 const SCAN_INTERVAL: Duration = Duration::from_secs(10);
 const UNNEEDED_FOR: Duration = Duration::from_mins(10);
+
+/// The units on which one scan tries the Pending pods.
+#[derive(Default)]
+struct Candidates {
+    units: Vec<CandidateUnit>,
+    /// The index of the slice that each pod group has to itself.
+    slices: HashMap<PodGroup, usize>,
+    /// Free resources only shrink during a scan. So for each kind of pod, with whether it needs a
+    /// slice to itself, this counts the first units that need not be tried again.
+    ruled_out: HashMap<(Arc<PodRequirements>, bool), usize>,
+}
 
 /// A unit that Pending pods might be scheduled on, as it is or as it will be once it is up.
 struct CandidateUnit {
@@ -38,10 +50,8 @@ impl Cloud {
 
     pub(super) fn scan(&mut self, now: Time, world: &World) {
         self.grow(now, world);
-        for (&unit, state) in &self.units {
-            if *state != UnitState::Up {
-                continue;
-            }
+        let up = self.all_units().filter(|(_, state)| **state == UnitState::Up);
+        for unit in up.map(|(unit, _)| unit).collect_vec() {
             if self.is_unneeded(world, unit) {
                 self.queue.plan(now + UNNEEDED_FOR, CloudEvent::Release(unit));
             } else {
@@ -51,6 +61,9 @@ impl Cloud {
     }
 
     fn grow(&mut self, now: Time, world: &World) {
+        if !(0..self.units.len()).any(|pool| self.may_grow(pool)) {
+            return;
+        }
         let pending =
             world.pods.iter().filter(|pod| pod.is_live() && pod.phase == Phase::Unschedulable);
         // A DaemonSet's pod can run only on the node that it was made for.
@@ -58,33 +71,33 @@ impl Cloud {
         if pending.is_empty() {
             return;
         }
-        let usable = self.units.iter().filter(|(_, state)| {
+        let usable = self.all_units().filter(|(_, state)| {
             !matches!(state, UnitState::Blocked(_)) && !state.is_scaling_down()
         });
         let daemons = daemon_requirements(world);
-        let mut candidates =
-            usable.map(|(&unit, _)| self.candidate(world, unit, &daemons)).collect_vec();
+        let mut candidates = Candidates::default();
+        for (unit, _) in usable {
+            candidates.add(self.candidate(world, unit, &daemons));
+        }
         for pod in pending {
             let pod_group = world.exclusive_pod_group(pod);
             // A pod group that has a slice already must not get a second one.
-            let has_slice = candidates
-                .iter()
-                .any(|candidate| candidate.owner.is_some() && candidate.owner == pod_group);
-            let fits = candidates
-                .iter_mut()
-                .filter(|unit| !(has_slice && unit.is_slice()) || unit.owner == pod_group)
-                .any(|unit| unit.try_schedule(pod, &pod_group));
-            if !fits
-                && !has_slice
+            if !candidates.try_schedule(pod, &pod_group)
+                && !pod_group.as_ref().is_some_and(|it| candidates.slices.contains_key(it))
                 && let Some(ordered) = self.grow_for(now, world, pod, &pod_group, &daemons)
             {
-                candidates.push(ordered);
+                candidates.add(ordered);
             }
         }
     }
 
+    fn may_grow(&self, pool: usize) -> bool {
+        let bounds = self.fleet.pools[pool].spec.autoscale;
+        bounds.is_some_and(|bounds| self.units[pool].staying() < bounds.max as usize)
+    }
+
     pub(super) fn release(&mut self, now: Time, world: &World, unit: UnitId) {
-        if self.units.get(&unit) == Some(&UnitState::Up) && self.is_unneeded(world, unit) {
+        if self.state(unit) == Some(&UnitState::Up) && self.is_unneeded(world, unit) {
             self.cordon(now, world, unit, DrainReason::Unneeded);
             self.publish_pool(unit.pool, None);
         }
@@ -100,8 +113,7 @@ impl Cloud {
         daemons: &[PodRequirements],
     ) -> Option<CandidateUnit> {
         for pool in 0..self.fleet.pools.len() {
-            let max = self.fleet.pools[pool].spec.autoscale.map_or(0, |bounds| bounds.max);
-            if self.staying_units(pool).count() >= max as usize {
+            if !self.may_grow(pool) {
                 continue;
             }
             let unit = self.next_unit(pool);
@@ -109,7 +121,7 @@ impl Cloud {
             if !candidate.try_schedule(pod, pod_group) {
                 continue;
             }
-            let blocked = self.why_blocked(world, pool, |_| true);
+            let blocked = self.why_blocked(world, pool, Units::count);
             if blocked.is_none() {
                 self.order(now, unit);
                 self.publish_pool(pool, None);
@@ -122,16 +134,16 @@ impl Cloud {
 
     fn is_unneeded(&self, world: &World, unit: UnitId) -> bool {
         let Some(bounds) = self.pool(unit).spec.autoscale else { return false };
-        let is_above_minimum = self.staying_units(unit.pool).nth(bounds.min as usize).is_some();
+        let is_above_minimum = self.units[unit.pool].staying() > bounds.min as usize;
         is_above_minimum && self.workloads_on(world, unit).next().is_none()
     }
 
     fn candidate(&self, world: &World, unit: UnitId, daemons: &[PodRequirements]) -> CandidateUnit {
-        let is_up = self.units.get(&unit) == Some(&UnitState::Up);
+        let is_up = self.state(unit) == Some(&UnitState::Up);
         let node = |host: Host| match world.nodes.get(&host.name).filter(|_| is_up) {
             Some(node) => (node.clone(), world.pods.requests_on(&node.name).clone()),
             None => {
-                let node = self.healthy_node(&host);
+                let node = Arc::new(self.healthy_node(host));
                 let used = node.used_by(daemons);
                 (node, used)
             }
@@ -161,6 +173,30 @@ fn daemon_requirements(world: &World) -> Vec<PodRequirements> {
     let specs = daemon_sets
         .filter_map(|set| PodSpec::deserialize(&set.json["spec"]["template"]["spec"]).ok());
     specs.map(|spec| PodRequirements::of(&spec)).collect()
+}
+
+impl Candidates {
+    fn add(&mut self, unit: CandidateUnit) {
+        self.slices.extend(unit.owner.clone().map(|owner| (owner, self.units.len())));
+        self.units.push(unit);
+    }
+
+    /// Reserves a pod's resources on the first unit that it fits. Returns whether there is one.
+    fn try_schedule(&mut self, pod: &Pod, pod_group: &Option<PodGroup>) -> bool {
+        if let Some(&own) = pod_group.as_ref().and_then(|group| self.slices.get(group)) {
+            return self.units[own].try_schedule(pod, pod_group);
+        }
+        let next =
+            self.ruled_out.entry((pod.requirements.clone(), pod_group.is_some())).or_default();
+        while let Some(unit) = self.units.get_mut(*next) {
+            if unit.try_schedule(pod, pod_group) {
+                self.slices.extend(unit.owner.clone().map(|owner| (owner, *next)));
+                return true;
+            }
+            *next += 1;
+        }
+        false
+    }
 }
 
 impl CandidateUnit {

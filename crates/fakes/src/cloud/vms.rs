@@ -6,7 +6,7 @@ use chipless_core::{
     units::{Name, Time},
 };
 
-use super::{Cloud, UnitId};
+use super::{Cloud, UnitId, Units};
 
 impl Cloud {
     /// Orders the unit that has this number in a pool, and returns its hosts or why there are none.
@@ -19,7 +19,7 @@ impl Cloud {
     ) -> Result<Vec<Host>, Name> {
         let pool = self.pool_index(pool).ok_or("there is no such pool")?;
         let unit = UnitId { pool, number };
-        let blocked = self.why_blocked(world, pool, |_| true);
+        let blocked = self.why_blocked(world, pool, Units::count);
         if blocked.is_none() {
             self.order(now, unit);
         }

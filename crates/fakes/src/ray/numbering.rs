@@ -1,25 +1,57 @@
 //! Numbers a TPU worker as GKE's Ray add-on does, where KubeRay has not numbered it.
 
-use chipless_core::{observation::Pod, ray::ReplicaHostIndex, units::lowest_free};
-use itertools::Itertools;
+use std::collections::BTreeSet;
 
-/// Returns the index for a new pod of a group that has `hosts` hosts in each replica. An incomplete
-/// replica is filled before a new one is begun.
-pub fn next_index<'a>(group: impl IntoIterator<Item = &'a Pod>, hosts: u32) -> ReplicaHostIndex {
-    let live = group.into_iter().filter(|pod| pod.is_live());
-    first_free(live.filter_map(|pod| ReplicaHostIndex::of(pod.worker()?)), hosts)
+use chipless_core::{observation::Pod, ray::ReplicaHostIndex};
+
+/// Gives out the indices for new pods of a group. An incomplete replica is filled before a new one
+/// is begun.
+pub struct FreeIndices {
+    hosts: u32,
+    taken: BTreeSet<ReplicaHostIndex>,
+    /// The replicas that have hosts already, and that are yet to be searched for gaps.
+    begun: BTreeSet<u32>,
+    /// The next index to try in the present replica.
+    next: ReplicaHostIndex,
+    /// Every replica below this has been begun.
+    lowest_new: u32,
 }
 
-fn first_free(taken: impl IntoIterator<Item = ReplicaHostIndex>, hosts: u32) -> ReplicaHostIndex {
-    let in_range = taken.into_iter().filter(|host_index| host_index.host < hosts);
-    let replicas =
-        in_range.map(|host_index| (host_index.replica, host_index.host)).into_group_map();
-    let next = |(&replica, taken): (&u32, &Vec<u32>)| ReplicaHostIndex {
-        replica,
-        host: lowest_free(taken.iter().copied()),
-    };
-    let gap = replicas.iter().map(next).filter(|host_index| host_index.host < hosts).min();
-    gap.unwrap_or_else(|| ReplicaHostIndex { replica: lowest_free(replicas.into_keys()), host: 0 })
+impl FreeIndices {
+    /// `hosts` is the number of hosts in each replica of the group.
+    pub fn in_group<'a>(pods: impl IntoIterator<Item = &'a Pod>, hosts: u32) -> Self {
+        let live = pods.into_iter().filter(|pod| pod.is_live());
+        Self::beside(live.filter_map(|pod| ReplicaHostIndex::of(pod.worker()?)), hosts)
+    }
+
+    fn beside(taken: impl Iterator<Item = ReplicaHostIndex>, hosts: u32) -> Self {
+        let taken: BTreeSet<_> = taken.filter(|index| index.host < hosts).collect();
+        let begun = taken.iter().map(|index| index.replica).collect();
+        Self {
+            hosts,
+            taken,
+            begun,
+            next: ReplicaHostIndex { replica: 0, host: hosts },
+            lowest_new: 0,
+        }
+    }
+
+    pub fn take(&mut self) -> ReplicaHostIndex {
+        loop {
+            if self.next.host >= self.hosts {
+                let replica = self.begun.pop_first().unwrap_or_else(|| {
+                    self.lowest_new += 1;
+                    self.lowest_new - 1
+                });
+                self.next = ReplicaHostIndex { replica, host: 0 };
+            }
+            let index = self.next;
+            self.next.host += 1;
+            if self.taken.insert(index) {
+                return index;
+            }
+        }
+    }
 }
 
 #[cfg(test)]
@@ -27,7 +59,8 @@ mod tests {
     use super::*;
 
     fn next(taken: &[(u32, u32)]) -> ReplicaHostIndex {
-        first_free(taken.iter().map(|&(replica, host)| ReplicaHostIndex { replica, host }), 2)
+        let taken = taken.iter().map(|&(replica, host)| ReplicaHostIndex { replica, host });
+        FreeIndices::beside(taken, 2).take()
     }
 
     #[test]

@@ -1,6 +1,9 @@
 //! Decides when each cluster's autoscaler runs a round. Rounds that can change nothing are skipped.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use chipless_core::{
     observation::Change,
@@ -20,6 +23,8 @@ const ROUND_DURATION: Duration = Duration::from_millis(80);
 pub struct AutoscalerRounds {
     queue: EventQueue<Name>,
     schedules: BTreeMap<Name, RoundSchedule>,
+    /// The clusters that have had a round since the last change.
+    resting: BTreeSet<Name>,
 }
 
 /// The timing of an autoscaler that has run at least one round.
@@ -31,7 +36,7 @@ struct RoundSchedule {
 
 impl AutoscalerRounds {
     pub(crate) fn new(seed: u64) -> Self {
-        Self { queue: EventQueue::new(seed), schedules: BTreeMap::new() }
+        Self { queue: EventQueue::new(seed), schedules: BTreeMap::new(), resting: BTreeSet::new() }
     }
 
     pub(crate) fn start(&mut self, now: Time, cluster: &Name) {
@@ -48,9 +53,10 @@ impl AutoscalerRounds {
     /// them has run some rounds since the last change.
     pub(crate) fn observe(&mut self, now: Time, change: &Change) {
         if !matches!(change, Change::AutoscalerRound(_) | Change::RayClusterStatus { .. }) {
-            for (cluster, schedule) in &mut self.schedules {
+            while let Some(cluster) = self.resting.pop_first() {
+                let Some(schedule) = self.schedules.get_mut(&cluster) else { continue };
                 schedule.quiet_rounds = 0;
-                self.queue.plan(schedule.first_after(now), cluster.clone());
+                self.queue.plan(schedule.first_after(now), cluster);
             }
         }
     }
@@ -61,7 +67,9 @@ impl AutoscalerRounds {
 
     /// Returns the cluster whose round is due. [`Self::finish`] plans the round after it.
     pub(crate) fn begin(&mut self) -> Option<Name> {
-        self.queue.pop().map(|(_, cluster)| cluster)
+        let (_, cluster) = self.queue.pop()?;
+        self.resting.insert(cluster.clone());
+        Some(cluster)
     }
 
     /// Forgets a round that was planned while the one before it was still running.
@@ -96,6 +104,7 @@ impl AutoscalerRounds {
             self.queue.plan(schedule.first_after(wake), cluster.clone());
         }
         self.schedules.insert(cluster.clone(), schedule);
+        self.resting.insert(cluster.clone());
     }
 }
 

@@ -1,7 +1,7 @@
 //! Stands in for the API server. It takes writes, and publishes the objects that a scenario
 //! queries.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::sync::Arc;
 
 use chipless_core::{
     manifest::{Kind, Manifest},
@@ -93,14 +93,13 @@ impl SimDriver {
 
     pub(super) fn delete_cluster(&mut self, name: &Name) {
         self.publish(Change::RayClusterGone(name.clone()));
-        let pods = self.world.pods.iter().filter(|pod| pod.cluster() == Some(name));
-        for pod in pods.map(|pod| pod.name.clone()).collect_vec() {
+        for pod in self.world.pods.in_cluster(name).map(|pod| pod.name.clone()).collect_vec() {
             self.begin_deletion(&pod, Deletion::Graceful);
         }
     }
 
     pub(super) fn create_pod(&mut self, pod: Pod) {
-        self.unbound.push(pod.name.clone());
+        self.scheduler.add(pod.name.clone());
         self.publish(Change::Pod(pod.into()));
     }
 
@@ -146,19 +145,5 @@ impl SimDriver {
             _ => return None,
         };
         self.queried.contains(&object.kind).then(|| Change::Object(object.into()))
-    }
-
-    pub(super) fn publish_workloads(&mut self) {
-        let objects = self.workloads.objects(&self.world);
-        let kinds = workloads::KINDS.map(Kind::named);
-        let shown = kinds.iter().flat_map(|kind| self.world.objects.of_kind(kind));
-        let present: BTreeSet<_> =
-            objects.iter().map(|object| (&object.kind, &object.name)).collect();
-        let gone = shown.filter(|old| !present.contains(&(&old.kind, &old.name)));
-        let gone =
-            gone.map(|old| Change::ObjectGone(old.kind.clone(), old.name.clone())).collect_vec();
-        for change in objects.into_iter().map(|object| Change::Object(object.into())).chain(gone) {
-            self.publish(change);
-        }
     }
 }

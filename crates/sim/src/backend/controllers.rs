@@ -1,20 +1,21 @@
 //! Runs each of the model's controllers, and carries out what it decides.
 
+use std::collections::BTreeMap;
+
 use chipless_core::{
     fleet::FaultKind,
     observation::{Author, Change, Phase, Pod, Role, Worker},
     ray::{RayCluster, ReplicaHostIndex, WorkerGroup},
     units::Name,
 };
-use chipless_fakes::{Deletion, EffectTarget, ray::numbering};
-use rand::{RngExt, seq::SliceRandom};
+use chipless_fakes::{Deletion, EffectTarget, ray::numbering::FreeIndices};
+use rand::RngExt;
 
 use super::{Error, MAX_PODS, SimDriver};
 use crate::model::{
     autoscaler::RayAutoscaler,
     operator,
     operator::PodOperation,
-    scheduler::SchedulingCycle,
     workloads::{Decisions, ReconcileContext, Workloads},
 };
 
@@ -25,6 +26,9 @@ pub enum ControllerRun {
     Workloads,
     Scheduler,
 }
+
+/// The indices that admission gives to the pods that one reconcile creates, for each group.
+type Numbering = BTreeMap<Name, FreeIndices>;
 
 impl SimDriver {
     pub(super) fn run_controller(&mut self) -> Result<(), Error> {
@@ -54,12 +58,15 @@ impl SimDriver {
         }
         #[cfg(test)]
         let cluster = self.planted_view_of_the_operator(&cluster);
-        let operations =
-            operator::reconcile(&self.world, &cluster, self.multi_host_indexing, self.sim.defects);
-        #[cfg(test)]
-        let operations = self.planted_operations(operations);
-        for operation in operations {
-            self.carry_out(&cluster, operation);
+        if self.unreconciled.remove(name) {
+            let operations =
+                operator::reconcile(&self.world, &cluster, self.multi_host_indexing, &self.defects);
+            #[cfg(test)]
+            let operations = self.planted_operations(operations);
+            let mut numbering = Numbering::new();
+            for operation in operations {
+                self.carry_out(&cluster, operation, &mut numbering);
+            }
         }
         self.workloads.ready_clusters.update(&self.world, &cluster);
         self.publish(Change::RayClusterStatus {
@@ -69,7 +76,12 @@ impl SimDriver {
         Ok(())
     }
 
-    fn carry_out(&mut self, cluster: &RayCluster, operation: PodOperation<'_>) {
+    fn carry_out(
+        &mut self,
+        cluster: &RayCluster,
+        operation: PodOperation<'_>,
+        numbering: &mut Numbering,
+    ) {
         match operation {
             PodOperation::CreateHead => {
                 let name = self.names.generate(&format!("{}-head", cluster.name));
@@ -77,7 +89,15 @@ impl SimDriver {
                 self.create_pod(Pod::new(name, role, &cluster.head));
             }
             PodOperation::CreateWorker(group, index) => {
-                let host_index = index.map(|replica| ReplicaHostIndex { replica, host: 0 });
+                let mut host_index = index.map(|replica| ReplicaHostIndex { replica, host: 0 });
+                // Admission numbers the TPU pods that the operator did not.
+                if host_index.is_none() && group.template.requirements.wants_tpus() {
+                    let free = numbering.entry(group.name.clone()).or_insert_with(|| {
+                        let siblings = self.world.pods.in_group(&cluster.id_of(group));
+                        FreeIndices::in_group(siblings.map(|pod| &**pod), group.hosts)
+                    });
+                    host_index = Some(free.take());
+                }
                 self.create_worker(cluster, group, None, host_index);
             }
             PodOperation::CreateReplica(group, replica) => {
@@ -91,23 +111,18 @@ impl SimDriver {
         }
     }
 
-    /// Creates a worker. `replica` and `host_index` are the labels that the operator gives it.
+    /// Creates a worker. `replica` and `host_index` are the labels that it is given.
     fn create_worker(
         &mut self,
         cluster: &RayCluster,
         group: &WorkerGroup,
         replica: Option<Name>,
-        mut host_index: Option<ReplicaHostIndex>,
+        host_index: Option<ReplicaHostIndex>,
     ) {
         let id = cluster.id_of(group);
         let wants_tpus = group.template.requirements.wants_tpus();
         let name =
-            self.names.generate(&format!("{}-{}-worker", cluster.name, group.name).to_lowercase());
-        // Admission numbers the TPU pods that the operator did not.
-        if wants_tpus && host_index.is_none() {
-            let siblings = self.world.pods.in_group(&id).map(|pod| &**pod);
-            host_index = Some(numbering::next_index(siblings, group.hosts));
-        }
+            self.names.generate(&[&cluster.name, &group.name, "worker"].join("-").to_lowercase());
         let by_admission = || {
             host_index
                 .filter(|_| group.spans_a_slice())
@@ -123,7 +138,6 @@ impl SimDriver {
     }
 
     pub(super) fn run_workloads(&mut self) {
-        self.workloads_due = None;
         self.run_on_workloads(Workloads::reconcile);
     }
 
@@ -137,11 +151,11 @@ impl SimDriver {
             world: &self.world,
             generate_name: &mut |prefix| self.names.generate(prefix),
             decisions: Decisions::default(),
+            requeue: None,
         };
         decide(&mut self.workloads, &mut context);
-        let Decisions { create, delete, apply_clusters, delete_clusters, calls, requeue_at } =
+        let Decisions { create, delete, apply_clusters, delete_clusters, calls, gone } =
             context.decisions;
-        self.workloads_due = self.workloads_due.into_iter().chain(requeue_at).min();
         for pod in create {
             self.create_pod(pod);
         }
@@ -157,7 +171,12 @@ impl SimDriver {
         for cluster in &delete_clusters {
             self.delete_cluster(cluster);
         }
-        self.publish_workloads();
+        for object in self.workloads.take_objects(&self.world) {
+            self.publish(Change::Object(object.into()));
+        }
+        for (kind, name) in gone {
+            self.publish(Change::ObjectGone(kind, name));
+        }
     }
 
     /// Runs one round of a cluster's autoscaler.
@@ -168,10 +187,10 @@ impl SimDriver {
         let cluster = &self.planted_view_of_the_autoscaler(cluster);
         let autoscaler = self.autoscalers.entry(name.clone());
         let autoscaler = autoscaler.or_insert_with(|| {
-            RayAutoscaler::new(self.sim.defects, self.race_rng.random(), self.pools.clone())
+            RayAutoscaler::new(self.defects.clone(), self.race_rng.random(), self.pools.clone())
         });
         let round = autoscaler.round(self.now, &self.world, cluster, gcs);
-        let deadline = || autoscaler.next_deadline(self.now, cluster, gcs);
+        let deadline = || autoscaler.rests_until();
         self.fakes.rounds.finish(self.now, name, cluster.round_interval(), round.quiet, deadline);
 
         self.fakes.nodes.stop_ray(self.now, name, &round.stop);
@@ -192,31 +211,12 @@ impl SimDriver {
     }
 
     fn schedule(&mut self) {
-        if self.unbound.is_empty() {
-            return;
-        }
-        let mut cycle = SchedulingCycle::new(&self.world);
-        let has_failed = |name: &Name| {
-            self.world.pods.get(name).is_none_or(|pod| pod.phase == Phase::Unschedulable)
-        };
-        // The real scheduler retries pods in the order of their last attempt, which soon has little
-        // to do with their age.
-        let failed = self.unbound.iter().take_while(|name| has_failed(name)).count();
-        if self.race_rng.random() {
-            self.unbound[..failed].shuffle(&mut self.race_rng);
-        }
-        for name in std::mem::take(&mut self.unbound) {
-            let Some(pod) = self.world.pods.get(&name) else { continue };
-            match cycle.choose(&self.world, pod) {
-                Some(node) => self.edit_pod(&name, |pod| {
-                    pod.node = Some(node.name.clone());
-                    pod.phase = Phase::Pending;
-                }),
-                None => {
-                    self.edit_pod(&name, |pod| pod.phase = Phase::Unschedulable);
-                    self.unbound.push(name);
-                }
-            }
+        self.scheduler.begin_cycle();
+        while let Some((name, node)) = self.scheduler.next_decision(&self.world) {
+            self.edit_pod(&name, |pod| {
+                pod.phase = if node.is_some() { Phase::Pending } else { Phase::Unschedulable };
+                pod.node = node;
+            });
         }
     }
 }

@@ -25,11 +25,14 @@ use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 
 use super::{Sim, controllers::ControllerRun, names::NameGenerator};
 use crate::model::{
-    Defects, autoscaler::RayAutoscaler, evictions::Evictions, workloads::Workloads,
+    ActiveDefects, Defects, autoscaler::RayAutoscaler, evictions::Evictions, operator,
+    scheduler::Scheduler, workloads::Workloads,
 };
 
 pub struct SimDriver {
+    #[cfg(test)]
     pub sim: Sim,
+    pub defects: ActiveDefects,
     info: DriverInfo,
     pub now: Time,
     /// The model reads only what it has published, as controllers read the API server.
@@ -50,10 +53,9 @@ pub struct SimDriver {
     pub autoscalers: BTreeMap<Name, RayAutoscaler>,
     evictions: Evictions,
     pub workloads: Workloads,
-    /// The time when a workload's deadline or back-off next runs out.
-    pub workloads_due: Option<Time>,
-    /// The scheduler's queue of pods that have no node.
-    pub unbound: Vec<Name>,
+    pub scheduler: Scheduler,
+    /// The RayClusters in which the operator may have pods to create or delete.
+    pub unreconciled: BTreeSet<Name>,
     /// Decides the races that real controllers have with each other.
     pub race_rng: ChaCha8Rng,
 }
@@ -61,8 +63,11 @@ pub struct SimDriver {
 impl SimDriver {
     pub fn new(sim: Sim, scenario: &Scenario, seed: u64) -> Self {
         let mut rng = ChaCha8Rng::seed_from_u64(!seed);
+        let nodes = scenario.fleet.nodes().map(Arc::new).collect_vec();
         let mut driver = Self {
+            #[cfg(test)]
             sim,
+            defects: ActiveDefects::new(sim.defects),
             info: driver_info(sim, scenario),
             now: Time::ZERO,
             world: World::default(),
@@ -77,12 +82,12 @@ impl SimDriver {
             multi_host_indexing: scenario.stack.multi_host_indexing(),
             autoscalers: BTreeMap::new(),
             evictions: Evictions::default(),
-            workloads: Workloads::default(),
-            workloads_due: None,
-            unbound: Vec::new(),
+            workloads: Workloads::new(),
+            scheduler: Scheduler::new(&nodes, ChaCha8Rng::seed_from_u64(seed.rotate_left(32))),
+            unreconciled: BTreeSet::new(),
         };
-        for host in scenario.fleet.hosts() {
-            driver.publish(Change::Node(host.node().into()));
+        for node in nodes {
+            driver.publish(Change::Node(node));
         }
         driver
     }
@@ -93,8 +98,9 @@ impl SimDriver {
             Change::RayCluster(cluster, _) => {
                 vec![ControllerRun::Operator { cluster: cluster.name.clone() }]
             }
+            Change::Node(_) => vec![ControllerRun::Scheduler],
             // A change of faults may be the end of the operator's pause.
-            Change::Node(_) | Change::ClusterFaults(_) => {
+            Change::ClusterFaults(_) => {
                 let clusters = self.world.ray.clusters();
                 let operators = clusters
                     .map(|cluster| ControllerRun::Operator { cluster: cluster.name.clone() });
@@ -159,9 +165,14 @@ impl EffectTarget for SimDriver {
         for run in self.woken_by(&change).into_iter().chain(owners) {
             self.controller_runs.plan_after(busy_until, delays::CONTROLLER, run);
         }
-        if let Change::RayClusterGone(name) = &change {
-            self.workloads.ready_clusters.forget(name);
+        self.unreconciled.extend(operator::cluster_to_reconcile(&self.world, &change).cloned());
+        if let Some(cluster) = self.world.cluster_of(&change)
+            && let Some(autoscaler) = self.autoscalers.get_mut(cluster)
+        {
+            autoscaler.wake();
         }
+        self.workloads.observe(&self.world, &change);
+        self.scheduler.observe(&self.world, &change);
         self.fakes.observe(self.now, &self.world, &change);
         self.evictions.observe(self.now, &self.world, &change);
         self.world.apply(&change);
@@ -241,7 +252,8 @@ impl Driver for SimDriver {
             let controller_due =
                 self.controller_runs.next_due().map(|due| due.min(deadline).max(self.now));
             let eviction_due = self.evictions.next_due();
-            let due = [controller_due, self.workloads_due, eviction_due, self.fakes.next_due()];
+            let workloads_due = self.workloads.next_due();
+            let due = [controller_due, workloads_due, eviction_due, self.fakes.next_due()];
             let Some(at) = due.into_iter().flatten().min().filter(|&at| at <= deadline) else {
                 self.now = self.now.max(deadline);
                 break;
@@ -249,7 +261,7 @@ impl Driver for SimDriver {
             self.now = at;
             if controller_due == Some(at) {
                 self.run_controller()?;
-            } else if self.workloads_due == Some(at) {
+            } else if workloads_due == Some(at) {
                 self.run_workloads();
             } else if eviction_due == Some(at) {
                 if let Some(pod) = self.evictions.advance(&self.world) {

@@ -57,6 +57,11 @@ impl Sim {
 
     /// Starts a cluster, or refuses a scenario that sim cannot play faithfully.
     pub fn driver(self, scenario: &Scenario, seed: u64) -> Result<Box<dyn Driver>, Error> {
+        Self::check_is_modelled(scenario)?;
+        self.driver_despite_gaps(scenario, seed)
+    }
+
+    pub(crate) fn check_is_modelled(scenario: &Scenario) -> Result<(), Error> {
         check_listed(BackendName::Sim, scenario)?;
         if let Some(refusal) = scenario.manifests().find_map(Manifest::rejection_by_pinned_releases)
         {
@@ -69,7 +74,7 @@ impl Sim {
             let message = format!("sim does not model {what}. hollow and kind have every field");
             return Err(query.place.error(message).into());
         }
-        self.driver_despite_gaps(scenario, seed)
+        Ok(())
     }
 
     /// Starts a cluster even if the scenario uses what sim does not model, and ignores those parts.
@@ -78,6 +83,10 @@ impl Sim {
         scenario: &Scenario,
         seed: u64,
     ) -> Result<Box<dyn Driver>, Error> {
+        Ok(Box::new(self.start_cluster(scenario, seed)?))
+    }
+
+    pub(crate) fn start_cluster(self, scenario: &Scenario, seed: u64) -> Result<SimDriver, Error> {
         let mut sets = scenario.manifests().flat_map(|manifest| &manifest.pod_sets);
         if let Some(set) =
             sets.find(|set| u64::from(set.replicas) * u64::from(set.size.max(1)) > MAX_PODS as u64)
@@ -87,6 +96,6 @@ impl Sim {
                 set.name
             )));
         }
-        Ok(Box::new(SimDriver::new(self, scenario, seed)))
+        Ok(SimDriver::new(self, scenario, seed))
     }
 }

@@ -2,9 +2,8 @@
 
 use chipless_core::units::Name;
 use foldhash::HashSet;
-use itertools::Itertools;
 use rand::{rngs::ChaCha8Rng, seq::IndexedRandom};
-use smol_str::format_smolstr;
+use smol_str::SmolStrBuilder;
 
 pub struct NameGenerator {
     rng: ChaCha8Rng,
@@ -19,12 +18,15 @@ impl NameGenerator {
     /// Returns `prefix` with a random suffix. No name is ever returned twice.
     pub fn generate(&mut self, prefix: &str) -> Name {
         loop {
-            let letters =
-                (0..5).filter_map(|_| b"bcdfghjklmnpqrstvwxz2456789".choose(&mut self.rng));
-            let name = format_smolstr!(
-                "{prefix}-{}",
-                letters.map(|&letter| char::from(letter)).format("")
-            );
+            let mut name = SmolStrBuilder::new();
+            name.push_str(prefix);
+            name.push('-');
+            for &letter in
+                (0..5).filter_map(|_| b"bcdfghjklmnpqrstvwxz2456789".choose(&mut self.rng))
+            {
+                name.push(letter.into());
+            }
+            let name = name.finish();
             if self.taken.insert(name.clone()) {
                 return name;
             }

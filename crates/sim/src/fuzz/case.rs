@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
-use chipless_core::{input, input::Document};
+use chipless_core::{input, input::Document, units::Name};
 use chipless_engine::scenario::Scenario;
 use proptest::{
     prelude::*,
@@ -91,7 +91,7 @@ impl CaseGenerator {
 impl Case {
     /// Returns the scenario that the case prints as, ready to be played.
     pub fn scenario(&self) -> Scenario {
-        Scenario::read(&Document::unplaced("generated", &self.file())).expect("every case is valid")
+        scenario_in(&self.file())
     }
 
     /// Returns the seed to play the case with.
@@ -103,20 +103,25 @@ impl Case {
         scenario_file(&self.fixture, &self.moves)
     }
 
-    /// Returns the verb of each step. For a fault, it returns the kind of fault, and for a RayJob
-    /// or a RayService, that kind.
-    pub(super) fn verbs(&self) -> Vec<String> {
-        let file = self.file();
-        let steps =
-            file["steps"].as_array().into_iter().flatten().filter_map(Value::as_object).flatten();
-        let name = |(verb, body): (&String, &Value)| match body["kind"].as_str() {
-            Some(kind) if verb == "fault" || (verb == "apply" && kind != "RayCluster") => {
-                kind.into()
-            }
-            _ => verb.clone(),
-        };
-        steps.map(name).collect()
+    pub(super) fn verbs(&self) -> Vec<Name> {
+        verbs_in(&self.file())
     }
+}
+
+pub(super) fn scenario_in(file: &Value) -> Scenario {
+    Scenario::read(&Document::unplaced("generated", file)).expect("every case is valid")
+}
+
+/// Returns the verb of each step. For a fault, it returns the kind of fault, and for a RayJob or a
+/// RayService, that kind.
+pub(super) fn verbs_in(file: &Value) -> Vec<Name> {
+    let steps =
+        file["steps"].as_array().into_iter().flatten().filter_map(Value::as_object).flatten();
+    let name = |(verb, body): (&String, &Value)| match body["kind"].as_str() {
+        Some(kind) if verb == "fault" || (verb == "apply" && kind != "RayCluster") => kind.into(),
+        _ => verb.into(),
+    };
+    steps.map(name).collect()
 }
 
 impl fmt::Display for Case {

@@ -2,10 +2,10 @@
 
 use std::fmt;
 
+use chipless_core::driver::Error;
 use chipless_engine::{
     backend::Backend, invariants::Invariant, player, report::Outcome, scenario::Scenario,
 };
-use itertools::Itertools;
 
 use crate::{
     backend::Sim,
@@ -61,9 +61,13 @@ impl Experiment<'_> {
 
     /// Plays the scenario, and finds the causes if it fails.
     pub fn diagnose(&self) -> Diagnosis {
-        let outcome = self.play(self.sim.defects);
+        let played =
+            Sim::check_is_modelled(self.scenario).and_then(|()| self.replay(self.sim.defects));
+        // The player says why a scenario cannot be played.
+        let (outcome, suspects) =
+            played.unwrap_or_else(|_| (self.play(self.sim.defects), Defects::NONE));
         let causes = match Symptom::of(&outcome) {
-            Some(symptom) => self.causes_of(symptom),
+            Some(symptom) => self.causes_of(symptom, suspects),
             None => Vec::new(),
         };
         Diagnosis { outcome, causes }
@@ -82,7 +86,7 @@ impl Experiment<'_> {
         }
     }
 
-    fn causes_of(&self, symptom: Symptom) -> Vec<FailureCause> {
+    fn causes_of(&self, symptom: Symptom, suspects: Defects) -> Vec<FailureCause> {
         if self.sim.defects == Defects::NONE {
             return vec![FailureCause::New(symptom)];
         }
@@ -90,7 +94,7 @@ impl Experiment<'_> {
         let when_fixed = self.symptom(Defects::NONE);
         let mut causes = Vec::new();
         if when_fixed.as_ref() != Some(&symptom)
-            && let Some(defect) = self.blame(&symptom)
+            && let Some(defect) = self.blame(&symptom, suspects)
         {
             causes.push(FailureCause::Known(defect, symptom));
         }
@@ -100,27 +104,20 @@ impl Experiment<'_> {
         causes
     }
 
-    /// Picks the known defect to report for a symptom.
-    fn blame(&self, symptom: &Symptom) -> Option<Defect> {
-        let suspects = self.fewest_defects_for(symptom);
-        if let Ok(only) = suspects.iter().exactly_one() {
-            return Some(only);
-        }
-        // It takes several together. Prefer one whose fix alone would remove the symptom.
-        suspects
-            .iter()
-            .find_or_first(|&defect| !self.fails_with(self.sim.defects.without(defect), symptom))
+    /// Picks the known defect to report for a symptom. `suspects` are those that changed a decision.
+    fn blame(&self, symptom: &Symptom, suspects: Defects) -> Option<Defect> {
+        let all = self.sim.defects;
+        let is_enough = |&defect: &Defect| self.fails_with(Defects::only(defect), symptom);
+        let is_needed = |&defect: &Defect| !self.fails_with(all.without(defect), symptom);
+        (suspects.iter().find(is_enough))
+            .or_else(|| suspects.iter().find(is_needed))
+            .or_else(|| self.fewest_defects_for(symptom).iter().next())
     }
 
     /// Returns a small set of defects that is enough to cause a symptom.
     fn fewest_defects_for(&self, symptom: &Symptom) -> Defects {
-        let all = self.sim.defects;
-        if let Some(one) = all.iter().map(Defects::only).find(|&one| self.fails_with(one, symptom))
-        {
-            return one;
-        }
-        let mut needed = all;
-        for defect in all.iter() {
+        let mut needed = self.sim.defects;
+        for defect in self.sim.defects.iter() {
             if self.fails_with(needed.without(defect), symptom) {
                 needed = needed.without(defect);
             }
@@ -132,12 +129,18 @@ impl Experiment<'_> {
         self.symptom(defects).as_ref() == Some(symptom)
     }
 
-    /// This runs many times for one case, so it does not check again that sim can play the case.
     fn symptom(&self, defects: Defects) -> Option<Symptom> {
-        let sim = self.sim.with_defects(defects);
-        let driver = sim.driver_despite_gaps(self.scenario, self.seed).ok()?;
-        let outcome = Outcome::new(self.scenario, sim.name(), self.seed);
-        Symptom::of(&player::Play::new(self.scenario, driver, outcome).finish())
+        Symptom::of(&self.replay(defects).ok()?.0)
+    }
+
+    /// Returns the outcome, and the defects that changed a decision on the way. This runs several
+    /// times for one case, so it does not check that sim can play the case.
+    fn replay(&self, defects: Defects) -> Result<(Outcome, Defects), Error> {
+        let driver = self.sim.with_defects(defects).start_cluster(self.scenario, self.seed)?;
+        let active = driver.defects.clone();
+        let outcome = Outcome::new(self.scenario, self.sim.name(), self.seed);
+        let outcome = player::Play::new(self.scenario, Box::new(driver), outcome).finish();
+        Ok((outcome, active.suspects()))
     }
 }
 

@@ -2,13 +2,14 @@
 
 use std::{cmp::Reverse, collections::BTreeSet, sync::Arc};
 
-use chipless_core::driver::Error;
+use chipless_core::{driver::Error, units::Name};
 use chipless_engine::report::Outcome;
 use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::{
     Case, CaseGenerator, Finding, Runner, SearchStats,
+    case::{scenario_in, verbs_in},
     cause::{Experiment, FailureCause},
     shrink,
 };
@@ -79,12 +80,12 @@ impl<'a> Search<'a> {
             || generator.strategy(),
             |strategy, &index| {
                 let case = generator.tree(strategy, index).current();
-                let experiment = Experiment { sim, scenario: &case.scenario(), seed: case.seed };
+                let file = case.file();
+                let experiment = Experiment { sim, scenario: &scenario_in(&file), seed: case.seed };
                 let mut diagnosis = experiment.diagnose();
                 // A batch of whole runs would crowd the processor's cache, and sim can repeat any.
-                diagnosis.outcome.history = Vec::new();
                 diagnosis.outcome.timeline = Vec::new();
-                (index, case.verbs(), diagnosis)
+                (index, verbs_in(&file), diagnosis)
             },
         );
         for (index, verbs, diagnosis) in results.collect::<Vec<_>>() {
@@ -198,6 +199,6 @@ impl<'a> Search<'a> {
 }
 
 /// Returns the verbs of a case, except for those that only pass time.
-fn active_verbs(case: &Case) -> BTreeSet<String> {
+fn active_verbs(case: &Case) -> BTreeSet<Name> {
     case.verbs().into_iter().filter(|verb| verb != "wait" && verb != "settle").collect()
 }

@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
-use chipless_core::{fleet::FaultKind, units::counted};
+use chipless_core::{
+    fleet::FaultKind,
+    units::{Name, counted},
+};
 use chipless_engine::{
     invariants::Invariant,
     report::{InvariantStatus, Outcome},
@@ -23,7 +26,7 @@ pub struct SearchStats {
     /// The number of other cases that failed.
     pub new: u64,
     /// How many steps of each verb were played.
-    verbs: BTreeMap<String, u64>,
+    verbs: BTreeMap<Name, u64>,
     /// In how many cases each invariant was checked.
     judged: BTreeMap<Invariant, u64>,
     pub(super) causes: BTreeMap<FailureCause, Occurrences>,
@@ -37,7 +40,7 @@ pub struct Occurrences {
 }
 
 impl SearchStats {
-    pub(super) fn add(&mut self, index: u64, verbs: &[String], diagnosis: Diagnosis) {
+    pub(super) fn add(&mut self, index: u64, verbs: &[Name], diagnosis: Diagnosis) {
         self.cases += 1;
         if diagnosis.causes.iter().any(|cause| !matches!(cause, FailureCause::Known(..))) {
             self.new += 1;

@@ -3,7 +3,7 @@
 //! Each can be switched off separately. That shows what a fix would give, and which defect causes a
 //! failure.
 
-use std::fmt;
+use std::{cell::Cell, fmt, rc::Rc};
 
 use serde::Serialize;
 
@@ -44,6 +44,13 @@ pub enum Defect {
 /// A set of defects.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Defects(u16);
+
+/// The defects of one run, which notes those that have changed a decision. Clones share the notes.
+#[derive(Clone)]
+pub struct ActiveDefects {
+    present: Defects,
+    suspects: Rc<Cell<Defects>>,
+}
 
 /// Which autoscaler the `sim` backend models.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -93,6 +100,32 @@ impl Defects {
 
     pub fn iter(self) -> impl Iterator<Item = Defect> {
         Defect::ALL.into_iter().filter(move |&defect| self.has(defect))
+    }
+}
+
+impl ActiveDefects {
+    pub fn new(present: Defects) -> Self {
+        Self { present, suspects: Rc::new(Cell::new(Defects::NONE)) }
+    }
+
+    pub fn has(&self, defect: Defect) -> bool {
+        self.present.has(defect)
+    }
+
+    /// Works like [`Self::has`], for a caller whose decision depends on the answer.
+    pub fn strikes(&self, defect: Defect) -> bool {
+        self.suspects
+            .update(|suspects| Defects(suspects.0 | (self.present.0 & Defects::only(defect).0)));
+        self.has(defect)
+    }
+
+    /// Returns the one of two results that this run comes to.
+    pub fn choose<T: PartialEq>(&self, defect: Defect, with_it: T, without_it: T) -> T {
+        if with_it != without_it && self.strikes(defect) { with_it } else { without_it }
+    }
+
+    pub fn suspects(&self) -> Defects {
+        self.suspects.get()
     }
 }
 

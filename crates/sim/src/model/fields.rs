@@ -50,7 +50,8 @@ pub fn of_cluster(cluster: &RayCluster, counts: WorkerCounts) -> Object {
 }
 
 pub fn object(kind: &str, name: &Name, spec: Value, status: Value) -> Object {
-    let json = json!({"metadata": {"name": name}, "spec": spec, "status": status});
+    let json =
+        Value::from_iter([("metadata", json!({"name": name})), ("spec", spec), ("status", status)]);
     Object { kind: Kind::named(kind), name: name.clone(), json }
 }
 

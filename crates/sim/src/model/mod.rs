@@ -11,4 +11,4 @@ pub(crate) mod scheduler;
 pub(crate) mod workloads;
 
 pub use defects::Policy;
-pub(crate) use defects::{Defect, Defects};
+pub(crate) use defects::{ActiveDefects, Defect, Defects};

@@ -3,13 +3,13 @@
 use std::{cmp::Reverse, collections::BTreeSet, sync::Arc};
 
 use chipless_core::{
-    observation::{Pod, World},
+    observation::{Change, Pod, World},
     ray::{RayCluster, WorkerCounts, WorkerGroup},
     units::Name,
 };
 use itertools::Itertools;
 
-use super::{Defect, Defects};
+use super::{ActiveDefects, Defect};
 
 /// A write that the operator makes to pods.
 #[derive(Debug, PartialEq)]
@@ -22,15 +22,28 @@ pub enum PodOperation<'a> {
     Delete(Name),
 }
 
+/// Returns the cluster for which a change could make [`reconcile`] decide otherwise.
+pub fn cluster_to_reconcile<'a>(before: &'a World, change: &'a Change) -> Option<&'a Name> {
+    let stage = |pod: &Pod| (pod.terminating, pod.has_ended());
+    match change {
+        Change::RayCluster(cluster, _) => Some(&cluster.name),
+        Change::Pod(pod) => pod
+            .cluster()
+            .filter(|_| before.pods.get(&pod.name).is_none_or(|old| stage(old) != stage(pod))),
+        Change::PodGone(name) => before.pods.get(name)?.cluster(),
+        _ => None,
+    }
+}
+
 /// Reconciles a cluster once. `indexing` is the `RayMultiHostIndexing` feature gate.
 pub fn reconcile<'a>(
     world: &World,
     cluster: &'a RayCluster,
     indexing: bool,
-    defects: Defects,
+    defects: &ActiveDefects,
 ) -> Vec<PodOperation<'a>> {
     if cluster.suspended {
-        return delete(world.pods.iter().filter(|pod| pod.cluster() == Some(&cluster.name)));
+        return delete(world.pods.in_cluster(&cluster.name));
     }
     let mut operations = match world.pods.ray_head(&cluster.name) {
         None => vec![PodOperation::CreateHead],
@@ -51,7 +64,7 @@ pub fn reconcile<'a>(
             delete(pods)
         } else if group.hosts > 1 && indexing {
             reconcile_replicas(world, cluster, group)
-        } else if group.hosts > 1 && !defects.has(Defect::PodByPod) {
+        } else if group.hosts > 1 && !defects.strikes(Defect::PodByPod) {
             reconcile_pods_without_defect(pods.collect(), cluster, group)
         } else {
             reconcile_pods(pods.collect(), cluster, group, indexing)

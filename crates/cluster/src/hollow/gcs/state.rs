@@ -92,7 +92,7 @@ fn bundle(Request { resources, selector }: &Request) -> Bundle {
 }
 
 fn placement_group_for_v2(
-    (placement_group, bundles): (&PlacementGroup, Vec<Request>),
+    (placement_group, bundles): (&PlacementGroup, &[Request]),
 ) -> PlacementGroupDemand {
     let constraint = match placement_group.strategy {
         PlacementStrategy::Pack | PlacementStrategy::Spread => None,
@@ -112,7 +112,7 @@ fn placement_group_for_v2(
     }
 }
 
-fn placement_group_for_v1((placement_group, bundles): (&PlacementGroup, Vec<Request>)) -> Group {
+fn placement_group_for_v1((placement_group, bundles): (&PlacementGroup, &[Request])) -> Group {
     let strategy = match placement_group.strategy {
         PlacementStrategy::Pack => GroupStrategy::Pack,
         PlacementStrategy::Spread => GroupStrategy::Spread,

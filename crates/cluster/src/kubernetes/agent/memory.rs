@@ -73,7 +73,7 @@ fn losses(
     let alive = nodes.filter(|node| node.state == RayNodeState::Alive);
     let lost = alive.map(|node| Change::RayNode(RayNode { state: RayNodeState::Lost, ..node }));
     let dead = allocations.filter(|allocation| !allocation.has_ended()).map(|allocation| {
-        Change::RayAllocation(RayAllocation { state: AllocationState::Dead, ..allocation })
+        Change::RayAllocation(RayAllocation { state: AllocationState::Dead, ..allocation }.into())
     });
     lost.chain(dead).collect()
 }

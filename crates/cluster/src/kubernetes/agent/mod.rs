@@ -158,7 +158,7 @@ impl Agent {
                 };
                 let allocation = RayAllocation { state, ..allocation };
                 self.memory.allocations.insert(allocation.name.clone(), allocation.clone());
-                Some(Change::RayAllocation(allocation))
+                Some(Change::RayAllocation(allocation.into()))
             }
             AgentMessage::RequestedResources { bundles } => {
                 Some(Change::RequestedResources { cluster, bundles })

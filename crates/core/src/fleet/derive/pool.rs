@@ -26,7 +26,7 @@ impl PodsToPlace {
         if requirements.node_requirements().next().is_none() {
             return Ok(pool);
         }
-        let provided = pool.first_node().labels;
+        let provided = Labels::from(pool.first_node().labels);
         for wanted in requirements.node_requirements().filter(|it| !it.is_met_by(&provided)) {
             let value = match (wanted.operator, wanted.values.first()) {
                 _ if keys::describes_hardware(&wanted.key) => candidate

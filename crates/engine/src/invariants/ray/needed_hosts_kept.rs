@@ -66,9 +66,8 @@ fn surprised_by<'a>(before: &'a World, change: &'a Change) -> Option<&'a Name> {
 
 /// Ray counts on a host whose pod someone else is deleting, until that host has left.
 fn has_a_draining_host(world: &World, cluster: &Name, removal: &IdleRemoval) -> bool {
-    world.pods.iter().any(|pod| {
+    world.pods.in_cluster(cluster).any(|pod| {
         pod.terminating
-            && pod.cluster() == Some(cluster)
             && pod.worker().is_some_and(|worker| worker.pod_group() != removal.replica)
             && world.ray.is_alive_on(&pod.name)
     })
@@ -99,9 +98,10 @@ fn needed_by(world: &World, cluster: &Name, removal: &IdleRemoval) -> Option<Bre
 
 /// Returns what each worker will offer that has a node, and has not joined Ray yet.
 fn starting_hosts(world: &World, cluster: &Name) -> Vec<Offer> {
-    let pods = world.pods.iter().filter(|pod| {
-        pod.cluster() == Some(cluster) && pod.is_live() && world.ray.node(&pod.name).is_none()
-    });
+    let pods = world
+        .pods
+        .in_cluster(cluster)
+        .filter(|pod| pod.is_live() && world.ray.node(&pod.name).is_none());
     let offers = pods.filter_map(|pod| {
         let worker = pod.worker()?;
         let (_, group) = world.ray.group(&worker.group)?;

@@ -104,7 +104,7 @@ impl Removals {
                 return None;
             }
             Change::RayCluster(cluster, Author::Step) if cluster.recreates_pods => {
-                let pods = before.pods.iter().filter(|pod| pod.cluster() == Some(&cluster.name));
+                let pods = before.pods.in_cluster(&cluster.name);
                 self.outdated = pods.map(|pod| (pod.name.clone(), observation.at)).collect();
                 return None;
             }

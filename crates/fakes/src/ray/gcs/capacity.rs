@@ -18,7 +18,7 @@ pub struct Capacity {
 
 /// The device that a share of a GPU is on.
 #[derive(Clone, Copy)]
-pub struct SharedGpu(usize);
+pub struct SharedGpu(u32);
 
 impl Capacity {
     pub fn new(total: &Resources) -> Self {
@@ -48,13 +48,13 @@ impl Capacity {
             self.shared_gpus.len() - 1
         });
         self.shared_gpus[index] -= share;
-        Some(SharedGpu(index))
+        Some(SharedGpu(index as u32))
     }
 
     pub fn give_back(&mut self, request: &Resources, gpu: Option<SharedGpu>) {
         self.available += request;
         if let Some(SharedGpu(index)) = gpu {
-            self.shared_gpus[index] += request.get(ray::GPU).milli();
+            self.shared_gpus[index as usize] += request.get(ray::GPU).milli();
         }
     }
 }

@@ -5,6 +5,7 @@ mod capacity;
 mod node;
 pub mod packing;
 mod placement;
+mod waiting_groups;
 
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
@@ -25,6 +26,9 @@ use chipless_core::{
 use foldhash::HashMap;
 use itertools::Itertools;
 pub use node::Raylet;
+use waiting_groups::WaitingGroups;
+
+use crate::Vacancies;
 
 pub(super) const UNLIMITED_RESTARTS: i32 = -1;
 
@@ -34,6 +38,7 @@ pub struct Gcs {
     /// A fault-tolerant GCS keeps its state while its head is down, but places nothing.
     is_up: bool,
     nodes: OrderedHashMap<Name, Raylet>,
+    vacancies: Vacancies<Request, Name>,
     stopped: OrderedHashMap<Name, ()>,
     allocations: OrderedHashMap<Name, TrackedAllocation>,
     /// The bundles of each placement group that has not been removed.
@@ -42,13 +47,15 @@ pub struct Gcs {
     waiting: BTreeMap<Request, VecDeque<Name>>,
     /// The actors and tasks that wait for room in a placement group.
     waiting_inside: BTreeMap<(BundleChoice, Request), VecDeque<Name>>,
-    waiting_bundles: BTreeMap<PlacementGroup, Vec<Name>>,
+    /// The placement groups in which something may have room now.
+    groups_to_fill: BTreeSet<Name>,
+    waiting_groups: WaitingGroups,
     requested_resources: Bundles,
     changes: Vec<Change>,
 }
 
 struct TrackedAllocation {
-    allocation: RayAllocation,
+    allocation: Arc<RayAllocation>,
     max_restarts: i32,
     restarts: i32,
     lifetime: Option<Duration>,
@@ -56,7 +63,7 @@ struct TrackedAllocation {
     /// The bundle that an actor or a task runs in.
     bundle: Option<Name>,
     /// What a placed bundle has left for those.
-    inner: Option<Capacity>,
+    inner: Option<Box<Capacity>>,
 }
 
 impl Gcs {
@@ -99,8 +106,13 @@ impl Gcs {
     }
 
     /// Returns each pending placement group, with its bundles that have no node.
-    pub fn placement_groups(&self) -> impl Iterator<Item = (&PlacementGroup, Vec<Request>)> {
-        self.waiting_bundles.iter().map(|(group, names)| (group, self.requests_of(names)))
+    pub fn placement_groups(&self) -> impl Iterator<Item = (&PlacementGroup, &[Request])> {
+        self.waiting_groups.iter()
+    }
+
+    /// Returns the request of each pending bundle, and those of the pending actors and tasks.
+    pub fn pending_requests(&self) -> impl Iterator<Item = &Request> {
+        self.placement_groups().flat_map(|(_, bundles)| bundles).chain(self.waiting.keys())
     }
 
     pub fn placement_groups_on<'a>(
@@ -123,7 +135,7 @@ impl Gcs {
 
     pub(super) fn come_up(&mut self) {
         self.is_up = true;
-        self.place_anywhere();
+        self.place();
     }
 
     /// Ends what dies with any head: the tasks, whose driver runs there, and `request_resources`,
@@ -153,7 +165,8 @@ impl Gcs {
         self.changes.push(Change::RayNode(node));
         self.stopped.remove(pod);
         self.nodes.insert(pod.clone(), Raylet::new(now, offer));
-        self.place(std::slice::from_ref(pod));
+        self.vacancies.open(pod.clone());
+        self.place();
     }
 
     /// Starts to drain a node if it is in use, as SIGTERM does. Returns whether it is in use.
@@ -171,16 +184,17 @@ impl Gcs {
     pub(super) fn stop(&mut self, pods: &[Name], state: RayNodeState) {
         let displaced: usize = pods.iter().map(|pod| self.remove(pod, state)).sum();
         if displaced > 0 {
-            self.place_anywhere();
+            self.place();
         }
     }
 
     /// Removes a node, and returns how many allocations it held.
     fn remove(&mut self, pod: &Name, state: RayNodeState) -> usize {
         let Some(node) = self.nodes.remove(pod) else { return 0 };
+        self.vacancies.remove(pod);
         self.stopped.insert(pod.clone(), ());
         self.changes.push(Change::RayNode(RayNode { pod: pod.clone(), state, offer: node.offer }));
-        for name in &node.allocations {
+        for name in node.allocations.iter() {
             let Some(tracked) = self.allocations.get_mut(name) else { continue };
             // A drain counts as a preemption, which uses up no restart.
             let may_restart = tracked.max_restarts == UNLIMITED_RESTARTS
@@ -205,7 +219,7 @@ impl Gcs {
             self.track(allocation.clone(), max_restarts, set.lifetime);
             self.set_state(&allocation.name, AllocationState::Pending);
         }
-        self.place_anywhere();
+        self.place();
     }
 
     /// Runs something that asks for no resources on one node, for a while.
@@ -220,7 +234,7 @@ impl Gcs {
     fn track(&mut self, allocation: RayAllocation, max_restarts: i32, lifetime: Option<Duration>) {
         let name = allocation.name.clone();
         let tracked = TrackedAllocation {
-            allocation,
+            allocation: allocation.into(),
             max_restarts,
             restarts: 0,
             lifetime,
@@ -261,21 +275,27 @@ impl Gcs {
 
     fn work_inside(&self, group: &Name, bundles: &[Name]) -> Vec<Name> {
         let pods = bundles.iter().filter_map(|name| self.allocations[name].allocation.pod());
-        let running = pods.unique().flat_map(|pod| &self.nodes[pod].allocations).filter(|name| {
-            self.allocations[*name].allocation.inside.as_ref().is_some_and(|it| it.group == *group)
-        });
-        let queues = self.waiting_inside.iter().filter(|((choice, _), _)| choice.group == *group);
-        running.chain(queues.flat_map(|(_, queue)| queue)).cloned().collect()
+        let running =
+            pods.unique().flat_map(|pod| self.nodes[pod].allocations.iter()).filter(|name| {
+                self.allocations[*name]
+                    .allocation
+                    .inside
+                    .as_ref()
+                    .is_some_and(|it| it.group == *group)
+            });
+        running.chain(self.waiting_in(group).flat_map(|(_, queue)| queue)).cloned().collect()
     }
 
     fn end_as(&mut self, now: Time, names: &[Name], state: &AllocationState) {
-        let mut freed = BTreeSet::new();
+        let mut drained = Vec::new();
         let mut was_any_waiting = false;
         for name in names {
             match self.allocations.get(name).map(|tracked| tracked.allocation.state.clone()) {
                 Some(AllocationState::Alive(pod)) => {
                     self.release(now, name, &pod);
-                    freed.insert(pod);
+                    if self.nodes[&pod].draining && self.nodes[&pod].allocations.is_empty() {
+                        drained.push(pod);
+                    }
                 }
                 Some(AllocationState::Pending) => was_any_waiting = true,
                 Some(AllocationState::Finished | AllocationState::Dead) | None => continue,
@@ -285,12 +305,10 @@ impl Gcs {
         if was_any_waiting {
             self.forget_ended();
         }
-        for pod in &freed {
-            if self.nodes[pod].draining && self.nodes[pod].allocations.is_empty() {
-                self.remove(pod, RayNodeState::Stopped);
-            }
+        for pod in drained.iter().sorted() {
+            self.remove(pod, RayNodeState::Stopped);
         }
-        self.place(&Vec::from_iter(freed));
+        self.place();
     }
 
     /// Gives an allocation's resources back to its bundle, or else to its node.
@@ -298,10 +316,13 @@ impl Gcs {
         let Some(node) = self.nodes.get_mut(pod) else { return };
         node.allocations.remove(name);
         node.last_busy = now;
+        self.vacancies.open(pod.clone());
         let TrackedAllocation { allocation, gpu, bundle, .. } = &self.allocations[name];
         let (resources, gpu) = (allocation.request.resources.clone(), *gpu);
         let capacity = match bundle.clone() {
-            Some(bundle) => self.allocations.get_mut(&bundle).and_then(|it| it.inner.as_mut()),
+            Some(bundle) => {
+                self.allocations.get_mut(&bundle).and_then(|it| it.inner.as_deref_mut())
+            }
             None => Some(&mut node.capacity),
         };
         if let Some(capacity) = capacity {
@@ -315,28 +336,33 @@ impl Gcs {
             queue.retain(is_waiting);
         }
         self.waiting.retain(|_, queue| !queue.is_empty());
-        self.waiting_bundles.retain(|_, bundles| bundles.iter().all(is_waiting));
-    }
-
-    fn requests_of(&self, names: &[Name]) -> Vec<Request> {
-        names.iter().map(|name| self.allocations[name].allocation.request.clone()).collect()
     }
 
     fn set_state(&mut self, name: &Name, state: AllocationState) {
         let Some(TrackedAllocation { allocation, .. }) = self.allocations.get_mut(name) else {
             return;
         };
-        if state == AllocationState::Pending {
-            let (name, request) = (name.clone(), allocation.request.clone());
-            match (allocation.placement_group.clone(), allocation.inside.clone()) {
-                (Some(group), _) => self.waiting_bundles.entry(group).or_default().push(name),
-                (None, Some(choice)) => {
-                    self.waiting_inside.entry((choice, request)).or_default().push_back(name)
-                }
-                (None, None) => self.waiting.entry(request).or_default().push_back(name),
+        let RayAllocation { request, placement_group, inside, .. } = &**allocation;
+        match (&state, placement_group, inside) {
+            (AllocationState::Pending, Some(group), _) => {
+                let was_placed = allocation.pod().is_some();
+                self.waiting_groups.add(group, name, request, was_placed);
             }
+            (AllocationState::Pending, None, Some(choice)) => {
+                let queue = self.waiting_inside.entry((choice.clone(), request.clone()));
+                queue.or_default().push_back(name.clone());
+            }
+            (AllocationState::Pending, None, None) => {
+                self.waiting.entry(request.clone()).or_default().push_back(name.clone());
+            }
+            (AllocationState::Alive(_), Some(group), _) => {
+                self.groups_to_fill.insert(group.name.clone());
+            }
+            (_, Some(group), _) => _ = self.waiting_groups.remove(group),
+            _ => {}
         }
-        allocation.state = state;
+        self.groups_to_fill.extend(inside.as_ref().map(|choice| choice.group.clone()));
+        Arc::make_mut(allocation).state = state;
         self.changes.push(Change::RayAllocation(allocation.clone()));
     }
 }

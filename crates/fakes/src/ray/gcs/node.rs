@@ -1,11 +1,11 @@
 //! A Ray node that is alive, as the GCS sees it.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use chipless_core::{
     ray,
     ray::{Offer, Request},
-    units::{Name, Time},
+    units::{Name, SmallSet, Time},
 };
 
 use super::Capacity;
@@ -18,14 +18,14 @@ pub struct Raylet {
     pub capacity: Capacity,
     /// Whether its pod is being deleted. It then takes no more work, and stops once it has none.
     pub draining: bool,
-    pub(super) allocations: BTreeSet<Name>,
+    pub(super) allocations: SmallSet<Name>,
     pub(super) last_busy: Time,
 }
 
 impl Raylet {
     pub(super) fn new(now: Time, offer: Arc<Offer>) -> Self {
         let capacity = Capacity::new(&offer.resources);
-        Self { offer, capacity, draining: false, allocations: BTreeSet::new(), last_busy: now }
+        Self { offer, capacity, draining: false, allocations: SmallSet::Empty, last_busy: now }
     }
 
     pub fn idle_since(&self) -> Option<Time> {

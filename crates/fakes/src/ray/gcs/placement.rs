@@ -1,96 +1,142 @@
 //! Places what is pending: bundles first, and then actors and tasks.
 
-use std::{cmp::Reverse, collections::BinaryHeap};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeSet, BinaryHeap, VecDeque},
+    iter::successors,
+};
 
 use chipless_core::{
     ray::{
         AllocationKind, AllocationState, BundleChoice, PlacementGroup, PlacementStrategy, Request,
     },
-    units::Name,
+    units::{Name, OrderedHashMap},
 };
 use itertools::Itertools;
 
-use super::{Capacity, Gcs, packing};
+use super::{Capacity, Gcs, Raylet, packing};
 
 impl Gcs {
-    pub(super) fn place_anywhere(&mut self) {
-        self.place(&self.nodes.keys().cloned().collect_vec());
-    }
-
-    /// Actors and tasks are tried only on `candidates`, the nodes that have gained free resources.
-    pub(super) fn place(&mut self, candidates: &[Name]) {
+    pub(super) fn place(&mut self) {
         if self.is_up {
             self.place_bundles();
             self.place_inside_bundles();
-            self.place_on_nodes(candidates);
+            self.place_on_nodes();
         }
     }
 
     fn place_bundles(&mut self) {
-        for (placement_group, names) in std::mem::take(&mut self.waiting_bundles) {
-            if let Some(pods) = self.hosts_for(&placement_group, &self.requests_of(&names)) {
+        let mut groups = self.waiting_groups.first_in_line();
+        while let Some(group) = groups.pop_first() {
+            if let Some(pods) = self.hosts_for(&group)
+                && let Some((names, next_in_line)) = self.waiting_groups.remove(&group)
+            {
                 for (name, pod) in names.iter().zip(pods) {
                     self.grant_on_node(name, &pod);
                 }
-            } else {
-                self.waiting_bundles.insert(placement_group, names);
+                groups.extend(next_in_line);
             }
         }
     }
 
-    fn hosts_for(&self, group: &PlacementGroup, bundles: &[Request]) -> Option<Vec<Name>> {
+    fn hosts_for(&mut self, group: &PlacementGroup) -> Option<Vec<Name>> {
+        let Self { nodes, vacancies, allocations, waiting_groups, .. } = self;
+        let bundles = waiting_groups.bundles_of(group);
         let spreads = group.strategy == PlacementStrategy::StrictSpread;
-        if spreads && self.nodes.len() < bundles.len() {
+        if spreads && nodes.len() < bundles.len() {
             return None;
         }
-        let is_excluded = |node| spreads && self.placement_groups_on(node).contains(group);
-        let open = self.nodes().filter(|(_, node)| !node.draining && !is_excluded(node));
-        let (pods, hosts): (Vec<_>, _) =
-            open.map(|(pod, node)| (pod, (node.capacity.clone(), &*node.offer.labels))).unzip();
-        let chosen = packing::fit(group.strategy, bundles, hosts)?;
+        let holds_a_bundle = |node: &Raylet| {
+            let mut held = node.allocations.iter().map(|name| &allocations[name].allocation);
+            held.any(|it| it.placement_group.as_ref() == Some(group))
+        };
+        let host = |pod: &Name| (nodes[pod].capacity.clone(), &*nodes[pod].offer.labels);
+        let is_usable = |pod: &Name| match group.strategy {
+            PlacementStrategy::StrictSpread => !holds_a_bundle(&nodes[pod]),
+            PlacementStrategy::StrictPack => {
+                packing::unplaced(group.strategy, bundles, vec![host(pod)]) == 0
+            }
+            PlacementStrategy::Pack | PlacementStrategy::Spread => true,
+        };
+        // The bundles go to the first nodes that have room, so no more than these can be chosen.
+        let mut pods = BTreeSet::new();
+        for request in bundles.iter().unique() {
+            let has_room = |pod: &Name| nodes.get(pod).is_some_and(|node| node.can_take(request));
+            let first = vacancies.find(request, None, has_room)?;
+            let all = successors(Some(first), |last| vacancies.find(request, Some(last), has_room));
+            pods.extend(all.filter(is_usable).take(bundles.len()));
+        }
+        let pods = Vec::from_iter(pods);
+        let chosen = packing::fit(group.strategy, bundles, pods.iter().map(host).collect())?;
         Some(chosen.into_iter().map(|index| pods[index].clone()).collect())
     }
 
-    /// Places each waiting actor or task on the least loaded of the candidates that it fits on.
-    fn place_on_nodes(&mut self, candidates: &[Name]) {
-        for (request, mut queue) in std::mem::take(&mut self.waiting) {
-            // Serve spreads its replicas from the start.
-            let spreads = queue.front().is_some_and(|name| {
-                self.allocations[name].allocation.kind == AllocationKind::Other
-            });
-            let load = |gcs: &Self, pod: &Name| {
-                let node = gcs.nodes.get(pod).filter(|node| node.can_take(&request))?;
-                Some(if spreads { node.allocations.len() as i64 } else { node.utilization() })
-            };
-            let mut best: BinaryHeap<_> = candidates
-                .iter()
-                .filter_map(|pod| Some(Reverse((load(self, pod)?, pod))))
-                .collect();
-            while let Some(Reverse((_, pod))) = best.pop()
-                && let Some(name) = queue.pop_front()
+    fn place_on_nodes(&mut self) {
+        let mut waiting = std::mem::take(&mut self.waiting);
+        waiting.retain(|request, queue| {
+            self.place_alike(request, queue);
+            !queue.is_empty()
+        });
+        self.waiting = waiting;
+    }
+
+    /// Places each actor or task of a queue on the least loaded node that it fits on.
+    fn place_alike(&mut self, request: &Request, queue: &mut VecDeque<Name>) {
+        // Serve spreads its replicas from the start.
+        let spreads = queue
+            .front()
+            .is_some_and(|name| self.allocations[name].allocation.kind == AllocationKind::Other);
+        let load = |nodes: &OrderedHashMap<Name, Raylet>, pod: &Name| {
+            let node = nodes.get(pod).filter(|node| node.can_take(request))?;
+            Some(if spreads { node.allocations.len() as i64 } else { node.utilization() })
+        };
+        let mut best = BinaryHeap::new();
+        let mut last_seen = None;
+        while let Some(name) = queue.front() {
+            // No later node can be better than one that has no load.
+            while !matches!(best.peek(), Some(Reverse((Some(0), _))))
+                && let Some(pod) = self
+                    .vacancies
+                    .find(request, last_seen.as_ref(), |pod| load(&self.nodes, pod).is_some())
             {
-                self.grant_on_node(&name, pod);
-                best.extend(load(self, pod).map(|load| Reverse((load, pod))));
+                best.push(Reverse((load(&self.nodes, &pod), pod.clone())));
+                last_seen = Some(pod);
             }
-            if !queue.is_empty() {
-                self.waiting.insert(request, queue);
-            }
+            let Some(Reverse((_, pod))) = best.pop() else { return };
+            self.grant_on_node(name, &pod);
+            queue.pop_front();
+            best.extend(load(&self.nodes, &pod).map(|load| Reverse((Some(load), pod))));
         }
     }
 
     fn place_inside_bundles(&mut self) {
-        for ((choice, request), mut queue) in std::mem::take(&mut self.waiting_inside) {
-            for bundle in self.bundles_in(&choice) {
-                while self.has_room_in(&bundle, &request)
-                    && let Some(name) = queue.pop_front()
-                {
-                    self.grant_in_bundle(&name, &bundle);
+        for group in std::mem::take(&mut self.groups_to_fill) {
+            let keys = self.waiting_in(&group).map(|(key, _)| key.clone()).collect_vec();
+            for key @ (choice, request) in &keys {
+                let Some(mut queue) = self.waiting_inside.remove(key) else { continue };
+                for bundle in self.bundles_in(choice) {
+                    while self.has_room_in(&bundle, request)
+                        && let Some(name) = queue.pop_front()
+                    {
+                        self.grant_in_bundle(&name, &bundle);
+                    }
+                }
+                if !queue.is_empty() {
+                    self.waiting_inside.insert(key.clone(), queue);
                 }
             }
-            if !queue.is_empty() {
-                self.waiting_inside.insert((choice, request), queue);
-            }
         }
+    }
+
+    /// Returns each queue of the actors and tasks that wait for room in a placement group.
+    pub(super) fn waiting_in(
+        &self,
+        group: &Name,
+    ) -> impl Iterator<Item = (&(BundleChoice, Request), &VecDeque<Name>)> {
+        let first = (BundleChoice { group: group.clone(), index: None }, Request::default());
+        self.waiting_inside
+            .range(first..)
+            .take_while(move |((choice, _), _)| choice.group == *group)
     }
 
     fn bundles_in(&self, choice: &BundleChoice) -> Vec<Name> {
@@ -114,7 +160,7 @@ impl Gcs {
         let resources = &tracked.allocation.request.resources;
         tracked.gpu = node.capacity.take(resources);
         if tracked.allocation.kind == AllocationKind::Bundle {
-            tracked.inner = Some(Capacity::new(resources));
+            tracked.inner = Some(Capacity::new(resources).into());
         }
         node.allocations.insert(name.clone());
         self.set_state(name, AllocationState::Alive(pod.clone()));

@@ -7,11 +7,13 @@ mod assumptions;
 mod packing;
 mod plan;
 mod planned_cluster;
+mod planned_host;
 mod provider;
 mod settings;
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use assumptions::Assumptions;
 use chipless_core::{
     fleet::{FaultKind, Pool},
     observation::World,
@@ -19,20 +21,28 @@ use chipless_core::{
     units::{Name, Time},
 };
 use chipless_fakes::ray::gcs::Gcs;
-use foldhash::{HashMap, fast::RandomState};
+use foldhash::{HashSet, fast::RandomState};
 use itertools::Itertools;
 use provider::KubeRayProvider;
 use settings::AutoscalerSettings;
 
-use super::{Defect, Defects};
+use super::{ActiveDefects, Defect};
 
 pub struct RayAutoscaler {
-    defects: Defects,
+    defects: ActiveDefects,
     /// Whether the operator deletes pods between two requests of one round.
     operator_wins_race: bool,
-    /// An autoscaler without [`Defect::UnknownLabels`] knows the machines of these.
-    pools: Arc<[Arc<Pool>]>,
+    assumptions: Assumptions,
     instances: Vec<Instance>,
+    /// This is set if the last round changed nothing, and nothing in the cluster has changed since.
+    rest: Option<Rest>,
+}
+
+/// The outcome of every round until something changes.
+struct Rest {
+    /// When a time-out could next make a round do something.
+    until: Option<Time>,
+    failed: bool,
 }
 
 /// A host that the autoscaler wants or has.
@@ -75,15 +85,32 @@ pub struct Round {
 }
 
 impl RayAutoscaler {
-    pub fn new(defects: Defects, operator_wins_race: bool, pools: Arc<[Arc<Pool>]>) -> Self {
-        Self { defects, operator_wins_race, pools, instances: Vec::new() }
+    pub fn new(defects: ActiveDefects, operator_wins_race: bool, pools: Arc<[Arc<Pool>]>) -> Self {
+        let assumptions = Assumptions::new(defects.clone(), pools);
+        Self { defects, operator_wins_race, assumptions, instances: Vec::new(), rest: None }
+    }
+
+    /// Notes that something in the cluster has changed.
+    pub fn wake(&mut self) {
+        self.rest = None;
+    }
+
+    /// Returns when a time-out could next make a round do something, after a quiet round.
+    pub fn rests_until(&self) -> Option<Time> {
+        self.rest.as_ref()?.until
     }
 
     pub fn round(&mut self, now: Time, world: &World, cluster: &RayCluster, gcs: &Gcs) -> Round {
+        if let Some(Rest { until, failed }) = self.rest
+            && until.is_none_or(|until| now < until)
+        {
+            return Round { quiet: true, failed, ..Round::default() };
+        }
         let settings = AutoscalerSettings::of(cluster);
         let before = self.instances.clone();
-        let mut provider = KubeRayProvider::new(world, cluster, self.defects);
-        self.match_pods(now, &provider.pods);
+        let mut provider = KubeRayProvider::new(world, cluster, self.defects.clone());
+        self.assumptions.update(cluster);
+        self.match_pods(now, world, cluster, &provider);
         self.match_ray_nodes(now, world, gcs);
         self.time_out(now, &settings);
         self.match_spec(now, cluster, &provider);
@@ -102,8 +129,10 @@ impl RayAutoscaler {
             // The operator replaces a deleted pod that `minReplicas` needs, so this launch may ask
             // for that host a second time.
             if self.operator_wins_race
-                && self.defects.has(Defect::AsksTwice)
                 && !world.has_fault(FaultKind::OperatorPaused)
+                && self.instances.iter().any(|it| it.status == InstanceStatus::Queued)
+                && provider.named_pods().next().is_some()
+                && self.defects.strikes(Defect::AsksTwice)
             {
                 provider.forget_workers_to_delete();
             }
@@ -111,11 +140,12 @@ impl RayAutoscaler {
             round.patches = provider.patches;
         }
         round.quiet = self.instances == before && round.stop.is_empty() && round.patches.is_empty();
+        let rest = || Rest { until: self.next_deadline(now, cluster, gcs), failed: round.failed };
+        self.rest = round.quiet.then(rest);
         round
     }
 
-    /// Returns when a time-out could next make a round do something.
-    pub fn next_deadline(&self, now: Time, cluster: &RayCluster, gcs: &Gcs) -> Option<Time> {
+    fn next_deadline(&self, now: Time, cluster: &RayCluster, gcs: &Gcs) -> Option<Time> {
         let settings = AutoscalerSettings::of(cluster);
         let deadline = |instance: &Instance| match instance.status {
             InstanceStatus::Running => Some(
@@ -129,14 +159,24 @@ impl RayAutoscaler {
 
     /// Matches instances to the worker pods that exist, and adopts the pods that it did not
     /// request.
-    fn match_pods(&mut self, now: Time, pods: &HashMap<Name, Name>) {
-        let mut unassigned: HashMap<_, _> = pods.iter().collect();
-        self.instances.retain(|instance| {
-            instance.pod.as_ref().is_none_or(|pod| unassigned.remove(pod).is_some())
-        });
+    fn match_pods(
+        &mut self,
+        now: Time,
+        world: &World,
+        cluster: &RayCluster,
+        provider: &KubeRayProvider,
+    ) {
+        self.instances
+            .retain(|it| it.pod.as_ref().is_none_or(|pod| provider.group_of(pod).is_some()));
+        let assigned = || self.instances.iter().filter_map(|instance| instance.pod.as_ref());
         let mut unmatched = BTreeMap::<&Name, Vec<&Name>>::new();
-        for (pod, group) in unassigned.into_iter().sorted() {
-            unmatched.entry(group).or_default().push(pod);
+        if assigned().count() < cluster.groups.iter().map(|group| provider.pod_count(group)).sum() {
+            let assigned: HashSet<_> = assigned().collect();
+            for group in &cluster.groups {
+                let pods = world.pods.in_group(&cluster.id_of(group));
+                let new = pods.filter(|pod| !pod.terminating && !assigned.contains(&pod.name));
+                unmatched.insert(&group.name, new.map(|pod| &pod.name).collect());
+            }
         }
         for instance in self.instances.iter_mut().filter(|instance| instance.status.is_requested())
         {
@@ -157,23 +197,22 @@ impl RayAutoscaler {
 
     /// Updates each instance whose Ray node has joined or stopped.
     fn match_ray_nodes(&mut self, now: Time, world: &World, gcs: &Gcs) {
-        let remembers_drains = !self.defects.has(Defect::ForgetsDrains);
         let was_drained = |pod: &Name| {
             world.ray.node(pod).is_some_and(|node| node.state == RayNodeState::Stopped)
         };
-        let has_stopped =
-            |pod: &Name| gcs.has_stopped(pod) || (remembers_drains && was_drained(pod));
         for instance in &mut self.instances {
-            match (instance.status, &instance.pod) {
-                (InstanceStatus::Allocated | InstanceStatus::Running, Some(pod))
-                    if has_stopped(pod) =>
-                {
-                    instance.enter(InstanceStatus::ToTerminate, now)
+            let Some(pod) = &instance.pod else { continue };
+            if !matches!(instance.status, InstanceStatus::Allocated | InstanceStatus::Running) {
+                continue;
+            }
+            if gcs.node(pod).is_some() {
+                if instance.status == InstanceStatus::Allocated {
+                    instance.enter(InstanceStatus::Running, now);
                 }
-                (InstanceStatus::Allocated, Some(pod)) if gcs.node(pod).is_some() => {
-                    instance.enter(InstanceStatus::Running, now)
-                }
-                _ => {}
+            } else if gcs.has_stopped(pod)
+                || (was_drained(pod) && !self.defects.strikes(Defect::ForgetsDrains))
+            {
+                instance.enter(InstanceStatus::ToTerminate, now);
             }
         }
     }
@@ -208,9 +247,9 @@ impl RayAutoscaler {
                     to_come -= 1;
                     return true;
                 }
-                self.defects.has(Defect::StaleRequests)
+                self.defects.strikes(Defect::StaleRequests)
             });
-            if !self.defects.has(Defect::AsksTwice) {
+            if to_come > 0 && !self.defects.strikes(Defect::AsksTwice) {
                 let requested = Instance::new(&group.name, InstanceStatus::Requested, now);
                 self.instances.extend(vec![Instance { requests: 1, ..requested }; to_come]);
             }
@@ -262,6 +301,9 @@ impl RayAutoscaler {
         settings: &AutoscalerSettings,
         provider: &mut KubeRayProvider,
     ) {
+        if self.instances.iter().all(|instance| instance.status != InstanceStatus::Queued) {
+            return;
+        }
         let with_status =
             |status| self.instances.iter().filter(move |instance| instance.status == status);
         let mut launches_left =
@@ -273,14 +315,17 @@ impl RayAutoscaler {
         let queued_groups =
             with_status(InstanceStatus::Queued).map(|instance| instance.group.clone());
         for group in queued_groups.unique().collect_vec() {
-            let at_once =
-                cluster.group(&group).map_or(1, |group| self.unit_size(group, Defect::LaunchLimit));
             let pace = settings.speed * running.get(&group).copied().unwrap_or(1);
             let queued = self.instances.iter_mut().enumerate().filter(|(_, instance)| {
                 instance.status == InstanceStatus::Queued && instance.group == group
             });
-            let allowed = pace.min(launches_left).next_multiple_of(at_once);
-            for (index, instance) in queued.take(allowed) {
+            let queued = queued.collect_vec();
+            let limit = pace.min(launches_left);
+            let hosts = cluster.group(&group).map_or(1, |group| group.hosts as usize);
+            let [by_host, by_replica] =
+                [limit, limit.next_multiple_of(hosts)].map(|limit| limit.min(queued.len()));
+            let allowed = self.defects.choose(Defect::LaunchLimit, by_host, by_replica);
+            for (index, instance) in queued.into_iter().take(allowed) {
                 launches_left = launches_left.saturating_sub(1);
                 instance.requests += 1;
                 instance.enter(InstanceStatus::Requested, now);

@@ -1,7 +1,10 @@
 //! Models how the autoscaler fits pending requests onto hosts. It is greedy, and fills first the
 //! host that would be best used.
 
-use std::cmp::{Ordering, Reverse};
+use std::{
+    borrow::Cow,
+    cmp::{Ordering, Reverse},
+};
 
 use chipless_core::{
     ray,
@@ -12,11 +15,11 @@ use foldhash::fast::RandomState;
 use itertools::Itertools;
 
 /// A host to fill.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(PartialEq, Eq, Hash)]
 pub struct Bin<'a> {
     pub priority: i32,
     pub total: &'a Resources,
-    pub available: &'a Resources,
+    pub available: Cow<'a, Resources>,
     pub labels: &'a Labels,
 }
 
@@ -71,24 +74,19 @@ impl<'a> Requests<'a> {
         Self { most_on_a_host: 1, ..self }
     }
 
-    /// Leaves out a host's labels unless a request selects any, so that more hosts look alike.
-    pub fn view_of<'b>(&self, bin: Bin<'b>) -> Bin<'b> {
-        let has_selectors = self.requests.iter().any(|(request, _)| !request.selector.is_empty());
-        if has_selectors { bin } else { Bin { labels: const { &Labels::new() }, ..bin } }
-    }
-
-    pub fn is_met(&self) -> bool {
-        self.requests.iter().all(|(_, count)| *count == 0)
+    /// Returns how many requests have no host yet.
+    pub fn left(&self) -> usize {
+        self.requests.iter().map(|(_, count)| count).sum()
     }
 
     /// Fills hosts from `supply`, which has each kind of host and how many there are. Returns the
     /// kind of each filled host, and the resources that it has left.
-    pub fn pack(&mut self, supply: &[(Bin<'_>, usize)]) -> Vec<(usize, Resources)> {
+    pub fn pack(&mut self, supply: &[(&Bin<'_>, usize)]) -> Vec<(usize, Resources)> {
         let mut filled = Vec::new();
         let mut used = vec![0; supply.len()];
         // Demand only shrinks, so a kind that takes nothing is not tried again.
         let mut open = (0..supply.len()).collect_vec();
-        loop {
+        while self.left() > 0 {
             let tries = open.iter().filter(|&&kind| used[kind] < supply[kind].1);
             let fills =
                 tries.filter_map(|&kind| Some((kind, self.fill(supply[kind].0)?))).collect_vec();
@@ -96,7 +94,7 @@ impl<'a> Requests<'a> {
             let best = fills
                 .into_iter()
                 .min_by(|(_, a), (_, b)| b.score.partial_cmp(&a.score).unwrap_or(Ordering::Equal));
-            let Some((kind, Fill { taken, left, .. })) = best else { return filled };
+            let Some((kind, Fill { taken, left, .. })) = best else { break };
             used[kind] += 1;
             // The chosen kind goes to the back, so that kinds with equal scores take turns.
             open.sort_by_key(|&other| other == kind);
@@ -105,10 +103,11 @@ impl<'a> Requests<'a> {
                 *count -= taken;
             }
         }
+        filled
     }
 
-    fn fill(&self, bin: Bin<'_>) -> Option<Fill> {
-        let mut left = bin.available.clone();
+    fn fill(&self, bin: &Bin<'_>) -> Option<Fill> {
+        let mut left = Resources::clone(&bin.available);
         let mut allowed = self.most_on_a_host;
         let mut taken = Vec::with_capacity(self.requests.len());
         for &(Request { resources: request, selector }, count) in &self.requests {

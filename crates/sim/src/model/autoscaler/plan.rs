@@ -3,11 +3,13 @@
 
 use std::{
     borrow::Cow,
+    cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
 };
 
 use chipless_core::{
     observation::{Phase, World},
+    ray,
     ray::{PlacementStrategy, RayCluster, Request, WorkerGroup},
     units::{Name, Time},
 };
@@ -15,9 +17,8 @@ use chipless_fakes::ray::gcs::{Capacity, Gcs, packing};
 use itertools::Itertools;
 
 use super::{
-    Instance, InstanceStatus, RayAutoscaler,
-    assumptions::AssumedOffers,
-    planned_cluster::{PlannedCluster, PlannedHost},
+    Instance, InstanceStatus, RayAutoscaler, assumptions::AssumedOffers,
+    planned_cluster::PlannedCluster, planned_host::PlannedHost,
 };
 use crate::model::Defect;
 
@@ -30,28 +31,35 @@ pub struct Plan {
 
 impl RayAutoscaler {
     pub(super) fn plan(&self, now: Time, world: &World, cluster: &RayCluster, gcs: &Gcs) -> Plan {
-        let assumed = cluster.groups.iter().map(|group| self.assumed_offers(group)).collect_vec();
         let head = world.pods.ray_head(&cluster.name).and_then(|head| gcs.node(&head.name));
         let head = head.map(|ray| PlannedHost::new(None, &ray.offer).running(ray, now));
         let mut planned = PlannedCluster { hosts: Vec::from_iter(head), launchable: Vec::new() };
-        let mut remove = Vec::new();
+        let mut over_maximum = Vec::new();
 
-        for (group, assumed) in cluster.groups.iter().zip(&assumed) {
+        for (group, assumed) in cluster.groups.iter().zip(&self.assumptions.offers) {
             let new = PlannedHost::new(Some(group), &assumed.first_host);
             let mut hosts = self.existing(now, &new, world, gcs);
             hosts.resize(hosts.len().max(group.pods_for(group.min)), new);
             self.assume_one_head_per_slice(group, assumed, &mut hosts);
             planned.launchable.extend(self.launchable(group, assumed, &hosts));
-            self.enforce_maximum(group, hosts, &mut planned.hosts, &mut remove);
+            self.enforce_maximum(group, hosts, &mut planned.hosts, &mut over_maximum);
         }
-        if !self.defects.has(Defect::GpuSharesAddUp) {
-            for host in &mut planned.hosts {
-                host.count_gpus_one_by_one();
+        let mut wants_gpus = false;
+        for request in gcs.pending_requests() {
+            self.assumptions.note_defects_for(request);
+            wants_gpus |= request.resources.has(ray::GPU);
+        }
+        for host in planned.hosts.iter_mut().filter(|_| wants_gpus) {
+            if let Some(gpus) = host.gpus_in_one_piece()
+                && !self.defects.strikes(Defect::GpuSharesAddUp)
+            {
+                host.free.to_mut().set(ray::GPU, gpus);
             }
         }
         planned.pack_demand(gcs);
 
         let mut launch = Vec::new();
+        let mut remove = Vec::from_iter(&over_maximum);
         for group in &cluster.groups {
             let hosts = planned.hosts.iter().filter(|host| host.is_of(group)).collect_vec();
             launch.extend(vec![group.name.clone(); self.launch_count(group, &hosts)]);
@@ -62,7 +70,7 @@ impl RayAutoscaler {
 
     /// Returns how many hosts the autoscaler treats as one unit. That is a whole replica, or one
     /// host if the model has `defect`.
-    pub(super) fn unit_size(&self, group: &WorkerGroup, defect: Defect) -> usize {
+    fn unit_size(&self, group: &WorkerGroup, defect: Defect) -> usize {
         if self.defects.has(defect) { 1 } else { group.hosts as usize }
     }
 
@@ -80,8 +88,8 @@ impl RayAutoscaler {
         let of_group = self.instances.iter().enumerate().filter(|(_, instance)| is_ours(instance));
         let hosts = of_group.filter_map(|(index, instance)| {
             let pod = instance.pod.as_ref().and_then(|pod| world.pods.get(pod));
-            let is_stuck = !self.defects.has(Defect::WaitsOnPending)
-                && pod.is_some_and(|pod| pod.phase == Phase::Unschedulable);
+            let is_stuck = pod.is_some_and(|pod| pod.phase == Phase::Unschedulable)
+                && !self.defects.strikes(Defect::WaitsOnPending);
             let on_its_way = PlannedHost { instance: Some(index), pod, is_stuck, ..new.clone() };
             match instance.status {
                 InstanceStatus::Queued | InstanceStatus::Requested | InstanceStatus::Allocated => {
@@ -146,15 +154,18 @@ impl RayAutoscaler {
         keep: &mut Vec<PlannedHost<'a>>,
         remove: &mut Vec<PlannedHost<'a>>,
     ) {
-        hosts.sort_by_cached_key(PlannedHost::removal_order);
         let mut surplus = hosts.len().saturating_sub(group.pods_for(group.max));
-        for unit in in_units(hosts, self.unit_size(group, Defect::MaximumPerHost)) {
-            if surplus > 0 {
-                surplus = surplus.saturating_sub(unit.len());
-                remove.extend(unit);
-            } else {
-                keep.extend(unit);
-            }
+        if surplus == 0 {
+            return keep.append(&mut hosts);
+        }
+        if group.hosts > 1 {
+            self.defects.strikes(Defect::MaximumPerHost);
+        }
+        hosts.sort_by_cached_key(PlannedHost::removal_order);
+        for unit in in_units(hosts.iter(), self.unit_size(group, Defect::MaximumPerHost)) {
+            let list = if surplus > 0 { &mut *remove } else { &mut *keep };
+            surplus = surplus.saturating_sub(unit.len());
+            list.extend(unit.into_iter().cloned());
         }
     }
 
@@ -164,8 +175,8 @@ impl RayAutoscaler {
         if new == 0 {
             return 0;
         }
-        let rounded_up = hosts.len().next_multiple_of(self.unit_size(group, Defect::RoundsDown));
-        new + rounded_up - hosts.len()
+        let rounded_up = hosts.len().next_multiple_of(group.hosts as usize);
+        self.defects.choose(Defect::RoundsDown, new, new + rounded_up - hosts.len())
     }
 
     /// Adds to `remove` the hosts that have been idle for too long and that nothing needs.
@@ -174,13 +185,19 @@ impl RayAutoscaler {
         world: &World,
         cluster: &RayCluster,
         group: &WorkerGroup,
-        hosts: &[&PlannedHost<'a>],
-        remove: &mut Vec<PlannedHost<'a>>,
+        hosts: &[&'a PlannedHost<'a>],
+        remove: &mut Vec<&'a PlannedHost<'a>>,
     ) {
         let size = self.unit_size(group, Defect::IdlePerHost);
         let mut above_minimum = hosts.len().saturating_sub(group.pods_for(group.min)) / size;
         let idle = hosts.iter().filter(|host| host.idle > group.idle_timeout && !host.is_needed);
-        for unit in in_units(idle.map(|&host| host.clone()).collect(), size) {
+        let idle = idle.copied().sorted_by_key(|host| Reverse(host.idle));
+        if idle.len() > 0
+            && (group.hosts > 1 || !world.ray.requested_resources(&cluster.name).is_empty())
+        {
+            self.defects.strikes(Defect::IdlePerHost);
+        }
+        for unit in in_units(idle, size) {
             let is_requested = (size == 1 && unit[0].holds_requested_resources)
                 || (!self.defects.has(Defect::IdlePerHost)
                     && is_needed_for_requested_resources(world, cluster, &unit, remove));
@@ -197,12 +214,12 @@ impl RayAutoscaler {
 fn is_needed_for_requested_resources(
     world: &World,
     cluster: &RayCluster,
-    replica: &[PlannedHost<'_>],
-    removed: &[PlannedHost<'_>],
+    replica: &[&PlannedHost<'_>],
+    removed: &[&PlannedHost<'_>],
 ) -> bool {
     let bundles = world.ray.requested_resources(&cluster.name);
     let bundles = bundles.iter().cloned().map(Request::from).collect_vec();
-    let unplaced_without = |hosts: &[PlannedHost<'_>]| {
+    let unplaced_without = |hosts: &[&PlannedHost<'_>]| {
         let gone: BTreeSet<_> =
             removed.iter().chain(hosts).filter_map(|host| Some(&host.pod?.name)).collect();
         let staying = world.ray_hosts(&cluster.name).filter(|(pod, _)| !gone.contains(pod));
@@ -214,10 +231,13 @@ fn is_needed_for_requested_resources(
 
 /// Groups the hosts of each replica into units of `size`. Incomplete units come first, and then
 /// whole units in the order of their last hosts.
-fn in_units(
-    hosts: Vec<PlannedHost<'_>>,
+fn in_units<'a, 'h>(
+    hosts: impl Iterator<Item = &'a PlannedHost<'h>>,
     size: usize,
-) -> impl Iterator<Item = Vec<PlannedHost<'_>>> {
+) -> impl Iterator<Item = Vec<&'a PlannedHost<'h>>>
+where
+    'h: 'a,
+{
     let mut whole = Vec::new();
     let mut partial = BTreeMap::<_, Vec<_>>::new();
     for host in hosts {

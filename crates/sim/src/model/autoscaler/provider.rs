@@ -1,44 +1,57 @@
 //! Models the autoscaler's KubeRay provider, which turns numbers of hosts into patches of a
 //! RayCluster.
 
-use std::collections::BTreeMap;
+use std::{borrow::Cow, collections::BTreeMap};
 
 use chipless_core::{
     observation::World,
     ray::{RayCluster, WorkerGroup},
     units::Name,
 };
-use foldhash::{HashMap, HashMapExt, fast::RandomState};
-use itertools::Itertools;
 
-use crate::model::{Defect, Defects};
+use crate::model::{ActiveDefects, Defect};
 
 type HostsByGroup = BTreeMap<Name, usize>;
 
-pub struct KubeRayProvider {
-    /// The worker pods that are not terminating, each with its group.
-    pub pods: HashMap<Name, Name>,
+pub struct KubeRayProvider<'a> {
     pub patches: Vec<RayCluster>,
-    cluster: RayCluster,
-    defects: Defects,
+    world: &'a World,
+    cluster: Cow<'a, RayCluster>,
+    /// The pods that the operator has deleted since the round began, each with its group.
+    deleted: BTreeMap<Name, Name>,
+    defects: ActiveDefects,
 }
 
-impl KubeRayProvider {
-    pub fn new(world: &World, cluster: &RayCluster, defects: Defects) -> Self {
-        let mut pods = HashMap::with_capacity(world.pods.iter().len());
-        for group in &cluster.groups {
-            let present = world.pods.in_group(&cluster.id_of(group)).filter(|pod| !pod.terminating);
-            pods.extend(present.map(|pod| (pod.name.clone(), group.name.clone())));
-        }
-        Self { pods, patches: Vec::new(), cluster: cluster.clone(), defects }
+impl<'a> KubeRayProvider<'a> {
+    pub fn new(world: &'a World, cluster: &'a RayCluster, defects: ActiveDefects) -> Self {
+        let cluster = Cow::Borrowed(cluster);
+        Self { patches: Vec::new(), world, cluster, deleted: BTreeMap::new(), defects }
+    }
+
+    /// Returns the group of a worker pod, unless the pod is terminating or its group is gone.
+    pub fn group_of(&self, pod: &Name) -> Option<&'a Name> {
+        let pod = self
+            .world
+            .pods
+            .get(pod)
+            .filter(|it| !it.terminating && !self.deleted.contains_key(pod))?;
+        let id = &pod.worker()?.group;
+        (id.cluster == self.cluster.name && self.cluster.group(&id.group).is_some())
+            .then_some(&id.group)
+    }
+
+    /// Counts the pods of a group that are not terminating.
+    pub fn pod_count(&self, group: &WorkerGroup) -> usize {
+        let (pods, id) = (&self.world.pods, &self.cluster.id_of(group));
+        let deleted = self.deleted.values().filter(|name| **name == group.name).count();
+        pods.in_group(id).len() - pods.counts(id).terminating - deleted
     }
 
     /// Returns how many pods the operator has yet to create for a group.
     pub fn pods_to_come(&self, group: &WorkerGroup) -> usize {
-        let present = self.pods.values().filter(|name| **name == group.name).count();
         let named = group.workers_to_delete.iter();
-        let leaving = named.filter(|pod| self.pods.get(*pod) == Some(&group.name)).count();
-        group.pods_for(group.desired_replicas()).saturating_sub(present - leaving)
+        let leaving = named.filter(|pod| self.group_of(pod) == Some(&group.name)).count();
+        group.pods_for(group.desired_replicas()).saturating_sub(self.pod_count(group) - leaving)
     }
 
     /// Names pods in `workersToDelete`. Returns whether the request was accepted.
@@ -49,10 +62,13 @@ impl KubeRayProvider {
     /// Forgets the pods in `workersToDelete`. Ray reads the cluster again for each request, and the
     /// operator may have deleted them by then.
     pub fn forget_workers_to_delete(&mut self) {
-        let victims = self.cluster.groups.iter().flat_map(|group| &group.workers_to_delete);
-        for pod in victims {
-            self.pods.remove(pod);
-        }
+        self.deleted = self.named_pods().map(|(pod, group)| (pod.clone(), group.clone())).collect();
+    }
+
+    /// Returns each pod in `workersToDelete` that is still there, with its group.
+    pub fn named_pods(&self) -> impl Iterator<Item = (&Name, &Name)> {
+        let named = self.cluster.groups.iter().flat_map(|group| &group.workers_to_delete);
+        named.filter_map(|pod| Some((pod, self.group_of(pod)?)))
     }
 
     /// Asks for more hosts, and returns how many were rejected. Hosts that are lost in rounding to
@@ -64,34 +80,32 @@ impl KubeRayProvider {
     /// Rewrites every group, and returns the rejected hosts. Returns `None`, and does nothing,
     /// while an earlier deletion is not finished.
     fn scale(&mut self, launch: &HostsByGroup, victims: &[Name]) -> Option<HostsByGroup> {
-        let mut named = self.cluster.groups.iter().flat_map(|group| &group.workers_to_delete);
-        if named.any(|pod| self.pods.contains_key(pod)) {
+        if self.named_pods().next().is_some() {
             return None;
         }
-        let (mut patched, mut rejected) = (self.cluster.clone(), HostsByGroup::new());
-        let present = self.pods.values().counts_with_hasher(RandomState::default());
+        let (mut patched, mut rejected) = (RayCluster::clone(&self.cluster), HostsByGroup::new());
         for group in &mut patched.groups {
             group.workers_to_delete = victims
                 .iter()
-                .filter(|pod| self.pods.get(*pod) == Some(&group.name))
+                .filter(|pod| self.group_of(pod) == Some(&group.name))
                 .cloned()
                 .collect();
-            let current = group
-                .pods_for(group.replicas.max(group.min))
-                .max(present.get(&group.name).copied().unwrap_or(0));
+            let current = group.pods_for(group.replicas.max(group.min)).max(self.pod_count(group));
             let hosts =
                 current + launch.get(&group.name).unwrap_or(&0) - group.workers_to_delete.len();
-            let rounds_up = launch.is_empty() && !self.defects.has(Defect::LossPerHost);
-            let per_replica = group.hosts as usize;
-            let replicas =
-                if rounds_up { hosts.div_ceil(per_replica) } else { hosts / per_replica };
+            let (down, up) = (hosts / group.hosts as usize, hosts.div_ceil(group.hosts as usize));
+            let replicas = if launch.is_empty() {
+                self.defects.choose(Defect::LossPerHost, down, up)
+            } else {
+                down
+            };
             let replicas = u32::try_from(replicas).unwrap_or(u32::MAX);
             rejected.insert(group.name.clone(), group.pods_for(replicas.saturating_sub(group.max)));
             group.replicas = replicas.min(group.max).max(group.min);
         }
-        if patched != self.cluster {
+        if patched != *self.cluster {
             self.patches.push(patched.clone());
-            self.cluster = patched;
+            self.cluster = Cow::Owned(patched);
         }
         Some(rejected)
     }

@@ -2,9 +2,10 @@
 
 use chipless_core::{
     manifest::workload::JobSet,
-    observation::{Object, World},
+    observation::{Object, Pod, Role},
     units::Name,
 };
+use indexmap::IndexMap;
 use itertools::Itertools;
 use serde_json::json;
 
@@ -14,8 +15,8 @@ use crate::model::fields::{condition, object};
 pub struct JobSetRun {
     pub spec: JobSet,
     name: Name,
-    /// The Jobs, each with its index in `replicatedJobs`.
-    jobs: Vec<(usize, JobRun)>,
+    /// The Jobs by name, each with its index in `replicatedJobs`.
+    jobs: IndexMap<Name, (usize, JobRun)>,
     /// The deleted Jobs whose pods still exist.
     deleted_jobs: Vec<JobRun>,
     restarts: u32,
@@ -27,19 +28,29 @@ impl JobSetRun {
         Self {
             spec,
             name,
-            jobs: Vec::new(),
+            jobs: IndexMap::new(),
             deleted_jobs: Vec::new(),
             restarts: 0,
             terminal_state: None,
         }
     }
 
-    pub(super) fn jobs(&self) -> impl Iterator<Item = &JobRun> {
-        self.jobs.iter().map(|(_, job)| job)
+    fn jobs(&self) -> impl Iterator<Item = &JobRun> {
+        self.jobs.values().map(|(_, job)| job)
     }
 
-    pub(super) fn into_jobs(self) -> Vec<JobRun> {
-        self.jobs.into_iter().map(|(_, job)| job).collect()
+    pub(super) fn delete(self, context: &mut ReconcileContext<'_>) {
+        for job in self.jobs() {
+            job.delete(context);
+        }
+    }
+
+    pub(super) fn observe_pod(&mut self, pod: &Pod, is_gone: bool) {
+        if let Role::JobPod(job_pod) = &pod.role
+            && let Some((_, job)) = self.jobs.get_mut(&job_pod.job)
+        {
+            job.observe_pod(pod, is_gone);
+        }
     }
 
     pub(super) fn reconcile(&mut self, context: &mut ReconcileContext<'_>) {
@@ -49,14 +60,13 @@ impl JobSetRun {
         }
         if self.jobs.is_empty() {
             for (index, member) in self.spec.members.iter().enumerate() {
-                let name = |replica| format!("{}-{}-{replica}", self.name, member.name).into();
-                self.jobs.extend(
-                    (0..member.replicas)
-                        .map(|replica| (index, JobRun::new(name(replica), member.job.clone()))),
-                );
+                for replica in 0..member.replicas {
+                    let name = Name::from(format!("{}-{}-{replica}", self.name, member.name));
+                    self.jobs.insert(name.clone(), (index, JobRun::new(name, member.job.clone())));
+                }
             }
         }
-        for (_, job) in &mut self.jobs {
+        for (_, job) in self.jobs.values_mut() {
             job.spec.suspended = self.spec.suspended;
             job.reconcile(context);
         }
@@ -67,15 +77,22 @@ impl JobSetRun {
         }
     }
 
-    pub(super) fn object(&self, world: &World) -> Object {
+    pub(super) fn changed_objects(&mut self) -> Vec<Object> {
+        let mut objects =
+            self.jobs.values_mut().filter_map(|(_, job)| job.changed_object()).collect_vec();
+        objects.push(self.object());
+        objects
+    }
+
+    fn object(&self) -> Object {
         let members = self.spec.members.iter().enumerate().map(|(index, member)| {
             let jobs =
-                self.jobs.iter().filter(|(of, _)| *of == index).map(|(_, job)| job).collect_vec();
+                self.jobs.values().filter(|(of, _)| *of == index).map(|(_, job)| job).collect_vec();
             let count = |is: &dyn Fn(&JobRun) -> bool| jobs.iter().filter(|job| is(job)).count();
             json!({
                 "name": member.name,
                 "active": count(&JobRun::is_active),
-                "ready": count(&|job| job.is_ready(world)),
+                "ready": count(&JobRun::is_ready),
                 "succeeded": count(&JobRun::is_complete),
                 "failed": count(&JobRun::has_failed),
                 "suspended": count(&|job| job.spec.suspended),
@@ -103,12 +120,13 @@ impl JobSetRun {
         } else {
             self.terminal_state = Some("Failed");
         }
-        let must_delete = |(_, job): &mut (usize, JobRun)| {
+        let must_delete = |_: &Name, (_, job): &mut (usize, JobRun)| {
             may_restart || !(job.is_complete() || job.has_failed())
         };
-        self.deleted_jobs.extend(self.jobs.extract_if(.., must_delete).map(|(_, job)| job));
-        let pods = self.deleted_jobs.iter().flat_map(|job| job.pods(context.world));
-        context.decisions.delete.extend(pods.map(|pod| pod.name.clone()));
+        for (_, (_, job)) in self.jobs.extract_if(.., must_delete) {
+            job.delete(context);
+            self.deleted_jobs.push(job);
+        }
         context.requeue_at(context.now);
     }
 }

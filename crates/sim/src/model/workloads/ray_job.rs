@@ -5,14 +5,14 @@ use std::{sync::Arc, time::Duration};
 use chipless_core::{
     input::InputError,
     manifest::Manifest,
-    observation::{Object, World},
+    observation::{Object, Pod, World},
     ray::{DashboardCall, JobStatus, RayCluster, RayJob, RayJobSpec, SubmissionMode},
     units::{Name, Time},
 };
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{ReadyClusters, ReconcileContext, job::JobRun, submitter};
+use super::{ReadyClusters, ReconcileContext, context::Published, job::JobRun, submitter};
 use crate::model::fields::object;
 
 /// A RayJob fails if its job has not ended this long after its submitter.
@@ -24,9 +24,22 @@ const TRANSITION_GRACE_PERIOD: Duration = Duration::from_mins(5);
 
 pub struct RayJobRun {
     name: Name,
-    pub desired: DesiredRayJob,
+    desired: DesiredRayJob,
     status: DeploymentStatus,
     attempt: Attempt,
+    succeeded: u32,
+    failed: u32,
+    published: Published<RayJobStatus>,
+}
+
+#[derive(PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct RayJobStatus {
+    job_deployment_status: DeploymentStatus,
+    job_status: Option<JobStatus>,
+    job_id: Name,
+    ray_cluster_name: Name,
+    reason: Option<Reason>,
     succeeded: u32,
     failed: u32,
 }
@@ -94,11 +107,24 @@ impl DesiredRayJob {
 
 impl RayJobRun {
     pub fn new(name: Name, desired: DesiredRayJob) -> Self {
-        Self { name, desired, status: New, attempt: Attempt::default(), succeeded: 0, failed: 0 }
+        let (attempt, published) = (Attempt::default(), Published(None));
+        Self { name, desired, status: New, attempt, succeeded: 0, failed: 0, published }
     }
 
-    pub fn submitter(&self) -> Option<&JobRun> {
-        self.attempt.submitter.as_ref()
+    /// Takes the spec of a newer version of the object.
+    pub fn update(&mut self, new: Self) {
+        self.desired = new.desired;
+        self.published = new.published;
+    }
+
+    pub fn observe_pod(&mut self, pod: &Pod, is_gone: bool) {
+        if let Some(job) = &mut self.attempt.submitter {
+            job.observe_pod(pod, is_gone);
+        }
+    }
+
+    pub fn watched_cluster(&self) -> Option<&Name> {
+        matches!(self.status, Initializing | Running).then_some(&self.attempt.cluster)
     }
 
     /// A new head would submit the job a second time, so KubeRay makes none in SidecarMode.
@@ -333,7 +359,7 @@ impl RayJobRun {
     fn clean_up(&mut self, context: &mut ReconcileContext<'_>) {
         self.delete_cluster(context);
         if let Some(job) = self.attempt.submitter.take() {
-            context.decisions.delete.extend(job.pods(context.world).map(|pod| pod.name.clone()));
+            job.delete(context);
         }
     }
 
@@ -344,21 +370,27 @@ impl RayJobRun {
         }
     }
 
-    pub fn object(&self) -> Object {
-        let mut status = json!({
-            "jobDeploymentStatus": self.status,
-            "jobStatus": self.attempt.job_status,
-            "jobId": self.attempt.job_id,
-            "rayClusterName": self.attempt.cluster,
-            "reason": self.attempt.reason,
-            "succeeded": self.succeeded,
-            "failed": self.failed,
-        });
+    pub fn changed_objects(&mut self) -> impl Iterator<Item = Object> + use<> {
+        let submitter = self.attempt.submitter.as_mut().and_then(JobRun::changed_object);
+        submitter.into_iter().chain(self.changed_object())
+    }
+
+    fn changed_object(&mut self) -> Option<Object> {
+        let status = RayJobStatus {
+            job_deployment_status: self.status,
+            job_status: self.attempt.job_status,
+            job_id: self.attempt.job_id.clone(),
+            ray_cluster_name: self.attempt.cluster.clone(),
+            reason: self.attempt.reason,
+            succeeded: self.succeeded,
+            failed: self.failed,
+        };
+        let mut status = json!(self.published.if_changed(status)?);
         if let Value::Object(fields) = &mut status {
             fields.retain(|_, value| !value.is_null() && value != "");
         }
         let mut object = object("RayJob", &self.name, self.desired.json["spec"].clone(), status);
         object.json["metadata"] = self.desired.json["metadata"].clone();
-        object
+        Some(object)
     }
 }

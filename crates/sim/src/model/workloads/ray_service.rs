@@ -7,13 +7,13 @@ use chipless_core::{
     input::InputError,
     manifest::Manifest,
     observation::{Object, World},
-    ray::{ApplicationStatus, DashboardCall, RayCluster, ServeConfig},
+    ray::{ApplicationInfo, ApplicationStatus, DashboardCall, RayCluster, ServeConfig},
     units::{Name, Quantity, Time},
 };
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::ReconcileContext;
+use super::{ReconcileContext, context::Published};
 use crate::model::fields::{condition, object};
 
 const DEFAULT_DELETION_DELAY_SECONDS: u32 = 60;
@@ -28,6 +28,19 @@ pub struct RayServiceRun {
     /// The clusters that are no longer needed, each with the time when it became so.
     retired: Vec<(Name, Time)>,
     has_been_suspended: bool,
+    published: Published<RayServiceStatus>,
+}
+
+/// All that a RayService's object shows.
+#[derive(PartialEq)]
+struct RayServiceStatus {
+    active: Option<Name>,
+    pending: Option<Name>,
+    /// KubeRay asks only the newest cluster about its applications.
+    applications: Vec<ApplicationInfo>,
+    endpoints: usize,
+    /// This is absent until the first suspension.
+    suspended: Option<bool>,
 }
 
 /// A RayService as a step has written it.
@@ -131,7 +144,12 @@ impl RayServiceRun {
             pending: None,
             retired: Vec::new(),
             has_been_suspended: false,
+            published: Published(None),
         }
+    }
+
+    pub fn watched_clusters(&self) -> impl Iterator<Item = &Name> {
+        self.active.iter().chain(&self.pending).map(|own| &own.name)
     }
 
     pub fn reconcile(&mut self, context: &mut ReconcileContext<'_>) {
@@ -190,26 +208,19 @@ impl RayServiceRun {
         }
     }
 
-    pub fn object(&self, world: &World) -> Object {
-        let endpoints = self.active.as_ref().map_or(0, |own| self.endpoints(world, &own.name));
-        let mut conditions = vec![
-            condition("Ready", endpoints > 0),
-            condition("UpgradeInProgress", self.active.is_some() && self.pending.is_some()),
-        ];
-        if self.has_been_suspended {
-            conditions.push(condition("Suspended", self.desired.suspended));
-        }
-        // KubeRay asks only the newest cluster about its applications.
-        let mut status = json!({
-            "conditions": conditions,
-            "activeServiceStatus": cluster_status(world, self.active.as_ref(), self.pending.is_none()),
-            "pendingServiceStatus": cluster_status(world, self.pending.as_ref(), true),
-        });
-        if endpoints > 0 {
-            status["serviceStatus"] = "Running".into();
-            status["numServeEndpoints"] = endpoints.into();
-        }
-        object("RayService", &self.name, json!({}), status)
+    pub fn changed_object(&mut self, world: &World) -> Option<Object> {
+        let asked = self.watched_clusters().last().filter(|name| has_a_ready_head(world, name));
+        let applications =
+            asked.into_iter().flat_map(|it| world.ray.dashboard(it).applications.values());
+        let status = RayServiceStatus {
+            active: self.active.as_ref().map(|own| own.name.clone()),
+            pending: self.pending.as_ref().map(|own| own.name.clone()),
+            applications: applications.cloned().collect(),
+            endpoints: self.active.as_ref().map_or(0, |own| self.endpoints(world, &own.name)),
+            suspended: self.has_been_suspended.then_some(self.desired.suspended),
+        };
+        let status = self.published.if_changed(status)?.to_json();
+        Some(object("RayService", &self.name, json!({}), status))
     }
 
     /// Counts the Ready pods that the Serve Service selects.
@@ -233,20 +244,37 @@ fn has_a_ready_head(world: &World, cluster: &Name) -> bool {
     world.has_a_ray_head(cluster) && world.pods.ray_head(cluster).is_some_and(|head| head.ready)
 }
 
-fn cluster_status(world: &World, cluster: Option<&OwnCluster>, is_asked: bool) -> Value {
-    let Some(OwnCluster { name, .. }) = cluster else { return json!({}) };
-    let mut status = json!({"rayClusterName": name});
-    if is_asked && has_a_ready_head(world, name) {
-        for application in world.ray.dashboard(name).applications.values() {
-            let each = json!({"status": application.status.of_deployments()});
-            let deployments: Map<_, _> = application
-                .deployments
-                .iter()
-                .map(|name| (name.to_string(), each.clone()))
-                .collect();
-            status["applicationStatuses"][&*application.name] =
-                json!({"status": application.status, "serveDeploymentStatuses": deployments});
+impl RayServiceStatus {
+    fn to_json(&self) -> Value {
+        let Self { active, pending, applications, endpoints, suspended } = self;
+        let mut conditions = vec![
+            condition("Ready", *endpoints > 0),
+            condition("UpgradeInProgress", active.is_some() && pending.is_some()),
+        ];
+        conditions.extend(suspended.map(|suspended| condition("Suspended", suspended)));
+        let of_active = if pending.is_none() { &applications[..] } else { &[] };
+        let mut status = json!({
+            "conditions": conditions,
+            "activeServiceStatus": cluster_status(active.as_ref(), of_active),
+            "pendingServiceStatus": cluster_status(pending.as_ref(), applications),
+        });
+        if *endpoints > 0 {
+            status["serviceStatus"] = "Running".into();
+            status["numServeEndpoints"] = (*endpoints).into();
         }
+        status
+    }
+}
+
+fn cluster_status(cluster: Option<&Name>, applications: &[ApplicationInfo]) -> Value {
+    let Some(name) = cluster else { return json!({}) };
+    let mut status = json!({"rayClusterName": name});
+    for application in applications {
+        let each = json!({"status": application.status.of_deployments()});
+        let deployments: Map<_, _> =
+            application.deployments.iter().map(|name| (name.to_string(), each.clone())).collect();
+        status["applicationStatuses"][&*application.name] =
+            json!({"status": application.status, "serveDeploymentStatuses": deployments});
     }
     status
 }
