@@ -1,7 +1,15 @@
 //! An [`Autoscaler`] runs Ray's real autoscaler one round at a time. `autoscaler.py` pauses it
 //! between rounds.
 
-use std::{collections::BTreeMap, env, io, path::Path, time::Duration};
+use std::{
+    cell::RefCell,
+    collections::BTreeMap,
+    env, io,
+    path::{Path, PathBuf},
+    rc::Rc,
+    sync::Arc,
+    time::Duration,
+};
 
 use chipless_core::{
     driver::{Attempt, Error},
@@ -15,12 +23,14 @@ use serde_json::json;
 use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     process::{ChildStdin, ChildStdout},
+    task::AbortHandle,
 };
 
 use super::{
     gcs::GcsServer,
     process::{Component, Process},
     sandbox::{ApiEndpoint, GCS_SOCKET, ProcessSandbox, SandboxSpec},
+    supervisor::Purpose,
 };
 use crate::kubernetes::block_on_with_timeout;
 
@@ -34,6 +44,8 @@ const ENV: [(&str, &str); 6] = [
     ("PYTHONUNBUFFERED", "1"),
 ];
 
+/// Each takes as much memory as an autoscaler.
+const MOST_SPARES: usize = 3;
 /// No kubelet renews the token, so it must outlast any scenario.
 const TOKEN_SECONDS: u32 = u32::MAX;
 
@@ -44,26 +56,57 @@ pub struct Head<'a> {
     pub pod: &'a str,
 }
 
-/// A Python that is loading Ray, and has no cluster yet. Loading takes seconds, so it can begin
-/// before the head is up.
+/// A Python that loads Ray, and has no cluster. Loading takes seconds, so it can begin before a head
+/// is up, and the process can serve one cluster after another.
 pub struct SpareAutoscaler {
-    /// The cluster's own variables. Ray reads them as it loads.
-    env: BTreeMap<String, String>,
+    recipe: Recipe,
     process: Process,
 }
 
+/// What an autoscaler is started with, before it knows its cluster.
+#[derive(Clone, PartialEq)]
+pub struct Recipe {
+    pub python: PathBuf,
+    /// The cluster's own variables. Ray reads them as it loads.
+    pub env: Arc<BTreeMap<String, String>>,
+}
+
+/// The spare autoscalers of one control plane, the most recent last.
+#[derive(Clone, Default)]
+pub struct Spares(Rc<RefCell<Vec<SpareAutoscaler>>>);
+
 pub struct Autoscaler {
     pub gcs: GcsServer,
+    gcs_task: AbortHandle,
+    recipe: Recipe,
     input: ChildStdin,
     output: ChildStdout,
+}
+
+impl Spares {
+    pub fn take(&self, recipe: &Recipe) -> Option<SpareAutoscaler> {
+        self.0.borrow_mut().extract_if(.., |spare| spare.recipe == *recipe).next()
+    }
+
+    pub fn add(&self, spare: SpareAutoscaler) {
+        let mut spares = self.0.borrow_mut();
+        if spares.len() == MOST_SPARES {
+            spares.remove(0);
+        }
+        spares.push(spare);
+    }
+
+    pub fn clear(&self) {
+        self.0.take();
+    }
 }
 
 impl SpareAutoscaler {
     pub fn spawn(
         api: &ApiEndpoint,
-        python: &Path,
+        recipe: Recipe,
         cluster: &Name,
-        env: &BTreeMap<String, String>,
+        purpose: Purpose,
     ) -> Result<Self, Error> {
         // The autoscaler starts by waiting for the GCS with `ray health-check`. The fake GCS is up
         // already, and a second Python would take seconds to say so.
@@ -72,35 +115,38 @@ impl SpareAutoscaler {
         let own = ENV.into_iter().chain([("PATH", &*path)]);
         let own = own.map(|(name, value)| (name.into(), value.into()));
         let spec = SandboxSpec {
-            program: python.into(),
+            program: recipe.python.clone(),
             args: vec!["-c".into(), include_str!("autoscaler.py").into()],
-            env: env.clone().into_iter().chain(own).collect(),
+            env: BTreeMap::clone(&recipe.env).into_iter().chain(own).collect(),
             files,
             ..SandboxSpec::default()
         };
         let component = Component::Autoscaler(cluster.clone());
         let process = block_on_with_timeout("start the autoscaler", async {
-            ProcessSandbox::new(api)?.spawn(component, &spec.with_credentials(api, ""))
+            let mut sandbox = ProcessSandbox::new(api)?;
+            // In scenarios it may go on to serve clusters of other names.
+            if purpose == Purpose::Scenarios {
+                sandbox.keep_the_log_inside();
+            }
+            sandbox.spawn(component, &spec.with_credentials(api, ""))
         })?;
-        Ok(Self { env: env.clone(), process })
-    }
-
-    pub fn is_for(&self, cluster: &Name, env: &BTreeMap<String, String>) -> bool {
-        self.process.component == Component::Autoscaler(cluster.clone()) && self.env == *env
+        Ok(Self { recipe, process })
     }
 
     /// Gives the process its cluster. It then waits for its first round.
     pub async fn assign(
         self,
         client: &Client,
+        component: Component,
         head: &Head<'_>,
         gcs: GcsServer,
     ) -> Result<(Autoscaler, Process), Error> {
         let what = "start the autoscaler";
-        let mut process = self.process;
+        let Self { recipe, mut process } = self;
+        process.component = component;
         let sandbox = process.sandbox.as_mut().ok_or("it has no sandbox").trying_to(what)?;
         let listener = sandbox.listen(GCS_SOCKET)?;
-        sandbox.servers.spawn(gcs.clone().serve(listener));
+        let gcs_task = sandbox.servers.spawn(gcs.clone().serve(listener));
         let pipes = process.child.stdin.take().zip(process.child.stdout.take());
         let (mut input, output) = pipes.ok_or("it has no pipes").trying_to(what)?;
         let assignment = json!({
@@ -111,7 +157,7 @@ impl SpareAutoscaler {
         });
         // If the process has exited, its first round says why.
         _ = input.write_all(format!("{assignment}\n").as_bytes()).await;
-        Ok((Autoscaler { gcs, input, output }, process))
+        Ok((Autoscaler { gcs, gcs_task, recipe, input, output }, process))
     }
 }
 
@@ -120,6 +166,16 @@ impl Autoscaler {
     pub async fn run_round(&mut self, wall_time: Duration) -> io::Result<()> {
         self.input.write_all(format!("{}\n", wall_time.as_nanos()).as_bytes()).await?;
         self.output.read_u8().await.map(drop)
+    }
+
+    /// Ends the autoscaler between two rounds, and keeps the Python that it was forked from.
+    pub async fn release(mut self, mut process: Process) -> io::Result<SpareAutoscaler> {
+        self.input.write_all(b"\n").await?;
+        self.gcs_task.abort();
+        process.child.stdin = Some(self.input);
+        process.child.stdout = Some(self.output);
+        process.forget_log();
+        Ok(SpareAutoscaler { recipe: self.recipe, process })
     }
 }
 

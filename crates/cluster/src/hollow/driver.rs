@@ -1,7 +1,7 @@
 //! The [`HollowDriver`] drives a cluster of hollow nodes. In a scenario, it moves the clock
 //! whenever every real process is idle.
 
-use std::rc::Rc;
+use std::{collections::BTreeMap, rc::Rc};
 
 use chipless_core::{
     action::{Action, Intervention},
@@ -30,12 +30,16 @@ use crate::kubernetes::{
     block_on_with_timeout, writes,
 };
 
+const MOST_UNREPORTED: usize = 128;
+
 pub struct HollowDriver<'a> {
     info: DriverInfo,
     jumps: Jumps,
     /// The last time at which every process was seen idle.
     last_idle: Option<Time>,
     kubelets: Kubelets,
+    /// The statuses that are yet to be written, each applied to its pod.
+    unreported: BTreeMap<Name, (Pod, PodStatusUpdate)>,
     cache: ClusterCache,
     /// This is absent if the nodes have joined a cluster that chipless did not make.
     own: Option<OwnControlPlane<'a>>,
@@ -68,15 +72,15 @@ impl<'a> HollowDriver<'a> {
             ..WatchConfig::of_hollow(fleet)
         };
         let connection = ClusterConnection::start(client, watch_config, Some(namespace))?;
-        supervisor.begin_scenario()?;
+        let has_cron_jobs = scenario.written_kinds().iter().any(|it| it.name.ends_with("CronJob"));
+        supervisor.begin_scenario(has_cron_jobs || !scenario.stack.controllers.is_empty())?;
         let clock = match &supervisor.clock {
             Some(clock) => Clock::Shared(clock.elapsed.clone()),
             None => Clock::Real,
         };
         let cache = ClusterCache::new(connection, Fakes::new(fleet, Machines::Fake, seed), clock);
         let mut driver = Self::with_nodes(info, kubelets, cache, Some(own))?;
-        driver.jumps.stops_every_minute =
-            scenario.written_kinds().iter().any(|kind| kind.name.ends_with("CronJob"));
+        driver.jumps.stops_every_minute = has_cron_jobs;
         Ok(driver)
     }
 
@@ -121,7 +125,8 @@ impl<'a> HollowDriver<'a> {
             let epoch = plane.supervisor.wall_time().saturating_sub(cache.now());
             plane.dashboards.reset(epoch, Some(cache.connection.sender()));
         }
-        Ok(Self { info, jumps: Jumps::default(), last_idle: None, kubelets, cache, own })
+        let (jumps, unreported) = Default::default();
+        Ok(Self { info, jumps, last_idle: None, kubelets, unreported, cache, own })
     }
 
     fn autoscale(&mut self, cluster: &Name) -> Result<(), Error> {
@@ -216,6 +221,10 @@ impl<'a> HollowDriver<'a> {
     /// Returns whether there may be more to do before `deadline`.
     fn step(&mut self, deadline: Time) -> Result<bool, Error> {
         let due = self.cache.fakes.next_due().filter(|&due| due <= deadline);
+        if !self.unreported.is_empty() && due.is_none_or(|due| due > self.now()) {
+            self.report_pods()?;
+            return Ok(true);
+        }
         // The fakes' events of one moment need not wait for each other's effects.
         let is_overdue = due.is_some() && due <= self.last_idle;
         if is_overdue || self.advance_clock_to(due.unwrap_or(deadline), deadline)? {
@@ -228,6 +237,26 @@ impl<'a> HollowDriver<'a> {
         }
         self.carry_out_effects()?;
         Ok(true)
+    }
+
+    /// Writes the statuses that are held back, all at once, and waits until the watch shows them.
+    fn report_pods(&mut self) -> Result<(), Error> {
+        if self.unreported.is_empty() {
+            return Ok(());
+        }
+        let mut pods = std::mem::take(&mut self.unreported).into_values().collect_vec();
+        let reports = self.kubelets.report(&self.cache.connection.scope, &pods);
+        block_on_with_timeout("report on pods", reports)?;
+        let state = |pod: &Pod| (pod.phase, pod.ready, pod.restarts, pod.submitter_exit);
+        self.cache.wait_to_see("a pod's status", |world| {
+            pods.retain(|(pod, _)| {
+                world
+                    .pods
+                    .get(&pod.name)
+                    .is_some_and(|it| it.node == pod.node && state(it) != state(pod))
+            });
+            pods.is_empty()
+        })
     }
 }
 
@@ -244,6 +273,7 @@ impl EffectTarget for HollowDriver<'_> {
     }
 
     fn set_node(&mut self, node: Node) -> Result<(), Error> {
+        self.report_pods()?;
         block_on_with_timeout("report on a node", self.kubelets.set(&node))?;
         let is_same = |seen: &Node| {
             seen.ready == node.ready
@@ -274,18 +304,22 @@ impl EffectTarget for HollowDriver<'_> {
     }
 
     fn set_pod_status(&mut self, name: &Name, status: &PodStatusUpdate) -> Result<(), Error> {
+        if self.unreported.contains_key(name) {
+            self.report_pods()?;
+        }
         let Some(pod) = self.cache.world.pods.get(name) else { return Ok(()) };
         let mut pod = Pod::clone(pod);
-        if pod.phase == Phase::Pending && *status == PodStatusUpdate::Running {
+        let was_pending = pod.phase == Phase::Pending;
+        status.apply(&mut pod);
+        if was_pending && pod.phase == Phase::Running {
             self.prepare_claims(&pod)?;
         }
-        status.apply(&mut pod);
-        let place = self.cache.connection.scope.split(name);
-        block_on_with_timeout("report on a pod", self.kubelets.report(place, &pod, status))?;
-        let state = |pod: &Pod| (pod.phase, pod.ready, pod.restarts, pod.submitter_exit);
-        self.cache.wait_to_see("a pod's status", |world| {
-            world.pods.get(name).is_none_or(|seen| state(seen) == state(&pod))
-        })
+        self.unreported.insert(name.clone(), (pod, status.clone()));
+        // No fake's next step depends on seeing a pod Ready, so that can wait for others that are due.
+        if *status != PodStatusUpdate::Ready || self.unreported.len() >= MOST_UNREPORTED {
+            self.report_pods()?;
+        }
+        Ok(())
     }
 
     fn delete_pod(&mut self, name: &Name, how: Deletion) -> Result<(), Error> {

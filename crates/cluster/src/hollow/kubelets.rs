@@ -15,15 +15,13 @@ use chipless_core::{
     units::Name,
 };
 use chipless_fakes::{PodStatusUpdate, stand_ins};
+use chipless_incluster::api::Scope;
 use futures::{StreamExt, TryStreamExt, stream};
-use k8s_openapi::{
-    api::{coordination::v1::Lease, core::v1 as core},
-    apimachinery::pkg::apis::meta::v1::MicroTime,
-    jiff::Timestamp,
-};
+use itertools::Itertools;
+use k8s_openapi::{api::core::v1 as core, jiff::Timestamp};
 use kube::{
     Api, Client, ResourceExt,
-    api::{DeleteParams, ListParams, Patch, PatchParams, PostParams},
+    api::{DeleteParams, GetParams, ListParams, Patch, PatchParams, PostParams},
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -31,7 +29,7 @@ use tokio::{sync::watch, task::JoinSet};
 
 use super::{
     control_plane::ControlPlane,
-    dra, statuses,
+    dra, leases, statuses,
     supervisor::{Purpose, Supervisor},
 };
 use crate::kubernetes::{writes, writes::unless_gone};
@@ -41,7 +39,7 @@ const JOINED_HEARTBEAT: Duration = Duration::from_secs(10);
 /// At a real kubelet's rate, the leases of 5,000 nodes would keep the API server busy.
 const KEPT_HEARTBEAT: Duration = Duration::from_secs(30);
 const NOT_READY: &str = "node.kubernetes.io/not-ready";
-const CONCURRENT_WRITES: usize = 16;
+pub const CONCURRENT_WRITES: usize = 16;
 const FIRST_POD_ADDRESS: Ipv4Addr = Ipv4Addr::new(10, 128, 0, 1);
 
 pub struct Kubelets {
@@ -150,7 +148,7 @@ impl Kubelets {
             _heartbeat: JoinSet::new(),
         };
         if let Some(period) = kubelets.cluster.heartbeat() {
-            kubelets._heartbeat.spawn(renew_leases(client.clone(), receiver, period));
+            kubelets._heartbeat.spawn(leases::renew(client.clone(), receiver, period));
         }
         let create = async |node| kubelets.create(&node).await;
         stream::iter(nodes).map(Ok).try_for_each_concurrent(CONCURRENT_WRITES, create).await?;
@@ -196,21 +194,36 @@ impl Kubelets {
             .trying_to(format!("remove node {node}"))
     }
 
-    /// Writes a pod's status. `status` must have been applied to `pod` already.
+    /// Writes the statuses of some pods. Each status must have been applied to its pod already.
     pub async fn report(
         &mut self,
-        (namespace, name): (&str, &str),
-        pod: &Pod,
-        status: &PodStatusUpdate,
+        scope: &Scope,
+        pods: &[(Pod, PodStatusUpdate)],
     ) -> Result<(), Error> {
-        let what = format!("report on pod {name}");
-        let pods = Api::<core::Pod>::namespaced(self.client.clone(), namespace);
-        let address = self.address_of(&pod.name);
-        let Some(object) = pods.get_opt(name).await.trying_to(&what)? else { return Ok(()) };
-        let status =
-            statuses::of_pod(&object, pod, status, address, self.cluster.now()).trying_to(&what)?;
-        let patch = Patch::Strategic(json!({"status": status}));
-        unless_gone(pods.patch_status(name, &PatchParams::default(), &patch).await).trying_to(what)
+        let addresses = pods.iter().map(|(pod, _)| self.address_of(&pod.name)).collect_vec();
+        // The cache of a lone API server is at least as fresh as all that its watches have shown.
+        let is_joined = self.cluster.joined_as().is_some();
+        let freshness = if is_joined { GetParams::default() } else { GetParams::any() };
+        let report = async |((pod, status), address): (&(Pod, PodStatusUpdate), _)| {
+            let (namespace, name) = scope.split(&pod.name);
+            let what = format!("report on pod {name}");
+            let api = Api::<core::Pod>::namespaced(self.client.clone(), namespace);
+            // A pod on another node, or on none, has only the name of the one that is meant.
+            let is_meant = |it: &core::Pod| {
+                it.spec.as_ref().and_then(|it| it.node_name.as_deref()) == pod.node.as_deref()
+            };
+            let object = match api.get_with(name, &freshness).await {
+                Ok(object) if is_meant(&object) => object,
+                other => return unless_gone(other).trying_to(what),
+            };
+            let status = statuses::of_pod(&object, pod, status, address, self.cluster.now())
+                .trying_to(&what)?;
+            let patch = Patch::Strategic(json!({"status": status}));
+            unless_gone(api.patch_status(name, &PatchParams::default(), &patch).await)
+                .trying_to(what)
+        };
+        let all = stream::iter(pods.iter().zip(addresses));
+        all.map(Ok).try_for_each_concurrent(CONCURRENT_WRITES, report).await
     }
 
     pub async fn claimed_devices(&self, pod: (&str, &str)) -> Result<Vec<Name>, Error> {
@@ -278,40 +291,4 @@ async fn remove_nodes(client: &Client, which: &ListParams) -> Result<(), Error> 
         .await
         .map(drop)
         .trying_to("delete the hollow nodes")
-}
-
-/// Renews the leases for ever. If that fails for long, Kubernetes taints the nodes, which is seen.
-async fn renew_leases(
-    client: Client,
-    nodes: watch::Receiver<BTreeMap<Name, String>>,
-    period: Duration,
-) {
-    let leases = Api::<Lease>::namespaced(client, "kube-node-lease");
-    let renew = |(node, uid): (Name, String)| {
-        let leases = leases.clone();
-        async move {
-            let owner = json!({"apiVersion": "v1", "kind": "Node", "name": node, "uid": uid});
-            let lease = json!({
-                "apiVersion": "coordination.k8s.io/v1",
-                "kind": "Lease",
-                "metadata": {"name": node, "ownerReferences": [owner]},
-                "spec": {
-                    "holderIdentity": node,
-                    "leaseDurationSeconds": 4 * period.as_secs(),
-                    "renewTime": MicroTime(Timestamp::now()),
-                },
-            });
-            if let Err(error) = leases
-                .patch(&node, &PatchParams::apply("chipless").force(), &Patch::Apply(lease))
-                .await
-            {
-                tracing::warn!("could not renew the lease of node {node}: {error}");
-            }
-        }
-    };
-    loop {
-        tokio::time::sleep(period).await;
-        let nodes = nodes.borrow().clone();
-        stream::iter(nodes).for_each_concurrent(CONCURRENT_WRITES, renew).await;
-    }
 }

@@ -13,6 +13,7 @@ mod idleness;
 pub mod kept;
 mod kubelets;
 mod launcher;
+mod leases;
 mod process;
 mod sandbox;
 mod sidecars;
@@ -24,7 +25,6 @@ mod work_dir;
 
 use std::{path::PathBuf, time::Duration};
 
-use autoscaler::SpareAutoscaler;
 use chipless_core::{
     driver::{BackendName, Driver, DriverInfo, Error, RealAndFakeParts},
     fleet::Fleet,
@@ -38,7 +38,6 @@ use control_plane::{ControlPlane, Needs};
 use driver::{HollowDriver, OwnControlPlane};
 pub use dry_runs::DryRuns;
 use launcher::LauncherDriver;
-use sandbox::ApiEndpoint;
 pub(crate) use sandbox::NAMESPACES;
 #[cfg(target_os = "linux")]
 pub use sandbox::run as run_sandbox;
@@ -91,13 +90,17 @@ impl Backend for HollowBackend {
                 && plane.can_run(stack, needs)
                 && matches!(writes_cluster_scoped(plane), Ok(false))
         };
-        let mut spare = None;
-        let mut load_ray = |api: &ApiEndpoint| {
-            spare = first_autoscaler(api, toolchain, scenario)?;
-            Ok(())
+        let load_ray = |plane: &ControlPlane| {
+            let mut clusters = scenario.ray_clusters();
+            let Some((cluster, options)) =
+                clusters.find_map(|it| Some((&it.name, it.autoscaling.as_ref()?)))
+            else {
+                return Ok(());
+            };
+            Sidecars::new(plane, toolchain, &stack.ray).prepare(cluster, options)
         };
         let mut plane = match self.plane.take().filter(is_reusable) {
-            Some(plane) => load_ray(&plane.api).map(|()| plane)?,
+            Some(plane) => load_ray(&plane).map(|()| plane)?,
             None => ControlPlane::start(toolchain, stack, Purpose::Scenarios, needs, load_ray)?,
         };
         plane.set_gates(toolchain, stack)?;
@@ -108,8 +111,7 @@ impl Backend for HollowBackend {
             schema::check_queries(&plane.api.client, scenario),
         )?;
         let info = scenario_info(plane, toolchain, stack);
-        let mut sidecars = Sidecars::new(plane, toolchain, &stack.ray);
-        sidecars.spare = spare;
+        let sidecars = Sidecars::new(plane, toolchain, &stack.ray);
         let own = OwnControlPlane { sidecars, plane };
         Ok(Box::new(HollowDriver::for_scenario(own, info, scenario, seed)?))
     }
@@ -125,19 +127,6 @@ fn check_ray_installed(toolchain: &Toolchain, stack: &Stack) -> Result<(), Error
         toolchain.python(&stack.ray)?;
     }
     Ok(())
-}
-
-/// Begins to load the autoscaler of the scenario's first RayCluster that has one.
-fn first_autoscaler(
-    api: &ApiEndpoint,
-    toolchain: &Toolchain,
-    scenario: &Scenario,
-) -> Result<Option<SpareAutoscaler>, Error> {
-    let mut clusters = scenario.ray_clusters();
-    let first = clusters.find_map(|cluster| Some((&cluster.name, cluster.autoscaling.as_ref()?)));
-    let Some((cluster, options)) = first else { return Ok(None) };
-    let python = toolchain.python(&scenario.stack.ray)?;
-    SpareAutoscaler::spawn(api, &python, cluster, &options.env).map(Some)
 }
 
 fn scenario_info(plane: &ControlPlane, toolchain: &Toolchain, stack: &Stack) -> DriverInfo {

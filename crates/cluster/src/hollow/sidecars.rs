@@ -3,21 +3,26 @@
 
 use std::{collections::BTreeMap, rc::Rc, time::Duration};
 
-use chipless_core::{driver::Error, ray::RayVersion, units::Name};
+use chipless_core::{
+    driver::Error,
+    ray::{Autoscaling, RayVersion},
+    units::Name,
+};
 use chipless_fakes::ray::TIME_BETWEEN_QUIET_ROUNDS;
 
 use super::{
-    autoscaler::{Autoscaler, Head, SpareAutoscaler},
+    autoscaler::{Autoscaler, Head, Recipe, SpareAutoscaler, Spares},
     control_plane::ControlPlane,
     gcs::{GcsServer, PodIdentity, RoundCalls},
     kubelets::Kubelets,
     process::Component,
     sandbox::ApiEndpoint,
-    supervisor::Supervisor,
+    supervisor::{Purpose, Supervisor},
     tracebacks,
 };
 use crate::{
     kubernetes::{ClusterCache, block_on_with_timeout},
+    runtime,
     toolchain::Toolchain,
 };
 
@@ -27,7 +32,7 @@ pub struct Sidecars {
     toolchain: Toolchain,
     ray: RayVersion,
     running: BTreeMap<Name, Autoscaler>,
-    pub spare: Option<SpareAutoscaler>,
+    spares: Spares,
 }
 
 /// The result of one round of an autoscaler.
@@ -46,13 +51,35 @@ impl Sidecars {
             toolchain: toolchain.clone(),
             ray: ray.clone(),
             running: BTreeMap::new(),
-            spare: None,
+            spares: plane.spares.clone(),
         }
     }
 
     pub fn stop(&mut self, cluster: &Name) {
-        self.supervisor.kill(&Component::Autoscaler(cluster.clone()));
-        self.running.remove(cluster);
+        let process = self.supervisor.take(&Component::Autoscaler(cluster.clone()));
+        if let Some((autoscaler, mut process)) = self.running.remove(cluster).zip(process)
+            && process.check_running().is_ok()
+            && !process.is_stopped()
+            && self.supervisor.purpose == Purpose::Scenarios
+            && let Ok(Ok(spare)) =
+                runtime::block_on(async { Ok(autoscaler.release(process).await) })
+        {
+            self.spares.add(spare);
+        }
+    }
+
+    /// Begins to load an autoscaler for a cluster whose head is yet to start.
+    pub fn prepare(&self, cluster: &Name, options: &Autoscaling) -> Result<(), Error> {
+        self.spares.add(self.spare_for(cluster, options)?);
+        Ok(())
+    }
+
+    fn spare_for(&self, cluster: &Name, options: &Autoscaling) -> Result<SpareAutoscaler, Error> {
+        let recipe = Recipe { python: self.toolchain.python(&self.ray)?, env: options.env.clone() };
+        match self.spares.take(&recipe) {
+            Some(spare) => Ok(spare),
+            None => SpareAutoscaler::spawn(&self.api, recipe, cluster, self.supervisor.purpose),
+        }
     }
 
     /// Runs one round of a cluster's autoscaler, and plans the next. Its timers may be as late
@@ -100,14 +127,8 @@ impl Sidecars {
                 self.supervisor.kill(&component);
                 let (namespace, cluster) = connection.scope.split(name);
                 let head = Head { namespace, cluster, pod: connection.scope.split(&head.name).1 };
-                let spare = match self.spare.take_if(|spare| spare.is_for(name, &options.env)) {
-                    Some(spare) => spare,
-                    None => {
-                        let python = self.toolchain.python(&self.ray)?;
-                        SpareAutoscaler::spawn(&self.api, &python, name, &options.env)?
-                    }
-                };
-                let start = spare.assign(&self.api.client, &head, server);
+                let spare = self.spare_for(name, options)?;
+                let start = spare.assign(&self.api.client, component.clone(), &head, server);
                 let (autoscaler, process) = block_on_with_timeout("start the autoscaler", start)?;
                 self.supervisor.adopt(process, None)?;
                 autoscaler
@@ -133,6 +154,9 @@ impl Sidecars {
 /// The control plane may serve another scenario.
 impl Drop for Sidecars {
     fn drop(&mut self) {
+        for cluster in Vec::from_iter(self.running.keys().cloned()) {
+            self.stop(&cluster);
+        }
         self.supervisor.kill_autoscalers();
     }
 }

@@ -195,13 +195,19 @@ impl FakeKubelets {
         if !processes.try_init(pod) {
             return;
         }
-        self.report(queues, pod, PodStatusUpdate::Running);
-        if let Some(startup_time) = processes.startup_time(pod) {
-            queues.plan_step(now, startup_time, &pod.name, PodStep::FinishStartup);
-        } else {
-            let first_probe = now + pod.behaviour.first_probe.unwrap_or(Duration::ZERO);
-            queues.plan_step(first_probe, delays::CONTROLLER, &pod.name, PodStep::Ready);
-        }
+        let status = match (processes.startup_time(pod), pod.behaviour.first_probe) {
+            (Some(startup_time), _) => {
+                queues.plan_step(now, startup_time, &pod.name, PodStep::FinishStartup);
+                PodStatusUpdate::Running
+            }
+            (None, Some(delay)) => {
+                queues.plan_step(now + delay, delays::CONTROLLER, &pod.name, PodStep::Ready);
+                PodStatusUpdate::Running
+            }
+            // Unless a probe holds it back, a container is ready as soon as it runs.
+            (None, None) => PodStatusUpdate::Ready,
+        };
+        self.report(queues, pod, status);
         if let Some(ScriptedExit { after, code }) = self.scripts.exit_of(pod) {
             queues
                 .events

@@ -24,7 +24,7 @@ use super::threads;
 use crate::executable::is_written_in_go;
 
 const DAY: Duration = Duration::from_hours(24);
-/// A scenario begins this long after midnight, and stops this long after each whole minute, because
+/// A scenario begins this long after a whole minute, and stops this long after each one, because
 /// the CronJob controller sets its timers a tenth of a second late.
 const AFTER_THE_MINUTE: Duration = Duration::from_millis(200);
 /// The clock is set this long before a midnight, so that the first scenario begins after a short
@@ -49,7 +49,7 @@ impl SharedClock {
         }
         try_on_a_child().context("this kernel does not let chipless move a child's clock")?;
         // The clock begins ahead of the real one, so that no program sees it go back.
-        let start = midnight_after(real_time() + TIME_TO_START) - TIME_TO_START;
+        let start = next_whole(DAY, real_time() + TIME_TO_START) - TIME_TO_START;
         Ok(Self { origin: Cell::new(start - slowed_real_time()), elapsed: Rc::default() })
     }
 
@@ -63,11 +63,13 @@ impl SharedClock {
         self.origin.get() + self.elapsed.get()
     }
 
-    /// Returns the time until the next scenario may begin, which is at least `least`. Each begins
-    /// at midnight, so that no CronJob depends on when the test runs.
-    pub fn time_to_next_scenario(&self, least: Duration) -> Duration {
+    /// Returns the time until the next scenario may begin, which is at least `least`. That is on a
+    /// whole minute, or `at_midnight` so that no CronJob depends on when the test runs. The longer
+    /// jump sets off every periodic task of the control plane, which takes it about a second.
+    pub fn time_to_next_scenario(&self, least: Duration, at_midnight: bool) -> Duration {
         let now = self.wall_time();
-        midnight_after(now + least) + AFTER_THE_MINUTE - now
+        let period = if at_midnight { DAY } else { Duration::from_mins(1) };
+        next_whole(period, now + least) + AFTER_THE_MINUTE - now
     }
 
     pub fn restart_count(&self) {
@@ -76,8 +78,8 @@ impl SharedClock {
     }
 }
 
-fn midnight_after(time: Duration) -> Duration {
-    DAY * (time.as_secs() / DAY.as_secs() + 1) as u32
+fn next_whole(period: Duration, time: Duration) -> Duration {
+    period * (time.as_secs() / period.as_secs() + 1) as u32
 }
 
 /// Between jumps, the clock runs a thousand times slower than the real one. If it stood still, two

@@ -86,12 +86,14 @@ pub fn api_server_for(purpose: Purpose) -> &'static [&'static str] {
 pub const PINNED_API_SERVER_GATES: &str = "--feature-gates=APIServerIdentity=false,\
     DetectCacheInconsistency=false,SizeBasedListCostEstimate=false";
 
-/// Returns the content of `scheduler.json`.
+/// Returns the content of `scheduler.json`. By default the scheduler binds 50 pods a second at most,
+/// and scores up to a tenth of a large cluster's nodes. Here it scores its minimum, which is 100.
 pub fn scheduler_config() -> Value {
     json!({
         "apiVersion": "kubescheduler.config.k8s.io/v1",
         "kind": "KubeSchedulerConfiguration",
-        "clientConnection": {"kubeconfig": "kubeconfig"},
+        "clientConnection": {"kubeconfig": "kubeconfig", "qps": 500, "burst": 1000},
+        "percentageOfNodesToScore": 1,
         "leaderElection": {"leaderElect": false},
     })
 }

@@ -29,6 +29,7 @@ use programs::{ControllerProgram, Programs};
 use tokio::{net::TcpSocket, task::JoinSet};
 
 use super::{
+    autoscaler::Spares,
     clock::SharedClock,
     dashboards::Dashboards,
     process::{Component, Process},
@@ -58,6 +59,7 @@ pub struct ControlPlane {
     /// The port on loopback at which the API server gets the logs of hollow nodes.
     pub kubelet_port: u16,
     pub dashboards: Dashboards,
+    pub spares: Spares,
     stack: Stack,
     needs: Needs,
     started_at: Duration,
@@ -75,7 +77,7 @@ impl ControlPlane {
         stack: &Stack,
         purpose: Purpose,
         needs: Needs,
-        meanwhile: impl FnOnce(&ApiEndpoint) -> Result<(), Error>,
+        meanwhile: impl FnOnce(&Self) -> Result<(), Error>,
     ) -> Result<Self, Error> {
         let programs = Programs::find(toolchain, stack)?;
         prerequisites::check_launchers(!programs.controllers.is_empty())?;
@@ -110,6 +112,7 @@ impl ControlPlane {
             why_real_time,
             kubelet_port: 0,
             dashboards: Dashboards::default(),
+            spares: Spares::default(),
             stack: stack.clone(),
             needs,
             admin_token,
@@ -118,7 +121,7 @@ impl ControlPlane {
             tasks: JoinSet::new(),
             folder,
         };
-        meanwhile(&plane.api)?;
+        meanwhile(&plane)?;
         block_on_with_timeout("start a control plane", plane.start_processes(&programs))?;
         Ok(plane)
     }
@@ -272,6 +275,7 @@ impl ControlPlane {
 /// The processes are killed before their files are removed.
 impl Drop for ControlPlane {
     fn drop(&mut self) {
+        self.spares.clear();
         self.supervisor.kill_all();
     }
 }

@@ -118,8 +118,16 @@ impl ProcessSandbox {
         self.has_reached_the_api.load(Ordering::Relaxed)
     }
 
+    /// Makes the program's log a file of its own, whatever other programs have its name.
+    pub fn keep_the_log_inside(&mut self) {
+        self.logs = self.folder.path().into();
+    }
+
+    /// Listens on a socket, in place of any earlier listener.
     pub fn listen(&self, socket: &str) -> Result<UnixListener, Error> {
-        UnixListener::bind(self.folder.path().join(socket)).trying_to("make a pod's socket")
+        let path = self.folder.path().join(socket);
+        _ = fs::remove_file(&path);
+        UnixListener::bind(path).trying_to("make a pod's socket")
     }
 
     /// Returns a port on loopback that leads to the program's webhook.

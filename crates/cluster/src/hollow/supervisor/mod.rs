@@ -84,7 +84,12 @@ impl Supervisor {
     }
 
     pub fn kill(&self, component: &Component) {
-        self.processes.borrow_mut().retain(|process| process.component != *component);
+        self.take(component);
+    }
+
+    /// Stops looking after a process, and returns it.
+    pub fn take(&self, component: &Component) -> Option<Process> {
+        self.processes.borrow_mut().extract_if(.., |it| it.component == *component).next()
     }
 
     pub fn kill_autoscalers(&self) {
@@ -146,7 +151,12 @@ impl Supervisor {
 
 impl Watchdog for Supervisor {
     fn period(&self) -> Duration {
-        if self.clock.is_some() { Duration::from_millis(2) } else { STOP_CHECK_INTERVAL }
+        match self.clock {
+            // Looking takes a processor from the processes, so they are left alone while they work.
+            Some(_) if self.idle_check.borrow().last_busy.is_some() => Duration::from_millis(10),
+            Some(_) => Duration::from_millis(2),
+            None => STOP_CHECK_INTERVAL,
+        }
     }
 
     fn look(&self) -> Result<(), Error> {

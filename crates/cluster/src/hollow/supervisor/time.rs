@@ -37,11 +37,11 @@ impl Supervisor {
     }
 
     /// Brings the clock to the start of a scenario, and forgets what was logged before it.
-    pub fn begin_scenario(&self) -> Result<(), Error> {
+    pub fn begin_scenario(&self, at_midnight: bool) -> Result<(), Error> {
         if let Some(clock) = &self.clock {
             let steps = [WARM_UP_STEP; WARM_UP_STEPS as usize];
             let warm_up = WARM_UP_STEP * WARM_UP_STEPS;
-            let long_jump = clock.time_to_next_scenario(2 * warm_up) - 2 * warm_up;
+            let long_jump = clock.time_to_next_scenario(2 * warm_up, at_midnight) - 2 * warm_up;
             for jump in itertools::chain!(steps, [long_jump], steps) {
                 self.set_time(clock.elapsed.get() + jump);
                 self.wait_until_idle(|| Ok(false))?;
