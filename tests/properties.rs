@@ -37,6 +37,14 @@ proptest! {
     }
 
     #[test]
+    fn a_run_that_keeps_no_timeline_prints_the_same(case in strategies::cases()) {
+        let sandbox = Sandbox::empty();
+        sandbox.write("case.yaml", case.to_string());
+        let printed = |flags| sandbox.chipless(&format!("run case.yaml {flags}")).stdout;
+        prop_assert_eq!(printed(""), printed("--json r.json"));
+    }
+
+    #[test]
     fn a_fleet_has_the_same_nodes_in_a_file_of_its_own_and_in_a_case(
         (fleet, case) in strategies::fleets()
             .prop_flat_map(|fleet| (Just(fleet.clone()), strategies::cases_on(fleet)))

@@ -12,7 +12,10 @@ use std::{
 };
 
 use futures::{StreamExt, TryStreamExt, future, stream};
-use k8s_openapi::api::core::v1::{Node, Pod};
+use k8s_openapi::api::{
+    admissionregistration::v1::MutatingWebhookConfiguration,
+    core::v1::{Node, Pod},
+};
 use kube::{
     Api, Client, Config, Resource, ResourceExt,
     config::Kubeconfig,
@@ -52,9 +55,11 @@ impl Cluster {
         Self { sandbox, start_up, client: client.unwrap(), runtime }
     }
 
-    /// Returns a cluster whose `chipless serve` process is stopped, so that it uses no CPU time.
+    /// Returns a cluster without chipless's webhook, and with its `chipless serve` process stopped.
     fn control_plane_only() -> Self {
         let cluster = Self::up(0);
+        let webhooks = Api::<MutatingWebhookConfiguration>::all(cluster.client.clone());
+        cluster.runtime.block_on(webhooks.delete("chipless", &Default::default())).unwrap();
         cluster.signal(Signal::STOP);
         cluster
     }
@@ -94,6 +99,20 @@ impl Cluster {
         self.runtime.block_on(ready.take(count).count());
     }
 
+    /// Times one pod for each node, from the first that is created until all are Ready.
+    fn time_pods(&self) -> Duration {
+        let limits = json!({"nvidia.com/gpu": "8"});
+        let container = json!({"name": "main", "image": "none", "resources": {"limits": limits}});
+        let tolerations = json!([{"key": "nvidia.com/gpu", "operator": "Exists"}]);
+        let spec = json!({"containers": [container], "tolerations": tolerations});
+        let pod = json!({"metadata": {"generateName": "pod-"}, "spec": spec});
+        let pods = Api::<Pod>::default_namespaced(self.client.clone());
+        time(|| {
+            self.create(&pods, &vec![serde_json::from_value(pod).unwrap(); NODES]);
+            self.wait_until_ready(pods, NODES);
+        })
+    }
+
     fn nodes(&self) -> Api<Node> {
         Api::all(self.client.clone())
     }
@@ -112,6 +131,11 @@ pub fn kubeconfig(sandbox: &Sandbox) -> PathBuf {
 
 pub fn one_small_slice() -> String {
     from_a_cold_start("scenarios/tpu/slice-up-and-down.yaml")
+}
+
+pub fn kuberay_scenarios() -> String {
+    let folder = fs::canonicalize("scenarios/kuberay").unwrap();
+    format!("{:.0?}", median_time(1, Sandbox::empty().command("run -b hollow").arg(folder)))
 }
 
 pub fn one_tpu_vm() -> String {
@@ -192,28 +216,26 @@ pub fn kwok() -> String {
         .stderr(Stdio::null())
         .spawn()
         .unwrap();
-    let took = time(|| {
+    let for_nodes = time(|| {
         cluster.create(&cluster.nodes(), &nodes);
         cluster.wait_until_ready(cluster.nodes(), NODES + 1);
     });
+    let for_pods = cluster.time_pods();
     kwok.kill().and_then(|()| kwok.wait()).unwrap();
-    format!("{took:.1?} until the same nodes are Ready")
+    format!("{for_nodes:.1?} until the same nodes are Ready, and {for_pods:.1?} for the same pods")
+}
+
+pub fn pods_ready() -> String {
+    format!("{:.1?}", Cluster::up(NODES).time_pods())
 }
 
 pub fn full_cluster() -> String {
     let cluster = Cluster::up(NODES);
-    let container =
-        json!({"name": "main", "image": "none", "resources": {"limits": {"nvidia.com/gpu": "8"}}});
-    let pod = json!({"metadata": {"generateName": "pod-"}, "spec": {"containers": [container]}});
-    let pods = Api::<Pod>::default_namespaced(cluster.client.clone());
-    let took = time(|| {
-        cluster.create(&pods, &vec![serde_json::from_value(pod).unwrap(); NODES]);
-        cluster.wait_until_ready(pods, NODES);
-    });
+    cluster.time_pods();
     sleep(Duration::from_mins(10));
     let nodes = cluster.runtime.block_on(cluster.nodes().list(&Default::default())).unwrap();
     format!(
-        "pods Ready in {took:.0?}. After 10 minutes, {} of {} nodes Ready, and {} MB at most",
+        "after 10 minutes, {} of {} nodes Ready, and {} MB at most",
         nodes.iter().filter(is_ready).count(),
         nodes.items.len(),
         peak_megabytes(cluster.server()).unwrap()

@@ -6,6 +6,7 @@
 mod check;
 #[path = "../../tests/common/mod.rs"]
 mod common;
+mod growth;
 mod hollow;
 mod plugin;
 mod sim;
@@ -18,18 +19,21 @@ use std::{
 
 type Benchmark = fn() -> String;
 
-const BENCHMARKS: [(&str, Benchmark); 14] = [
+const BENCHMARKS: [(&str, Benchmark); 17] = [
     ("check-files", check::many_files),
     ("sim-small", sim::one_small_slice),
     ("sim-fuzz", sim::fuzzing),
     ("sim-largest", sim::the_largest_slice),
     ("sim-many", sim::many_hosts),
+    ("sim-growth", growth::ten_times_the_work),
     ("sim-idle", sim::idle_time),
     ("hollow-small", hollow::one_small_slice),
+    ("hollow-suite", hollow::kuberay_scenarios),
     ("hollow-vms", hollow::one_tpu_vm),
     ("hollow-half-hour", hollow::half_an_hour),
     ("hollow-day", hollow::idle_day),
     ("hollow-nodes", hollow::nodes_ready),
+    ("hollow-pods", hollow::pods_ready),
     ("hollow-full", hollow::full_cluster),
     ("plugin", plugin::kubelet_restarts),
     ("kwok", hollow::kwok),

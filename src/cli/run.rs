@@ -179,9 +179,8 @@ impl RunArgs {
     fn play(&self, mut scenario: Scenario, backend: &mut dyn Backend) -> Outcome {
         scenario.stack = self.software.apply_to(scenario.stack);
         scenario.stack.omits_kuberay &= !self.builds.names_an_operator();
-        let play =
-            if self.reports.have_a_chart() { player::play_with_history } else { player::play };
-        let mut outcome = play(&scenario, backend, self.seed);
+        let mut outcome =
+            player::play_in_detail(&scenario, backend, self.seed, self.reports.detail());
         evidence::save(&self.evidence, &scenario, &mut outcome);
         if self.no_skip && outcome.verdict == Verdict::Skipped {
             outcome.verdict = Verdict::Failed;

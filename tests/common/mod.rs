@@ -176,7 +176,9 @@ impl Sandbox {
     }
 
     pub fn command(&self, arguments: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_chipless"));
+        // A benchmark can be pointed at another build, to compare the two.
+        let other = std::env::var_os("CHIPLESS_TEST_PROGRAM");
+        let mut command = Command::new(other.unwrap_or(env!("CARGO_BIN_EXE_chipless").into()));
         command
             .args(shlex::split(arguments).unwrap())
             .current_dir(&self.0)

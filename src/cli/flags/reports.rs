@@ -12,7 +12,7 @@ use chipless_core::{
     input::InputError,
     output::{is_a_stream, resolved, write_whole},
 };
-use chipless_engine::report::Report;
+use chipless_engine::{player::Detail, report::Report};
 use clap::Args;
 use itertools::Itertools;
 
@@ -54,8 +54,13 @@ impl ReportFlags {
         ])
     }
 
-    pub fn have_a_chart(&self) -> bool {
-        self.html.is_some()
+    /// Returns how much of each run these reports need.
+    pub fn detail(&self) -> Detail {
+        match self {
+            Self { html: Some(_), .. } => Detail::Chart,
+            Self { junit: None, json: None, .. } => Detail::Text,
+            _ => Detail::Timeline,
+        }
     }
 
     pub fn write(&self, report: &Report) -> anyhow::Result<()> {

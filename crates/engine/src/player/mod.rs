@@ -13,5 +13,6 @@ mod settle_tracker;
 mod steps;
 mod watch;
 
-pub use play::{Play, play, play_with_history};
+pub use monitor::Detail;
+pub use play::{Play, play, play_in_detail};
 pub use watch::{Watch, current_world};

@@ -35,8 +35,19 @@ pub struct Monitor<'a> {
     /// These are the steps so far, each with the time when it began.
     steps: Vec<(Time, StepRef)>,
     timeline: Vec<TimelineEntry>,
-    /// Every observation is kept here, if a chart of the run may be wanted.
-    pub history: Option<Vec<Observation>>,
+    history: Vec<Observation>,
+    pub detail: Detail,
+}
+
+/// How much of a run its outcome keeps. On a large cluster, that is much of the run's memory.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    /// Only the events that the text of a failure could show.
+    Text,
+    /// Every event.
+    Timeline,
+    /// Every observation too, for a chart.
+    Chart,
 }
 
 /// The reason why a run ends early.
@@ -68,7 +79,8 @@ impl<'a> Monitor<'a> {
             known_failures: KnownFailures::new(known),
             steps: Vec::new(),
             timeline: Vec::new(),
-            history: None,
+            history: Vec::new(),
+            detail: Detail::Timeline,
         }
     }
 
@@ -116,8 +128,8 @@ impl<'a> Monitor<'a> {
             }
             self.unused_scripts.observe(&self.world, &observation.change);
             self.checker.observe(&mut self.world, &observation);
-            if let Some(history) = &mut self.history {
-                history.push(observation.clone());
+            if self.detail == Detail::Chart {
+                self.history.push(observation.clone());
             }
             self.take_violations()?;
         }
@@ -239,7 +251,7 @@ impl<'a> Monitor<'a> {
         outcome.groups = count_groups(&self.world);
         outcome.known_failures = self.known_failures.into_seen();
         outcome.timeline = self.timeline;
-        outcome.history = self.history.unwrap_or_default();
+        outcome.history = self.history;
         if matches!(outcome.verdict, Verdict::Failed | Verdict::Error) {
             let Evidence { files, blockers } = self.driver.evidence();
             outcome.evidence = files;
@@ -255,6 +267,13 @@ impl<'a> Monitor<'a> {
     pub fn log(&mut self, at: Time, event: Event) {
         let entry = TimelineEntry { at, event };
         tracing::info!(target: "chipless::timeline", "{entry}");
+        // A failure shows only the last events of any moment.
+        if self.detail == Detail::Text
+            && let Some(oldest) = self.timeline.len().checked_sub(EVENTS_IN_A_FAILURE)
+            && self.timeline[oldest].at == at
+        {
+            self.timeline.remove(oldest);
+        }
         self.timeline.push(entry);
     }
 

@@ -4,12 +4,12 @@ use std::{iter::Zip, ops::RangeFrom, slice};
 
 use chipless_core::{
     driver::{BackendName, Driver},
-    observation::{Observation, World},
+    observation::World,
     units::Time,
 };
 
 use super::{
-    monitor::{Monitor, Stop},
+    monitor::{Detail, Monitor, Stop},
     steps,
     steps::StepResult,
 };
@@ -23,25 +23,20 @@ use crate::{
 
 /// Plays one scenario from start to finish.
 pub fn play(scenario: &Scenario, backend: &mut dyn Backend, seed: u64) -> Outcome {
-    play_keeping(scenario, backend, seed, None)
+    play_in_detail(scenario, backend, seed, Detail::Timeline)
 }
 
-/// Works like [`play`], and keeps every observation for a chart. That doubles a run's memory.
-pub fn play_with_history(scenario: &Scenario, backend: &mut dyn Backend, seed: u64) -> Outcome {
-    play_keeping(scenario, backend, seed, Some(Vec::new()))
-}
-
-fn play_keeping(
+pub fn play_in_detail(
     scenario: &Scenario,
     backend: &mut dyn Backend,
     seed: u64,
-    history: Option<Vec<Observation>>,
+    detail: Detail,
 ) -> Outcome {
     let mut outcome = Outcome::new(scenario, backend.name(), seed);
     match backend.start(scenario, seed) {
         Ok(driver) => {
             let mut play = Play::new(scenario, driver, outcome);
-            play.monitor.history = history;
+            play.monitor.detail = detail;
             outcome = play.finish();
         }
         Err(error) => outcome.end_with(&error),

@@ -11,7 +11,7 @@ use chipless_core::{
 
 use super::{
     hints,
-    monitor::{Monitor, Stop},
+    monitor::{Detail, Monitor, Stop},
 };
 use crate::{invariants::InvariantChecker, report::Outcome, scenario::KnownFailure};
 
@@ -41,7 +41,7 @@ impl<'a> Watch<'a> {
         let world = current_world(driver.as_mut())?;
         let checker = InvariantChecker::watching(driver.info().lag, &world);
         let mut monitor = Monitor::new(driver, world, checker, known);
-        monitor.history = Some(Vec::new());
+        monitor.detail = Detail::Chart;
         Ok(Self { monitor, result: Ok(()), unscheduled: BTreeMap::new() })
     }
 

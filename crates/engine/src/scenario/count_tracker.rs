@@ -198,3 +198,41 @@ fn chips(resources: &Resources) -> usize {
     let chips = resources.accelerators().filter(|(name, _)| *name != keys::NEURON_CORE);
     chips.map(|(_, count)| count as usize).sum()
 }
+
+#[cfg(test)]
+proptest::proptest! {
+    #[test]
+    fn the_sums_are_those_of_the_nodes_that_are_there(edits: Vec<(u8, u8, u8)>) {
+        use chipless_core::{fleet::Fleet, input, manifest::PodTemplate, observation::{Phase, Pod, Role}};
+        let parse = |text: &str| input::parse("test".as_ref(), text.into()).unwrap().remove(0);
+        let fleet = Fleet::read(&parse("pools: [{name: a, machineType: a3-highgpu-8g, nodes: 2}]")).unwrap();
+        let nodes = Vec::from_iter(fleet.nodes());
+        let template = "spec: {containers: [{name: a, resources: {limits: {nvidia.com/gpu: 2}}}]}";
+        let template = PodTemplate::read(&parse(template)).unwrap();
+        let counts = [Count::Nodes, Count::ReadyNodes, Count::AllocatableChips, Count::ChipsInUse];
+        let wanted = counts.map(|count| (count, 0)).into();
+        let expected = ExpectedCounts { group: None, pool: None, cluster: None, allocations: None, wanted };
+
+        let mut world = World::default();
+        let mut tracker = CountTracker::new(&expected, &world);
+        for (edit, node, pod) in edits {
+            let node = &nodes[usize::from(node) % nodes.len()];
+            let pod = Pod::new(format!("p{}", pod % 3).into(), Role::Other, &template);
+            let change = match edit % 6 {
+                0 | 1 => Change::Node(Node { ready: edit % 6 == 0, ..node.clone() }.into()),
+                2 => Change::NodeGone(node.name.clone()),
+                3 => Change::Pod(Pod { node: Some(node.name.clone()), ..pod }.into()),
+                4 => Change::Pod(Pod { phase: Phase::Succeeded, ..pod }.into()),
+                _ => Change::PodGone(pod.name),
+            };
+            world.apply(&change);
+            tracker.observe(&world, &change);
+
+            let there = Vec::from_iter(world.nodes.iter().filter(|node| node.name != "system"));
+            let ready = there.iter().filter(|node| node.ready).count();
+            let pods: usize = there.iter().map(|node| world.pods.on_node(&node.name).count()).sum();
+            let actual = Vec::from_iter(tracker.actual(&world).map(|(_, it)| it));
+            assert_eq!(actual, [there.len(), ready, 8 * there.len(), 2 * pods]);
+        }
+    }
+}

@@ -164,6 +164,7 @@ impl Gcs {
         let node = RayNode { pod: pod.clone(), state: RayNodeState::Alive, offer: offer.clone() };
         self.changes.push(Change::RayNode(node));
         self.stopped.remove(pod);
+        self.waiting_groups.note_room(&offer.resources);
         self.nodes.insert(pod.clone(), Raylet::new(now, offer));
         self.vacancies.open(pod.clone());
         self.place();
@@ -328,6 +329,7 @@ impl Gcs {
         if let Some(capacity) = capacity {
             capacity.give_back(&resources, gpu);
         }
+        self.waiting_groups.note_room(&node.capacity.available);
     }
 
     fn forget_ended(&mut self) {

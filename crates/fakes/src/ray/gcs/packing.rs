@@ -15,18 +15,9 @@ use super::Capacity;
 /// What a node has free, and its labels.
 pub type Host<'a> = (Capacity, &'a Labels);
 
-/// Returns the index of a node for each bundle, if a greedy search places them all.
-pub(super) fn fit(
-    strategy: PlacementStrategy,
-    bundles: &[Request],
-    hosts: Vec<Host<'_>>,
-) -> Option<Vec<usize>> {
-    fit_some(strategy, bundles, hosts).into_iter().collect()
-}
-
 /// Returns how many bundles fit on no node.
 pub fn unplaced(strategy: PlacementStrategy, bundles: &[Request], hosts: Vec<Host<'_>>) -> usize {
-    fit_some(strategy, bundles, hosts).iter().filter(|node| node.is_none()).count()
+    fit(strategy, bundles, hosts).iter().filter(|node| node.is_none()).count()
 }
 
 /// Takes a bundle out of what a node has free, and returns whether it could.
@@ -38,8 +29,8 @@ fn try_to_take((free, labels): &mut Host<'_>, bundle: &Request) -> bool {
     fits
 }
 
-/// Returns the node of each bundle, or `None` for a bundle that fits nowhere.
-fn fit_some(
+/// Returns the index of the node that a greedy search finds for each bundle, if it finds one.
+pub(super) fn fit(
     strategy: PlacementStrategy,
     bundles: &[Request],
     mut hosts: Vec<Host<'_>>,
@@ -96,7 +87,7 @@ mod tests {
         let bundles: Vec<_> = bundles.iter().map(|count| cpus(count).into()).collect();
         let labels = Labels::new();
         let hosts = free.iter().map(|count| (Capacity::new(&cpus(count)), &labels));
-        super::fit(strategy, &bundles, hosts.collect())
+        super::fit(strategy, &bundles, hosts.collect()).into_iter().collect()
     }
 
     #[test]

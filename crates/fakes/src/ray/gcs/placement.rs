@@ -28,24 +28,23 @@ impl Gcs {
     fn place_bundles(&mut self) {
         let mut groups = self.waiting_groups.first_in_line();
         while let Some(group) = groups.pop_first() {
-            if let Some(pods) = self.hosts_for(&group)
-                && let Some((names, next_in_line)) = self.waiting_groups.remove(&group)
-            {
-                for (name, pod) in names.iter().zip(pods) {
-                    self.grant_on_node(name, &pod);
+            let pods = self.hosts_for(&group);
+            let unplaced = pods.iter().filter(|pod| pod.is_none()).count();
+            if unplaced > 0 {
+                self.waiting_groups.note_shortfall(&group, unplaced);
+            } else if let Some((names, next_in_line)) = self.waiting_groups.remove(&group) {
+                for (name, pod) in names.iter().zip(pods.iter().flatten()) {
+                    self.grant_on_node(name, pod);
                 }
                 groups.extend(next_in_line);
             }
         }
     }
 
-    fn hosts_for(&mut self, group: &PlacementGroup) -> Option<Vec<Name>> {
+    /// Returns the node for each waiting bundle of a group, or `None` for one that fits nowhere.
+    fn hosts_for(&mut self, group: &PlacementGroup) -> Vec<Option<Name>> {
         let Self { nodes, vacancies, allocations, waiting_groups, .. } = self;
         let bundles = waiting_groups.bundles_of(group);
-        let spreads = group.strategy == PlacementStrategy::StrictSpread;
-        if spreads && nodes.len() < bundles.len() {
-            return None;
-        }
         let holds_a_bundle = |node: &Raylet| {
             let mut held = node.allocations.iter().map(|name| &allocations[name].allocation);
             held.any(|it| it.placement_group.as_ref() == Some(group))
@@ -62,13 +61,13 @@ impl Gcs {
         let mut pods = BTreeSet::new();
         for request in bundles.iter().unique() {
             let has_room = |pod: &Name| nodes.get(pod).is_some_and(|node| node.can_take(request));
-            let first = vacancies.find(request, None, has_room)?;
-            let all = successors(Some(first), |last| vacancies.find(request, Some(last), has_room));
+            let first = vacancies.find(request, None, has_room);
+            let all = successors(first, |last| vacancies.find(request, Some(last), has_room));
             pods.extend(all.filter(is_usable).take(bundles.len()));
         }
         let pods = Vec::from_iter(pods);
-        let chosen = packing::fit(group.strategy, bundles, pods.iter().map(host).collect())?;
-        Some(chosen.into_iter().map(|index| pods[index].clone()).collect())
+        let chosen = packing::fit(group.strategy, bundles, pods.iter().map(host).collect());
+        chosen.into_iter().map(|index| Some(pods[index?].clone())).collect()
     }
 
     fn place_on_nodes(&mut self) {

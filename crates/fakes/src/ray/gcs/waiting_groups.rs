@@ -5,15 +5,23 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use chipless_core::{
     ray::{PlacementGroup, PlacementStrategy, Request},
-    units::Name,
+    units::{Name, Resources},
 };
+use itertools::Itertools;
 
 #[derive(Default)]
 pub struct WaitingGroups {
     groups: BTreeMap<PlacementGroup, Waiting>,
-    lines: BTreeMap<Demand, BTreeSet<PlacementGroup>>,
+    lines: BTreeMap<Demand, Line>,
     /// A group joins its line only once all its bundles have been added.
     not_in_line: BTreeSet<PlacementGroup>,
+}
+
+#[derive(Default)]
+struct Line {
+    groups: BTreeSet<PlacementGroup>,
+    /// The nodes must gain room for this many bundles before another try is worth its cost.
+    shortfall: u64,
 }
 
 /// The bundles of one group that have no node.
@@ -74,18 +82,37 @@ impl WaitingGroups {
         Some((self.groups.remove(group)?.names, next))
     }
 
-    /// Returns the first group of each line.
+    /// Returns the first group of each line that may have room.
     pub fn first_in_line(&mut self) -> BTreeSet<PlacementGroup> {
         while let Some(group) = self.not_in_line.pop_first() {
-            self.lines.entry(self.groups[&group].demand.clone()).or_default().insert(group);
+            self.lines.entry(self.groups[&group].demand.clone()).or_default().groups.insert(group);
         }
-        self.lines.values().filter_map(BTreeSet::first).cloned().collect()
+        let hopeful = self.lines.values().filter(|line| line.shortfall == 0);
+        hopeful.filter_map(|line| line.groups.first()).cloned().collect()
+    }
+
+    /// Notes that a group found no room for this many of its bundles.
+    pub fn note_shortfall(&mut self, group: &PlacementGroup, unplaced: usize) {
+        let demand = &self.groups[group].demand;
+        // If bundles differ, room for one large bundle may make room for many small ones.
+        if let Some(line) = self.lines.get_mut(demand).filter(|_| demand.bundles.iter().all_equal())
+        {
+            line.shortfall = unplaced as u64;
+        }
+    }
+
+    /// Notes that a node has gained room, and now has so much free.
+    pub fn note_room(&mut self, free: &Resources) {
+        for (demand, line) in &mut self.lines {
+            let at_most = demand.bundles[0].resources.how_many_fit_in(free);
+            line.shortfall = line.shortfall.saturating_sub(at_most);
+        }
     }
 
     /// Returns the group that is then first in that line.
     fn leave_line(&mut self, group: &PlacementGroup) -> Option<PlacementGroup> {
         let demand = &self.groups.get(group)?.demand;
-        let line = self.lines.get_mut(demand)?;
+        let line = &mut self.lines.get_mut(demand)?.groups;
         line.remove(group);
         let next = line.first().cloned();
         if next.is_none() {

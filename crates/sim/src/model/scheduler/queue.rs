@@ -21,7 +21,7 @@ pub struct SchedulingQueue {
     /// The pods that this cycle is yet to try again, each with the class that it waited in.
     retries: BTreeMap<(Turn, Name), Option<PodClass>>,
     /// The pods that wait, by their own node pool and their kind.
-    unschedulable: HashMap<Option<Name>, HashMap<PodKind, BTreeSet<(Turn, Name)>>>,
+    unschedulable: HashMap<Option<Name>, HashMap<PodKind, Line>>,
     /// The node pools with pods that wait for them, and that have changed since the last cycle.
     changed_pools: HashSet<Name>,
     failed_in_this_cycle: HashSet<PodClass>,
@@ -34,6 +34,9 @@ pub struct SchedulingQueue {
 
 /// A pod's place among the retries.
 type Turn = u32;
+
+/// The pods of one class that wait.
+type Line = BTreeSet<(Turn, Name)>;
 
 /// If one pod of a class is unschedulable, so are the others.
 #[derive(Clone, PartialEq, Eq, Hash)]
