@@ -22,55 +22,28 @@ pools:
   - {name: p5, machineType: p5.48xlarge, nodes: 1}
 ";
 
-// The next three tests can run side by side, since a scenario on kind mostly waits.
-
+/// `CHIPLESS_TEST_SHARD=I/N` plays only the Ith of N parts. They can run side by side, since a
+/// scenario on kind mostly waits.
 #[test]
-#[ignore = "needs kind, and docker or podman, and takes about an hour"]
-fn every_bundled_scenario_on_v4_slices_agrees_on_sim_and_kind() {
-    common::assert_agree_with_sim("kind", &fitting_on_kind(ScenarioSet::V4));
+#[ignore = "needs kind, docker or podman, and `chipless setup --add-on trainer`, and takes hours"]
+fn every_bundled_scenario_agrees_on_sim_and_kind() {
+    let shard = std::env::var("CHIPLESS_TEST_SHARD").unwrap_or("1/1".into());
+    let (number, count) = shard.split_once('/').unwrap();
+    let [number, count]: [usize; 2] = [number, count].map(|text| text.parse().unwrap());
+    let all = fitting_on_kind();
+    let shard = &all[all.len() * (number - 1) / count..all.len() * number / count];
+    common::assert_agree_with_sim("kind", shard);
 }
 
-#[test]
-#[ignore = "needs kind, docker or podman, and `chipless setup --add-on trainer`, and takes about an hour"]
-fn every_bundled_scenario_on_other_accelerators_agrees_on_sim_and_kind() {
-    common::assert_agree_with_sim("kind", &fitting_on_kind(ScenarioSet::OtherAccelerators));
-}
-
-#[test]
-#[ignore = "needs kind, and docker or podman, and takes about an hour"]
-fn every_bundled_scenario_without_accelerators_agrees_on_sim_and_kind() {
-    common::assert_agree_with_sim("kind", &fitting_on_kind(ScenarioSet::NoAccelerators));
-}
-
-#[derive(PartialEq)]
-enum ScenarioSet {
-    V4,
-    OtherAccelerators,
-    NoAccelerators,
-}
-
-impl ScenarioSet {
-    fn of(nodes: &str) -> Self {
-        if nodes.contains("tpu-v4") {
-            Self::V4
-        } else if nodes.contains("google.com/tpu") || nodes.contains("nvidia.com/gpu") {
-            Self::OtherAccelerators
-        } else {
-            Self::NoAccelerators
-        }
-    }
-}
-
-/// Returns the bundled scenarios of this set that are meant for kind and have four hosts at most.
-/// They are sorted by fleet, so that neighbours share a cluster.
-fn fitting_on_kind(set: ScenarioSet) -> Vec<PathBuf> {
+/// Returns the bundled scenarios that are meant for kind and have four hosts at most. They are
+/// sorted by fleet, so that neighbours share a cluster.
+fn fitting_on_kind() -> Vec<PathBuf> {
     let sandbox = Sandbox::empty();
     let mut fleets: Vec<_> = common::bundled()
         .into_iter()
         .filter(|file| load_scenario(file).backends.contains(&BackendName::Kind))
         .map(|file| (run(sandbox.command("nodes").arg(&file)).stdout, file))
         .filter(|(nodes, _)| nodes.matches("kind: Node").count() <= 4)
-        .filter(|(nodes, _)| ScenarioSet::of(nodes) == set)
         .collect();
     fleets.sort();
     fleets.into_iter().map(|(_, file)| file).collect()

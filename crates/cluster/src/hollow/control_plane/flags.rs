@@ -87,7 +87,7 @@ pub const PINNED_API_SERVER_GATES: &str = "--feature-gates=APIServerIdentity=fal
     DetectCacheInconsistency=false,SizeBasedListCostEstimate=false";
 
 /// Returns the content of `scheduler.json`. By default the scheduler binds 50 pods a second at most,
-/// and scores up to a tenth of a large cluster's nodes. Here it scores its minimum, which is 100.
+/// and scores 500 of a large cluster's nodes. Here it scores its minimum, which is 100.
 pub fn scheduler_config() -> Value {
     json!({
         "apiVersion": "kubescheduler.config.k8s.io/v1",
