@@ -1,5 +1,5 @@
-//! This crate has what chipless runs inside a cluster, which is the device plugin and the admission
-//! webhook, and the manifests that install them.
+//! This crate has what chipless runs inside a cluster, which is the device [`plugin`] and the
+//! admission [`webhook`]. [`Installation`] makes the manifests that install them.
 #![cfg(unix)]
 
 pub mod api;

@@ -44,7 +44,7 @@ pub struct FaultSpec {
     #[arg(long, value_name = "DURATION")]
     by: Option<HumanDuration>,
 
-    /// Let it pass by itself after this long, with no host replaced
+    /// Let it pass by itself after this long, unless a repair comes first
     #[arg(long = "for", value_name = "DURATION")]
     #[serde(rename = "for")]
     duration: Option<HumanDuration>,
