@@ -355,3 +355,24 @@ fn a_busy_worker_drains_for_no_longer_than_its_grace_period() {
     let hasty = "\n          terminationGracePeriodSeconds: 5\n          containers:";
     assert_step_fails(&edit(&cluster("gpu"), "\n          containers:", hasty), &steps, 5);
 }
+
+#[test]
+fn a_slice_is_free_for_a_job_once_its_ray_cluster_is_deleted() {
+    // The worker on the lost host stays terminating, so no pod leaves the slice after the deletion.
+    let steps = "fleet: {pools: [{name: v6e, tpu: v6e, topology: 4x4, slices: 1}]}
+steps:
+  - apply: cluster.yaml
+  - scale: {replicas: 1}
+  - expect: {readyPods: 4}
+  - apply: jobs.yaml
+  - fault: {kind: node-not-ready, host: v6e-0-0}
+  - scale: {replicas: 0}
+  - deletePods: {group: tpu}
+  - wait: 1m
+  - expect: {chipsInUse: 4, within: 0s}
+  - delete: {kind: RayCluster, name: demo}
+  - expect: {chipsInUse: 16, within: 2m}";
+    let sandbox = Sandbox::new(&cluster("v6e-16"), steps);
+    sandbox.write("jobs.yaml", multislice());
+    sandbox.chipless("run scenario.yaml").exits(0);
+}

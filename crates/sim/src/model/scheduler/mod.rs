@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use chipless_core::{
     fleet::Node,
-    observation::{Change, Pod, PodGroup, Role, World},
+    observation::{Author, Change, Pod, PodGroup, Role, World},
     units::Name,
 };
 use foldhash::HashMap;
@@ -46,6 +46,14 @@ impl Scheduler {
             }
             Change::Pod(pod) if pod.has_ended() => self.note_departure(before, &pod.name),
             Change::PodGone(name) => self.note_departure(before, name),
+            // A worker has a node pool to itself only while its group's spec says so.
+            Change::RayClusterGone(_) | Change::RayCluster(_, Author::Step) => {
+                let pods =
+                    before.cluster_of(change).into_iter().flat_map(|it| before.pods.in_cluster(it));
+                for pod in pods.filter(|pod| before.exclusive_pod_group(pod).is_some()) {
+                    self.note_departure(before, &pod.name);
+                }
+            }
             _ => {}
         }
     }
@@ -99,9 +107,7 @@ impl Scheduler {
     fn note_departure(&mut self, before: &World, pod: &Name) {
         let Some(pod) = before.pods.get(pod).filter(|pod| !pod.has_ended()) else { return };
         let Some(node) = before.node_of(pod) else { return };
-        // The pod of a deleted RayCluster no longer shows that it had its slice to itself.
-        let frees_a_pool = node.host.is_multi_host() || before.exclusive_pod_group(pod).is_some();
-        self.nodes.reopen(node, frees_a_pool);
+        self.nodes.reopen(node, before.exclusive_pod_group(pod).is_some());
         self.queue.retry_in_pool_of(node);
     }
 }
