@@ -150,7 +150,8 @@ fn two_runs_do_not_collide_and_down_clears_only_what_sigkill_left() {
 #[ignore = "needs `chipless setup`"]
 fn a_signal_at_any_point_leaves_nothing() {
     let sandbox = endless();
-    for milliseconds in [0, 30, 300, 1500, 4000, 7000, 11_000] {
+    // The first files are made within a few milliseconds of each other.
+    for milliseconds in (0..100).step_by(2).chain([300, 1500, 4000, 7000, 11_000]) {
         let mut chipless =
             on_hollow(&sandbox).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
         thread::sleep(Duration::from_millis(milliseconds));

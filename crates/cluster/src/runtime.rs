@@ -79,7 +79,7 @@ fn start() -> io::Result<SharedRuntime> {
     Ok(SharedRuntime { runtime, interrupted })
 }
 
-/// Starts catching signals, for work that polls [`was_interrupted`] itself.
+/// Starts catching signals. The next [`block_on`] or [`was_interrupted`] reports any that comes.
 pub fn catch_signals() -> Result<(), Error> {
     shared().map(drop)
 }

@@ -9,7 +9,10 @@ use std::{
     path::Path,
 };
 
+use chipless_core::driver::{Attempt, Error};
 use tempfile::TempDir;
+
+use crate::runtime;
 
 const PREFIX: &str = "chipless-";
 /// This file is locked for as long as the folder's owner lives.
@@ -21,7 +24,13 @@ pub struct WorkDir {
 }
 
 impl WorkDir {
-    pub(crate) fn new() -> io::Result<Self> {
+    pub(crate) fn new() -> Result<Self, Error> {
+        // A signal that is not caught would end the process, and leave the folder behind.
+        runtime::catch_signals()?;
+        Self::create().trying_to("make a temporary folder")
+    }
+
+    fn create() -> io::Result<Self> {
         let private = Permissions::from_mode(0o700);
         let folder = tempfile::Builder::new().prefix(PREFIX).permissions(private).tempdir()?;
         // The file gets its name only once it is locked, so that `sweep` cannot take it first.

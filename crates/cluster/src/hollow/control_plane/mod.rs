@@ -90,7 +90,7 @@ impl ControlPlane {
             };
         let supervisor = Supervisor::new(purpose, clock);
 
-        let folder = WorkDir::new().trying_to("make a temporary folder")?;
+        let folder = WorkDir::new()?;
         // The port is held until the API server has it too, so that no other run can take it.
         let reservation = reserve_port().trying_to("find a free port")?;
         let port = reservation.local_addr().trying_to("find a free port")?.port();

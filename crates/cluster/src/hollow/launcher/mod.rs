@@ -13,7 +13,7 @@ use std::{collections::BTreeMap, time::Duration};
 use autoscaler::Autoscaler;
 use chipless_core::{
     action::Action,
-    driver::{Attempt, Driver, DriverInfo, Error, Evidence, RealAndFakeParts},
+    driver::{Driver, DriverInfo, Error, Evidence, RealAndFakeParts},
     manifest::Manifest,
     observation::{Author, Observation},
     ray::{AutoscalerVersion, RayCluster},
@@ -76,7 +76,7 @@ impl LauncherDriver {
             is_real_time: toolchain.real_time,
             seed,
             logs: Vec::new(),
-            folder: WorkDir::new().trying_to("make a temporary folder")?,
+            folder: WorkDir::new()?,
         })
     }
 
