@@ -5,7 +5,7 @@ use chipless_core::{
     input::Document,
     manifest::{FoundTemplate, Manifest, PodTemplate},
     ray,
-    ray::ServeConfig,
+    ray::{ServeConfig, raylet},
     units::{Resources, counted},
 };
 
@@ -106,7 +106,7 @@ pub fn check_ray_work(manifest: &Manifest, review: &mut Review) {
 
 /// Ray adds resources of its own for the type of an accelerator, and for a TPU slice.
 fn is_declared_in_full(resource: &str) -> bool {
-    !resource.starts_with("accelerator_type:")
+    !raylet::is_an_accelerator_resource(resource)
         && !resource.starts_with("TPU-")
         && !resource.starts_with("node:")
 }

@@ -75,6 +75,11 @@ pub fn accelerator_resource(accelerator_type: &str) -> String {
     format!("accelerator_type:{accelerator_type}")
 }
 
+/// Returns whether a resource is the [`accelerator_resource`] of any type.
+pub fn is_an_accelerator_resource(name: &str) -> bool {
+    name.starts_with("accelerator_type:")
+}
+
 /// Returns a type such as `A100`, for an `NVIDIA A100-SXM4-40GB`.
 fn gpu_type(model: &GpuModel) -> &str {
     model.product.split([' ', '-']).nth(1).unwrap_or(&model.product)

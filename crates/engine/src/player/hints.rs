@@ -106,7 +106,7 @@ fn why_waiting(world: &World, cluster: &RayCluster, request: &Request) -> Option
 fn is_unknown_to_the_autoscaler(group: &WorkerGroup, request: &Request) -> bool {
     let declared = raylet::declared_offer(&group.template);
     let lacks =
-        |name: &Name| name.starts_with("accelerator_type:") && !declared.resources.has(name);
+        |name: &Name| raylet::is_an_accelerator_resource(name) && !declared.resources.has(name);
     !request.selector.matches(&declared.labels)
         || request.resources.iter().any(|(name, _)| lacks(name))
 }

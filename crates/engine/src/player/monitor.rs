@@ -96,19 +96,22 @@ impl<'a> Monitor<'a> {
     }
 
     pub fn observe_for(&mut self, duration: Duration) -> Result<(), Stop> {
-        self.observe_until(duration, |_| false)?;
+        self.observe_until(duration, |_, _| false)?;
         Ok(())
     }
 
     /// Observes until `is_done` is true or `limit` has passed, and returns whether it is done.
+    /// `is_done` is asked at once, and then with each change that the world has taken.
     pub fn observe_until(
         &mut self,
         limit: Duration,
-        mut is_done: impl FnMut(&Self) -> bool,
+        mut is_done: impl FnMut(&Self, Option<&Change>) -> bool,
     ) -> Result<bool, Stop> {
         let deadline = self.driver.now() + limit;
-        while !is_done(self) {
-            if self.observe_next(deadline)?.is_none() {
+        let mut change = None;
+        while !is_done(self, change.as_ref()) {
+            change = self.observe_next(deadline)?;
+            if change.is_none() {
                 return Ok(false);
             }
         }

@@ -37,7 +37,7 @@ fn fault_tolerant_holders(world: &World, action: &RayAction) -> Vec<Name> {
 
 fn wait_for_head(monitor: &mut Monitor<'_>, name: &Name) -> Result<(), Stop> {
     let timeout = monitor.driver.info().default_timeout;
-    let is_up = |Monitor { world, settle_tracker, .. }: &Monitor<'_>| {
+    let is_up = |Monitor { world, settle_tracker, .. }: &Monitor<'_>, _: Option<&_>| {
         settle_tracker.is_up(world, &world.ray_cluster_named(name))
     };
     if monitor.observe_until(timeout, is_up)? {
@@ -58,7 +58,7 @@ fn wait_for_head(monitor: &mut Monitor<'_>, name: &Name) -> Result<(), Stop> {
 fn wait_for_placement_group(monitor: &mut Monitor<'_>, group: &Name) -> Result<(), Stop> {
     let timeout = monitor.driver.info().default_timeout;
     let first = bundle_name(group, 0);
-    let exists = |monitor: &Monitor<'_>| {
+    let exists = |monitor: &Monitor<'_>, _: Option<&_>| {
         monitor.world.ray.allocation(&first).is_some_and(|it| !it.has_ended())
     };
     if monitor.observe_until(timeout, exists)? {

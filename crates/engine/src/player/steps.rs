@@ -104,13 +104,14 @@ fn follow<'a>(
     mut is_done: impl FnMut(&ConditionTracker<'a>, &World) -> bool,
 ) -> Result<(bool, ConditionTracker<'a>), Stop> {
     monitor.has_checked = true;
-    let deadline = monitor.driver.now() + limit;
     let mut tracker = ConditionTracker::new(condition, &monitor.world);
-    while !is_done(&tracker, &monitor.world) {
-        let Some(change) = monitor.observe_next(deadline)? else { return Ok((false, tracker)) };
-        tracker.observe(&monitor.world, &change);
-    }
-    Ok((true, tracker))
+    let has_finished = monitor.observe_until(limit, |Monitor { world, .. }, change| {
+        if let Some(change) = change {
+            tracker.observe(world, change);
+        }
+        is_done(&tracker, world)
+    })?;
+    Ok((has_finished, tracker))
 }
 
 fn settle(monitor: &mut Monitor<'_>, within: Duration) -> Result<(), Stop> {

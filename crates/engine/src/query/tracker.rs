@@ -1,6 +1,9 @@
 //! Keeps the answer to a query up to date. A change costs one look at the object that changed.
 
-use std::collections::BTreeMap;
+use std::{
+    cell::LazyCell,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use chipless_core::{
     observation::{Change, Object, World},
@@ -12,9 +15,10 @@ use super::{Expression, Query, expression::to_cel};
 
 pub struct QueryTracker {
     pub query: Query,
-    /// Each object whose name matches, with what the filter says of it.
-    candidates: BTreeMap<Name, Result<bool, String>>,
-    filter_errors: usize,
+    /// Each object whose name matches.
+    candidates: BTreeSet<Name>,
+    /// Why the filter has no answer, for each candidate for which it has none.
+    filter_errors: BTreeMap<Name, String>,
     /// Each selected object, which is kept only if the query has a `that`.
     selected: BTreeMap<Name, Option<cel::Value>>,
     /// Why each selected object that fails its tests does so.
@@ -37,8 +41,8 @@ impl QueryTracker {
     pub fn new(query: &Query, world: &World) -> Self {
         let mut tracker = Self {
             query: query.clone(),
-            candidates: BTreeMap::new(),
-            filter_errors: 0,
+            candidates: BTreeSet::new(),
+            filter_errors: BTreeMap::new(),
             selected: BTreeMap::new(),
             failures: BTreeMap::new(),
             answer: Answer::Fails,
@@ -73,9 +77,7 @@ impl QueryTracker {
         let of_all = |seen| (seen, self.selected.keys().map(title).collect());
         let count = counted(self.selected.len(), &kind.name);
 
-        let mut filter_errors =
-            self.candidates.iter().filter_map(|(name, it)| Some((name, it.as_ref().err()?)));
-        if let Some(error) = filter_errors.next() {
+        if let Some(error) = self.filter_errors.first_key_value() {
             of_one(error)
         } else if self.is_miscounted() {
             of_all(count)
@@ -89,32 +91,36 @@ impl QueryTracker {
     }
 
     fn add(&mut self, object: &Object) {
-        let Query { name, filter, that, .. } = &self.query;
+        let Query { name, filter, each, that, .. } = &self.query;
         if name.as_ref().is_some_and(|name| !name.matches(&object.name)) {
             return;
         }
-        let is_selected =
-            filter.as_ref().map_or(Ok(true), |it| it.is_true_of(to_cel(&object.json)));
-        if is_selected == Ok(true) {
-            self.selected.insert(object.name.clone(), that.as_ref().map(|_| to_cel(&object.json)));
-            self.failures
-                .extend(self.why_object_fails(object).map(|why| (object.name.clone(), why)));
+        let name = &object.name;
+        let value = LazyCell::new(|| to_cel(&object.json));
+        self.candidates.insert(name.clone());
+        match filter.as_ref().map_or(Ok(true), |it| it.is_true_of(value.clone())) {
+            Ok(true) => {
+                self.selected.insert(name.clone(), that.as_ref().map(|_| value.clone()));
+                let failure = self
+                    .why_condition_fails(object)
+                    .or_else(|| why_not_true(each.as_ref()?, value.clone()));
+                self.failures.extend(failure.map(|why| (name.clone(), why)));
+            }
+            Ok(false) => {}
+            Err(why) => _ = self.filter_errors.insert(name.clone(), why),
         }
-        self.filter_errors += usize::from(is_selected.is_err());
-        self.candidates.insert(object.name.clone(), is_selected);
     }
 
     fn remove(&mut self, name: &Name) {
-        if let Some(Err(_)) = self.candidates.remove(name) {
-            self.filter_errors -= 1;
-        }
+        self.candidates.remove(name);
+        self.filter_errors.remove(name);
         self.selected.remove(name);
         self.failures.remove(name);
     }
 
     fn work_out_answer(&self) -> Answer {
         let has_a_count = self.query.count.is_some();
-        if self.filter_errors > 0
+        if !self.filter_errors.is_empty()
             || self.is_miscounted()
             || !self.failures.is_empty()
             || self.why_that_fails().is_some()
@@ -134,12 +140,10 @@ impl QueryTracker {
         self.query.count.is_some_and(|count| count != self.selected.len())
     }
 
-    fn why_object_fails(&self, object: &Object) -> Option<String> {
-        let Query { condition, each, .. } = &self.query;
-        if condition.as_ref().is_some_and(|wanted| !object.conditions().contains(&**wanted)) {
-            return Some(format!("the true conditions are [{}]", short_list(object.conditions())));
-        }
-        why_not_true(each.as_ref()?, to_cel(&object.json))
+    fn why_condition_fails(&self, object: &Object) -> Option<String> {
+        let wanted = self.query.condition.as_ref()?;
+        (!object.conditions().contains(&**wanted))
+            .then(|| format!("the true conditions are [{}]", short_list(object.conditions())))
     }
 
     fn why_that_fails(&self) -> Option<String> {

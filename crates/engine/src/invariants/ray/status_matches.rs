@@ -28,10 +28,7 @@ fn stale_status(world: &World, cluster: &RayCluster) -> Option<Breach> {
             .fold(0, usize::saturating_add)
             .min(i32::MAX as usize)
     };
-    let workers = world
-        .pods
-        .iter()
-        .filter(|pod| pod.worker().is_some() && pod.cluster() == Some(&cluster.name));
+    let workers = world.pods.in_cluster(&cluster.name).filter(|pod| pod.worker().is_some());
     let running = workers.filter(|pod| pod.phase == Phase::Running).collect_vec();
     let expected = WorkerCounts {
         desired: total(WorkerGroup::desired_replicas),

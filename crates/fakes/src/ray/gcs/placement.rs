@@ -10,7 +10,7 @@ use chipless_core::{
     ray::{
         AllocationKind, AllocationState, BundleChoice, PlacementGroup, PlacementStrategy, Request,
     },
-    units::{Name, OrderedHashMap},
+    units::Name,
 };
 use itertools::Itertools;
 
@@ -43,15 +43,13 @@ impl Gcs {
 
     /// Returns the node for each waiting bundle of a group, or `None` for one that fits nowhere.
     fn hosts_for(&mut self, group: &PlacementGroup) -> Vec<Option<Name>> {
-        let Self { nodes, vacancies, allocations, waiting_groups, .. } = self;
-        let bundles = waiting_groups.bundles_of(group);
-        let holds_a_bundle = |node: &Raylet| {
-            let mut held = node.allocations.iter().map(|name| &allocations[name].allocation);
-            held.any(|it| it.placement_group.as_ref() == Some(group))
-        };
+        let mut vacancies = std::mem::take(&mut self.vacancies);
+        let (nodes, bundles) = (&self.nodes, self.waiting_groups.bundles_of(group));
         let host = |pod: &Name| (nodes[pod].capacity.clone(), &*nodes[pod].offer.labels);
         let is_usable = |pod: &Name| match group.strategy {
-            PlacementStrategy::StrictSpread => !holds_a_bundle(&nodes[pod]),
+            PlacementStrategy::StrictSpread => {
+                !self.placement_groups_on(&nodes[pod]).contains(group)
+            }
             PlacementStrategy::StrictPack => {
                 packing::unplaced(group.strategy, bundles, vec![host(pod)]) == 0
             }
@@ -65,6 +63,7 @@ impl Gcs {
             let all = successors(first, |last| vacancies.find(request, Some(last), has_room));
             pods.extend(all.filter(is_usable).take(bundles.len()));
         }
+        self.vacancies = vacancies;
         let pods = Vec::from_iter(pods);
         let chosen = packing::fit(group.strategy, bundles, pods.iter().map(host).collect());
         chosen.into_iter().map(|index| Some(pods[index?].clone())).collect()
@@ -85,26 +84,27 @@ impl Gcs {
         let spreads = queue
             .front()
             .is_some_and(|name| self.allocations[name].allocation.kind == AllocationKind::Other);
-        let load = |nodes: &OrderedHashMap<Name, Raylet>, pod: &Name| {
-            let node = nodes.get(pod).filter(|node| node.can_take(request))?;
-            Some(if spreads { node.allocations.len() as i64 } else { node.utilization() })
+        let load = |node: &Raylet| {
+            if spreads { node.allocations.len() as i64 } else { node.utilization() }
         };
         let mut best = BinaryHeap::new();
         let mut last_seen = None;
         while let Some(name) = queue.front() {
+            let has_room = |pod: &Name| self.nodes.get(pod).is_some_and(|it| it.can_take(request));
             // No later node can be better than one that has no load.
-            while !matches!(best.peek(), Some(Reverse((Some(0), _))))
-                && let Some(pod) = self
-                    .vacancies
-                    .find(request, last_seen.as_ref(), |pod| load(&self.nodes, pod).is_some())
+            while !matches!(best.peek(), Some(Reverse((0, _))))
+                && let Some(pod) = self.vacancies.find(request, last_seen.as_ref(), has_room)
             {
-                best.push(Reverse((load(&self.nodes, &pod), pod.clone())));
+                best.push(Reverse((load(&self.nodes[&pod]), pod.clone())));
                 last_seen = Some(pod);
             }
             let Some(Reverse((_, pod))) = best.pop() else { return };
             self.grant_on_node(name, &pod);
             queue.pop_front();
-            best.extend(load(&self.nodes, &pod).map(|load| Reverse((Some(load), pod))));
+            let node = &self.nodes[&pod];
+            if node.can_take(request) {
+                best.push(Reverse((load(node), pod)));
+            }
         }
     }
 

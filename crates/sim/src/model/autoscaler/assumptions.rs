@@ -46,7 +46,7 @@ impl Assumptions {
     /// Notes each defect in these assumptions that could change how a request is packed.
     pub fn note_defects_for(&self, request: &Request) {
         let asks_for_a_type =
-            request.resources.iter().any(|(name, _)| name.starts_with("accelerator_type:"));
+            request.resources.iter().any(|(name, _)| raylet::is_an_accelerator_resource(name));
         if asks_for_a_type || !request.selector.is_empty() {
             self.defects.strikes(Defect::UnknownLabels);
         }

@@ -51,10 +51,10 @@ impl PlannedCluster<'_> {
             let mut packer = Packer::new(self, Capacity::Total, bundles.iter());
             packer.pack_all_or_none(Requests::of(&bundles), |_| false);
         }
-        let mut packer = Packer::new(self, Capacity::Free, gcs.pending_requests());
-        if packer.requests.is_empty() {
+        if gcs.pending_requests().next().is_none() {
             return;
         }
+        let mut packer = Packer::new(self, Capacity::Free, gcs.pending_requests());
         let hardest_first = |(group, bundles): &(&PlacementGroup, &[Request])| {
             use PlacementStrategy::{StrictPack, StrictSpread};
             let is_strict = matches!(group.strategy, StrictPack | StrictSpread);

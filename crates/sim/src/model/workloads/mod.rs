@@ -170,11 +170,10 @@ impl Workloads {
         while self.timers.next_due().is_some_and(|due| due <= context.now) {
             self.queued.extend(self.timers.pop().map(|(_, id)| id));
         }
-        let is_paused = context.world.has_fault(FaultKind::OperatorPaused);
         for id in std::mem::take(&mut self.queued) {
             let Some(run) = self.runs.get_mut(&id) else { continue };
             let created_before = context.decisions.create.len();
-            run.reconcile(context, &self.ready_clusters, is_paused);
+            run.reconcile(context, &self.ready_clusters);
             let created = context.decisions.create[created_before..].iter();
             self.pod_owners.extend(created.map(|pod| (pod.name.clone(), id.clone())));
             for cluster in run.watched_clusters() {
@@ -222,20 +221,17 @@ impl Run {
         matches!(self, Self::RayJob(_) | Self::RayService(_))
     }
 
-    fn reconcile(
-        &mut self,
-        context: &mut ReconcileContext<'_>,
-        ready: &ReadyClusters,
-        is_paused: bool,
-    ) {
+    fn reconcile(&mut self, context: &mut ReconcileContext<'_>, ready: &ReadyClusters) {
         if let Self::RayJob(run) = self {
             run.reconcile_submitter(context);
+        }
+        if self.is_of_kuberay() && context.world.has_fault(FaultKind::OperatorPaused) {
+            return;
         }
         match self {
             Self::Deployment(run) => run.reconcile(context),
             Self::Job(run) => run.reconcile(context),
             Self::JobSet(run) => run.reconcile(context),
-            Self::RayJob(_) | Self::RayService(_) if is_paused => {}
             Self::RayJob(run) => run.reconcile(context, ready),
             Self::RayService(run) => run.reconcile(context),
         }
