@@ -151,6 +151,7 @@ fn a_watch_sees_an_idle_slice_released_and_a_busy_node_taken() {
 fn an_operator_of_ones_own_can_be_installed_later() {
     let sandbox = sandbox(
         "if kubectl get rayclusters; then exit 9; fi
+        chipless fault operator-paused && exit 9 || test $? = 2
         cd \"${XDG_CACHE_HOME:-$HOME/.cache}\"/chipless/hollow/kuberay-*-go
         kubectl create -f crds
         # A wait for a condition fails while a CRD has none. The first ones come with its names.

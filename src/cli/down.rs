@@ -1,6 +1,10 @@
 //! `chipless down` deletes clusters that chipless made.
 
-use chipless_cluster::{hollow::WorkDir, kept, registry::ClusterEntry};
+use chipless_cluster::{
+    hollow::WorkDir,
+    kept,
+    registry::{ClusterEntry, Provisioner},
+};
 use chipless_core::driver::Attempt;
 use clap::Args;
 
@@ -19,7 +23,7 @@ pub struct DownArgs {
 
 impl DownArgs {
     pub fn run(self) -> anyhow::Result<()> {
-        let (selected, others): (Vec<_>, Vec<_>) =
+        let (mut selected, others): (Vec<_>, Vec<_>) =
             ClusterEntry::all()?.into_iter().partition(|entry| self.all || entry.name == self.name);
         if selected.is_empty() {
             tracing::info!("there is no such cluster to delete");
@@ -27,6 +31,8 @@ impl DownArgs {
                 tracing::info!("`chipless down --name {}` deletes that one", other.name);
             }
         }
+        // Hollow nodes can leave a cluster that they joined only while it is there.
+        selected.sort_by_key(|entry| entry.provisioner != Provisioner::Hollow);
         // Every deletion is tried before the first error is returned.
         let mut results: Vec<_> = selected.iter().map(kept::delete).collect();
         results.push(WorkDir::sweep().trying_to("clear what a killed run left"));

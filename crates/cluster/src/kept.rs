@@ -50,7 +50,7 @@ pub fn attach(address: &KubeconfigRef, follows_ray: bool) -> Result<AttachedClus
 pub fn connect(address: &KubeconfigRef) -> Result<InstalledCluster, Error> {
     match ClusterEntry::at(address)?.map(|entry| entry.provisioner) {
         Some(Provisioner::Hollow) => Err(Error::Refused(
-            "a hollow cluster that is kept plays no scenario: use `run --backend hollow`".into(),
+            "`chipless run` cannot use a hollow cluster made by `chipless up`: use `run --backend hollow`".into(),
         )),
         Some(Provisioner::Kind(engine)) => InstalledCluster::connect(address, Some(engine)),
         None => InstalledCluster::connect(address, None),

@@ -19,7 +19,7 @@ pub(crate) fn check_linux() -> Result<(), Error> {
 }
 
 /// Checks that processes can be started, and sandboxes too if they are needed.
-pub(crate) fn check_launchers(needs_sandboxes: bool) -> Result<(), Error> {
+pub(crate) fn check_can_start_processes(needs_sandboxes: bool) -> Result<(), Error> {
     output_of("setpriv", &["--pdeathsig", "KILL", "true"]).map_err(|why| {
         Error::Environment(format!("{why}\nInstall util-linux 2.33 or later, which has setpriv"))
     })?;
@@ -37,10 +37,7 @@ pub(crate) fn check_launchers(needs_sandboxes: bool) -> Result<(), Error> {
     Ok(())
 }
 
-/// Checks that conda-forge's control plane can be installed and run here.
-pub(crate) fn check_control_plane_installable(needs_sandboxes: bool) -> Result<(), Error> {
-    check_linux()?;
-    check_launchers(needs_sandboxes)?;
+pub(crate) fn check_micromamba() -> Result<(), Error> {
     output_of("micromamba", &["--version"]).map(drop).map_err(|why| {
         Error::Environment(format!("{why}\nInstall micromamba: see https://mamba.readthedocs.io"))
     })

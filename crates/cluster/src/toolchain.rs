@@ -162,7 +162,11 @@ impl Setup {
     pub async fn install(&self) -> Result<(), Error> {
         if self.is_for_hollow {
             let needs_sandboxes = !self.controllers.is_empty() || !self.ray_versions.is_empty();
-            prerequisites::check_control_plane_installable(needs_sandboxes)?;
+            prerequisites::check_linux()?;
+            prerequisites::check_can_start_processes(needs_sandboxes)?;
+        }
+        if self.needs_control_plane || !self.ray_versions.is_empty() {
+            prerequisites::check_micromamba()?;
         }
         if self.needs_control_plane || !self.controllers.is_empty() {
             prerequisites::check_go()?;

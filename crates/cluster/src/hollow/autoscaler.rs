@@ -59,13 +59,13 @@ pub struct Head<'a> {
 /// A Python that loads Ray, and has no cluster. Loading takes seconds, so it can begin before a head
 /// is up, and the process can serve one cluster after another.
 pub struct SpareAutoscaler {
-    recipe: Recipe,
+    config: AutoscalerConfig,
     process: Process,
 }
 
 /// What an autoscaler is started with, before it knows its cluster.
 #[derive(Clone, PartialEq)]
-pub struct Recipe {
+pub struct AutoscalerConfig {
     pub python: PathBuf,
     /// The cluster's own variables. Ray reads them as it loads.
     pub env: Arc<BTreeMap<String, String>>,
@@ -78,14 +78,14 @@ pub struct Spares(Rc<RefCell<Vec<SpareAutoscaler>>>);
 pub struct Autoscaler {
     pub gcs: GcsServer,
     gcs_task: AbortHandle,
-    recipe: Recipe,
+    config: AutoscalerConfig,
     input: ChildStdin,
     output: ChildStdout,
 }
 
 impl Spares {
-    pub fn take(&self, recipe: &Recipe) -> Option<SpareAutoscaler> {
-        self.0.borrow_mut().extract_if(.., |spare| spare.recipe == *recipe).next()
+    pub fn take(&self, config: &AutoscalerConfig) -> Option<SpareAutoscaler> {
+        self.0.borrow_mut().extract_if(.., |spare| spare.config == *config).next()
     }
 
     pub fn add(&self, spare: SpareAutoscaler) {
@@ -104,7 +104,7 @@ impl Spares {
 impl SpareAutoscaler {
     pub fn spawn(
         api: &ApiEndpoint,
-        recipe: Recipe,
+        config: AutoscalerConfig,
         cluster: &Name,
         purpose: Purpose,
     ) -> Result<Self, Error> {
@@ -115,9 +115,9 @@ impl SpareAutoscaler {
         let own = ENV.into_iter().chain([("PATH", &*path)]);
         let own = own.map(|(name, value)| (name.into(), value.into()));
         let spec = SandboxSpec {
-            program: recipe.python.clone(),
+            program: config.python.clone(),
             args: vec!["-c".into(), include_str!("autoscaler.py").into()],
-            env: BTreeMap::clone(&recipe.env).into_iter().chain(own).collect(),
+            env: BTreeMap::clone(&config.env).into_iter().chain(own).collect(),
             files,
             ..SandboxSpec::default()
         };
@@ -130,7 +130,7 @@ impl SpareAutoscaler {
             }
             sandbox.spawn(component, &spec.with_credentials(api, ""))
         })?;
-        Ok(Self { recipe, process })
+        Ok(Self { config, process })
     }
 
     /// Gives the process its cluster. It then waits for its first round.
@@ -142,7 +142,7 @@ impl SpareAutoscaler {
         gcs: GcsServer,
     ) -> Result<(Autoscaler, Process), Error> {
         let what = "start the autoscaler";
-        let Self { recipe, mut process } = self;
+        let Self { config, mut process } = self;
         process.component = component;
         let sandbox = process.sandbox.as_mut().ok_or("it has no sandbox").trying_to(what)?;
         let listener = sandbox.listen(GCS_SOCKET)?;
@@ -157,7 +157,7 @@ impl SpareAutoscaler {
         });
         // If the process has exited, its first round says why.
         _ = input.write_all(format!("{assignment}\n").as_bytes()).await;
-        Ok((Autoscaler { gcs, gcs_task, recipe, input, output }, process))
+        Ok((Autoscaler { gcs, gcs_task, config, input, output }, process))
     }
 }
 
@@ -175,7 +175,7 @@ impl Autoscaler {
         process.child.stdin = Some(self.input);
         process.child.stdout = Some(self.output);
         process.forget_log();
-        Ok(SpareAutoscaler { recipe: self.recipe, process })
+        Ok(SpareAutoscaler { config: self.config, process })
     }
 }
 

@@ -351,10 +351,10 @@ impl Driver for HollowDriver<'_> {
     fn act(&mut self, action: &Action) -> Result<(), Error> {
         if let Action::Intervene(Intervention::InjectFault { fault, .. }) = action
             && fault.kind == FaultKind::OperatorPaused
-            && self.own.is_none()
+            && !self.own.as_ref().is_some_and(|own| own.plane.runs_kuberay())
         {
             return Err(Error::Unsupported(format!(
-                "{} needs a cluster that chipless made",
+                "{} needs a KubeRay that chipless runs",
                 fault.kind
             )));
         }
@@ -385,8 +385,7 @@ impl Driver for HollowDriver<'_> {
                 if let Some(panic) = tracebacks::last_recovered_panic(&log) {
                     evidence.blockers.push(format!("{component} panicked: {panic}"));
                 }
-                let end_of_log = log.lines().tail(Evidence::LINES).join("\n");
-                evidence.files.push((component.log_name(), end_of_log));
+                evidence.files.push((component.log_name(), process.end_of_log(Evidence::LINES)));
             }
         }
         evidence

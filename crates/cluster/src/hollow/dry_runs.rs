@@ -86,9 +86,7 @@ impl DryRuns {
 
     fn apply(&self, object: &Value, is_a_dry_run: bool) -> Result<(), Error> {
         let mut object = object.clone();
-        for field in ["namespace", "uid", "resourceVersion", "managedFields", "ownerReferences"] {
-            json_patch::merge(&mut object, &json!({"metadata": {field: null}, "status": null}));
-        }
+        writes::strip_server_fields(&mut object);
         if object["kind"] == "CustomResourceDefinition" {
             // The webhook that converts between versions does not run here.
             json_patch::merge(&mut object, &json!({"spec": {"conversion": null}}));

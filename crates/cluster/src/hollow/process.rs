@@ -27,7 +27,7 @@ use super::{
 };
 use crate::kubernetes::API_TIMEOUT;
 
-const LINES_OF_LOG: usize = 15;
+pub const LINES_OF_LOG: usize = 15;
 
 pub struct Process {
     pub child: Child,
@@ -133,7 +133,7 @@ impl Process {
         })
     }
 
-    /// Waits until the launchers have started `program`, and returns the process that runs it.
+    /// Waits until `setpriv` and any sandbox have started `program`, and returns the process that runs it.
     pub fn wait_for(&mut self, program: &Path) -> Result<Pid, Error> {
         let program = program.canonicalize().trying_to(format!("find {}", program.display()))?;
         let runs_it =
@@ -155,7 +155,7 @@ impl Process {
             return Ok(());
         };
         let log = self.log();
-        let end_of_log = || log.lines().tail(LINES_OF_LOG).join("\n");
+        let end_of_log = || self.end_of_log(LINES_OF_LOG);
         let component = self.component.to_string();
         let has_failed = status.code().is_some_and(|code| (1..KILLED_BY_SIGNAL).contains(&code));
         // A program that never reached the API server has seen none of the scenario's objects.
@@ -166,6 +166,10 @@ impl Process {
             return Err(Error::Crashed(Crash { component, log }));
         }
         Err(Error::Environment(format!("{component} has exited:\n{}", end_of_log())))
+    }
+
+    pub fn end_of_log(&self, lines: usize) -> String {
+        self.log().lines().tail(lines).join("\n")
     }
 
     pub fn is_stopped(&self) -> bool {

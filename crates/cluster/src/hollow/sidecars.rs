@@ -11,7 +11,7 @@ use chipless_core::{
 use chipless_fakes::ray::TIME_BETWEEN_QUIET_ROUNDS;
 
 use super::{
-    autoscaler::{Autoscaler, Head, Recipe, SpareAutoscaler, Spares},
+    autoscaler::{Autoscaler, AutoscalerConfig, Head, SpareAutoscaler, Spares},
     control_plane::ControlPlane,
     gcs::{GcsServer, PodIdentity, RoundCalls},
     kubelets::Kubelets,
@@ -75,10 +75,13 @@ impl Sidecars {
     }
 
     fn spare_for(&self, cluster: &Name, options: &Autoscaling) -> Result<SpareAutoscaler, Error> {
-        let recipe = Recipe { python: self.toolchain.python(&self.ray)?, env: options.env.clone() };
-        match self.spares.take(&recipe) {
+        let config = AutoscalerConfig {
+            python: self.toolchain.python(&self.ray)?,
+            env: options.env.clone(),
+        };
+        match self.spares.take(&config) {
             Some(spare) => Ok(spare),
-            None => SpareAutoscaler::spawn(&self.api, recipe, cluster, self.supervisor.purpose),
+            None => SpareAutoscaler::spawn(&self.api, config, cluster, self.supervisor.purpose),
         }
     }
 

@@ -1,5 +1,5 @@
-//! A [`WorkDir`] is the private folder of a control plane. If chipless is killed, `chipless down`
-//! finds the folder and removes it.
+//! A [`WorkDir`] is the private folder of a control plane, or of a launcher's programs. If
+//! chipless is killed, `chipless down` finds the folder and removes it.
 
 use std::{
     env, fs,

@@ -155,12 +155,13 @@ impl InstalledCluster {
 
     /// Checks that the scenario can be played here, and returns notes on how the cluster differs.
     fn check_compatible(&self, scenario: &Scenario) -> Result<Vec<String>, Error> {
-        let Installation { fleet, stack, operator, .. } = &self.installation;
+        let Installation { fleet, stack, operator, origin, .. } = &self.installation;
         let knows_gates = operator.is_some() || scenario.stack.omits_kuberay;
         let lacks_a_controller =
             !scenario.stack.controllers.iter().all(|it| stack.controllers.contains(it));
         if stack.ray != scenario.stack.ray
             || lacks_a_controller
+            || (origin.is_some() && !stack.add_ons.is_superset(&scenario.stack.add_ons))
             || (operator.is_some() && !stack.covers(&scenario.stack))
         {
             return Err(Error::Unsupported(format!(
@@ -178,6 +179,11 @@ impl InstalledCluster {
         if !knows_gates {
             let gates = scenario.stack.gates_flag();
             notes.push(format!("assumed that the cluster's operator runs with {gates}"));
+        }
+        // On a cluster that chipless did not make, it has installed no controller.
+        if origin.is_none() {
+            let titles = controllers::titles(&scenario.stack);
+            notes.extend(titles.map(|title| format!("assumed that the cluster runs {title}")));
         }
         notes.extend(self.image_notes(scenario));
         Ok(notes)
@@ -208,8 +214,11 @@ impl InstalledCluster {
         if uses_ray {
             real.extend([kuberay, "Ray".into(), "actors".into()]);
         }
+        if origin.is_some() {
+            real.extend(controllers::titles(stack));
+        }
         RealAndFakeParts {
-            real: real.into_iter().chain(controllers::titles(stack)).collect(),
+            real,
             fake: ["accelerators", "CPU and memory sizes", "GKE's admission"]
                 .map(String::from)
                 .into(),

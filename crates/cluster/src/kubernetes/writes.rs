@@ -86,6 +86,12 @@ pub async fn patch(
     name: &str,
     patch: &Value,
 ) -> Result<WriteResult, Error> {
+    // A stale version would conflict at every try.
+    if patch["metadata"]["resourceVersion"].is_string() {
+        return Err(Error::Refused(format!(
+            "the patch of {kind} {name} sets `resourceVersion`: remove it"
+        )));
+    }
     let (api, _) = api_for(client, namespace, kind).await?;
     let params = PatchParams::default().validation_strict();
     let written =
@@ -236,19 +242,24 @@ fn version_precondition(live: Option<&DynamicObject>) -> Value {
     json!({"resourceVersion": live.and_then(|live| live.metadata.resource_version.as_ref())})
 }
 
-/// Returns the object to apply. It drops the fields that tie the manifest to another cluster or
-/// namespace, and keeps the live values of the fields that the autoscaler owns.
-fn object_to_apply(manifest: &Manifest, live: Option<&DynamicObject>) -> Value {
-    let mut object = manifest.document.value();
+/// Drops the fields that tie an object to another cluster or namespace.
+pub fn strip_server_fields(object: &mut Value) {
     let stale = json!({
         "namespace": null,
         "uid": null,
+        "resourceVersion": null,
         "managedFields": null,
         "creationTimestamp": null,
         "generation": null,
         "ownerReferences": null,
     });
-    json_patch::merge(&mut object, &json!({"metadata": stale, "status": null}));
+    json_patch::merge(object, &json!({"metadata": stale, "status": null}));
+}
+
+/// Returns the object to apply. It keeps the live values of the fields that the autoscaler owns.
+fn object_to_apply(manifest: &Manifest, live: Option<&DynamicObject>) -> Value {
+    let mut object = manifest.document.value();
+    strip_server_fields(&mut object);
     json_patch::merge(&mut object["metadata"], &version_precondition(live));
 
     let is_autoscaled =

@@ -80,7 +80,7 @@ impl ControlPlane {
         meanwhile: impl FnOnce(&Self) -> Result<(), Error>,
     ) -> Result<Self, Error> {
         let programs = Programs::find(toolchain, stack)?;
-        prerequisites::check_launchers(!programs.controllers.is_empty())?;
+        prerequisites::check_can_start_processes(!programs.controllers.is_empty())?;
         let skips_time = purpose == Purpose::Scenarios && !toolchain.real_time;
         let (clock, why_real_time) =
             match skips_time.then(|| SharedClock::for_programs(programs.paths())) {

@@ -37,13 +37,13 @@ use tokio::{
 
 use super::kubelets::Kubelets;
 use crate::{
-    kubernetes::{API_TIMEOUT, KubeconfigRef, check_responds, eventually},
+    kubernetes::{API_TIMEOUT, KubeconfigRef, block_on_with_timeout, check_responds, eventually},
     registry::{ClusterEntry, Provisioner},
     runtime,
     toolchain::Toolchain,
 };
 
-const CONFIG_FILE: &str = "orders.json";
+const CONFIG_FILE: &str = "config.json";
 const LOG_FILE: &str = "log";
 /// A server that fails writes its error to this file, for the command that started it.
 const ERROR_FILE: &str = "error";
@@ -76,7 +76,14 @@ enum ClientRequest {
 enum ServerMessage {
     Hello { fleet: Value, info: DriverInfo, now: Time, present: Vec<Change> },
     Seen(Time, Change),
-    Done(Result<(), String>),
+    Done(Result<(), InterventionError>),
+}
+
+#[derive(Serialize, Deserialize)]
+enum InterventionError {
+    /// The user asked for what the cluster cannot do.
+    Refused(String),
+    Failed(String),
 }
 
 /// Starts the server, and waits for its nodes. With `ends_with_parent`, the server exits when this
@@ -92,6 +99,11 @@ pub fn start(
 ) -> Result<ClusterEntry, Error> {
     super::check_supported(fleet)?;
     let kubeconfig = join.map(KubeconfigRef::minified).transpose()?;
+    // Nodes that may have joined must leave before their entry goes, which needs an answer.
+    if let Some(cluster) = join {
+        let responds = async { check_responds(&cluster.client().await?).await };
+        block_on_with_timeout("reach the cluster", responds)?;
+    }
     let entry = ClusterEntry::create(name, Provisioner::Hollow)?;
     let config = ServerConfig {
         fleet: fleet.to_value(),
@@ -127,11 +139,11 @@ pub(crate) fn delete(entry: &ClusterEntry) -> Result<(), Error> {
             check_responds(&client).await?;
             Kubelets::leave(&client, &joined_label(entry)?).await
         };
-        runtime::block_on_uninterruptibly(runtime::within(
-            API_TIMEOUT,
-            "reach the cluster",
-            leave,
-        ))?;
+        let leave = runtime::within(API_TIMEOUT, "reach the cluster", leave);
+        runtime::block_on_uninterruptibly(leave).map_err(|error| {
+            let folder = entry.folder.display();
+            Error::Environment(format!("{error}\nIf that cluster is gone, remove {folder}"))
+        })?;
     }
     entry.remove()
 }

@@ -16,7 +16,7 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-use super::{ClientRequest, LOG_FILE, ServerMessage, connect, json_line};
+use super::{ClientRequest, InterventionError, LOG_FILE, ServerMessage, connect, json_line};
 use crate::{
     kubernetes::{ANSWER_TIMEOUT, block_on_with_timeout},
     registry::ClusterEntry,
@@ -84,7 +84,7 @@ impl RemoteDriver {
     }
 
     /// Receives one message, and returns the result of a request if that is what it holds.
-    async fn receive(&mut self) -> Result<Option<Result<(), String>>, Error> {
+    async fn receive(&mut self) -> Result<Option<Result<(), InterventionError>>, Error> {
         match self.connection.next().await? {
             ServerMessage::Done(done) => return Ok(Some(done)),
             ServerMessage::Seen(at, change) => {
@@ -117,7 +117,7 @@ impl Driver for RemoteDriver {
     fn act(&mut self, action: &Action) -> Result<(), Error> {
         let Action::Intervene(intervention) = action else {
             return Err(Error::Unsupported(
-                "a hollow cluster that is kept plays no scenario".into(),
+                "`chipless run` cannot use a hollow cluster made by `chipless up`".into(),
             ));
         };
         let request = json_line(&ClientRequest::Intervene(intervention.clone()));
@@ -130,7 +130,10 @@ impl Driver for RemoteDriver {
                 .trying_to("ask the cluster's server")?;
             loop {
                 if let Some(done) = self.receive().await? {
-                    return done.map_err(Error::Environment);
+                    return done.map_err(|error| match error {
+                        InterventionError::Refused(why) => Error::Refused(why),
+                        InterventionError::Failed(why) => Error::Environment(why),
+                    });
                 }
             }
         })

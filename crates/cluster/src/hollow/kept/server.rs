@@ -18,15 +18,15 @@ use tokio::{
 };
 
 use super::{
-    CONFIG_FILE, ClientRequest, ERROR_FILE, JOINED_FILE, ServerConfig, ServerMessage, joined_label,
-    json_line, with_socket_path,
+    CONFIG_FILE, ClientRequest, ERROR_FILE, InterventionError, JOINED_FILE, ServerConfig,
+    ServerMessage, joined_label, json_line, with_socket_path,
 };
 use crate::{
     hollow::{
         ControlPlane, HollowDriver, Needs, OwnControlPlane, Purpose, Sidecars, check_ray_installed,
         kubelets::Kubelets, parts,
     },
-    kubernetes::{LAG, block_on_with_timeout, wait_for_admission},
+    kubernetes::{API_TIMEOUT, LAG, block_on_with_timeout, wait_for_admission},
     registry::ClusterEntry,
     runtime,
 };
@@ -81,7 +81,9 @@ fn run_cluster(entry: &ClusterEntry) -> Result<(), Error> {
                     )?;
                     serve_clients(entry, &fleet, &scripts, driver)
                 });
-        runtime::block_on_uninterruptibly(Kubelets::leave(&client, &label)).and(served)
+        let leave =
+            runtime::within(API_TIMEOUT, "delete the nodes", Kubelets::leave(&client, &label));
+        served.and(runtime::block_on_uninterruptibly(leave))
     } else {
         check_ray_installed(&toolchain, &stack)?;
         let mut plane =
@@ -157,10 +159,13 @@ fn serve_clients(
                 }
                 ClientEvent::Request(ClientRequest::Intervene(intervention)) => {
                     let done = driver.act(&Action::Intervene(intervention));
-                    answers.push((
-                        client,
-                        ServerMessage::Done(done.map_err(|error| error.to_string())),
-                    ));
+                    let done = done.map_err(|error| match error {
+                        Error::Refused(why) | Error::Unsupported(why) => {
+                            InterventionError::Refused(why)
+                        }
+                        other => InterventionError::Failed(other.to_string()),
+                    });
+                    answers.push((client, ServerMessage::Done(done)));
                 }
                 ClientEvent::Request(ClientRequest::Stop) => return Ok(()),
             }

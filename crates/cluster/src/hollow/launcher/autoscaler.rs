@@ -11,6 +11,7 @@ use super::{
 };
 use crate::hollow::{
     gcs::{GcsServer, PodIdentity},
+    process::LINES_OF_LOG,
     tracebacks,
 };
 
@@ -74,7 +75,7 @@ impl LauncherDriver {
                 }
                 Request::Ended { .. } => {
                     let log = tracebacks::last_crash(&program.process.log())
-                        .unwrap_or_else(|| program.end_of_log(15));
+                        .unwrap_or_else(|| program.process.end_of_log(LINES_OF_LOG));
                     return Err(Error::Crashed(Crash {
                         component: program.process.component.to_string(),
                         log,

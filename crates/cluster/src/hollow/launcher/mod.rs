@@ -49,7 +49,7 @@ pub struct LauncherDriver {
 impl LauncherDriver {
     pub fn new(toolchain: &Toolchain, scenario: &Scenario, seed: u64) -> Result<Self, Error> {
         prerequisites::check_linux()?;
-        prerequisites::check_launchers(true)?;
+        prerequisites::check_can_start_processes(true)?;
         let ray = match &toolchain.python {
             Some(path) => format!("({})", path.display()),
             None => scenario.stack.ray.to_string(),
@@ -128,9 +128,12 @@ impl LauncherDriver {
             let stuck = || Error::Environment(format!("`ray {verb}` waits for ever"));
             self.run_until(command.alarm.ok_or_else(stuck)?)?;
         };
-        self.logs.push((command.process.component.log_name(), command.end_of_log(Evidence::LINES)));
+        self.logs.push((
+            command.process.component.log_name(),
+            command.process.end_of_log(Evidence::LINES),
+        ));
         error.map_or(Ok(()), |error| {
-            Err(Error::Refused(format!("`ray {verb}` failed: {}", first_lines(&error))))
+            Err(Error::Refused(format!("`ray {verb}` failed: {}", first_paragraph(&error))))
         })
     }
 
@@ -211,7 +214,7 @@ impl LauncherDriver {
 }
 
 /// An error of Ray's schema goes on to quote the schema and the whole file.
-fn first_lines(error: &str) -> &str {
+fn first_paragraph(error: &str) -> &str {
     error.split("\n\n").next().unwrap_or(error)
 }
 
@@ -243,7 +246,7 @@ impl Driver for LauncherDriver {
 
     fn evidence(&mut self) -> Evidence {
         let autoscaler = self.autoscaler.iter().map(|Autoscaler { program, .. }| {
-            (program.process.component.log_name(), program.end_of_log(Evidence::LINES))
+            (program.process.component.log_name(), program.process.end_of_log(Evidence::LINES))
         });
         Evidence {
             files: self.logs.iter().cloned().chain(autoscaler).collect(),

@@ -9,7 +9,6 @@ use chipless_core::{
     units::Time,
 };
 use chipless_fakes::project::api::ApiCall;
-use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use tokio::{
     io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines},
@@ -20,7 +19,7 @@ use super::python::Python;
 use crate::{
     hollow::{
         gcs::GcsServer,
-        process::{Component, Process},
+        process::{Component, LINES_OF_LOG, Process},
         sandbox::{GCS_SOCKET, ProcessSandbox, SandboxSpec},
     },
     kubernetes::block_on_with_timeout,
@@ -174,15 +173,11 @@ impl RayProgram {
         })
     }
 
-    pub fn end_of_log(&self, lines: usize) -> String {
-        self.process.log().lines().tail(lines).join("\n")
-    }
-
     fn exit_error(&self) -> Error {
         Error::Environment(format!(
             "{} has exited:\n{}",
             self.process.component,
-            self.end_of_log(15)
+            self.process.end_of_log(LINES_OF_LOG)
         ))
     }
 }

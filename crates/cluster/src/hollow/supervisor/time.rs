@@ -38,6 +38,7 @@ impl Supervisor {
 
     /// Brings the clock to the start of a scenario, and forgets what was logged before it.
     pub fn begin_scenario(&self, at_midnight: bool) -> Result<(), Error> {
+        self.busy_since.set(None);
         if let Some(clock) = &self.clock {
             let steps = [WARM_UP_STEP; WARM_UP_STEPS as usize];
             let warm_up = WARM_UP_STEP * WARM_UP_STEPS;

@@ -45,11 +45,11 @@ const MODULES: [(&str, &str); 4] = [
 /// Whose work an agent reports.
 #[derive(Clone, Copy)]
 pub enum AgentMode {
-    /// The steps' own.
+    /// It reports only the steps' work.
     Own,
-    /// The steps' own, and that of jobs and Serve applications.
+    /// It reports the steps' work, and that of jobs and Serve applications.
     Shared,
-    /// Everyone's. It takes no commands.
+    /// It reports everyone's work, and takes no commands.
     Survey,
 }
 

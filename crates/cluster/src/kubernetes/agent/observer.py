@@ -1,7 +1,7 @@
 """Observes one Ray cluster from inside its head pod.
 
 Reads commands from standard input and writes events to standard output, one JSON value per line.
-`mod.rs` holds the other end of the protocol.
+`protocol.rs` holds the other end of the protocol.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-//! The commands that an agent takes, and the messages that it sends.
+//! These are the commands that an agent takes, and the messages that it sends.
 
 use std::{collections::BTreeMap, sync::Arc};
 
