@@ -14,7 +14,7 @@ impl<'a> Simulation<'a> {
     /// Readies the fleet, and plays no step yet.
     ///
     /// # Errors
-    /// If the scenario needs something that `sim` does not model.
+    /// Fails if the scenario needs something that `sim` does not model.
     pub fn new(scenario: &'a Scenario, policy: Policy, seed: u64) -> Result<Self, InputError> {
         let (Scenario(scenario), sim) = (scenario, Sim::new(policy));
         let driver = sim.driver(scenario, seed).map_err(InputError::new)?;
@@ -26,12 +26,12 @@ impl<'a> Simulation<'a> {
         self.0.step().map(|step| step.text.as_str())
     }
 
-    /// The time since the scenario began.
+    /// Returns the time since the scenario began.
     pub fn now(&self) -> Duration {
         self.0.now()
     }
 
-    /// Every worker group, as it is now.
+    /// Returns every worker group, as it is now.
     pub fn groups(&self) -> Vec<GroupCounts> {
         count_groups(self.0.world())
     }

@@ -250,6 +250,8 @@ fn launcher_files_for_tpu_vms_are_checked() {
         ("resources: {CPU: 4}, ", "", 1, "Ray needs the `resources` of head"),
         (", availability_zone: us-central2-b", "", 1, "add `availability_zone`"),
         (", runtimeVersion: tpu-ubuntu2204-base", "", 1, "needs the `runtimeVersion`"),
+        ("n2-standard-4", "p5.48xlarge", 1, "cannot get a p5.48xlarge"),
+        ("n2-standard-4", "a2-highgpu-3g, guestAccelerators: [{}]", 0, "UNCHECKED"),
         ("us-central2-b", "$ZONE", 0, "each worker is a v4-16"),
     ] {
         says(&edit(LAUNCHER, from, to), "", status, words);
@@ -462,4 +464,13 @@ fn the_entrypoint_of_a_rayjob_needs_a_pod_that_has_its_gpus() {
     let asking = |gpus| edit(&job, "\nspec:", &format!("\nspec:\n  entrypointNumGpus: {gpus}"));
     says(&asking(1), "--strict", 0, "PASS");
     says(&asking(2), "", 1, "the entrypoint runs in one pod");
+}
+
+#[test]
+fn a_ray_version_is_read_by_its_leading_numbers() {
+    for version in ["2.46", "2.46.0-py311"] {
+        let manifest =
+            edit(&cluster("v4-16"), "rayVersion: \"2.61.0\"", &format!("rayVersion: '{version}'"));
+        says(&manifest, "", 0, "writes a number of hosts");
+    }
 }

@@ -232,3 +232,27 @@ fn cpu_work_goes_to_the_group_without_gpus() {
             .all(|outcome| outcome["groups"][0]["pods"] == 0 && outcome["groups"][1]["pods"] == 2)
     );
 }
+
+/// A pod on a dead node stays terminating, and the operator deletes no more until it is gone.
+#[test]
+fn a_launch_does_not_erase_deletions_that_the_operator_has_put_off() {
+    let licensed = cluster("licensed");
+    let two_groups = measured_cluster() + licensed.split_once("workerGroupSpecs:\n").unwrap().1;
+    // In one of these, the launch shares a round with the removal of the second slice.
+    for pause in ["wait: 8s", "wait: 11s", "wait: 14s"] {
+        let steps = [
+            "createActors: {name: a, count: 4, resources: {TPU: 4}}",
+            SETTLE,
+            "createActors: {name: b, count: 4, resources: {TPU: 4}}",
+            SETTLE,
+            "fault: {kind: node-not-ready, host: tpu-0-0}",
+            "killActors: [a-0, a-1, a-2, a-3]",
+            "wait: 30s",
+            "killActors: [b-0, b-1, b-2, b-3]",
+            pause,
+            "createActors: {name: c, resources: {Seat: 1}}",
+            "wait: 30s",
+        ];
+        assert_ends(&play(&two_groups, Indexing::On, &steps), (0, 0, 0), &[]);
+    }
+}

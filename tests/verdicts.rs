@@ -135,6 +135,7 @@ fn what_the_fakes_would_get_wrong_is_skipped_on_sim_and_on_hollow() {
         (&serving("target_capacity: 50"), String::new(), "`target_capacity`"),
         (&serving("http_options: {port: 9000}"), String::new(), "`http_options.port`"),
         (&one_gpu, actor("{GPU: 0.0625}"), "more than three decimals"),
+        (&one_gpu, actor("{GPU: '0.0625'}"), "more than three decimals"),
         (&patient, "  - deletePods: {name: demo-head-*}".into(), "reconnect_timeout_s"),
         (&own_start, String::new(), "a container's own `ray start`"),
         (&shared, String::new(), "pods that share a GPU"),
@@ -146,6 +147,9 @@ fn what_the_fakes_would_get_wrong_is_skipped_on_sim_and_on_hollow() {
             says(manifest, &format!("{APPLY}{steps}"), backend, 1, gap);
         }
     }
+    let ends_itself =
+        edit(&one_gpu, "\nspec:", "\nspec:\n  idleTerminationOptions: {timeoutSeconds: 60}");
+    says(&ends_itself, APPLY, "-b hollow", 1, "`idleTerminationOptions`");
     let share = format!("{APPLY}{}", actor("{GPU: 0.6}"));
     says(&one_gpu, &share, "-b hollow", 3, "chipless setup");
 }
@@ -332,4 +336,67 @@ fn a_ray_cluster_that_never_starts_is_an_error_for_check_and_on_sim() {
     ] {
         says(&manifest, APPLY, "", 0, "PASS");
     }
+}
+
+#[test]
+fn naming_some_actors_leaves_the_tasks_counted() {
+    let steps = |tasks| {
+        format!(
+            "{APPLY}  - createActors: {{name: a, resources: {{GPU: 1}}}}
+  - expect: {{aliveActors: 1}}
+  - submitTasks: {{name: t, count: 3, resources: {{GPU: 1}}, runFor: 1h}}
+  - hold: {{actors: a, aliveActors: 1, pendingTasks: {tasks}, for: 1m}}"
+        )
+    };
+    says(&cluster("gpu"), &steps(3), "", 0, "PASS");
+    says(&cluster("gpu"), &steps(0), "", 1, "pendingTasks: 3");
+}
+
+#[test]
+fn sim_reads_no_object_whole_of_which_it_has_a_part() {
+    let expect = |test| format!("{APPLY}  - expect: {{kind: Pod, {test}}}");
+    for test in [
+        r#"each: '!self.spec.exists(key, key == "restartPolicy")'"#,
+        "each: size(self.metadata) == 1",
+        "each: self.spec != self.status",
+    ] {
+        says(JOB, &expect(test), "", 2, "sim does not model the field");
+    }
+    for test in [
+        "each: has(self.status) && size(self.spec.containers) == 1",
+        r#"that: 'objects.map(it, it.spec).all(spec, spec.containers.all(it, it.image == "train"))'"#,
+    ] {
+        says(JOB, &expect(test), "", 0, "PASS");
+    }
+}
+
+#[test]
+fn a_patch_keeps_the_bounds_that_a_scale_step_has_set() {
+    let patch = "patch: {kind: RayCluster, name: demo, merge: {metadata: {labels: {a: b}}}}";
+    let steps = |first, second| {
+        format!("{APPLY}  - scale: {{{first}}}\n  - {patch}\n  - scale: {{{second}}}")
+    };
+    says(&cluster("licensed"), &steps("maxReplicas: 5", "minReplicas: 4"), "", 0, "PASS");
+    says(
+        &cluster("licensed"),
+        &steps("minReplicas: 2", "maxReplicas: 1"),
+        "",
+        2,
+        "minReplicas at 2",
+    );
+}
+
+#[test]
+fn sim_refuses_a_pod_that_the_api_server_would() {
+    let job = edit(JOB, "image: train", "image: train, ports: [{containerPort: 99999}]");
+    says(&job, APPLY, "", 2, "`containerPort` must be from 1 to 65535");
+}
+
+#[test]
+fn a_paused_operator_does_not_lift_sims_limit_of_pods() {
+    let scale = "scale: {minReplicas: 2000000000, maxReplicas: 2000000000}";
+    let steps = format!(
+        "{TWO_L4S}{APPLY}  - wait: 1m\n  - fault: {{kind: operator-paused}}\n  - {scale}\n  - wait: 1m"
+    );
+    says(&cluster("licensed"), &steps, "", 2, "more than sim's limit");
 }

@@ -337,8 +337,11 @@ fn a_pod_is_evicted_when_its_toleration_runs_out() {
 
 #[test]
 fn a_pod_is_not_ready_before_its_first_probe() {
-    let probed =
-        edit(JOB, "image: train", "image: train, readinessProbe: {initialDelaySeconds: 120}");
+    let probed = edit(
+        JOB,
+        "image: train",
+        "image: train, readinessProbe: {exec: {command: [a]}, initialDelaySeconds: 120}",
+    );
     let steps =
         |within| format!("{APPLY}  - expect: {{kind: Pod, condition: Ready, within: {within}}}\n");
     assert_step_fails(&probed, &steps("110s"), 2);

@@ -24,7 +24,7 @@ impl Stream {
         };
         match written {
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-            written => written.context("could not write to standard output"),
+            written => written.context("could not print the results"),
         }
     }
 

@@ -12,7 +12,7 @@ use chipless_engine::{
     scenario::Scenario,
 };
 use chipless_sim::{backend::Sim, model::Policy};
-use clap::Args;
+use clap::{Args, ValueEnum};
 use wildmatch::WildMatch;
 
 use super::{
@@ -144,7 +144,7 @@ impl RunArgs {
         Ok(files)
     }
 
-    /// Returns the backend that the flags select, and refuses flags that do not apply to it.
+    /// Returns the backend that the flags select, and refuses flags that contradict it.
     fn backend(&self) -> anyhow::Result<Box<dyn Backend>> {
         let refuse = |message| Err(InputError::new(message).into());
         let has_swaps = !self.software.image_swaps().is_empty();
@@ -210,8 +210,10 @@ impl RunArgs {
                 args.extend(self.builds.to_args());
             }
             Some(BackendName::Sim) | None => {
-                if self.policy == Policy::SliceAware {
-                    args.push(flag("policy", "slice-aware"));
+                if self.policy != Policy::Ray
+                    && let Some(policy) = self.policy.to_possible_value()
+                {
+                    args.push(flag("policy", policy.get_name()));
                 }
             }
         }

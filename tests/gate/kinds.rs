@@ -202,6 +202,37 @@ fn pods_that_must_stay_together_need_a_label_that_can_hold_them() {
     gives(&in_racks(2, 2, 4), racks, "PASS", "");
     gives(&in_racks(1, 3, 8), racks, "FAIL", "need 1 domain of rack, and the fleet has 0");
     gives(&in_racks(3, 2, 1), racks, "FAIL", "need 3 domains of rack, and the fleet has 2");
+    let on_one_node =
+        |count| edit(&in_racks(1, 2, count), "topology: rack", "topology: kubernetes.io/hostname");
+    gives(&on_one_node(4), "", "PASS", "");
+    gives(&on_one_node(8), "", "FAIL", "keeps the 2 pods");
+
+    let by_kueue = "replicas: 3, template: {metadata: {annotations: {kueue.x-k8s.io/podset-required-topology: rack}}, ";
+    gives(&edit(&workloads(4)[3], "replicas: 3, template: {", by_kueue), racks, "PASS", "");
+    let by_kueue = edit(by_kueue, "3", "9");
+    gives(
+        &edit(&workloads(10)[3], "replicas: 9, template: {", &by_kueue),
+        racks,
+        "FAIL",
+        "1 domain of rack",
+    );
+}
+
+#[test]
+fn an_empty_term_of_an_affinity_matches_no_node() {
+    let affinity = "affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [{}]}}}";
+    let workload = edit(&job(1, &pod("{}", "nvidia.com/gpu: 1")), "nodeSelector: {}", affinity);
+    for pools in ["", ONE_A3] {
+        gives(&workload, pools, "FAIL", "");
+    }
+}
+
+#[test]
+fn an_unknown_device_counts_as_an_accelerator_unless_a_word_of_its_name_says_otherwise() {
+    gives(&job(1, &pod("{}", "example.com/ai-processor: 64")), "", "UNCHECKED", "");
+    for device in ["example.com/roce_gdr: 1", "aliyun/erdma: 1"] {
+        gives(&job(1, &pod("{}", device)), "", "PASS", "");
+    }
 }
 
 #[test]

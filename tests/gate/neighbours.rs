@@ -143,7 +143,33 @@ fn a_limit_range_and_a_runtime_class_act_on_each_pod() {
                  scheduling: {tolerations: [{key: sku, operator: Exists}]}}";
     let tainted = edit(ONE_A3, "}", ", taints: [{key: sku, effect: NoSchedule}]}");
     gives(&workload, &tainted, "FAIL", "the taint sku");
-    gives(&(workload + class), &tainted, "PASS", "");
+    gives(&(workload.clone() + class), &tainted, "PASS", "");
+    let selecting = edit(class, "{tolerations", "{nodeSelector: {a: b}, tolerations");
+    let other_value = edit(&workload, "runtimeClassName", "nodeSelector: {a: c}, runtimeClassName");
+    gives(&(other_value + &selecting), "", "FAIL", "RuntimeClass selects another value");
+}
+
+#[test]
+fn a_quota_counts_sidecars_and_defaults() {
+    let quota = |hard| object("v1", "ResourceQuota", "team", &format!("{{hard: {{{hard}}}}}"));
+    let sidecar = "initContainers: [{name: a, image: a, restartPolicy: Always, resources: {limits: {cpu: 8}}}]";
+    let with_sidecar = edit(&job(1, &pod("{}", "cpu: 1")), "nodeSelector: {}", sidecar);
+    gives(&(with_sidecar + &quota("limits.cpu: 2")), "", "FAIL", "need 9 of limits.cpu");
+
+    let defaults = "{limits: [{type: Container, default: {cpu: 4}, defaultRequest: {cpu: 3}}]}";
+    let unstated =
+        job(1, &pod("{}", "nvidia.com/gpu: 1")) + &object("v1", "LimitRange", "a", defaults);
+    gives(&(unstated.clone() + &quota("requests.cpu: 2")), "", "FAIL", "need 3 of requests.cpu");
+    gives(&(unstated.clone() + &quota("limits.cpu: 3")), "", "FAIL", "need 4 of limits.cpu");
+    gives(&(unstated + &quota("requests.cpu: 3, limits.cpu: 4")), "", "PASS", "");
+
+    // The head has 4 CPUs, and its autoscaler half of one.
+    gives(
+        &(cluster("licensed") + &quota("requests.cpu: 4")),
+        "",
+        "FAIL",
+        "need 4500m of requests.cpu",
+    );
 }
 
 #[test]
@@ -162,5 +188,18 @@ fn daemon_sets_take_their_room_first() {
             "FAIL",
             "197410m beside its DaemonSets",
         );
+    }
+}
+
+#[test]
+fn a_daemon_set_for_one_host_takes_no_room_on_the_others() {
+    let pools = edit(ONE_A3, "}", ", nodes: 2}");
+    for host in ["a3-0", "a3-1"] {
+        let agent = pod(&format!("{{kubernetes.io/hostname: {host}}}"), "nvidia.com/gpu: 1");
+        let agents =
+            edit(&edit(&deployment(1, &agent), "replicas: 1, ", ""), "Deployment", "DaemonSet");
+        let workload = |pods| job(pods, &pod(H100, "nvidia.com/gpu: 8")) + &agents;
+        gives(&workload(1), &pools, "PASS", "");
+        gives(&workload(2), &pools, "FAIL", "");
     }
 }

@@ -4,24 +4,66 @@ use chipless_core::{input::Document, manifest::pod_templates_in, units::Quantity
 
 use crate::{Code, Problem, Review, neighbours::Neighbours};
 
-/// Returns the object with the selectors and the tolerations of its runtime classes.
+/// Returns the object with the defaults of its namespace's LimitRanges, and with the selectors and
+/// the tolerations of its runtime classes.
 pub fn admit(object: &Document, neighbours: Neighbours<'_>, review: &mut Review) -> Document {
     let ranges = neighbours.in_namespace("LimitRange").flat_map(|it| it.list("spec.limits"));
     let ranges: Vec<_> = ranges.filter(|it| it.text("type") == Some("Container")).collect();
     let mut admitted = object.clone();
     for pods in pod_templates_in(object) {
-        for container in pods.containers() {
-            ranges.iter().for_each(|range| check_range(container, range, review));
+        let mut template = pods.template.clone();
+        for range in &ranges {
+            for container in pods.containers() {
+                check_range(container, range, review);
+            }
+            if !review.has_errors() {
+                template = with_defaults(&template, range);
+            }
         }
         let class = pods.template.text("spec.runtimeClassName");
         if let Some(class) = class.and_then(|name| neighbours.find("RuntimeClass", name)) {
-            let (selector, tolerations) =
-                (class.get("scheduling.nodeSelector"), class.list("scheduling.tolerations"));
-            admitted =
-                admitted.with_part(&pods.path, &steered(pods.template, selector, tolerations));
+            let selector = class.get("scheduling.nodeSelector");
+            for (label, at) in pods.template.fields("spec.nodeSelector") {
+                if selector
+                    .and_then(|it| it.child(label))
+                    .is_some_and(|it| it.value() != at.value())
+                {
+                    review.add_refusal(&at.error("the pod's RuntimeClass selects another value"));
+                }
+            }
+            template = steered(&template, selector, class.list("scheduling.tolerations"));
         }
+        admitted = admitted.with_part(&pods.path, &template);
     }
     admitted
+}
+
+/// Returns a pod template whose containers have the amounts that a LimitRange fills in.
+fn with_defaults(template: &Document, range: &Document) -> Document {
+    let fill = |container: &Document| {
+        let own = ["resources.limits", "resources.requests"].map(|path| container.get(path));
+        let [min, max, limit, request] =
+            ["min", "max", "default", "defaultRequest"].map(|field| range.get(field));
+        // In each list, an amount takes the place of those before it.
+        let limits = [max, limit, own[0]];
+        let requests = [min, max, limit, request, own[0], own[1]];
+        let mut filled = container.clone();
+        for (path, layers) in [("resources.limits", &limits[..]), ("resources.requests", &requests)]
+        {
+            let layers = layers.iter().flatten().map(|&it| it.clone());
+            if let Some(amounts) = layers.reduce(|under, over| under.overlaid(&over)) {
+                filled = filled.with(path, amounts);
+            }
+        }
+        filled
+    };
+    let mut filled = template.clone();
+    for path in ["spec.containers", "spec.initContainers"] {
+        if let Some(containers) = template.get(path) {
+            filled = filled.with(path, containers.list_of(containers.items().iter().map(fill)));
+        }
+    }
+    filled
 }
 
 /// Returns a pod template with more selectors and tolerations.

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 use chipless_core::{
     fleet::Fleet,
     input::{Document, InputError},
-    manifest::{Schema, annotation, check_name},
+    manifest::{Refusals, Schema, annotation, check_name},
     ray::launcher::LauncherFile,
 };
 use clap::ValueEnum;
@@ -186,7 +186,7 @@ fn check_workload(
         let neighbours = Neighbours { namespace: namespace_of(written), ..around.neighbours };
         workload::check(&object, neighbours, around.fleet, review);
         // These come last, because the pods of an object that breaks one can still be placed.
-        let refusals = api::refusals(&as_built(written, around.role));
+        let refusals = Refusals::of(&as_built(written, around.role));
         for refusal in &refusals.of_empty_fields {
             if around.lacks_values {
                 let fix = "the chart's default values leave this empty: set it when you install";

@@ -7,6 +7,7 @@ use chipless_core::{
     catalogue::{Provider, keys},
     fleet::{Fleet, Host, Node, REPLICA_CAP, UnschedulableReason},
     manifest::{FoundTemplate, Manifest, PodRequirements},
+    ray::WorkerGroup,
     units::{Name, Resources, counted},
 };
 use itertools::Itertools;
@@ -166,7 +167,7 @@ impl GivenFleet {
             };
             let autoscaled = manifest.ray_cluster.as_ref().filter(|it| it.autoscaling.is_some());
             // The dry run grows a group whose maximum is lower than these.
-            let is_unplayed = |max| (REPLICA_CAP + 1..i32::MAX as u32).contains(&max);
+            let is_unplayed = |max| (REPLICA_CAP + 1..WorkerGroup::NO_MAXIMUM).contains(&max);
             let group =
                 autoscaled.and_then(|it| it.group(&found.name)).filter(|it| is_unplayed(it.max));
             if let Some(cause) = found.pods().and_then(shortage) {

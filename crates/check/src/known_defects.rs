@@ -12,7 +12,7 @@ use chipless_core::{
     units::counted,
 };
 
-use crate::{Code, Problem, Review};
+use crate::{Code, Problem, Review, exclusive};
 
 pub fn check(manifest: &Manifest, review: &mut Review) {
     check_ray_cluster(manifest, review);
@@ -45,7 +45,7 @@ fn check_job_set(manifest: &Manifest, review: &mut Review) {
     }
     for (member, at) in on_slices {
         let is_kept_to_a_slice = member.job.exclusive.is_some()
-            || at.has_key_at_any_depth("kueue.x-k8s.io/podset-required-topology")
+            || at.has_key_at_any_depth(exclusive::OF_KUEUE)
             || at.has_key_at_any_depth(keys::TPU_SLICE_TOPOLOGY);
         if is_kept_to_a_slice {
             continue;
@@ -70,8 +70,7 @@ fn problems_of_group(
     group: &WorkerGroup,
     at: &Document,
 ) -> Vec<Problem> {
-    let ray: RayVersion =
-        cluster.ray_version.as_ref().and_then(|version| version.parse().ok()).unwrap_or_default();
+    let ray = cluster.ray_version.as_deref().and_then(RayVersion::of_manifest).unwrap_or_default();
     let name = &group.name;
     let hosts = counted(group.hosts, "host");
     let is_v2 = ray.runs_v2(autoscaling.version);

@@ -8,15 +8,13 @@ use chipless_core::{
     input::Document,
     manifest::{
         FoundTemplate, LabelRequirement, PodRequirements, PodSpec, Taint, Toleration, annotation,
-        pod_templates_in,
+        pod_templates_in, queue_of,
     },
     units::{Labels, Quantity, Resources},
 };
 use itertools::Itertools;
 
 use crate::{Code, Problem, Review, admission::steered, neighbours::Neighbours};
-
-const QUEUE_NAME: &str = "kueue.x-k8s.io/queue-name";
 
 /// One workload on its way into a ClusterQueue.
 struct Admission<'a> {
@@ -30,8 +28,7 @@ struct Admission<'a> {
 pub fn admit(object: &Document, neighbours: Neighbours<'_>, review: &mut Review) -> Document {
     let templates = pod_templates_in(object);
     let mut holders = std::iter::once(object).chain(templates.iter().map(|pods| pods.template));
-    let Some(name) = holders.find_map(|it| it.get("metadata.labels")?.child(QUEUE_NAME)?.as_str())
-    else {
+    let Some(name) = holders.find_map(|it| queue_of(it)?.as_str()) else {
         return object.clone();
     };
     let local = neighbours.find("LocalQueue", name);
@@ -90,7 +87,8 @@ fn is_a_server(object: &Document) -> bool {
     matches!(object.text("kind"), Some("Deployment" | "LeaderWorkerSet"))
 }
 
-fn pods_admitted_together(object: &Document, pods: &FoundTemplate<'_>) -> u64 {
+/// Returns the size of the pod set that Kueue makes of a template.
+pub fn pods_admitted_together(object: &Document, pods: &FoundTemplate<'_>) -> u64 {
     let least =
         annotation(object, "kueue.x-k8s.io/job-min-parallelism").and_then(|it| it.parse().ok());
     let whole = if is_a_server(object) { Some(pods.pods_in_a_gang()) } else { pods.pods() };

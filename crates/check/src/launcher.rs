@@ -43,6 +43,11 @@ pub fn check(document: &Document, review: &mut Review) -> Result<(), InputError>
     }
     for node_type in &file.node_types {
         let Ok(slice) = slice_of(node_type.config()) else { continue };
+        let has_gpus = node_type.resources.contains_key(ray::GPU)
+            || node_type.config().get("guestAccelerators").is_some();
+        if has_gpus && let Err(error) = node_type.hardware() {
+            review.mark_unchecked(Code::UnknownHardware, error.message());
+        }
         let has_workers = file.max_of(node_type) > 0;
         problems.extend(leak(node_type).filter(|_| has_workers));
         problems.extend(undeclared_resources(&file, node_type, slice).filter(|_| has_workers));

@@ -3,15 +3,12 @@
 use chipless_core::{
     catalogue::{keys, spelling},
     input::Document,
-    manifest::{FoundTemplate, LabelRequirement, Operator, PodRequirements},
+    manifest::{AFFINITY_TERMS, FoundTemplate, LabelRequirement, Operator, PodRequirements},
     units::short_list,
 };
 use itertools::Itertools;
 
 use crate::{Code, Problem, Review, given_fleet::GivenFleet};
-
-const TERMS: &str =
-    "spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms";
 
 /// A name that the given fleet has is right, whatever it resembles.
 pub fn check(
@@ -96,7 +93,7 @@ fn misspelt(at: &Document, cause: String, meant: &str) -> Problem {
 fn place_of<'a>(template: &'a Document, key: &str) -> &'a Document {
     let selector = template.get_or_ancestor("spec.nodeSelector");
     let mut expressions =
-        template.list(TERMS).iter().flat_map(|term| term.list("matchExpressions"));
+        template.list(AFFINITY_TERMS).iter().flat_map(|term| term.list("matchExpressions"));
     let in_a_term = || expressions.find(|expression| expression.text("key") == Some(key));
     selector.child(key).or_else(in_a_term).unwrap_or(selector)
 }

@@ -4,6 +4,7 @@ use chipless_core::{
     catalogue::keys,
     input::Document,
     manifest::{FoundTemplate, Manifest, PodSpec, pod_templates_in},
+    ray::WorkerGroup,
     units::{Quantity, Resources},
 };
 use itertools::Itertools;
@@ -28,11 +29,10 @@ pub fn check(manifest: &Manifest, neighbours: Neighbours<'_>, review: &mut Revie
             continue;
         }
         let templates = pod_templates_in(&manifest.document);
-        let has_defaults = neighbours.in_namespace("LimitRange").next().is_some();
         for bound in
             quota.fields("spec.hard").iter().filter_map(|(key, at)| Bound::new(name, key, at))
         {
-            let unstated = bound.unstated_in(&templates).filter(|_| !has_defaults);
+            let unstated = bound.unstated_in(&templates);
             if let Some(problem) = unstated.or_else(|| bound.excess_of(manifest, &templates)) {
                 review.add_problem(problem);
             }
@@ -76,7 +76,8 @@ impl<'a> Bound<'a> {
         let Self { quota, key, .. } = *self;
         let (object, most) = (&manifest.document, self.at.parse::<Quantity>().ok()?);
         let excess = |count: &dyn Fn(&FoundTemplate<'_>) -> u64| {
-            let amounts = templates.iter().map(|it| self.of_one(it).times(count(it))).collect_vec();
+            let amounts =
+                templates.iter().map(|it| self.of_one(manifest, it).times(count(it))).collect_vec();
             let total = amounts.iter().sum::<Resources>().get(self.resource);
             (total > most).then(|| {
                 format!(
@@ -90,7 +91,7 @@ impl<'a> Bound<'a> {
             // A group without a maximum is meant to stop where the quota does.
             let group = autoscaled
                 .and_then(|it| it.group(&pods.name))
-                .filter(|it| it.max < i32::MAX as u32);
+                .filter(|it| it.max < WorkerGroup::NO_MAXIMUM);
             group.map_or(declared(pods), |it| it.pods_for(it.max) as u64)
         };
         let spec = object.get_or_ancestor("spec");
@@ -106,14 +107,18 @@ impl<'a> Bound<'a> {
     }
 
     /// Returns what one pod counts for.
-    fn of_one(&self, pods: &FoundTemplate<'_>) -> Resources {
+    fn of_one(&self, manifest: &Manifest, pods: &FoundTemplate<'_>) -> Resources {
         let Ok(Some(spec)) = pods.template.optional::<PodSpec>("spec") else {
             return Resources::default();
         };
         let mut amounts = match self.side {
-            "limits" => spec.containers.iter().map(|container| &container.resources.limits).sum(),
+            "limits" => spec.limits(),
             _ => spec.requests(),
         };
+        // KubeRay adds the autoscaler to the head. By default, its limits are its requests.
+        if let Some(cluster) = manifest.ray_cluster.as_ref().filter(|_| pods.is_a_ray_head()) {
+            amounts += &cluster.head.requirements.requests.minus(&spec.requests());
+        }
         amounts.set(keys::PODS, Quantity::whole(1));
         amounts
     }

@@ -19,6 +19,8 @@ pub struct Surge {
     /// What is started first.
     what: &'static str,
     fix: &'static str,
+    /// Whether all the pods are started anew, and not only one gang.
+    doubles_the_pods: bool,
 }
 
 impl Surge {
@@ -41,13 +43,13 @@ impl Surge {
             }
             _ => return None,
         };
-        Some(Self { field, what, fix })
+        Some(Self { field, what, fix, doubles_the_pods: manifest.kind.is("RayService") })
     }
 
     /// Returns how many pods of a template there must be at once.
     pub fn pods_of(&self, pods: &FoundTemplate<'_>) -> u64 {
         let count = pods.pods().unwrap_or(0);
-        let is_doubled = self.what == "cluster" || count == 0;
+        let is_doubled = self.doubles_the_pods || count == 0;
         count.saturating_add(if is_doubled { count } else { pods.pods_in_a_gang() })
     }
 

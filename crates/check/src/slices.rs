@@ -28,7 +28,7 @@ pub fn check(
     if let Some(missing) = labels.into_iter().find(|label| !has(label)) {
         let chooser = if has(keys::COMPUTE_CLASS) {
             "its compute class"
-        } else if is_queued(object) {
+        } else if is_queued(object) || is_queued(pods.template) {
             "its queue"
         } else if pods.annotation(SKIP_TPU_CHECK) == Some("true") {
             "something else"

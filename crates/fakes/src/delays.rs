@@ -30,6 +30,11 @@ pub fn time_to_scan(pods: usize) -> Duration {
     Duration::from_millis(pods as u64 / 50)
 }
 
+/// Returns the wait of Kubernetes before a retry. It begins at 10 s, and doubles up to a limit.
+pub fn back_off(doublings: u32, longest: Duration) -> Duration {
+    Duration::from_secs(10).saturating_mul(2u32.saturating_pow(doublings)).min(longest)
+}
+
 pub(crate) fn exactly(duration: Duration) -> Delay {
     let millis = duration.as_millis() as u64;
     millis..=millis

@@ -1,4 +1,4 @@
-//! The two commands that run in pods. Both `chipless` and `chipless-plugin` have them.
+//! These are the two commands that run in pods. Both `chipless` and `chipless-plugin` have them.
 
 use std::{net::SocketAddr, path::PathBuf};
 

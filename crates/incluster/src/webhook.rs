@@ -1,10 +1,10 @@
 //! This is the server of the mutating webhook, which applies chipless's admission rules to each
 //! pod, and on real nodes to quotas and limit ranges too.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use anyhow::Context;
-use chipless_core::{catalogue::keys, ray::kuberay, units::HumanDuration};
+use chipless_core::{catalogue::keys, fleet, ray::kuberay};
 use chipless_fakes::{
     Machines,
     admission::{Images, IncomingPod, TpuReplica, translate_limit_range, translate_quota},
@@ -138,16 +138,16 @@ impl Webhook {
             incoming.use_stand_ins();
             incoming.swap_images(images);
             if let Some(delay) = self.startup_delay().await? {
-                incoming.delay(delay.0, &images.ray);
+                incoming.delay(delay, &images.ray);
             }
         }
         Ok(incoming.admit(replica.as_ref()))
     }
 
     /// Returns how long the cluster's faults delay the start of a pod.
-    async fn startup_delay(&self) -> anyhow::Result<Option<HumanDuration>> {
+    async fn startup_delay(&self) -> anyhow::Result<Option<Duration>> {
         let settings = objects::settings(&self.client).get(Installation::CONFIG_MAP).await?;
-        Ok(objects::cluster_faults(&settings).iter().filter_map(|fault| fault.by).max())
+        Ok(fleet::slow_start(&objects::cluster_faults(&settings)))
     }
 
     /// Finds the replica of a TPU pod. Both reads go to the API server, since a cache that lags

@@ -1,18 +1,11 @@
-//! Finds what the API server would refuse: by the schema of an object, by the commonest rules for
-//! `pods` and `workloads`, and by asking a real `server`.
+//! Finds what the API server would refuse: by the schema of an object, and by asking a real
+//! `server`.
 
-mod pods;
 pub mod server;
-mod workloads;
-
-use std::ops::RangeInclusive;
 
 use chipless_core::{
     input::{Document, InputError},
-    manifest::{
-        FoundTemplate, Schema, SchemaError, SchemaErrorKind, pod_templates_in,
-        workload_kinds::WorkloadKind,
-    },
+    manifest::{FoundTemplate, Schema, SchemaError, SchemaErrorKind, pod_templates_in},
 };
 
 use crate::{Code, Problem, Review};
@@ -42,66 +35,6 @@ pub fn check(object: &Document, review: &mut Review) -> Result<(), InputError> {
         }
     }
     Ok(())
-}
-
-/// Applies the rules that the types of an object's fields do not express.
-pub fn refusals(object: &Document) -> Refusals {
-    let mut refusals = Refusals::default();
-    // The controller of any other kind may add to its pods what seems to be missing.
-    if WorkloadKind::of(object).is_some() || Schema::bundled().knows(object) {
-        workloads::check(object, &mut refusals);
-        for pods in pod_templates_in(object) {
-            pods::check(object, &pods, &mut refusals);
-        }
-    }
-    refusals
-}
-
-#[derive(Default)]
-pub struct Refusals {
-    pub of_empty_fields: Vec<InputError>,
-    pub others: Vec<InputError>,
-}
-
-impl Refusals {
-    fn add(&mut self, at: &Document, why: impl std::fmt::Display) {
-        let is_empty = at.is_null() || at.as_str() == Some("");
-        let list = if is_empty { &mut self.of_empty_fields } else { &mut self.others };
-        list.push(at.error(why));
-    }
-
-    /// Refuses the string at a path if it is not `is_valid`. A placeholder may stand for anything.
-    fn unless_text(
-        &mut self,
-        holder: &Document,
-        path: &str,
-        is_valid: impl Fn(&str) -> bool,
-        why: &str,
-    ) {
-        if let Some(at) = holder.get(path)
-            && at.as_str().is_some_and(|text| !text.contains(['$', '{']) && !is_valid(text))
-        {
-            self.add(at, why);
-        }
-    }
-
-    /// An empty string takes the default.
-    fn unless_among(&mut self, holder: &Document, path: &str, values: &[&str]) {
-        let why = format!("`{path}` must be {}", values.join(" or "));
-        self.unless_text(holder, path, |text| text.is_empty() || values.contains(&text), &why);
-    }
-
-    /// Refuses the number at a path if it is outside `range`.
-    fn unless_within(&mut self, holder: &Document, path: &str, range: RangeInclusive<i64>) {
-        if let Some(at) = holder.get(path)
-            && at.value().as_i64().is_some_and(|number| !range.contains(&number))
-        {
-            let (least, most) = range.into_inner();
-            let allowed =
-                if least == most { least.to_string() } else { format!("from {least} to {most}") };
-            self.add(at, format!("`{path}` must be {allowed}"));
-        }
-    }
 }
 
 /// Returns the object's schema errors. For a kind with no known schema, only the pod templates are

@@ -22,7 +22,10 @@ pub fn check_group(object: &Document, pods: &FoundTemplate<'_>, by_dra: u64, rev
     let gpus = gpus_of(container).max(of_others.max().unwrap_or(0)).saturating_add(by_dra);
     let name = &pods.name;
     let set_it = format!("set num-gpus to \"{gpus}\" in its rayStartParams");
-    let is_autoscaled = object.has_key_at_any_depth("enableInTreeAutoscaling");
+    let is_autoscaled = ["spec", "spec.rayClusterSpec", "spec.rayClusterConfig"]
+        .iter()
+        .filter_map(|spec| object.get(spec)?.get("enableInTreeAutoscaling"))
+        .any(Document::is_true);
     let has_unknown_claims = by_dra == 0 && pods.template.get("spec.resourceClaims").is_some();
     match group.get("rayStartParams.num-gpus").or(group.get("resources.GPU")) {
         Some(at) if !has_unknown_claims => {

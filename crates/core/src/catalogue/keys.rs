@@ -109,10 +109,8 @@ pub const HARDWARE: [&str; 35] = [
 
 /// These words mark devices that are not accelerators. Any other extended resource counts as an
 /// accelerator, because new ones keep coming.
-const OTHER_DEVICES: [&str; 18] = [
-    "efa",
+const OTHER_DEVICES: [&str; 13] = [
     "rdma",
-    "roce",
     "mlnx",
     "hostdev",
     "sriov",
@@ -120,15 +118,14 @@ const OTHER_DEVICES: [&str; 18] = [
     "dranet",
     "netdev",
     "pod-eni",
-    "kvm",
-    "tun",
-    "fuse",
     "kubevirt.io",
     "kubernetes.io/",
     "smarter-devices",
     "compute-domain",
     "imex",
 ];
+/// These do so only at the start of a word: `roce` is also in `processor`.
+const OTHER_DEVICE_PREFIXES: [&str; 5] = ["efa", "roce", "kvm", "tun", "fuse"];
 
 pub fn describes_hardware(label: &str) -> bool {
     HARDWARE.contains(&label)
@@ -144,8 +141,12 @@ pub fn is_extended(resource: &str) -> bool {
 }
 
 pub fn is_an_accelerator(resource: &str) -> bool {
-    [TPU, GPU].contains(&resource)
-        || (is_extended(resource) && !OTHER_DEVICES.iter().any(|word| resource.contains(word)))
+    let is_another_device = || {
+        let mut words = resource.split(|c: char| !c.is_ascii_alphabetic());
+        OTHER_DEVICES.iter().any(|mark| resource.contains(mark))
+            || words.any(|word| OTHER_DEVICE_PREFIXES.iter().any(|mark| word.starts_with(mark)))
+    };
+    [TPU, GPU].contains(&resource) || (is_extended(resource) && !is_another_device())
 }
 
 /// Returns whether a resource counts NVIDIA's GPUs, or parts or shares of them.

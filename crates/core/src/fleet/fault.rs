@@ -1,6 +1,6 @@
 //! The faults that can be injected into a fleet, and the disruptions that a node has.
 
-use std::{collections::BTreeSet, fmt};
+use std::{collections::BTreeSet, fmt, time::Duration};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -60,6 +60,11 @@ pub struct Fault {
 
 /// The faults that belong to no node, such as a paused operator.
 pub type ClusterFaults = BTreeSet<Fault>;
+
+/// Returns how much later a new pod starts, if any `slow-start` is in force.
+pub fn slow_start(faults: &ClusterFaults) -> Option<Duration> {
+    faults.iter().filter_map(|fault| Some(fault.by?.0)).max()
+}
 
 /// The faults of one node, and whether it is being drained.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

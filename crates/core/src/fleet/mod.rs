@@ -18,7 +18,7 @@ mod pool_spec;
 use std::{collections::BTreeMap, sync::Arc};
 
 pub use derive::{DeriveError, REPLICA_CAP, derive, derive_beside, derive_for, gpus_that_fit};
-pub use fault::{ClusterFaults, DrainReason, Fault, FaultKind, NodeDisruptions};
+pub use fault::{ClusterFaults, DrainReason, Fault, FaultKind, NodeDisruptions, slow_start};
 pub use file::FleetFile;
 pub use header::{API_VERSION, Metadata, expect_kind};
 pub use host::Host;
@@ -27,7 +27,12 @@ pub use node_template::{NodeLabels, NodeTemplate};
 pub use pool::Pool;
 pub use pool_spec::{Bounds, PoolSpec};
 
-use crate::{input::unknown_name_message, manifest::PodRequirements, units::Name};
+use crate::{
+    catalogue::keys,
+    input::unknown_name_message,
+    manifest::{Operator, PodRequirements},
+    units::Name,
+};
 
 pub const MAX_HOSTS: u64 = 200_000;
 
@@ -102,11 +107,17 @@ impl Fleet {
         self.pools.iter().any(|pool| pool.hardware.machine.uses_dra)
     }
 
-    /// Returns the fleet without the room that the pods of some DaemonSets take.
+    /// Returns the fleet without the room that the pods of some DaemonSets take on whole pools.
     pub fn beside(&self, daemons: &[PodRequirements]) -> Self {
+        let picks_hosts = |daemon: &&PodRequirements| {
+            daemon
+                .all_label_requirements()
+                .any(|it| it.key == keys::HOSTNAME && it.operator == Operator::In)
+        };
+        let daemons = Vec::from_iter(daemons.iter().filter(|it| !picks_hosts(it)).cloned());
         let mut fleet = self.clone();
         for pool in fleet.pools.iter_mut().filter(|_| !daemons.is_empty()) {
-            let used = pool.first_node().used_by(daemons);
+            let used = pool.first_node().used_by(&daemons);
             Arc::make_mut(pool).allocatable -= &used;
         }
         fleet

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::{Annotations, PodSpec};
 use crate::units::HumanDuration;
 
-const RUN_FOR: &str = "chipless.test/run-for";
-const EXIT_CODE: &str = "chipless.test/exit-code";
+pub const RUN_FOR: &str = "chipless.test/run-for";
+pub const EXIT_CODE: &str = "chipless.test/exit-code";
 
 /// The behaviour of all the containers of one pod.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -1,5 +1,6 @@
 //! Reads users' Kubernetes objects, and keeps the parts that decide placement and scaling.
 
+mod api_rules;
 mod behaviour;
 mod claims;
 mod gke_admission;
@@ -19,7 +20,8 @@ pub mod workload_kinds;
 
 use std::sync::Arc;
 
-pub use behaviour::{ContainerBehaviour, RestartPolicy, ScriptedExit};
+pub use api_rules::Refusals;
+pub use behaviour::{ContainerBehaviour, EXIT_CODE, RUN_FOR, RestartPolicy, ScriptedExit};
 pub use claims::{
     DeviceClaims, DeviceRequest, PodClaim, attribute_left_out, choices_among_devices,
 };
@@ -30,7 +32,9 @@ pub use label_requirement::{LabelRequirement, Operator};
 pub use names::{check_labels, check_name, is_dns_label};
 pub(crate) use names::{is_label_key, is_label_value};
 pub use pod_set::PodSet;
-pub use pod_spec::{Container, EnvVar, PodSpec, ResourceRequirements, containers_in};
+pub use pod_spec::{
+    AFFINITY_TERMS, Container, EnvVar, PodSpec, ResourceRequirements, containers_in,
+};
 pub use pod_templates::{FoundTemplate, GangSize, pod_specs_in, pod_templates_in};
 pub use requirements::PodRequirements;
 pub use schema::{Schema, SchemaError, SchemaErrorKind};
@@ -163,7 +167,11 @@ impl Manifest {
     /// another release of Ray might accept it.
     pub fn rejection_by_pinned_releases(&self) -> Option<InputError> {
         let schema_error = Schema::bundled().schema_errors(&self.document).into_iter().next();
-        schema_error.map(|schema_error| schema_error.error).or_else(|| self.autoscaler_refusal())
+        let Refusals { of_empty_fields, others } = Refusals::of(&self.document);
+        let of_schema = schema_error.map(|schema_error| schema_error.error);
+        itertools::chain!(of_schema, of_empty_fields, others)
+            .next()
+            .or_else(|| self.autoscaler_refusal())
     }
 
     /// Returns the object's RayCluster, with the document of that cluster's spec.
@@ -230,8 +238,11 @@ pub fn annotation<'a>(object: &'a Document, key: &str) -> Option<&'a str> {
     object.get("metadata.annotations")?.child(key)?.as_str()
 }
 
-/// Returns whether an object names a Kueue queue.
+/// Returns the Kueue queue that an object or a pod template names.
+pub fn queue_of(object: &Document) -> Option<&Document> {
+    object.get("metadata.labels")?.child("kueue.x-k8s.io/queue-name")
+}
+
 pub fn is_queued(object: &Document) -> bool {
-    let labels = object.get("metadata.labels");
-    labels.is_some_and(|labels| labels.child("kueue.x-k8s.io/queue-name").is_some())
+    queue_of(object).is_some()
 }

@@ -2,14 +2,18 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 
-use super::{LabelRequirement, PodClaim, RestartPolicy, Toleration, check_labels};
+use super::{LabelRequirement, Operator, PodClaim, RestartPolicy, Toleration, check_labels};
 use crate::{
     catalogue::keys,
     input::{Document, InputError},
     units::{Labels, Name, Quantity, Resources},
 };
+
+/// This is the path of the required node affinity in a pod or a template.
+pub const AFFINITY_TERMS: &str =
+    "spec.affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms";
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -86,6 +90,7 @@ struct NodeSelector {
 #[serde(default, rename_all = "camelCase")]
 struct NodeSelectorTerm {
     match_expressions: Vec<LabelRequirement>,
+    match_fields: Vec<IgnoredAny>,
 }
 
 /// Returns the containers of a pod's spec, and then its init containers.
@@ -94,13 +99,21 @@ pub fn containers_in(spec: &Document) -> impl Iterator<Item = &Document> {
 }
 
 impl PodSpec {
-    /// Returns the most that the pod needs at any time. Init containers run one after another, but
-    /// sidecars keep running.
     pub fn requests(&self) -> Resources {
+        self.peak(ResourceRequirements::requests)
+    }
+
+    pub fn limits(&self) -> Resources {
+        self.peak(|resources| resources.limits.clone())
+    }
+
+    /// Returns the most that the pod has at any time. Init containers run one after another, but
+    /// sidecars keep running.
+    fn peak(&self, amounts: impl Fn(&ResourceRequirements) -> Resources) -> Resources {
         let mut running = Resources::default();
         let mut peak = Resources::default();
         for container in &self.init_containers {
-            let mut with_sidecars = container.resources.requests();
+            let mut with_sidecars = amounts(&container.resources);
             with_sidecars += &running;
             peak.raise_to(&with_sidecars);
             if container.restart_policy.as_deref() == Some("Always") {
@@ -108,7 +121,7 @@ impl PodSpec {
             }
         }
         for container in &self.containers {
-            running += &container.resources.requests();
+            running += &amounts(&container.resources);
         }
         peak.raise_to(&running);
         peak
@@ -161,7 +174,18 @@ impl PodSpec {
     pub(super) fn affinity_terms(&self) -> Vec<Vec<LabelRequirement>> {
         let required =
             &self.affinity.node_affinity.required_during_scheduling_ignored_during_execution;
-        required.node_selector_terms.iter().map(|term| term.match_expressions.clone()).collect()
+        required.node_selector_terms.iter().map(NodeSelectorTerm::requirements).collect()
+    }
+}
+
+impl NodeSelectorTerm {
+    fn requirements(&self) -> Vec<LabelRequirement> {
+        // An empty term matches no node, and every node has a host name.
+        if self.match_expressions.is_empty() && self.match_fields.is_empty() {
+            let (key, values) = (keys::HOSTNAME.into(), Vec::new());
+            return vec![LabelRequirement { key, operator: Operator::DoesNotExist, values }];
+        }
+        self.match_expressions.clone()
     }
 }
 

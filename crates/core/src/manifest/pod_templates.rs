@@ -119,6 +119,10 @@ impl<'a> FoundTemplate<'a> {
         Some(GangSize { field, owner, rule: gang.rule })
     }
 
+    pub fn is_a_ray_head(&self) -> bool {
+        self.path.iter().any(|key| key == "headGroupSpec")
+    }
+
     /// Returns how many gangs, or single pods, are made from the template, if the kind says.
     pub fn replicas(&self) -> Option<u64> {
         let (layout, parent) = self.layout?;
@@ -126,7 +130,7 @@ impl<'a> FoundTemplate<'a> {
         Some(match layout.replicas {
             Replicas::One => 1,
             Replicas::At(path) => number(path).unwrap_or(1),
-            Replicas::OfRayGroup if self.path.iter().any(|key| key == "headGroupSpec") => 1,
+            Replicas::OfRayGroup if self.is_a_ray_head() => 1,
             Replicas::OfRayGroup if parent.get_or_ancestor("suspend").is_true() => 0,
             Replicas::OfRayGroup => {
                 let wanted = number("replicas").max(number("minReplicas")).unwrap_or(0);

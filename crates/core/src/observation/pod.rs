@@ -71,6 +71,9 @@ pub struct JobPod {
     pub exclusive: bool,
     #[serde(default)]
     pub kind: PodGroupKind,
+    /// Whether KubeRay made the Job, to clear a deleted cluster's data from Redis.
+    #[serde(default, rename = "clearsRedis", skip_serializing_if = "std::ops::Not::not")]
+    pub clears_redis: bool,
 }
 
 #[derive(

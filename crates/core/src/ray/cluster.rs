@@ -98,7 +98,7 @@ impl RayCluster {
                 name: group.group_name.clone(),
                 replicas: group.replicas,
                 min: group.min_replicas,
-                max: group.max_replicas.unwrap_or(i32::MAX as u32),
+                max: group.max_replicas.unwrap_or(WorkerGroup::NO_MAXIMUM),
                 hosts: group.num_of_hosts.unwrap_or(1),
                 suspended: group.suspend,
                 idle_timeout: Duration::from_secs(idle_seconds.into()),
@@ -180,6 +180,19 @@ impl RayCluster {
         if self.autoscaling.is_some() { self.with_counts_of(live) } else { self.clone() }
     }
 
+    /// Returns the result of `patch` on `live`, given its result on the manifest. The groups keep
+    /// their live sizes and bounds, unless the patch replaces them.
+    pub fn patched_over(&self, live: &Self, patch: &serde_json::Value) -> Self {
+        if patch["spec"].get("workerGroupSpecs").is_some() {
+            return self.clone();
+        }
+        let mut cluster = self.with_counts_of(live);
+        for (group, live) in cluster.groups.iter_mut().zip(&live.groups) {
+            (group.min, group.max) = (live.min, live.max);
+        }
+        cluster
+    }
+
     /// Returns this spec with the `replicas` and `workersToDelete` of `live`.
     pub fn with_counts_of(&self, live: &Self) -> Self {
         let mut cluster = self.clone();
@@ -194,6 +207,9 @@ impl RayCluster {
 }
 
 impl WorkerGroup {
+    /// This is KubeRay's default for `maxReplicas`.
+    pub const NO_MAXIMUM: u32 = i32::MAX as u32;
+
     pub fn desired_replicas(&self) -> u32 {
         if self.suspended { 0 } else { self.replicas.min(self.max).max(self.min) }
     }

@@ -32,6 +32,7 @@ pub fn has_a_rounded_amount(value: &Value) -> bool {
         Value::Number(number) => number.as_f64().is_some_and(|amount| {
             amount > 0.001 && (amount * 10_000.0).round() % 10.0 != 0.0 && amount.fract() != 0.0
         }),
+        Value::String(text) => text.parse::<f64>().is_ok_and(|it| has_a_rounded_amount(&it.into())),
         Value::Array(items) => items.iter().any(has_a_rounded_amount),
         Value::Object(fields) => fields.values().any(has_a_rounded_amount),
         _ => false,

@@ -49,6 +49,11 @@ impl SliceReservation {
         PlacementGroup { name, strategy: PlacementStrategy::Pack }
     }
 
+    /// Returns the name of the reservation that a group would belong to, as its own or a head's.
+    pub fn name_of(group: &PlacementGroup) -> &str {
+        group.name.split('[').next().unwrap_or_default()
+    }
+
     pub fn head_request(&self) -> Request {
         let resource = (raylet::head_resource(self.shape), Quantity::whole(1));
         Request {

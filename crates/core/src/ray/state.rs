@@ -95,6 +95,11 @@ impl RayState {
         self.node(pod).is_some_and(|node| node.state == RayNodeState::Alive)
     }
 
+    /// Returns whether a pod's Ray node has joined, and is no longer alive.
+    pub fn has_left(&self, pod: &str) -> bool {
+        self.node(pod).is_some() && !self.is_alive_on(pod)
+    }
+
     /// Returns whether any Ray node that was ever seen could have held a request.
     pub fn has_had_a_node_for(&self, request: &Request) -> bool {
         self.nodes.values().any(|node| request.fits(&node.offer))

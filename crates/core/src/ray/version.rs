@@ -14,6 +14,14 @@ use super::AutoscalerVersion;
 pub struct RayVersion(String);
 
 impl RayVersion {
+    /// Reads only the leading numbers of a `rayVersion`, as KubeRay does with `2.56.0-py312`.
+    pub fn of_manifest(text: &str) -> Option<Self> {
+        let parts = text.trim().trim_start_matches('v').split(|c: char| !c.is_ascii_digit());
+        let mut numbers = parts.map_while(|part| part.parse::<u32>().ok());
+        let (major, minor) = numbers.next_tuple()?;
+        Some(Self(format!("{major}.{minor}.{}", numbers.next().unwrap_or(0))))
+    }
+
     /// Returns whether a cluster runs autoscaler v2, which is the default under KubeRay from
     /// 2.48.0.
     pub fn runs_v2(&self, chosen: Option<AutoscalerVersion>) -> bool {
@@ -35,7 +43,7 @@ impl RayVersion {
         self.is_at_least([2, 53, 0])
     }
 
-    fn is_at_least(&self, release: [u32; 3]) -> bool {
+    pub(super) fn is_at_least(&self, release: [u32; 3]) -> bool {
         self.0.split('.').map(|part| part.parse().unwrap_or(u32::MAX)).ge(release)
     }
 

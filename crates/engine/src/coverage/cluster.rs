@@ -26,6 +26,10 @@ pub(super) fn find_on_hollow(scenario: &Scenario, gaps: &mut Gaps) {
             // The fake dashboard finds a cluster by the usual name of its Service.
             gaps.add_field_if_set(spec, "headGroupSpec.headService.metadata.name");
         }
+        if let Some((_, spec)) = manifest.ray_spec() {
+            // The fake GCS lists no drivers, so Ray would never find the cluster idle.
+            gaps.add_field_if_set(spec, "idleTerminationOptions");
+        }
         let has_ephemeral_volume = |pod: &&Document| {
             pod.list("volumes").iter().any(|volume| volume.get("ephemeral").is_some())
         };

@@ -28,6 +28,8 @@ pub struct Expression {
     program: Arc<IdedExpr>,
     /// These are the dotted paths that the expression reads in an object, without list indices.
     pub fields: BTreeSet<String>,
+    /// These of the `fields` are read with all that they hold.
+    pub whole_fields: BTreeSet<String>,
 }
 
 impl Expression {
@@ -49,6 +51,7 @@ impl Expression {
             variable,
             program: program.into(),
             fields: tracer.fields,
+            whole_fields: tracer.whole_fields,
         })
     }
 

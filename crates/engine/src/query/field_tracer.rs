@@ -17,6 +17,8 @@ const CEL_TYPES: [&str; 10] =
 #[derive(Default)]
 pub struct FieldTracer {
     pub fields: BTreeSet<String>,
+    /// These of the `fields` are compared, measured or iterated, so all that they hold matters.
+    pub whole_fields: BTreeSet<String>,
     pub unknown_variables: Vec<String>,
     depth: u16,
     pub deepest: u16,
@@ -36,6 +38,15 @@ impl FieldTracer {
     fn path<'a>(&mut self, node: &'a IdedExpr, scope: &VariablePaths<'a>) -> Option<String> {
         let path = self.follow(node, scope);
         self.fields.extend(path.clone().filter(|path| !path.is_empty()));
+        path
+    }
+
+    /// Does what [`Self::path`] does, for a value that is read as a whole.
+    fn whole<'a>(&mut self, node: &'a IdedExpr, scope: &VariablePaths<'a>) -> Option<String> {
+        let path = self.path(node, scope);
+        if matches!(&node.expr, Expr::Select(select) if !select.test) {
+            self.whole_fields.extend(path.clone());
+        }
         path
     }
 
@@ -72,6 +83,10 @@ impl FieldTracer {
                     self.path(test, scope);
                     self.first_path(branches, scope)
                 }
+                (operators::EQUALS | operators::NOT_EQUALS | operators::IN | "size", args) => {
+                    let operands = call.target.as_deref().into_iter().chain(args);
+                    operands.map(|it| self.whole(it, scope)).reduce(Option::or)?
+                }
                 _ => self.first_path(call.target.as_deref().into_iter().chain(&call.args), scope),
             },
             Expr::List(list) => self.first_path(&list.elements, scope),
@@ -85,7 +100,7 @@ impl FieldTracer {
             }
             Expr::Comprehension(fold) => {
                 let mut inner = scope.clone();
-                inner.insert(&fold.iter_var, self.path(&fold.iter_range, scope));
+                inner.insert(&fold.iter_var, self.whole(&fold.iter_range, scope));
                 inner.insert(&fold.accu_var, None);
                 self.path(&fold.loop_step, &inner)
             }

@@ -38,7 +38,10 @@ impl Backend for Replay {
     fn start(&mut self, scenario: &Scenario, _seed: u64) -> Result<Box<dyn Driver + '_>, Error> {
         let Some(file) = files::to_read(scenario, &self.folder) else {
             let file = self.folder.join(scenario.file_stem()).with_extension("jsonl");
-            return Err(Error::Unsupported(format!("there is no recording {}", file.display())));
+            return Err(Error::Unsupported(format!(
+                "there is no recording {}: `--record` makes one",
+                file.display()
+            )));
         };
         let text = fs::read_to_string(&file)
             .map_err(|error| Error::Refused(format!("cannot read {}: {error}", file.display())))?;

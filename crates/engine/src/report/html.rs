@@ -10,18 +10,15 @@ use super::{Outcome, Report, Verdict, chart};
 
 impl Report {
     pub fn html(&self) -> String {
-        let summary = self.to_string();
-        let (invariant_summary, headline) =
-            summary.trim_end().rsplit_once('\n').unwrap_or(("", &summary));
         let worst_first =
             self.outcomes.iter().sorted_by_key(|outcome| Reverse(outcome.exit_status()));
         format!(
             "<!doctype html>\n<html lang=en><meta charset=utf-8><title>chipless</title>\n\
              <style>\n{}</style>\n<h1>{}</h1>\n{}<hr><pre>{}</pre>\n</html>\n",
             include_str!("page.css"),
-            escaped(headline),
+            escaped(&self.headline().to_string()),
             worst_first.map(|outcome| fmt::from_fn(|f| section(outcome, f))).format(""),
-            escaped(invariant_summary),
+            escaped(self.invariant_summary().to_string().trim_end()),
         )
     }
 }

@@ -170,12 +170,11 @@ fn node_appearance(node: &Node) -> (ChartLane, Appearance) {
 fn pod_appearance(world: &World, pod: &Pod) -> (ChartLane, Appearance) {
     let allocations =
         short_list(world.ray.allocations_on(&pod.name).map(|allocation| &allocation.name));
-    let has_left_ray = world.ray.node(&pod.name).is_some() && !world.ray.is_alive_on(&pod.name);
     let state = if pod.phase == Phase::Failed {
         DrawnState::Failed
     } else if !allocations.is_empty() {
         DrawnState::Busy
-    } else if !pod.is_live() || has_left_ray {
+    } else if !pod.is_live() || world.ray.has_left(&pod.name) {
         DrawnState::Ending
     } else if pod.ready || world.ray.is_alive_on(&pod.name) {
         DrawnState::Up

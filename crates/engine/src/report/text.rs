@@ -103,10 +103,10 @@ fn field(label: &str, text: &str) -> String {
 impl Report {
     /// Lists which invariants held or broke, and which parts of the cluster were real.
     pub fn invariant_summary(&self) -> impl Display {
-        fmt::from_fn(|f| self.write_standings(f))
+        fmt::from_fn(|f| self.write_invariant_summary(f))
     }
 
-    fn write_standings(&self, f: &mut Formatter<'_>) -> fmt::Result {
+    fn write_invariant_summary(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let played = self.outcomes.iter().filter(|outcome| outcome.was_observed()).collect_vec();
         // An invariant is listed once, under the first of these that it has in any scenario.
         let mut listed = BTreeSet::new();
@@ -133,12 +133,13 @@ impl Report {
         }
         Ok(())
     }
-}
 
-/// Prints the summary that follows the outcomes.
-impl Display for Report {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        self.write_standings(f)?;
+    /// Counts the scenarios by their verdict.
+    pub(super) fn headline(&self) -> impl Display {
+        fmt::from_fn(|f| self.write_headline(f))
+    }
+
+    fn write_headline(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let counts = Verdict::ALL
             .into_iter()
             .map(|verdict| (self.count(verdict), verdict))
@@ -156,6 +157,13 @@ impl Display for Report {
         } else if self.count(Verdict::Skipped) == self.outcomes.len() {
             write!(f, ". Nothing ran")?;
         }
-        writeln!(f)
+        Ok(())
+    }
+}
+
+/// Prints the summary that follows the outcomes.
+impl Display for Report {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{}{}", self.invariant_summary(), self.headline())
     }
 }

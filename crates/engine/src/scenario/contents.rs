@@ -41,7 +41,7 @@ impl Scenario {
             Condition::Objects(query) => Some(&**query),
             Condition::Counts(_) => None,
         });
-        in_steps.chain(self.custom_invariants.iter().map(|rule| &rule.query))
+        in_steps.chain(self.custom_invariants.iter().map(|it| &it.query))
     }
 
     /// Returns the kinds whose objects a backend must report in full.

@@ -88,11 +88,10 @@ impl CountFields {
             (AllocationKind::Bundle, "placementGroup", placement_group),
         ] {
             if let Some(name) = name {
-                allocations.extend(reader.allocations.find(
+                allocations.push((
                     kind,
-                    &name,
-                    body.get_or_ancestor(field),
-                )?);
+                    reader.allocations.find(kind, &name, body.get_or_ancestor(field))?,
+                ));
             }
         }
         let group = if group.is_some() || wanted.iter().any(|(count, _)| count.needs_a_group()) {
@@ -103,7 +102,6 @@ impl CountFields {
         if cluster.is_some() {
             reader.objects.ray_cluster(cluster.as_ref(), body)?;
         }
-        let allocations = (!allocations.is_empty()).then_some(allocations);
         Ok(ExpectedCounts { group, pool, cluster, allocations, wanted })
     }
 

@@ -103,7 +103,11 @@ impl<'a> CountTracker<'a> {
             _ if count.depends_on_the_fleet() => {
                 Some(world.nodes.iter().map(|node| &node.name).collect())
             }
-            _ => Some(self.expected.allocations.as_ref()?.iter().collect()),
+            _ => {
+                let (kind, _) = count.of_allocations()?;
+                let (_, names) = self.expected.allocations.iter().find(|(it, _)| *it == kind)?;
+                Some(names.iter().collect())
+            }
         }
     }
 
@@ -211,7 +215,7 @@ proptest::proptest! {
         let template = PodTemplate::read(&parse(template)).unwrap();
         let counts = [Count::Nodes, Count::ReadyNodes, Count::AllocatableChips, Count::ChipsInUse];
         let wanted = counts.map(|count| (count, 0)).into();
-        let expected = ExpectedCounts { group: None, pool: None, cluster: None, allocations: None, wanted };
+        let expected = ExpectedCounts { group: None, pool: None, cluster: None, allocations: vec![], wanted };
 
         let mut world = World::default();
         let mut tracker = CountTracker::new(&expected, &world);

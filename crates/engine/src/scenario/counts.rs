@@ -1,6 +1,6 @@
 //! An `expect` or a `hold` can count pods, Ray allocations, nodes and chips.
 
-use chipless_core::{observation::GroupId, units::Name};
+use chipless_core::{observation::GroupId, ray::AllocationKind, units::Name};
 use itertools::Itertools;
 
 /// The numbers that a step expects, and the part of the cluster in which they are counted.
@@ -11,8 +11,8 @@ pub struct ExpectedCounts {
     pub(super) pool: Option<Name>,
     /// If this is set, only the allocations of this RayCluster are counted.
     pub(super) cluster: Option<Name>,
-    /// If this is set, only these allocations are counted.
-    pub(super) allocations: Option<Vec<Name>>,
+    /// Of each kind that is listed here, only the named allocations are counted.
+    pub(super) allocations: Vec<(AllocationKind, Vec<Name>)>,
     pub(super) wanted: Vec<(Count, usize)>,
 }
 

@@ -64,15 +64,15 @@ fn read(document: &Document, objects: &AppliedObjects) -> Result<CustomInvariant
 /// Checks that no two invariants share a name, and that each known failure names an invariant.
 pub fn check_names(
     scenario: &Document,
-    rules: &[CustomInvariant],
+    custom: &[CustomInvariant],
     known_failures: &[KnownFailure],
 ) -> Result<(), InputError> {
     let mut defined = Invariant::built_in().collect_vec();
-    for (rule, document) in rules.iter().zip(scenario.list("invariants")) {
-        if defined.contains(&rule.invariant) {
+    for (own, document) in custom.iter().zip(scenario.list("invariants")) {
+        if defined.contains(&own.invariant) {
             return Err(document.get_or_ancestor("name").error("another invariant has this name"));
         }
-        defined.push(rule.invariant.clone());
+        defined.push(own.invariant.clone());
     }
     for (failure, document) in known_failures.iter().zip(scenario.list("knownFailures")) {
         if !defined.contains(&failure.invariant) {

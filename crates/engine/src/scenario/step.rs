@@ -16,7 +16,7 @@ pub struct Step {
     pub place: Place,
     /// An optional step does not fail if it finds nothing to act on.
     pub is_optional: bool,
-    /// Whether it asks Ray for an amount that has lost a digit.
+    /// This is true if the step asks Ray for an amount with more than three decimals.
     pub is_rounded: bool,
 }
 

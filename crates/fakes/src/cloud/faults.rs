@@ -41,6 +41,8 @@ impl Cloud {
             self.effects.push_back(Effect::ClusterFaults(faults));
         }
         let heal = CloudEvent::Heal(node.cloned(), fault.clone());
+        // If the fault is in force already, the later injection says when it ends.
+        self.queue.cancel(&heal);
         if let Some(duration) = duration {
             self.queue.plan(now + duration, heal);
         } else if fault.kind.is_transient() {

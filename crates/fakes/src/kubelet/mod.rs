@@ -9,7 +9,7 @@ mod processes;
 use std::{collections::BTreeMap, time::Duration};
 
 use chipless_core::{
-    fleet::Node,
+    fleet::{Node, slow_start},
     manifest::ScriptedExit,
     observation::{Change, Phase, Pod, Role, World},
     units::{Name, Time},
@@ -23,19 +23,20 @@ use crate::{
     scripts::Scripts,
 };
 
-/// A kubelet restarts a container at once, then after this long, and doubles that up to a limit.
-const FIRST_BACK_OFF: Duration = Duration::from_secs(10);
+/// A kubelet restarts a container at once, and then backs off for up to this long.
 const LONGEST_BACK_OFF: Duration = Duration::from_mins(5);
 pub const SIGTERM_EXIT_CODE: u8 = 143;
 
 #[derive(Default)]
 pub struct FakeKubelets {
-    /// The steps that wait for a node to be Ready again, by node.
-    postponed: BTreeMap<Name, Vec<PlannedEvent>>,
+    /// The steps that wait for a node to be Ready again, by node. Each has its pod's name.
+    postponed: BTreeMap<Name, Vec<(Name, PodStep)>>,
     /// The pods whose probes pass, whatever the API server has been told.
     healthy: HashSet<Name>,
     /// The time when each pod came to its node. A pod's deadline counts from then.
     bound_at: HashMap<Name, Time>,
+    /// The `Exit` or the `Refuse` that was last planned for each pod, so that it can be cancelled.
+    endings: HashMap<Name, PodStep>,
     pub scripts: Scripts,
 }
 
@@ -81,6 +82,7 @@ impl FakeKubelets {
                 if let Some(pod) = before.pods.get(name).filter(|pod| pod.cluster().is_none()) {
                     self.cancel_steps(queues, pod);
                 }
+                self.endings.remove(name);
             }
             Change::Node(node)
                 if before.nodes.get(&node.name).is_some_and(|old| old.ready != node.ready) =>
@@ -102,8 +104,7 @@ impl FakeKubelets {
     ) {
         let Some(node) = world.node_of(pod) else { return };
         if !node.ready {
-            let event = PlannedEvent::Pod(pod.name.clone(), step);
-            self.postponed.entry(node.name.clone()).or_default().push(event);
+            self.postponed.entry(node.name.clone()).or_default().push((pod.name.clone(), step));
             return;
         }
         match step {
@@ -114,7 +115,7 @@ impl FakeKubelets {
             }
             // The other steps do not apply to a pod that has ended or is being deleted.
             _ if !pod.is_live() => {}
-            PodStep::Admit => admit(queues, processes, now, world, node, pod),
+            PodStep::Admit => self.admit(queues, processes, now, world, node, pod),
             PodStep::Refuse(why) => self.report(queues, pod, PodStatusUpdate::Refused(why)),
             PodStep::Start => self.start(queues, processes, now, world, pod),
             PodStep::FinishStartup => processes.finish_startup(queues, now, world, pod),
@@ -156,12 +157,14 @@ impl FakeKubelets {
         }
     }
 
-    fn cancel_steps(&self, queues: &mut NodeQueues, pod: &Pod) {
+    fn cancel_steps(&mut self, queues: &mut NodeQueues, pod: &Pod) {
         use PodStep::*;
-        let exit = self.scripts.exit_of(pod).map(|exit| Exit(exit.code));
-        for step in [Start, Ready, ExceedDeadline, Terminate, Kill, Remove].into_iter().chain(exit)
-        {
+        let steps = [Admit, Start, Ready, ExceedDeadline, Terminate, Kill, Remove];
+        for step in steps.into_iter().chain(self.endings.get(&pod.name).cloned()) {
             queues.cancel_step(&pod.name, step);
+        }
+        if let Some(steps) = pod.node.as_ref().and_then(|node| self.postponed.get_mut(node)) {
+            steps.retain(|(name, _)| *name != pod.name);
         }
     }
 
@@ -179,8 +182,37 @@ impl FakeKubelets {
                 queues.effects.push_back(Effect::PodStatus(pod.name.clone(), status.clone()));
             }
         }
-        for event in self.postponed.remove(&node.name).into_iter().flatten() {
-            queues.events.plan_after(now, delays::CONTROLLER, event);
+        for (pod, step) in self.postponed.remove(&node.name).into_iter().flatten() {
+            queues.plan_step(now, delays::CONTROLLER, &pod, step);
+        }
+    }
+
+    /// Allocates a pod's devices, and plans its start or its refusal.
+    fn admit(
+        &mut self,
+        queues: &mut NodeQueues,
+        processes: &impl ContainerProcesses,
+        now: Time,
+        world: &World,
+        node: &Node,
+        pod: &Pod,
+    ) {
+        // The kubelet tries for ever to prepare such a claim, and the pod stays Pending.
+        if node.refuses_tpu_claim(&pod.requirements) {
+            return;
+        }
+        match devices::allocate(node, &pod.requirements, &devices::in_use(world, node)) {
+            Ok(ids) => {
+                queues.publish(Change::Devices { pod: pod.name.clone(), ids });
+                let from = now + slow_start(&world.cluster_faults).unwrap_or_default();
+                let delay = processes.init_time(pod).unwrap_or(delays::START);
+                queues.plan_step(from, delay, &pod.name, PodStep::Start);
+            }
+            Err(refusal) => {
+                let step = PodStep::Refuse(refusal.to_string());
+                self.endings.insert(pod.name.clone(), step.clone());
+                queues.plan_step(now, delays::START, &pod.name, step);
+            }
         }
     }
 
@@ -209,6 +241,7 @@ impl FakeKubelets {
         };
         self.report(queues, pod, status);
         if let Some(ScriptedExit { after, code }) = self.scripts.exit_of(pod) {
+            self.endings.insert(pod.name.clone(), PodStep::Exit(code));
             queues
                 .events
                 .plan(now + after, PlannedEvent::Pod(pod.name.clone(), PodStep::Exit(code)));
@@ -285,35 +318,8 @@ impl FakeKubelets {
     }
 }
 
-/// Allocates a pod's devices, and plans its start or its refusal.
-fn admit(
-    queues: &mut NodeQueues,
-    processes: &impl ContainerProcesses,
-    now: Time,
-    world: &World,
-    node: &Node,
-    pod: &Pod,
-) {
-    // The kubelet tries for ever to prepare such a claim, and the pod stays Pending.
-    if node.refuses_tpu_claim(&pod.requirements) {
-        return;
-    }
-    match devices::allocate(node, &pod.requirements, &devices::in_use(world, node)) {
-        Ok(ids) => {
-            queues.publish(Change::Devices { pod: pod.name.clone(), ids });
-            let slow_start = world.cluster_faults.iter().filter_map(|fault| fault.by).max();
-            let from = now + slow_start.map_or(Duration::ZERO, |by| by.0);
-            let delay = processes.init_time(pod).unwrap_or(delays::START);
-            queues.plan_step(from, delay, &pod.name, PodStep::Start);
-        }
-        Err(refusal) => {
-            queues.plan_step(now, delays::START, &pod.name, PodStep::Refuse(refusal.to_string()));
-        }
-    }
-}
-
 /// Returns how long a container stays in CrashLoopBackOff after this many earlier restarts.
 fn back_off(restarts: u32) -> Duration {
     let Some(doublings) = restarts.checked_sub(1) else { return Duration::ZERO };
-    FIRST_BACK_OFF.saturating_mul(2u32.saturating_pow(doublings)).min(LONGEST_BACK_OFF)
+    delays::back_off(doublings, LONGEST_BACK_OFF)
 }

@@ -42,6 +42,6 @@ pub trait ContainerProcesses {
 pub enum StopReason {
     /// It exited by itself.
     Exited,
-    /// The kubelet stopped it, because its pod is being deleted.
+    /// It was told to stop: by a deletion, a deadline or `ray stop`.
     Terminated,
 }

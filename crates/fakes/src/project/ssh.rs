@@ -4,6 +4,7 @@ use std::{net::Ipv4Addr, time::Duration};
 
 use chipless_core::{
     driver::Error,
+    fleet,
     fleet::Host,
     observation::{Phase, VmState},
     ray::{
@@ -86,8 +87,7 @@ impl FakeProject {
             StartedRaylet { key, instance_id, node_type, address, start },
         );
 
-        let slow_start = self.world.cluster_faults.iter().filter_map(|fault| fault.by).max();
-        let slow_start = slow_start.map_or(Duration::ZERO, |by| by.0);
+        let slow_start = fleet::slow_start(&self.world.cluster_faults).unwrap_or_default();
         self.edit_pod(&host.name, |pod| pod.phase = Phase::Running);
         self.fakes.nodes.start_ray(self.now + slow_start, &host.name, template);
         delays::RAY_START + slow_start

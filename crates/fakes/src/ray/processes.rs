@@ -31,8 +31,6 @@ use crate::{
 
 /// The `initialDelaySeconds` of KubeRay's own readiness probe, which the usual delays include.
 const KUBERAY_PROBE_DELAY: Duration = Duration::from_secs(10);
-/// KubeRay ends the name of a deleted cluster's last Job with this.
-const REDIS_CLEAN_UP: &str = "-redis-cleanup";
 
 #[derive(Default)]
 pub struct RayProcesses {
@@ -167,10 +165,10 @@ impl RayProcesses {
     fn stop_head(&mut self, queues: &mut NodeQueues, now: Time, cluster: &Name, pod: &Name) {
         let Some(gcs) = self.gcs(cluster).filter(|gcs| gcs.node(pod).is_some()) else { return };
         let is_fault_tolerant = self.fault_tolerant.contains(cluster);
-        let patience =
+        let time_to_exit =
             if is_fault_tolerant { delays::FAULT_TOLERANT_HEAD_LOST } else { delays::HEAD_LOST };
         for (worker, _) in gcs.nodes().filter(|(name, _)| *name != pod) {
-            queues.plan_step(now, patience.clone(), worker, PodStep::Exit(1));
+            queues.plan_step(now, time_to_exit.clone(), worker, PodStep::Exit(1));
         }
         self.submitters.head_went_down(queues, now, cluster);
         if is_fault_tolerant {
@@ -206,7 +204,7 @@ impl ContainerProcesses for RayProcesses {
 
     fn start_unscripted(&mut self, queues: &mut NodeQueues, now: Time, world: &World, pod: &Pod) {
         self.submitters.start(queues, now, world, pod);
-        if matches!(&pod.role, Role::JobPod(job_pod) if job_pod.job.ends_with(REDIS_CLEAN_UP)) {
+        if matches!(&pod.role, Role::JobPod(job_pod) if job_pod.clears_redis) {
             queues.plan_step(now, delays::REDIS_CLEAN_UP, &pod.name, PodStep::Exit(0));
         }
     }

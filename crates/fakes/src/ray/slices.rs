@@ -46,8 +46,7 @@ impl Reservations {
     /// Takes a reservation a step further when one of its bundles is placed.
     pub fn follow(&mut self, context: &mut HeadContext<'_>, gcs: &mut Gcs, bundle: &RayAllocation) {
         let Some(group) = &bundle.placement_group else { return };
-        // A head's group has the reservation's name, and a suffix in square brackets.
-        let name = group.name.split('[').next().unwrap_or_default();
+        let name = SliceReservation::name_of(group);
         let Some(reservation) = self.0.get_mut(name) else { return };
         let is_the_last_group = *group == reservation.call.group;
         match &bundle.state {

@@ -26,5 +26,6 @@ pub fn membership(pod: &PodObject, qualified: impl Fn(&str) -> Name) -> Option<J
         index: worker_id(&pod.spec),
         exclusive: topology.is_some_and(|label| label == keys::NODE_POOL),
         kind: PodGroupKind::LeaderAndWorkers,
+        clears_redis: false,
     })
 }

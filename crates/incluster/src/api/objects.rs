@@ -230,6 +230,7 @@ fn role(object: &PodObject, qualified: impl Fn(&str) -> Name) -> Role {
                     .get(EXCLUSIVE_TOPOLOGY)
                     .is_some_and(|topology| topology == keys::NODE_POOL),
                 kind: PodGroupKind::Job,
+                clears_redis: label(kuberay::NODE_TYPE) == Some("redis-cleanup"),
             });
             let member = of_job.or_else(|| leader_worker_set::membership(object, qualified));
             member.map_or(Role::Other, Role::JobPod)

@@ -44,7 +44,7 @@ impl SimDriver {
         patched_manifest: &Manifest,
         patch: &Value,
     ) -> Result<(), Error> {
-        if !self.applied.contains(&(patched_manifest.kind.clone(), patched_manifest.name.clone())) {
+        if !self.exists(&patched_manifest.kind, &patched_manifest.name) {
             return Err(Error::Refused(format!(
                 "there is no {} {} to patch",
                 patched_manifest.kind, patched_manifest.name
@@ -57,16 +57,7 @@ impl SimDriver {
         else {
             return self.apply(patched_manifest);
         };
-        let mut cluster = cluster.clone();
-        if patch["spec"].get("workerGroupSpecs").is_none() {
-            for (group, live) in Arc::make_mut(&mut cluster).groups.iter_mut().zip(&live.groups) {
-                group.replicas = live.replicas;
-                group.min = live.min;
-                group.max = live.max;
-                group.workers_to_delete.clone_from(&live.workers_to_delete);
-            }
-        }
-        self.publish(Change::RayCluster(cluster, Author::Step));
+        self.publish(Change::RayCluster(cluster.patched_over(live, patch).into(), Author::Step));
         Ok(())
     }
 
@@ -80,15 +71,22 @@ impl SimDriver {
 
     /// Deletes an object and, as the garbage collector does, the pods that it owns.
     pub(super) fn delete(&mut self, kind: &Kind, name: &Name) -> Result<(), Error> {
-        if !self.applied.remove(&(kind.clone(), name.clone())) {
+        if !self.exists(kind, name) {
             return Err(Error::Refused(format!("there is no {kind} {name} to delete")));
         }
+        self.applied.remove(&(kind.clone(), name.clone()));
         match &*kind.name {
             "Pod" => self.begin_deletion(name, Deletion::Graceful),
             "RayCluster" => self.delete_cluster(name),
             _ => self.run_on_workloads(|workloads, context| workloads.delete(context, kind, name)),
         }
         Ok(())
+    }
+
+    /// A Pod can go without a `delete` step, as when it is evicted.
+    fn exists(&self, kind: &Kind, name: &Name) -> bool {
+        self.applied.contains(&(kind.clone(), name.clone()))
+            && (!kind.is("Pod") || self.world.pods.get(name).is_some())
     }
 
     pub(super) fn delete_cluster(&mut self, name: &Name) {

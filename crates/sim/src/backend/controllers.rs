@@ -47,12 +47,7 @@ impl SimDriver {
 
     fn reconcile(&mut self, name: &Name) -> Result<(), Error> {
         let Some(cluster) = self.world.ray.cluster(name).cloned() else { return Ok(()) };
-        let desired = cluster.groups.iter().map(|group| cluster.desired_pods(group));
-        if desired.fold(0, usize::saturating_add) > MAX_PODS {
-            return Err(Error::Refused(format!(
-                "RayCluster {name} asks for more than sim's limit of {MAX_PODS} pods"
-            )));
-        }
+        check_size(&cluster)?;
         if self.world.pods.ray_head(name).is_none() && self.workloads.forbid_a_new_head_in(name) {
             return Ok(());
         }
@@ -183,6 +178,7 @@ impl SimDriver {
     pub(super) fn autoscale(&mut self, name: &Name) -> Result<(), Error> {
         let cluster = self.world.ray.cluster(name).filter(|cluster| cluster.autoscaling.is_some());
         let Some((cluster, gcs)) = cluster.zip(self.fakes.nodes.gcs(name)) else { return Ok(()) };
+        check_size(cluster)?;
         #[cfg(test)]
         let cluster = &self.planted_view_of_the_autoscaler(cluster);
         let autoscaler = self.autoscalers.entry(name.clone());
@@ -219,4 +215,15 @@ impl SimDriver {
             });
         }
     }
+}
+
+fn check_size(cluster: &RayCluster) -> Result<(), Error> {
+    let desired = cluster.groups.iter().map(|group| cluster.desired_pods(group));
+    if desired.fold(0, usize::saturating_add) > MAX_PODS {
+        let name = &cluster.name;
+        return Err(Error::Refused(format!(
+            "RayCluster {name} asks for more than sim's limit of {MAX_PODS} pods"
+        )));
+    }
+    Ok(())
 }

@@ -1,6 +1,7 @@
 //! Writes the RayJobs and the RayServices of generated cases.
 
 use chipless_core::{
+    manifest::{EXIT_CODE, RUN_FOR},
     ray,
     ray::{SubmissionMode, WorkerGroup, kuberay},
 };
@@ -58,8 +59,8 @@ impl Fixture {
         }
         let mut object = ray_object("RayJob", name, &spec);
         object["metadata"]["annotations"] = json!({
-            "chipless.test/run-for": format!("{}s", job.seconds),
-            "chipless.test/exit-code": u8::from(job.fails).to_string(),
+            RUN_FOR: format!("{}s", job.seconds),
+            EXIT_CODE: u8::from(job.fails).to_string(),
         });
         object
     }

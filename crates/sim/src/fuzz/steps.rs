@@ -38,7 +38,7 @@ pub fn scenario_file(fixture: &Fixture, moves: &[Move]) -> Value {
     };
     for next_move in moves {
         if let Some(mut step) = writer.step(next_move) {
-            writer.name_the_cluster(&mut step);
+            writer.name_the_cluster(next_move, &mut step);
             writer.steps.push(step);
         }
     }
@@ -238,10 +238,17 @@ impl<'a> StepWriter<'a> {
     }
 
     /// Once there are several clusters, a step must say which it means.
-    fn name_the_cluster(&self, step: &mut Value) {
-        for (verb, body) in step.as_object_mut().into_iter().flatten() {
-            let acts_on_ray =
-                ["create", "submit", "start", "request"].iter().any(|it| verb.starts_with(it));
+    fn name_the_cluster(&self, next_move: &Move, step: &mut Value) {
+        use Move::{Actors, PlacementGroup, RequestedResources, Slice, Tasks};
+        let acts_on_ray = matches!(
+            next_move,
+            Actors { .. }
+                | Tasks { .. }
+                | Slice { .. }
+                | PlacementGroup { .. }
+                | RequestedResources(_)
+        );
+        for (_, body) in step.as_object_mut().into_iter().flatten() {
             if self.cluster_copies > 0 && (acts_on_ray || body.get("group").is_some()) {
                 body["cluster"] = json!(self.fixture.cluster.name);
             }
@@ -310,11 +317,10 @@ impl<'a> StepWriter<'a> {
     ) -> Option<Value> {
         let fleet = &self.fixture.fleet;
         let is_on_vms = self.fixture.is_on_vms();
-        let kind = match kind {
-            _ if is_on_vms && !VM_FAULTS.contains(&kind) => {
-                VM_FAULTS[kind as usize % VM_FAULTS.len()]
-            }
-            kind => kind,
+        let kind = if is_on_vms && !VM_FAULTS.contains(&kind) {
+            VM_FAULTS[kind as usize % VM_FAULTS.len()]
+        } else {
+            kind
         };
         let mut body = json!({"kind": kind});
         match (kind, host.zip(pick_from(&fleet.pools, group))) {

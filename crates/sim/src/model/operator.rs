@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, collections::BTreeSet, sync::Arc};
 
 use chipless_core::{
-    observation::{Change, Pod, World},
+    observation::{Change, GroupId, Pod, World},
     ray::{RayCluster, WorkerCounts, WorkerGroup},
     units::Name,
 };
@@ -53,8 +53,7 @@ pub fn reconcile<'a>(
     for group in &cluster.groups {
         let id = cluster.id_of(group);
         let pods = world.pods.in_group(&id);
-        // The operator leaves a group alone until the pods that it deleted are gone.
-        if world.pods.counts(&id).terminating > 0 {
+        if waits_for_deletions(world, &id) {
             continue;
         }
         if group.template.refusal.is_some() && pods.len() == 0 {
@@ -72,6 +71,11 @@ pub fn reconcile<'a>(
         operations.extend(for_group);
     }
     operations
+}
+
+/// The operator leaves a group alone until the pods that it deleted are gone.
+pub fn waits_for_deletions(world: &World, group: &GroupId) -> bool {
+    world.pods.counts(group).terminating > 0
 }
 
 pub fn status(world: &World, cluster: &RayCluster) -> WorkerCounts {

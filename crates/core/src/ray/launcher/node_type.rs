@@ -70,6 +70,17 @@ impl NodeType {
             let error = self.config().error("Google needs the `runtimeVersion` of a TPU");
             refusals.push(error.with_fix("add one, such as tpu-ubuntu2204-base"));
         }
+        let at = self.config().get_or_ancestor("machineType");
+        if let Some(name) = last_part(at)
+            && let Ok(machine) = Machine::find(name, None, None)
+            && (machine.provider != Provider::Gke
+                || matches!(machine.accelerator, Some(Accelerator::Tpu(_))))
+        {
+            let error = at.error(format!("Ray's launcher cannot get a {name} from Compute Engine"));
+            refusals.push(
+                error.with_fix("name one of its machine types, or give an `acceleratorType`"),
+            );
+        }
         let is_allowed = |c: char| (c.is_alphanumeric() && !c.is_uppercase()) || "_-".contains(c);
         if !name.chars().all(is_allowed) || name.chars().count() > LONGEST_LABEL {
             let error = document.error(format!("Google refuses `{name}` as the label of a VM"));
@@ -84,7 +95,7 @@ impl NodeType {
         refusals
     }
 
-    pub(super) fn hardware(&self) -> Result<Hardware, InputError> {
+    pub fn hardware(&self) -> Result<Hardware, InputError> {
         let config = self.config();
         if let Some(shape) = slice_of(config)? {
             return Ok(shape.into());
@@ -100,11 +111,6 @@ impl NodeType {
         let model = GpuModel::all().iter().find(is_wanted);
         let machine = Machine::find(name, count, model.map(Arc::as_ref));
         let machine = machine.map_err(|error| at.error(error))?;
-        if machine.provider != Provider::Gke
-            || matches!(machine.accelerator, Some(Accelerator::Tpu(_)))
-        {
-            return Err(at.error(format!("Ray's launcher cannot get a {name} from Compute Engine")));
-        }
         if let Some(wanted) = wanted.filter(|_| model.is_none()) {
             return Err(wanted.error(format!("chipless knows no {name} with this GPU")));
         }

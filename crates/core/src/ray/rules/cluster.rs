@@ -8,7 +8,10 @@ use super::refuse;
 use crate::{
     input::{Document, InputError},
     manifest::{RestartPolicy, annotation, check_labels, is_dns_label},
-    ray::spec::{AutoscalerVersion, GroupSpec, RayClusterSpec, V2_ENV_VAR},
+    ray::{
+        RayVersion,
+        spec::{AutoscalerVersion, GroupSpec, RayClusterSpec, V2_ENV_VAR},
+    },
 };
 
 const HEAD_CONTAINERS: &str = "headGroupSpec.template.spec.containers";
@@ -202,11 +205,7 @@ fn fault_tolerance_annotation(object: &Document) -> Option<&str> {
     annotation(object, "ray.io/ft-enabled")
 }
 
-/// Compares only the leading numbers of `rayVersion`, as KubeRay does with `2.56.0-py312`.
-fn ray_version_is_at_least(spec: &RayClusterSpec, release: [u32; 2]) -> bool {
-    let Some(version) = &spec.ray_version else { return false };
-    let version = version.trim().trim_start_matches('v');
-    let numbers =
-        version.split(|c: char| !c.is_ascii_digit()).map_while(|number| number.parse().ok());
-    numbers.take(2).collect_array().is_some_and(|written| written >= release)
+fn ray_version_is_at_least(spec: &RayClusterSpec, [major, minor]: [u32; 2]) -> bool {
+    let written = spec.ray_version.as_deref().and_then(RayVersion::of_manifest);
+    written.is_some_and(|version| version.is_at_least([major, minor, 0]))
 }

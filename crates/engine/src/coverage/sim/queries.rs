@@ -107,6 +107,14 @@ const MODELLED_KINDS: &[ModelledKind] = &[
     },
 ];
 
+/// sim has every item of these lists, though not every field of an item.
+const LISTS: [&str; 4] = [
+    "spec.containers",
+    "spec.workerGroupSpecs",
+    "status.conditions",
+    "status.replicatedJobsStatus",
+];
+
 fn modelled_kind(query: &Query) -> Option<&'static ModelledKind> {
     MODELLED_KINDS.iter().find(|modelled| query.kind.is(modelled.kind))
 }
@@ -144,9 +152,11 @@ pub fn unmodelled_field(query: &Query) -> Option<String> {
     let fields = std::iter::once("metadata.name").chain(fields.iter().copied());
     // A query may read a whole list, but not a whole object of which sim has only a part.
     let is_modelled = |path: &str| {
+        let needs_all_of_it =
+            !LISTS.contains(&path) && query.expressions().any(|it| it.whole_fields.contains(path));
         fields.clone().any(|field| match field.strip_suffix(".*") {
             Some(map) => path == map || path.starts_with(&format!("{map}.")),
-            None => field == path || field.starts_with(&format!("{path}.")),
+            None => field == path || (!needs_all_of_it && field.starts_with(&format!("{path}."))),
         })
     };
     let mut paths = query.expressions().flat_map(|expression| &expression.fields);

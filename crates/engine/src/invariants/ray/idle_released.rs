@@ -55,7 +55,7 @@ fn judge_group(
         (!is_wanted).then(|| context.ray.idleness.at_least(&pod.name, context.now))
     };
     let idle_for = |pods: &ReplicaPods<'_>| {
-        pods.iter().map(host_idle_for).min().flatten().unwrap_or(Duration::ZERO)
+        pods.iter().map(|pod| host_idle_for(pod).unwrap_or_default()).min().unwrap_or_default()
     };
     let limit = group.idle_timeout + GRACE_ROUNDS * cluster.round_interval().max(SHORTEST_ROUND);
     let overdue = world

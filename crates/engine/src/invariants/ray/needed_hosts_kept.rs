@@ -23,7 +23,7 @@ const DECISION_TIME: Duration = Duration::from_secs(1);
 struct NeededHostsKept {
     /// When each cluster's demand last grew, or its hosts last lost room. The autoscaler may not
     /// have known of that when it decided.
-    last_surprise: HashMap<Name, Time>,
+    last_demand_change: HashMap<Name, Time>,
     /// The hosts of one replica go together, so they make one breach.
     blamed: Option<PodGroup>,
 }
@@ -32,8 +32,8 @@ impl Check for NeededHostsKept {
     fn observe(&mut self, context: &Context<'_>, change: &Change, judgements: &mut Judgements) {
         let &Context { world, now, lag, ray } = context;
         let Some(removal) = &ray.idle_removal else {
-            if let Some(cluster) = surprised_by(world, change) {
-                self.last_surprise.insert(cluster.clone(), now);
+            if let Some(cluster) = cluster_whose_demand_changes(world, change) {
+                self.last_demand_change.insert(cluster.clone(), now);
             }
             return;
         };
@@ -41,10 +41,10 @@ impl Check for NeededHostsKept {
             return;
         };
         let was_known = |&then: &Time| then + lag + DECISION_TIME <= removal.began;
-        let is_to_blame = self.last_surprise.get(cluster).is_none_or(was_known)
+        let is_to_blame = self.last_demand_change.get(cluster).is_none_or(was_known)
             && !removal.took_a_busy_host
             && self.blamed.as_ref() != Some(&removal.replica);
-        let breach = is_to_blame.then(|| needed_by(world, cluster, removal)).flatten();
+        let breach = if is_to_blame { needed_by(world, cluster, removal) } else { None };
         let breach = breach.filter(|_| !has_a_draining_host(world, cluster, removal));
         if breach.is_some() {
             self.blamed = Some(removal.replica.clone());
@@ -53,7 +53,7 @@ impl Check for NeededHostsKept {
     }
 }
 
-fn surprised_by<'a>(before: &'a World, change: &'a Change) -> Option<&'a Name> {
+fn cluster_whose_demand_changes<'a>(before: &'a World, change: &'a Change) -> Option<&'a Name> {
     match change {
         Change::RayAllocation(allocation) => Some(&allocation.cluster),
         Change::RequestedResources { cluster, .. } => Some(cluster),

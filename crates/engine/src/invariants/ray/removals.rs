@@ -273,9 +273,9 @@ pub fn deleted_by_others<'a>(before: &'a World, change: &Change) -> Option<&'a N
     let is_accounted_for = |worker: &Worker| {
         let named = before.ray.group(&worker.group).map(|(_, group)| &group.workers_to_delete);
         before.pods.in_pod_group(&worker.pod_group()).any(|host| {
-            let has_left_ray =
-                before.ray.node(&host.name).is_some() && !before.ray.is_alive_on(&host.name);
-            !host.is_live() || has_left_ray || named.is_some_and(|pods| pods.contains(&host.name))
+            !host.is_live()
+                || before.ray.has_left(&host.name)
+                || named.is_some_and(|pods| pods.contains(&host.name))
         })
     };
     (pod.is_live() && pod.cluster().is_some() && !pod.worker().is_some_and(is_accounted_for))

@@ -25,7 +25,7 @@ pub(super) const HOLD: StepType =
 /// Waits until some counts, or a query about objects of a `kind`, are true.
 #[derive(Deserialize, JsonSchema)]
 struct Expect {
-    /// How long to wait before the step fails. The default is 10m, or 15m on kind.
+    /// How long to wait before the step fails. The default is 10m, or 15m on kind and 30m on VMs.
     within: Option<HumanDuration>,
 }
 

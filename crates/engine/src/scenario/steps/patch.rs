@@ -34,10 +34,17 @@ fn read(reader: &mut StepReader, body: &Document) -> Result<Instruction, ReadErr
     let patch = body.get_or_ancestor("merge").value_with_nulls();
     let mut patched_manifest = None;
     if let Some(applied) = reader.objects.get(&kind, &name) {
-        let patched = applied
+        let mut patched = applied
             .patched(&patch)
             .and_then(|patched| patched.with_claims(&reader.objects.claims))
             .map_err(|error| body.get_or_ancestor("merge").error(error.message()))?;
+        // A `scale` step leaves the document as it was.
+        if let Some((new, old)) = patched.ray_cluster.as_mut().zip(applied.ray_cluster.as_ref())
+            && kind.is("RayCluster")
+            && old.launcher.is_none()
+        {
+            *new = new.patched_over(old, &patch).into();
+        }
         reader.objects.update(patched.clone());
         patched_manifest = Some(Box::new(patched));
     }

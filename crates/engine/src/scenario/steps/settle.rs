@@ -14,7 +14,7 @@ pub(super) const SETTLE: StepType =
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Settle {
-    /// How long to wait before the step fails. The default is 10m, or 15m on kind.
+    /// How long to wait before the step fails. The default is 10m, or 15m on kind and 30m on VMs.
     within: Option<HumanDuration>,
 }
 

@@ -1,4 +1,4 @@
-//! The fields that actors and tasks have in common: what they ask for, and where they may run.
+//! Actors and tasks have these fields in common: what they ask for, and where they may run.
 
 use chipless_core::{
     input::{Document, InputError},

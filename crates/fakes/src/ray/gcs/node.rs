@@ -1,4 +1,4 @@
-//! A Ray node that is alive, as the GCS sees it.
+//! Tracks a Ray node that is alive, as the GCS sees it.
 
 use std::{sync::Arc, time::Duration};
 

@@ -13,15 +13,19 @@ use itertools::Itertools;
 use super::Capacity;
 
 /// What a node has free, and its labels.
-pub type Host<'a> = (Capacity, &'a Labels);
+pub type FreeNode<'a> = (Capacity, &'a Labels);
 
 /// Returns how many bundles fit on no node.
-pub fn unplaced(strategy: PlacementStrategy, bundles: &[Request], hosts: Vec<Host<'_>>) -> usize {
+pub fn unplaced(
+    strategy: PlacementStrategy,
+    bundles: &[Request],
+    hosts: Vec<FreeNode<'_>>,
+) -> usize {
     fit(strategy, bundles, hosts).iter().filter(|node| node.is_none()).count()
 }
 
 /// Takes a bundle out of what a node has free, and returns whether it could.
-fn try_to_take((free, labels): &mut Host<'_>, bundle: &Request) -> bool {
+fn try_to_take((free, labels): &mut FreeNode<'_>, bundle: &Request) -> bool {
     let fits = free.has_room_for(&bundle.resources) && bundle.selector.matches(labels);
     if fits {
         free.take(&bundle.resources);
@@ -33,7 +37,7 @@ fn try_to_take((free, labels): &mut Host<'_>, bundle: &Request) -> bool {
 pub(super) fn fit(
     strategy: PlacementStrategy,
     bundles: &[Request],
-    mut hosts: Vec<Host<'_>>,
+    mut hosts: Vec<FreeNode<'_>>,
 ) -> Vec<Option<usize>> {
     let fillings: &[Filling] = match strategy {
         PlacementStrategy::StrictPack => {

@@ -87,8 +87,8 @@ impl WaitingGroups {
         while let Some(group) = self.not_in_line.pop_first() {
             self.lines.entry(self.groups[&group].demand.clone()).or_default().groups.insert(group);
         }
-        let hopeful = self.lines.values().filter(|line| line.shortfall == 0);
-        hopeful.filter_map(|line| line.groups.first()).cloned().collect()
+        let worth_trying = self.lines.values().filter(|line| line.shortfall == 0);
+        worth_trying.filter_map(|line| line.groups.first()).cloned().collect()
     }
 
     /// Notes that a group found no room for this many of its bundles.

@@ -15,7 +15,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use assumptions::Assumptions;
 use chipless_core::{
-    fleet::{FaultKind, Pool},
+    fleet::Pool,
     observation::World,
     ray::{RayCluster, RayNodeState},
     units::{Name, Time},
@@ -129,9 +129,8 @@ impl RayAutoscaler {
             // The operator replaces a deleted pod that `minReplicas` needs, so this launch may ask
             // for that host a second time.
             if self.operator_wins_race
-                && !world.has_fault(FaultKind::OperatorPaused)
                 && self.instances.iter().any(|it| it.status == InstanceStatus::Queued)
-                && provider.named_pods().next().is_some()
+                && provider.is_operator_about_to_delete()
                 && self.defects.strikes(Defect::AsksTwice)
             {
                 provider.forget_workers_to_delete();

@@ -1,4 +1,4 @@
-//! A host that a plan counts on.
+//! Describes a host that a plan counts on.
 
 use std::{borrow::Cow, cmp::Reverse, sync::Arc, time::Duration};
 

@@ -4,12 +4,13 @@
 use std::{borrow::Cow, collections::BTreeMap};
 
 use chipless_core::{
+    fleet::FaultKind,
     observation::World,
     ray::{RayCluster, WorkerGroup},
     units::Name,
 };
 
-use crate::model::{ActiveDefects, Defect};
+use crate::model::{ActiveDefects, Defect, operator};
 
 type HostsByGroup = BTreeMap<Name, usize>;
 
@@ -59,6 +60,17 @@ impl<'a> KubeRayProvider<'a> {
         self.scale(&HostsByGroup::new(), victims).is_some()
     }
 
+    /// Returns whether `workersToDelete` names pods, and nothing holds the operator back from them.
+    pub fn is_operator_about_to_delete(&self) -> bool {
+        let is_held_back = |group: &WorkerGroup| {
+            !group.workers_to_delete.is_empty()
+                && operator::waits_for_deletions(self.world, &self.cluster.id_of(group))
+        };
+        self.named_pods().next().is_some()
+            && !self.world.has_fault(FaultKind::OperatorPaused)
+            && !self.cluster.groups.iter().any(is_held_back)
+    }
+
     /// Forgets the pods in `workersToDelete`. Ray reads the cluster again for each request, and the
     /// operator may have deleted them by then.
     pub fn forget_workers_to_delete(&mut self) {
@@ -66,7 +78,7 @@ impl<'a> KubeRayProvider<'a> {
     }
 
     /// Returns each pod in `workersToDelete` that is still there, with its group.
-    pub fn named_pods(&self) -> impl Iterator<Item = (&Name, &Name)> {
+    fn named_pods(&self) -> impl Iterator<Item = (&Name, &Name)> {
         let named = self.cluster.groups.iter().flat_map(|group| &group.workers_to_delete);
         named.filter_map(|pod| Some((pod, self.group_of(pod)?)))
     }

@@ -1,4 +1,4 @@
-//! What a workload's controller may read, and what it decides.
+//! Defines what a workload's controller may read, and what it decides.
 
 use std::{sync::Arc, time::Duration};
 

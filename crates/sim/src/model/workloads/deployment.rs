@@ -1,10 +1,13 @@
 //! Models the Deployment controller and its ReplicaSets. It keeps the number of pods right, and
 //! replaces them when the template changes.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use chipless_core::{
-    manifest::workload::{Deployment, RollingUpdate},
+    manifest::{
+        PodTemplate,
+        workload::{Deployment, RollingUpdate},
+    },
     observation::{Object, Pod, Role},
     units::Name,
 };
@@ -23,8 +26,8 @@ pub struct DeploymentRun {
 }
 
 struct ReplicaSet {
-    /// The Deployment's spec when the set was made.
-    spec: Deployment,
+    revision: Name,
+    template: Arc<PodTemplate>,
     replicas: usize,
     /// Each pod that has not ended. One that is terminating has no rank.
     pods: HashMap<Name, Option<Rank>>,
@@ -57,9 +60,9 @@ impl DeploymentRun {
     }
 
     pub(super) fn reconcile(&mut self, context: &mut ReconcileContext<'_>) {
-        let mut new = match self.sets.iter().position(|it| it.spec.revision == self.spec.revision) {
+        let mut new = match self.sets.iter().position(|it| it.revision == self.spec.revision) {
             Some(index) => self.sets.remove(index),
-            None => ReplicaSet::new(self.spec.clone()),
+            None => ReplicaSet::new(&self.spec),
         };
         self.sets.retain(|old| old.replicas > 0 || !old.pods.is_empty());
         match self.spec.rolling_update {
@@ -119,9 +122,10 @@ impl DeploymentRun {
 }
 
 impl ReplicaSet {
-    fn new(spec: Deployment) -> Self {
+    fn new(spec: &Deployment) -> Self {
+        let (revision, template) = (spec.revision.clone(), spec.template.clone());
         let (pods, live) = Default::default();
-        Self { spec, replicas: 0, pods, live, ready: 0, created: 0 }
+        Self { revision, template, replicas: 0, pods, live, ready: 0, created: 0 }
     }
 
     fn available(&self) -> usize {
@@ -153,7 +157,7 @@ impl ReplicaSet {
         let surplus = self.live.values().rev().take(self.live.len().saturating_sub(self.replicas));
         context.decisions.delete.extend(surplus.cloned().collect_vec().into_iter().rev());
         for _ in self.live.len()..self.replicas {
-            let Some(pod) = context.create(deployment, Role::Other, &self.spec.template) else {
+            let Some(pod) = context.create(deployment, Role::Other, &self.template) else {
                 return;
             };
             self.created += 1;

@@ -7,13 +7,13 @@ use chipless_core::{
     observation::{JobPod, Object, Phase, Pod, PodGroup, PodGroupKind, Role, World},
     units::{Name, Time},
 };
+use chipless_fakes::delays;
 use serde_json::{Value, json};
 
 use super::{ReconcileContext, active_pods::ActivePods, context::Published};
 use crate::model::fields::{condition, object, unless_zero};
 
-/// The wait before a failed pod is replaced, which doubles with each failure in a row.
-const FIRST_BACK_OFF: Duration = Duration::from_secs(10);
+/// The wait before a failed pod is replaced doubles with each failure in a row, up to this.
 const LONGEST_BACK_OFF: Duration = Duration::from_mins(10);
 
 pub struct JobRun {
@@ -32,12 +32,12 @@ pub struct JobRun {
     ending: Option<Ending>,
     /// Whether the ending is decided and all pods have ended.
     is_finished: bool,
-    published: Published<JobStatus>,
+    published: Published<PublishedJob>,
 }
 
 /// All that a Job's object shows.
 #[derive(PartialEq)]
-struct JobStatus {
+struct PublishedJob {
     parallelism: u32,
     completions: Option<u32>,
     suspended: bool,
@@ -144,7 +144,7 @@ impl JobRun {
     }
 
     pub(super) fn changed_object(&mut self) -> Option<Object> {
-        let status = JobStatus {
+        let status = PublishedJob {
             parallelism: self.spec.parallelism,
             completions: self.spec.completions,
             suspended: self.spec.suspended,
@@ -166,9 +166,8 @@ impl JobRun {
                 self.succeeded += 1;
                 self.failures_in_a_row = 0;
             } else {
-                let back_off =
-                    FIRST_BACK_OFF.saturating_mul(2u32.saturating_pow(self.failures_in_a_row));
-                self.back_off_until = context.now + back_off.min(LONGEST_BACK_OFF);
+                self.back_off_until =
+                    context.now + delays::back_off(self.failures_in_a_row, LONGEST_BACK_OFF);
                 self.failed_indices.extend(index);
                 self.failed += 1;
                 self.failures_in_a_row += 1;
@@ -182,12 +181,8 @@ impl JobRun {
         if self.failed > self.spec.backoff_limit || restarts_too_much {
             return Some(Ending::Failed { reason: "BackoffLimitExceeded" });
         }
-        if let Some((started, limit)) = self.started.zip(self.spec.deadline) {
-            let deadline = started + limit;
-            if context.now >= deadline {
-                return Some(Ending::Failed { reason: "DeadlineExceeded" });
-            }
-            context.requeue_at(deadline);
+        if self.spec.deadline.is_some_and(|limit| context.has_waited(self.started, limit)) {
+            return Some(Ending::Failed { reason: "DeadlineExceeded" });
         }
         let is_done = self
             .spec
@@ -214,6 +209,7 @@ impl JobRun {
                 index,
                 exclusive,
                 kind: PodGroupKind::Job,
+                clears_redis: false,
             });
             let Some(pod) = context.create(&prefix, role, &self.spec.template) else { return };
             self.active.add(pod, index);
@@ -224,7 +220,7 @@ impl JobRun {
     }
 }
 
-impl JobStatus {
+impl PublishedJob {
     fn object(&self, name: &Name) -> Object {
         let mut status = unless_zero([
             ("active", self.active),

@@ -1,6 +1,6 @@
 //! The commonest refusals of a whole workload, by the API server or by its controller's webhook.
 
-use chipless_core::{
+use crate::{
     input::Document,
     manifest::{LabelRequirement, check_labels, workload::RollingUpdate},
     units::Labels,

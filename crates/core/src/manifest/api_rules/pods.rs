@@ -1,9 +1,9 @@
 //! The API server's commonest refusals of a pod, beyond those that reading a template finds.
 
-use chipless_core::{
+use crate::{
     catalogue::keys,
     input::Document,
-    manifest::{FoundTemplate, is_dns_label},
+    manifest::{AFFINITY_TERMS, FoundTemplate, is_dns_label},
 };
 use itertools::Itertools;
 
@@ -13,8 +13,14 @@ const NAME_RULE: &str = "a name is lower-case letters, digits and dashes, from 1
 /// KubeRay adds these volumes to its pods.
 const OF_KUBERAY: [&str; 3] = ["shared-mem", "ray-logs", "ray-token"];
 const HANDLERS: [&str; 4] = ["exec", "httpGet", "tcpSocket", "grpc"];
-const TERMS: &str =
-    "affinity.nodeAffinity.requiredDuringSchedulingIgnoredDuringExecution.nodeSelectorTerms";
+/// These fields of a volume must not be empty.
+const NAMES_OF_SOURCES: [&str; 5] = [
+    "persistentVolumeClaim.claimName",
+    "configMap.name",
+    "secret.secretName",
+    "csi.driver",
+    "hostPath.path",
+];
 
 pub(super) fn check(object: &Document, pods: &FoundTemplate<'_>, refusals: &mut Refusals) {
     let spec = pods.template.get_or_ancestor("spec");
@@ -41,6 +47,9 @@ pub(super) fn check(object: &Document, pods: &FoundTemplate<'_>, refusals: &mut 
         {
             refusals.add(volume, "a volume has one source");
         }
+        for path in NAMES_OF_SOURCES {
+            refusals.unless_text(volume, path, |text| !text.is_empty(), "a volume needs this");
+        }
     }
     for claim in spec.list("resourceClaims") {
         if claim.get("resourceClaimName").is_some()
@@ -52,7 +61,12 @@ pub(super) fn check(object: &Document, pods: &FoundTemplate<'_>, refusals: &mut 
             );
         }
     }
-    for expression in spec.list(TERMS).iter().flat_map(|term| term.list("matchExpressions")) {
+    if let Some(terms) = pods.template.get(AFFINITY_TERMS).filter(|it| it.items().is_empty()) {
+        refusals.add(terms, "a required node affinity needs a term");
+    }
+    for expression in
+        pods.template.list(AFFINITY_TERMS).iter().flat_map(|term| term.list("matchExpressions"))
+    {
         check_expression(expression, refusals);
     }
     let volumes = volumes_of(object, spec);
