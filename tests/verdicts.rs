@@ -359,11 +359,14 @@ fn sim_reads_no_object_whole_of_which_it_has_a_part() {
         r#"each: '!self.spec.exists(key, key == "restartPolicy")'"#,
         "each: size(self.metadata) == 1",
         "each: self.spec != self.status",
+        r#"each: 'size(self["metadata"]) == 1'"#,
+        "each: 'self.spec.containers.all(it, size(it) == 1)'",
+        "each: 'self.spec.containers != [1]'",
     ] {
         says(JOB, &expect(test), "", 2, "sim does not model the field");
     }
     for test in [
-        "each: has(self.status) && size(self.spec.containers) == 1",
+        "each: has(self.status) && self.spec != null && size(self.spec.containers) == 1",
         r#"that: 'objects.map(it, it.spec).all(spec, spec.containers.all(it, it.image == "train"))'"#,
     ] {
         says(JOB, &expect(test), "", 0, "PASS");

@@ -224,6 +224,9 @@ fn an_empty_term_of_an_affinity_matches_no_node() {
     let workload = edit(&job(1, &pod("{}", "nvidia.com/gpu: 1")), "nodeSelector: {}", affinity);
     for pools in ["", ONE_A3] {
         gives(&workload, pools, "FAIL", "");
+        let other =
+            "[{}, {matchExpressions: [{key: kubernetes.io/os, operator: In, values: [linux]}]}]";
+        gives(&edit(&workload, "[{}]", other), pools, "PASS", "");
     }
 }
 

@@ -157,12 +157,20 @@ fn a_quota_counts_sidecars_and_defaults() {
     gives(&(with_sidecar + &quota("limits.cpu: 2")), "", "FAIL", "need 9 of limits.cpu");
 
     let defaults = "{limits: [{type: Container, default: {cpu: 4}, defaultRequest: {cpu: 3}}]}";
-    let unstated =
-        job(1, &pod("{}", "nvidia.com/gpu: 1")) + &object("v1", "LimitRange", "a", defaults);
+    let range = object("v1", "LimitRange", "a", defaults);
+    let unstated = job(1, &pod("{}", "nvidia.com/gpu: 1")) + &range;
     gives(&(unstated.clone() + &quota("requests.cpu: 2")), "", "FAIL", "need 3 of requests.cpu");
     gives(&(unstated.clone() + &quota("limits.cpu: 3")), "", "FAIL", "need 4 of limits.cpu");
     gives(&(unstated + &quota("requests.cpu: 3, limits.cpu: 4")), "", "PASS", "");
 
+    let queued = queued(&job(1, &pod("{}", "nvidia.com/gpu: 1"))) + &queue(8);
+    gives(&(queued + &range), "", "FAIL", "does not cover cpu");
+    let without_cpus = edit(&cluster("licensed"), "cpu: \"2\", ", "");
+    gives(&(without_cpus + &range), "", "FAIL", "no CPU figure");
+
+    let own_sidecar = "version: v2\n    resources: {requests: {cpu: 1}, limits: {cpu: 3}}";
+    let large_sidecar = edit(&cluster("licensed"), "version: v2", own_sidecar);
+    gives(&(large_sidecar + &quota("limits.cpu: 6")), "", "FAIL", "need 7 of limits.cpu");
     // The head has 4 CPUs, and its autoscaler half of one.
     gives(
         &(cluster("licensed") + &quota("requests.cpu: 4")),
@@ -201,5 +209,7 @@ fn a_daemon_set_for_one_host_takes_no_room_on_the_others() {
         let workload = |pods| job(pods, &pod(H100, "nvidia.com/gpu: 8")) + &agents;
         gives(&workload(1), &pools, "PASS", "");
         gives(&workload(2), &pools, "FAIL", "");
+        let growing = edit(&cluster("h100"), "maxReplicas: 2", "maxReplicas: 4") + &agents;
+        gives(&growing, &pools, "WARN", "at its maximum");
     }
 }

@@ -4,35 +4,49 @@ use chipless_core::{input::Document, manifest::pod_templates_in, units::Quantity
 
 use crate::{Code, Problem, Review, neighbours::Neighbours};
 
-/// Returns the object with the defaults of its namespace's LimitRanges, and with the selectors and
-/// the tolerations of its runtime classes.
-pub fn admit(object: &Document, neighbours: Neighbours<'_>, review: &mut Review) -> Document {
+/// Returns the object with the defaults of its namespace's LimitRanges.
+pub fn apply_limit_ranges(
+    object: &Document,
+    neighbours: Neighbours<'_>,
+    review: &mut Review,
+) -> Document {
     let ranges = neighbours.in_namespace("LimitRange").flat_map(|it| it.list("spec.limits"));
     let ranges: Vec<_> = ranges.filter(|it| it.text("type") == Some("Container")).collect();
     let mut admitted = object.clone();
     for pods in pod_templates_in(object) {
-        let mut template = pods.template.clone();
-        for range in &ranges {
-            for container in pods.containers() {
+        for container in pods.containers() {
+            for range in &ranges {
                 check_range(container, range, review);
             }
-            if !review.has_errors() {
-                template = with_defaults(&template, range);
-            }
         }
+        if !ranges.is_empty() && !review.has_errors() {
+            let filled =
+                ranges.iter().fold(pods.template.clone(), |it, range| with_defaults(&it, range));
+            admitted = admitted.with_part(&pods.path, &filled);
+        }
+    }
+    admitted
+}
+
+/// Returns the object with the selectors and the tolerations of its runtime classes.
+pub fn apply_runtime_classes(
+    object: &Document,
+    neighbours: Neighbours<'_>,
+    review: &mut Review,
+) -> Document {
+    let mut admitted = object.clone();
+    for pods in pod_templates_in(object) {
         let class = pods.template.text("spec.runtimeClassName");
-        if let Some(class) = class.and_then(|name| neighbours.find("RuntimeClass", name)) {
-            let selector = class.get("scheduling.nodeSelector");
-            for (label, at) in pods.template.fields("spec.nodeSelector") {
-                if selector
-                    .and_then(|it| it.child(label))
-                    .is_some_and(|it| it.value() != at.value())
-                {
-                    review.add_refusal(&at.error("the pod's RuntimeClass selects another value"));
-                }
+        let Some(class) = class.and_then(|name| neighbours.find("RuntimeClass", name)) else {
+            continue;
+        };
+        let selector = class.get("scheduling.nodeSelector");
+        for (label, at) in pods.template.fields("spec.nodeSelector") {
+            if selector.and_then(|it| it.child(label)).is_some_and(|it| it.value() != at.value()) {
+                review.add_refusal(&at.error("the pod's RuntimeClass selects another value"));
             }
-            template = steered(&template, selector, class.list("scheduling.tolerations"));
         }
+        let template = steered(pods.template, selector, class.list("scheduling.tolerations"));
         admitted = admitted.with_part(&pods.path, &template);
     }
     admitted

@@ -31,7 +31,8 @@ pub fn check(object: &Document, all_pods: &[Pods<'_>], cluster: &Cluster<'_>, re
         for (key, at) in annotations.filter(|(key, _)| ANNOTATIONS.contains(&key.as_str())) {
             let label = at.as_str().unwrap_or_default();
             let gang = match key.as_str() {
-                // A group of a LeaderWorkerSet has the pods of both its templates.
+                // A group of a LeaderWorkerSet has the pods of both its templates, and is checked once.
+                OF_GROUPS if pods.found.name == "leader" && all_pods.len() > 1 => continue,
                 OF_GROUPS => all_pods.iter().map(|it| (it, it.found.pods_in_a_gang())).collect(),
                 OF_KUEUE => vec![(pods, kueue::pods_admitted_together(object, &pods.found))],
                 _ => vec![(pods, pods.found.pods_in_a_gang())],

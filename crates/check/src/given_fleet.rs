@@ -1,7 +1,10 @@
 //! Checks a workload against the fleet that `--fleet` gives, without playing it. No other hardware
 //! exists then.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use chipless_core::{
     catalogue::{Provider, keys},
@@ -42,16 +45,23 @@ impl GivenFleet {
 
     /// Returns the fleet without the room that the pods of some DaemonSets take.
     pub fn beside(&self, daemons: &[PodRequirements]) -> Self {
-        let reduce = |node: &Node| Node {
-            allocatable: node.allocatable.minus(&node.used_by(daemons)),
-            ..node.clone()
-        };
-        Self {
-            fleet: self.fleet.beside(daemons),
-            nodes: self.nodes.iter().map(reduce).collect(),
-            labels: self.labels.clone(),
-            is_beside_daemons: true,
+        let mut nodes = self.nodes.clone();
+        // The nodes of a pool are all alike on sim, so there they lose the least that any does.
+        let mut largest = BTreeMap::<Name, Resources>::new();
+        for node in &mut nodes {
+            node.allocatable = node.allocatable.minus(&node.used_by(daemons));
+            largest
+                .entry(node.host.pool.spec.name.clone())
+                .or_default()
+                .raise_to(&node.allocatable);
         }
+        let mut fleet = self.fleet.clone();
+        for pool in &mut fleet.pools {
+            if let Some(allocatable) = largest.remove(&pool.spec.name) {
+                Arc::make_mut(pool).allocatable = allocatable;
+            }
+        }
+        Self { fleet, nodes, labels: self.labels.clone(), is_beside_daemons: true }
     }
 
     /// Returns whether the fleet was read from a list of Nodes, which shows neither the devices
@@ -166,8 +176,10 @@ impl GivenFleet {
                 })
             };
             let autoscaled = manifest.ray_cluster.as_ref().filter(|it| it.autoscaling.is_some());
-            // The dry run grows a group whose maximum is lower than these.
-            let is_unplayed = |max| (REPLICA_CAP + 1..WorkerGroup::NO_MAXIMUM).contains(&max);
+            // The dry run grows a small group to its maximum, but misses a daemon of single hosts.
+            let is_unplayed = |max| {
+                max < WorkerGroup::NO_MAXIMUM && (max > REPLICA_CAP || self.is_beside_daemons)
+            };
             let group =
                 autoscaled.and_then(|it| it.group(&found.name)).filter(|it| is_unplayed(it.max));
             if let Some(cause) = found.pods().and_then(shortage) {

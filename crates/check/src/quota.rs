@@ -3,7 +3,7 @@
 use chipless_core::{
     catalogue::keys,
     input::Document,
-    manifest::{FoundTemplate, Manifest, PodSpec, pod_templates_in},
+    manifest::{FoundTemplate, Manifest, PodSpec, ResourceRequirements, pod_templates_in},
     ray::WorkerGroup,
     units::{Quantity, Resources},
 };
@@ -116,8 +116,14 @@ impl<'a> Bound<'a> {
             _ => spec.requests(),
         };
         // KubeRay adds the autoscaler to the head. By default, its limits are its requests.
-        if let Some(cluster) = manifest.ray_cluster.as_ref().filter(|_| pods.is_a_ray_head()) {
-            amounts += &cluster.head.requirements.requests.minus(&spec.requests());
+        if let Some((cluster, ray)) = manifest
+            .ray_spec()
+            .filter(|(cluster, _)| cluster.autoscaling.is_some() && pods.is_a_ray_head())
+        {
+            amounts += &match ray.optional::<ResourceRequirements>("autoscalerOptions.resources") {
+                Ok(Some(own)) if self.side == "limits" => own.limits,
+                _ => cluster.head.requirements.requests.minus(&spec.requests()),
+            };
         }
         amounts.set(keys::PODS, Quantity::whole(1));
         amounts

@@ -43,10 +43,11 @@ pub fn check(
     fleet: Option<&GivenFleet>,
     review: &mut Review,
 ) {
-    let object = controllers::with_pod_templates(written, neighbours, review);
-    review.wants_accelerators |= accelerators::are_wanted_by(&object);
+    let unadmitted = controllers::with_pod_templates(written, neighbours, review);
+    review.wants_accelerators |= accelerators::are_wanted_by(&unadmitted);
+    let object = admission::apply_limit_ranges(&unadmitted, neighbours, review);
     let object = kueue::admit(&object, neighbours, review);
-    let object = admission::admit(&object, neighbours, review);
+    let object = admission::apply_runtime_classes(&object, neighbours, review);
     numbers::check(&object, neighbours, fleet, review);
 
     let is_a_daemon_set = object.text("kind") == Some("DaemonSet");
@@ -68,12 +69,17 @@ pub fn check(
         return;
     }
     // Refusals are judged on the object as it is written, and not on the playable copy.
-    let whole =
-        Manifest::new(object.clone()).and_then(|it| it.autoscaler_refusal().map_or(Ok(it), Err));
-    let whole = match whole {
+    let whole = match Manifest::new(object.clone()) {
         Ok(whole) => whole,
         Err(refusal) => return review.add_refusal(&refusal),
     };
+    // KubeRay and Ray read the object, and so see nothing that admission adds to its pods.
+    if let Some(for_ray) = whole.ray_cluster.as_ref().and_then(|_| Manifest::new(unadmitted).ok()) {
+        if let Some(refusal) = for_ray.autoscaler_refusal() {
+            return review.add_refusal(&refusal);
+        }
+        numbers::check_ray_work(&for_ray, review);
+    }
     quota::check(&whole, neighbours, review);
     exclusive::check(&object, &all_pods, &cluster, review);
     if let Some(fleet) = cluster.fleet.filter(|_| !review.is_unchecked()) {
@@ -97,7 +103,6 @@ fn check_played_kind(
     review: &mut Review,
 ) {
     known_defects::check(whole, review);
-    numbers::check_ray_work(whole, review);
     note_gaps(coverage::gaps_in(whole), cluster, review);
     let mut playable = whole.document.clone();
     for pods in all_pods {

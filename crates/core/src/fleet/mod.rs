@@ -27,12 +27,7 @@ pub use node_template::{NodeLabels, NodeTemplate};
 pub use pool::Pool;
 pub use pool_spec::{Bounds, PoolSpec};
 
-use crate::{
-    catalogue::keys,
-    input::unknown_name_message,
-    manifest::{Operator, PodRequirements},
-    units::Name,
-};
+use crate::{input::unknown_name_message, units::Name};
 
 pub const MAX_HOSTS: u64 = 200_000;
 
@@ -105,22 +100,6 @@ impl Fleet {
 
     pub fn uses_dra(&self) -> bool {
         self.pools.iter().any(|pool| pool.hardware.machine.uses_dra)
-    }
-
-    /// Returns the fleet without the room that the pods of some DaemonSets take on whole pools.
-    pub fn beside(&self, daemons: &[PodRequirements]) -> Self {
-        let picks_hosts = |daemon: &&PodRequirements| {
-            daemon
-                .all_label_requirements()
-                .any(|it| it.key == keys::HOSTNAME && it.operator == Operator::In)
-        };
-        let daemons = Vec::from_iter(daemons.iter().filter(|it| !picks_hosts(it)).cloned());
-        let mut fleet = self.clone();
-        for pool in fleet.pools.iter_mut().filter(|_| !daemons.is_empty()) {
-            let used = pool.first_node().used_by(&daemons);
-            Arc::make_mut(pool).allocatable -= &used;
-        }
-        fleet
     }
 
     fn add(&mut self, pool: Pool) -> Result<(), String> {

@@ -174,18 +174,17 @@ impl PodSpec {
     pub(super) fn affinity_terms(&self) -> Vec<Vec<LabelRequirement>> {
         let required =
             &self.affinity.node_affinity.required_during_scheduling_ignored_during_execution;
-        required.node_selector_terms.iter().map(NodeSelectorTerm::requirements).collect()
-    }
-}
-
-impl NodeSelectorTerm {
-    fn requirements(&self) -> Vec<LabelRequirement> {
-        // An empty term matches no node, and every node has a host name.
-        if self.match_expressions.is_empty() && self.match_fields.is_empty() {
+        let written = &required.node_selector_terms;
+        let terms = written
+            .iter()
+            .filter(|it| !it.match_expressions.is_empty() || !it.match_fields.is_empty());
+        let terms = Vec::from_iter(terms.map(|term| term.match_expressions.clone()));
+        // An empty term matches no node. Neither does this one, since every node has a host name.
+        if terms.is_empty() && !written.is_empty() {
             let (key, values) = (keys::HOSTNAME.into(), Vec::new());
-            return vec![LabelRequirement { key, operator: Operator::DoesNotExist, values }];
+            return vec![vec![LabelRequirement { key, operator: Operator::DoesNotExist, values }]];
         }
-        self.match_expressions.clone()
+        terms
     }
 }
 

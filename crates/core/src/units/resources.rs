@@ -102,7 +102,7 @@ impl Resources {
     }
 
     /// Raises each amount to at least the other's.
-    pub(crate) fn raise_to(&mut self, other: &Self) {
+    pub fn raise_to(&mut self, other: &Self) {
         self.combine(other, i64::max);
     }
 

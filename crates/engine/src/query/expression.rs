@@ -14,7 +14,7 @@ use cel::{
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::field_tracer::{FieldTracer, UNTRACED};
+use super::field_tracer::{FieldTracer, Reading, UNTRACED};
 
 const MAX_LENGTH: usize = 1000;
 /// Parsing and evaluation both recurse, and must fit the stack of any thread.
@@ -28,8 +28,7 @@ pub struct Expression {
     program: Arc<IdedExpr>,
     /// These are the dotted paths that the expression reads in an object, without list indices.
     pub fields: BTreeSet<String>,
-    /// These of the `fields` are read with all that they hold.
-    pub whole_fields: BTreeSet<String>,
+    whole_fields: BTreeSet<(String, Reading)>,
 }
 
 impl Expression {
@@ -58,6 +57,13 @@ impl Expression {
     /// Returns those of the `fields` whose whole path from the object is known.
     pub(super) fn traced_fields(&self) -> impl Iterator<Item = &str> {
         self.fields.iter().map(String::as_str).filter(|path| !path.starts_with(UNTRACED))
+    }
+
+    /// Returns whether the expression depends on every field under a path, and not only on those
+    /// that it names. To count or iterate a list does not.
+    pub fn reads_all_of(&self, path: &str, is_a_list: bool) -> bool {
+        let reads = |reading| self.whole_fields.contains(&(path.into(), reading));
+        reads(Reading::Values) || (!is_a_list && reads(Reading::Keys))
     }
 
     /// Returns whether this is `objects.all(...)`, or several of those. Such a test says nothing

@@ -17,11 +17,19 @@ const CEL_TYPES: [&str; 10] =
 #[derive(Default)]
 pub struct FieldTracer {
     pub fields: BTreeSet<String>,
-    /// These of the `fields` are compared, measured or iterated, so all that they hold matters.
-    pub whole_fields: BTreeSet<String>,
+    pub whole_fields: BTreeSet<(String, Reading)>,
     pub unknown_variables: Vec<String>,
     depth: u16,
     pub deepest: u16,
+}
+
+/// How much of a map or a list an expression depends on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reading {
+    /// It is measured or iterated.
+    Keys,
+    /// It is compared.
+    Values,
 }
 
 /// Maps each variable in scope to the path that its value comes from, if any.
@@ -41,13 +49,23 @@ impl FieldTracer {
         path
     }
 
-    /// Does what [`Self::path`] does, for a value that is read as a whole.
-    fn whole<'a>(&mut self, node: &'a IdedExpr, scope: &VariablePaths<'a>) -> Option<String> {
-        let path = self.path(node, scope);
-        if matches!(&node.expr, Expr::Select(select) if !select.test) {
-            self.whole_fields.extend(path.clone());
-        }
-        path
+    /// Does what [`Self::path`] does, and also records that the value is read as a whole.
+    fn whole<'a>(
+        &mut self,
+        node: &'a IdedExpr,
+        reading: Reading,
+        scope: &VariablePaths<'a>,
+    ) -> Option<String> {
+        let path = self.path(node, scope)?;
+        // An item has the path of its list, so reading its keys counts as reading all of the list.
+        let reading = match &node.expr {
+            Expr::Select(select) if !select.test => reading,
+            Expr::Call(call) if call.func_name == operators::INDEX => Reading::Values,
+            Expr::Ident(_) => Reading::Values,
+            _ => return Some(path),
+        };
+        self.whole_fields.insert((path.clone(), reading));
+        Some(path)
     }
 
     fn follow<'a>(&mut self, node: &'a IdedExpr, scope: &VariablePaths<'a>) -> Option<String> {
@@ -83,9 +101,13 @@ impl FieldTracer {
                     self.path(test, scope);
                     self.first_path(branches, scope)
                 }
-                (operators::EQUALS | operators::NOT_EQUALS | operators::IN | "size", args) => {
+                (
+                    name @ (operators::EQUALS | operators::NOT_EQUALS | operators::IN | "size"),
+                    args,
+                ) if !args.iter().any(is_null) => {
+                    let reading = if name == "size" { Reading::Keys } else { Reading::Values };
                     let operands = call.target.as_deref().into_iter().chain(args);
-                    operands.map(|it| self.whole(it, scope)).reduce(Option::or)?
+                    operands.map(|it| self.whole(it, reading, scope)).reduce(Option::or)?
                 }
                 _ => self.first_path(call.target.as_deref().into_iter().chain(&call.args), scope),
             },
@@ -100,7 +122,7 @@ impl FieldTracer {
             }
             Expr::Comprehension(fold) => {
                 let mut inner = scope.clone();
-                inner.insert(&fold.iter_var, self.whole(&fold.iter_range, scope));
+                inner.insert(&fold.iter_var, self.whole(&fold.iter_range, Reading::Keys, scope));
                 inner.insert(&fold.accu_var, None);
                 self.path(&fold.loop_step, &inner)
             }
@@ -130,4 +152,8 @@ impl FieldTracer {
         }
         first
     }
+}
+
+fn is_null(node: &IdedExpr) -> bool {
+    matches!(node.expr, Expr::Literal(LiteralValue::Null))
 }

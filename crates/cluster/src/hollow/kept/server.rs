@@ -83,7 +83,8 @@ fn run_cluster(entry: &ClusterEntry) -> Result<(), Error> {
                 });
         let leave =
             runtime::within(API_TIMEOUT, "delete the nodes", Kubelets::leave(&client, &label));
-        served.and(runtime::block_on_uninterruptibly(leave))
+        let left = runtime::block_on_uninterruptibly(leave);
+        if matches!(served, Ok(()) | Err(Error::Interrupted)) { left } else { served }
     } else {
         check_ray_installed(&toolchain, &stack)?;
         let mut plane =

@@ -1,8 +1,6 @@
 //! Reads one of a launcher file's `available_node_types`, and finds the hardware that it names.
 
-use std::sync::Arc;
-
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use itertools::Itertools;
 use serde_json::Value;

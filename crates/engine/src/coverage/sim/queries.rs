@@ -153,7 +153,7 @@ pub fn unmodelled_field(query: &Query) -> Option<String> {
     // A query may read a whole list, but not a whole object of which sim has only a part.
     let is_modelled = |path: &str| {
         let needs_all_of_it =
-            !LISTS.contains(&path) && query.expressions().any(|it| it.whole_fields.contains(path));
+            query.expressions().any(|it| it.reads_all_of(path, LISTS.contains(&path)));
         fields.clone().any(|field| match field.strip_suffix(".*") {
             Some(map) => path == map || path.starts_with(&format!("{map}.")),
             None => field == path || (!needs_all_of_it && field.starts_with(&format!("{path}."))),
