@@ -45,6 +45,26 @@ fn a_slice_aware_autoscaler_raises_no_alarm_and_every_invariant_is_judged() {
 }
 
 #[test]
+fn a_slice_aware_autoscaler_meets_a_maximum_with_an_idle_host_if_hosts_are_in_no_replica() {
+    let scenario = "stack: {featureGates: {RayMultiHostIndexing: false}}
+steps:
+  - apply: cluster.yaml
+  - scale: {minReplicas: 2}
+  - expect: {readyPods: 4}
+  - createActors: {name: a, resources: {Seat: 1}, maxRestarts: 1}
+  - wait: 10m
+  - scale: {minReplicas: 0, maxReplicas: 1}
+  - fault: {kind: pod-killed, pod: demo-licensed-worker-*}
+  - expect: {aliveActors: 1}
+  - hold: {aliveActors: 1, for: 1m}";
+    let sandbox =
+        Sandbox::new(&edit(&cluster("licensed"), "numOfHosts: 1", "numOfHosts: 2"), scenario);
+    for seed in 0..5 {
+        sandbox.chipless(&format!("run scenario.yaml --policy slice-aware --seed {seed}")).exits(0);
+    }
+}
+
+#[test]
 #[ignore = "takes some minutes, in a release build"]
 fn a_slice_aware_autoscaler_raises_no_alarm_in_100_000_cases() {
     Sandbox::empty().chipless("fuzz --policy slice-aware --cases 100000").exits(0);

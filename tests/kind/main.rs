@@ -22,8 +22,7 @@ pools:
   - {name: p5, machineType: p5.48xlarge, nodes: 1}
 ";
 
-/// `CHIPLESS_TEST_SHARD=I/N` plays only the Ith of N parts. They can run side by side, since a
-/// scenario on kind mostly waits.
+/// `CHIPLESS_TEST_SHARD=I/N` plays only the Ith of N parts.
 #[test]
 #[ignore = "needs kind, docker or podman, and `chipless setup --add-on trainer`, and takes hours"]
 fn every_bundled_scenario_agrees_on_sim_and_kind() {

@@ -162,7 +162,13 @@ impl RayAutoscaler {
             self.defects.strikes(Defect::MaximumPerHost);
         }
         hosts.sort_by_cached_key(PlannedHost::removal_order);
-        for unit in in_units(hosts.iter(), self.unit_size(group, Defect::MaximumPerHost)) {
+        // Of the hosts that are in no replica, the last make the incomplete unit, which goes first.
+        // So those must be the ones that are best to remove.
+        let size = self.unit_size(group, Defect::MaximumPerHost);
+        let odd = hosts.iter().filter(|host| host.replica_index().is_none()).count() % size;
+        let odd =
+            hosts.extract_if(.., |host| host.replica_index().is_none()).take(odd).collect_vec();
+        for unit in in_units(hosts.iter().chain(&odd), size) {
             let list = if surplus > 0 { &mut *remove } else { &mut *keep };
             surplus = surplus.saturating_sub(unit.len());
             list.extend(unit.into_iter().cloned());
@@ -241,7 +247,7 @@ where
     let mut whole = Vec::new();
     let mut partial = BTreeMap::<_, Vec<_>>::new();
     for host in hosts {
-        let replica = host.pod.filter(|_| size > 1).and_then(|pod| pod.worker()?.replica_index);
+        let replica = host.replica_index().filter(|_| size > 1);
         let unit = partial.entry(replica).or_default();
         unit.push(host);
         if unit.len() == size {

@@ -69,6 +69,10 @@ impl<'a> PlannedHost<'a> {
             .filter(|&gpus| gpus < self.free.get(ray::GPU))
     }
 
+    pub fn replica_index(&self) -> Option<u32> {
+        self.pod?.worker()?.replica_index
+    }
+
     pub fn is_of(&self, group: &WorkerGroup) -> bool {
         self.group.is_some_and(|own| own.name == group.name)
     }
