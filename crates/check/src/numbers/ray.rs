@@ -3,7 +3,7 @@
 
 use chipless_core::{
     input::Document,
-    manifest::{FoundTemplate, Manifest, PodTemplate},
+    manifest::{FoundTemplate, Manifest, PodTemplate, ray_spec_path},
     ray,
     ray::{ServeConfig, raylet},
     units::{Resources, counted},
@@ -22,10 +22,9 @@ pub fn check_group(object: &Document, pods: &FoundTemplate<'_>, by_dra: u64, rev
     let gpus = gpus_of(container).max(of_others.max().unwrap_or(0)).saturating_add(by_dra);
     let name = &pods.name;
     let set_it = format!("set num-gpus to \"{gpus}\" in its rayStartParams");
-    let is_autoscaled = ["spec", "spec.rayClusterSpec", "spec.rayClusterConfig"]
-        .iter()
-        .filter_map(|spec| object.get(spec)?.get("enableInTreeAutoscaling"))
-        .any(Document::is_true);
+    let spec = object.text("kind").and_then(ray_spec_path).and_then(|path| object.get(path));
+    let is_autoscaled =
+        spec.and_then(|spec| spec.get("enableInTreeAutoscaling")).is_some_and(Document::is_true);
     let has_unknown_claims = by_dra == 0 && pods.template.get("spec.resourceClaims").is_some();
     match group.get("rayStartParams.num-gpus").or(group.get("resources.GPU")) {
         Some(at) if !has_unknown_claims => {

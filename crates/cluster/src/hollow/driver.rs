@@ -381,11 +381,10 @@ impl Driver for HollowDriver<'_> {
         let mut evidence = self.cache.evidence(Containers::None);
         if let Some(own) = &self.own {
             for process in own.plane.supervisor.processes().iter() {
-                let (component, log) = (&process.component, process.log());
-                if let Some(panic) = tracebacks::last_recovered_panic(&log) {
-                    evidence.blockers.push(format!("{component} panicked: {panic}"));
+                if let Some(panic) = tracebacks::last_recovered_panic(&process.log()) {
+                    evidence.blockers.push(format!("{} panicked: {panic}", process.component));
                 }
-                evidence.files.push((component.log_name(), process.end_of_log(Evidence::LINES)));
+                evidence.files.push(process.evidence());
             }
         }
         evidence

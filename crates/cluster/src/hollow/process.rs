@@ -12,7 +12,7 @@ use std::{
 };
 
 use chipless_core::{
-    driver::{Attempt, Crash, Error},
+    driver::{Attempt, Crash, Error, Evidence},
     units::Name,
 };
 use itertools::Itertools;
@@ -27,7 +27,7 @@ use super::{
 };
 use crate::kubernetes::API_TIMEOUT;
 
-pub const LINES_OF_LOG: usize = 15;
+const LINES_OF_LOG: usize = 15;
 
 pub struct Process {
     pub child: Child,
@@ -154,22 +154,32 @@ impl Process {
         let Some(status) = self.child.try_wait().trying_to("check on a process")? else {
             return Ok(());
         };
-        let log = self.log();
-        let end_of_log = || self.end_of_log(LINES_OF_LOG);
-        let component = self.component.to_string();
         let has_failed = status.code().is_some_and(|code| (1..KILLED_BY_SIGNAL).contains(&code));
         // A program that never reached the API server has seen none of the scenario's objects.
         let has_started = self.sandbox.as_ref().is_some_and(ProcessSandbox::has_reached_the_api);
         let disk_has_room = || fs::write(self.log.with_extension("trial"), "trial").is_ok();
         if has_failed && has_started && disk_has_room() {
-            let log = tracebacks::last_crash(&log).unwrap_or_else(end_of_log);
-            return Err(Error::Crashed(Crash { component, log }));
+            return Err(self.crash());
         }
-        Err(Error::Environment(format!("{component} has exited:\n{}", end_of_log())))
+        Err(self.exit_error())
     }
 
-    pub fn end_of_log(&self, lines: usize) -> String {
-        self.log().lines().tail(lines).join("\n")
+    /// Returns the error for a process that the scenario made fail.
+    pub fn crash(&self) -> Error {
+        let log = self.log();
+        let log = tracebacks::last_crash(&log).unwrap_or_else(|| end_of(&log, LINES_OF_LOG));
+        Error::Crashed(Crash { component: self.component.to_string(), log })
+    }
+
+    /// Returns the error for a process that ended through no fault of the scenario.
+    pub fn exit_error(&self) -> Error {
+        let log = end_of(&self.log(), LINES_OF_LOG);
+        Error::Environment(format!("{} has exited:\n{log}", self.component))
+    }
+
+    /// Returns the name and the content of the process's file in a failed run's evidence.
+    pub fn evidence(&self) -> (String, String) {
+        (self.component.log_name(), end_of(&self.log(), Evidence::LINES))
     }
 
     pub fn is_stopped(&self) -> bool {
@@ -201,6 +211,10 @@ impl Drop for Process {
             }
         }
     }
+}
+
+fn end_of(log: &str, lines: usize) -> String {
+    log.lines().tail(lines).join("\n")
 }
 
 fn length_of(file: &Path) -> u64 {

@@ -157,13 +157,16 @@ impl InstalledCluster {
     fn check_compatible(&self, scenario: &Scenario) -> Result<Vec<String>, Error> {
         let Installation { fleet, stack, operator, origin, .. } = &self.installation;
         let knows_gates = operator.is_some() || scenario.stack.omits_kuberay;
-        let lacks_a_controller =
-            !scenario.stack.controllers.iter().all(|it| stack.controllers.contains(it));
-        if stack.ray != scenario.stack.ray
-            || lacks_a_controller
-            || (origin.is_some() && !stack.add_ons.is_superset(&scenario.stack.add_ons))
-            || (operator.is_some() && !stack.covers(&scenario.stack))
-        {
+        // Whatever chipless did not install is taken to be as the scenario needs it.
+        let mut assumed = stack.clone();
+        if operator.is_none() {
+            assumed.feature_gates = scenario.stack.feature_gates.clone();
+            assumed.omits_kuberay = false;
+        }
+        if origin.is_none() {
+            assumed.add_ons = scenario.stack.add_ons.clone();
+        }
+        if !assumed.covers(&scenario.stack) {
             return Err(Error::Unsupported(format!(
                 "it needs {}, and the cluster has {stack}",
                 scenario.stack

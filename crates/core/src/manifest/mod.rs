@@ -166,17 +166,16 @@ impl Manifest {
     /// Returns the reason why the object would not run on the pinned releases. A newer CRD or
     /// another release of Ray might accept it.
     pub fn rejection_by_pinned_releases(&self) -> Option<InputError> {
-        let schema_error = Schema::bundled().schema_errors(&self.document).into_iter().next();
+        if let Some(first) = Schema::bundled().schema_errors(&self.document).into_iter().next() {
+            return Some(first.error);
+        }
         let Refusals { of_empty_fields, others } = Refusals::of(&self.document);
-        let of_schema = schema_error.map(|schema_error| schema_error.error);
-        itertools::chain!(of_schema, of_empty_fields, others)
-            .next()
-            .or_else(|| self.autoscaler_refusal())
+        of_empty_fields.into_iter().chain(others).next().or_else(|| self.autoscaler_refusal())
     }
 
     /// Returns the object's RayCluster, with the document of that cluster's spec.
     pub fn ray_spec(&self) -> Option<(&Arc<RayCluster>, &Document)> {
-        Some((self.ray_cluster.as_ref()?, self.document.get(ray_spec_path(&self.kind)?)?))
+        Some((self.ray_cluster.as_ref()?, self.document.get(ray_spec_path(&self.kind.name)?)?))
     }
 
     /// Returns every pod template that chipless reads in the object.
@@ -193,7 +192,7 @@ impl Manifest {
 
 /// Reads the RayCluster that an object is or contains, if it has one.
 fn read_ray_cluster(kind: &Kind, object: &Document) -> Result<Option<Arc<RayCluster>>, InputError> {
-    let Some(path) = ray_spec_path(kind) else { return Ok(None) };
+    let Some(path) = ray_spec_path(&kind.name) else { return Ok(None) };
     if !kind.has_well_known_api_version() {
         let message = format!("KubeRay serves {kind}s of `ray.io/v1` and `ray.io/v1alpha1`");
         return Err(object.get_or_ancestor("apiVersion").error(message));
@@ -226,8 +225,9 @@ fn check_containers(object: &Document) -> Result<(), InputError> {
     Ok(())
 }
 
-fn ray_spec_path(kind: &Kind) -> Option<&'static str> {
-    match WorkloadKind::named(&kind.name)?.model {
+/// Returns the path to the spec of the RayCluster that an object of this kind is or contains.
+pub fn ray_spec_path(kind: &str) -> Option<&'static str> {
+    match WorkloadKind::named(kind)?.model {
         Model::RayCluster(path) => Some(path),
         Model::Controller(_) | Model::None => None,
     }

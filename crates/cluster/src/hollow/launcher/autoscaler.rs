@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use chipless_core::driver::{Crash, Driver, Error};
+use chipless_core::driver::{Driver, Error};
 use serde_json::Value;
 
 use super::{
@@ -11,7 +11,6 @@ use super::{
 };
 use crate::hollow::{
     gcs::{GcsServer, PodIdentity},
-    process::LINES_OF_LOG,
     tracebacks,
 };
 
@@ -73,14 +72,7 @@ impl LauncherDriver {
                     self.project.end_round(interval, std::mem::take(has_reported), is_busy);
                     Value::Null
                 }
-                Request::Ended { .. } => {
-                    let log = tracebacks::last_crash(&program.process.log())
-                        .unwrap_or_else(|| program.process.end_of_log(LINES_OF_LOG));
-                    return Err(Error::Crashed(Crash {
-                        component: program.process.component.to_string(),
-                        log,
-                    }));
-                }
+                Request::Ended { .. } => return Err(program.process.crash()),
                 request => self.answer_for_the_cloud(&request)?.unwrap_or_default(),
             };
             if self.project.observations.len() > changes {

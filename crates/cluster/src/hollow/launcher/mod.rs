@@ -128,10 +128,7 @@ impl LauncherDriver {
             let stuck = || Error::Environment(format!("`ray {verb}` waits for ever"));
             self.run_until(command.alarm.ok_or_else(stuck)?)?;
         };
-        self.logs.push((
-            command.process.component.log_name(),
-            command.process.end_of_log(Evidence::LINES),
-        ));
+        self.logs.push(command.process.evidence());
         error.map_or(Ok(()), |error| {
             Err(Error::Refused(format!("`ray {verb}` failed: {}", first_paragraph(&error))))
         })
@@ -245,9 +242,7 @@ impl Driver for LauncherDriver {
     }
 
     fn evidence(&mut self) -> Evidence {
-        let autoscaler = self.autoscaler.iter().map(|Autoscaler { program, .. }| {
-            (program.process.component.log_name(), program.process.end_of_log(Evidence::LINES))
-        });
+        let autoscaler = self.autoscaler.iter().map(|it| it.program.process.evidence());
         Evidence {
             files: self.logs.iter().cloned().chain(autoscaler).collect(),
             blockers: Vec::new(),

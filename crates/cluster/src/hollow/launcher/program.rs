@@ -19,7 +19,7 @@ use super::python::Python;
 use crate::{
     hollow::{
         gcs::GcsServer,
-        process::{Component, LINES_OF_LOG, Process},
+        process::{Component, Process},
         sandbox::{GCS_SOCKET, ProcessSandbox, SandboxSpec},
     },
     kubernetes::block_on_with_timeout,
@@ -139,7 +139,7 @@ impl RayProgram {
             self.answer(&arguments)?;
             request = self.next_request()?;
         }
-        if let Request::Idle { .. } = request { Ok(()) } else { Err(self.exit_error()) }
+        if let Request::Idle { .. } = request { Ok(()) } else { Err(self.process.exit_error()) }
     }
 
     /// Lets the program go on at `now`, with these new files in its home folder.
@@ -156,8 +156,8 @@ impl RayProgram {
         let what = format!("hear from {}", self.process.component);
         let line =
             block_on_with_timeout(&what, async { self.output.next_line().await.trying_to(&what) })?;
-        let request =
-            serde_json::from_str(&line.ok_or_else(|| self.exit_error())?).trying_to(what)?;
+        let request = serde_json::from_str(&line.ok_or_else(|| self.process.exit_error())?)
+            .trying_to(what)?;
         if let Request::Idle { until } = request {
             self.alarm = until.map(|nanos| Time::from_nanos(nanos).saturating_sub(EPOCH));
         }
@@ -171,13 +171,5 @@ impl RayProgram {
         block_on_with_timeout(&what, async {
             self.input.write_all(line.as_bytes()).await.or(Ok(()))
         })
-    }
-
-    fn exit_error(&self) -> Error {
-        Error::Environment(format!(
-            "{} has exited:\n{}",
-            self.process.component,
-            self.process.end_of_log(LINES_OF_LOG)
-        ))
     }
 }
