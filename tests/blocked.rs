@@ -47,6 +47,17 @@ fn quotas_and_limit_ranges_hold_even_if_they_follow_their_workload() {
 
 #[test]
 #[ignore = "needs `chipless setup`"]
+fn a_stale_resource_version_does_not_hold_back_a_patch() {
+    let sandbox = Sandbox::new(JOB, "");
+    let [outcome] = sandbox.play_on_hollow(["steps:
+  - apply: cluster.yaml
+  - patch: {kind: Job, name: train, merge: {metadata: {resourceVersion: '1', labels: {a: b}}}}
+  - expect: {kind: Job, each: self.metadata.labels.a == 'b'}"]);
+    assert_passed(&outcome);
+}
+
+#[test]
+#[ignore = "needs `chipless setup`"]
 fn pods_that_a_quota_refuses_are_not_blamed_on_the_operator() {
     let sandbox = Sandbox::empty();
     let two_workers = edit(&cluster("cpu"), "minReplicas: 0", "minReplicas: 2");

@@ -86,16 +86,15 @@ pub async fn patch(
     name: &str,
     patch: &Value,
 ) -> Result<WriteResult, Error> {
-    // A stale version would conflict at every try.
-    if patch["metadata"]["resourceVersion"].is_string() {
-        return Err(Error::Refused(format!(
-            "the patch of {kind} {name} sets `resourceVersion`: remove it"
-        )));
+    // A version that was copied from another cluster would conflict at every try.
+    let mut patch = patch.clone();
+    if let Some(metadata) = patch.get_mut("metadata").and_then(Value::as_object_mut) {
+        metadata.remove("resourceVersion");
     }
     let (api, _) = api_for(client, namespace, kind).await?;
     let params = PatchParams::default().validation_strict();
     let written =
-        update(&api, name, async |_| api.patch(name, &params, &Patch::Merge(patch)).await);
+        update(&api, name, async |_| api.patch(name, &params, &Patch::Merge(&patch)).await);
     written.await.map_err(|error| write_error(&format!("the patch of {kind} {name}"), error))
 }
 
