@@ -358,6 +358,9 @@ fn sim_reads_no_object_whole_of_which_it_has_a_part() {
     for test in [
         r#"each: '!self.spec.exists(key, key == "restartPolicy")'"#,
         "each: size(self.metadata) == 1",
+        "each: size(self) == 3",
+        r#"that: 'objects.all(it, !it.exists(key, key == "kind"))'"#,
+        "that: 'size(objects[0]) == 3'",
         "each: self.spec != self.status",
         r#"each: 'size(self["metadata"]) == 1'"#,
         "each: 'self.spec.containers.all(it, size(it) == 1)'",
@@ -367,6 +370,7 @@ fn sim_reads_no_object_whole_of_which_it_has_a_part() {
     }
     for test in [
         "each: has(self.status) && self.spec != null && size(self.spec.containers) == 1",
+        "that: 'size(objects.filter(a, objects.exists(b, a == b))) == size(objects)'",
         r#"that: 'objects.map(it, it.spec).all(spec, spec.containers.all(it, it.image == "train"))'"#,
     ] {
         says(JOB, &expect(test), "", 0, "PASS");

@@ -14,7 +14,7 @@ use cel::{
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::field_tracer::{FieldTracer, Reading, UNTRACED};
+use super::field_tracer::{EVERY_FIELD, FieldTracer, Reading, UNTRACED};
 
 const MAX_LENGTH: usize = 1000;
 /// Parsing and evaluation both recurse, and must fit the stack of any thread.
@@ -56,7 +56,8 @@ impl Expression {
 
     /// Returns those of the `fields` whose whole path from the object is known.
     pub(super) fn traced_fields(&self) -> impl Iterator<Item = &str> {
-        self.fields.iter().map(String::as_str).filter(|path| !path.starts_with(UNTRACED))
+        let paths = self.fields.iter().map(String::as_str);
+        paths.filter(|&path| !path.starts_with(UNTRACED) && path != EVERY_FIELD)
     }
 
     /// Returns whether the expression depends on every field under a path, and not only on those

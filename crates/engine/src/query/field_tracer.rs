@@ -9,6 +9,10 @@ use cel::{
 
 /// This begins the path of a computed value, whose fields cannot be traced to an object.
 pub const UNTRACED: &str = "?";
+/// This stands for the fields of an object that is itself measured or iterated.
+pub const EVERY_FIELD: &str = "*";
+/// This variable holds a list of objects, and any other holds one.
+const LIST_VARIABLE: &str = "objects";
 /// These names look like variables, but CEL defines them.
 const CEL_TYPES: [&str; 10] =
     ["bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint"];
@@ -57,6 +61,14 @@ impl FieldTracer {
         scope: &VariablePaths<'a>,
     ) -> Option<String> {
         let path = self.path(node, scope)?;
+        let is_one_object = match &node.expr {
+            Expr::Ident(name) => name != LIST_VARIABLE,
+            Expr::Call(call) => call.func_name == operators::INDEX,
+            _ => false,
+        };
+        if path.is_empty() && is_one_object && reading == Reading::Keys {
+            self.fields.insert(EVERY_FIELD.into());
+        }
         // An item has the path of its list, so reading its keys counts as reading all of the list.
         let reading = match &node.expr {
             Expr::Select(select) if !select.test => reading,
