@@ -249,3 +249,26 @@ fn what_a_controller_refuses_is_an_error() {
         gives(&edit(&workloads(2)[index], from, to), "", "FAIL", words);
     }
 }
+
+#[test]
+fn containers_divide_a_host_only_on_tpu7x() {
+    let divided = |accelerator: &str| {
+        let selector = format!(
+            "{{cloud.google.com/gke-tpu-accelerator: {accelerator}, cloud.google.com/gke-tpu-topology: 2x2x1}}"
+        );
+        let second = "[{name: other, image: a, resources: {limits: {google.com/tpu: 2}}}, {name";
+        job(1, &edit(&pod(&selector, "google.com/tpu: 2"), "[{name", second))
+    };
+    gives(&divided("tpu-v4-podslice"), "", "FAIL", "give all 4 to one container [tpu-shape]");
+    gives(&divided("tpu7x"), "", "PASS", "");
+}
+
+#[test]
+fn a_ray_job_without_a_cluster_is_held_to_the_rules_of_kuberay() {
+    let selecting = |key: &str| {
+        let spec = format!("{{entrypoint: a, clusterSelector: {{{key}: demo}}}}");
+        object("ray.io/v1", "RayJob", "app", &spec)
+    };
+    gives(&selecting("app"), "", "FAIL", "without the key `ray.io/cluster`");
+    gives(&selecting("ray.io/cluster"), "", "SKIP", "a cluster that is there already");
+}

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 use chipless_core::{
     fleet::Fleet,
     input::{Document, InputError},
-    manifest::{Refusals, Schema, annotation, check_name},
+    manifest::{Manifest, Refusals, Schema, annotation, check_name},
     ray::launcher::LauncherFile,
 };
 use clap::ValueEnum;
@@ -150,7 +150,15 @@ fn check_other_object(
         if Schema::bundled().knows(&object) {
             api::check(&object, review)?;
         }
-        review.question = Question::about(written, &as_built(&object, around.role));
+        let object = as_built(&object, around.role);
+        review.question = Question::about(written, &object);
+        // A RayJob without a cluster of its own must still keep KubeRay's rules.
+        if object.text("kind") == Some("RayJob")
+            && !review.has_errors()
+            && let Err(refusal) = Manifest::new(object)
+        {
+            review.add_refusal(&refusal);
+        }
     }
     Ok(())
 }

@@ -71,6 +71,11 @@ pub fn check(
             format!("ask for {sizes} {}", keys::TPU),
         ));
     };
+    if requirements.tpu_containers.len() > 1 && !shape.lets_containers_divide_a_host() {
+        let cause = format!("containers cannot divide the chips of a {accelerator} host");
+        let fix = format!("give all {chips} to one container");
+        return Err(Problem::error(Code::TpuShape, pods.request_for(keys::TPU), cause, fix));
+    }
     let hosts = shape.hosts();
     let Some(gang) = pods.gang().filter(|gang| !gang.fits_slices_of(hosts.into())) else {
         return Ok(());

@@ -247,12 +247,9 @@ impl DeviceSet {
         if share.len() == self.devices.len() {
             return Ok(());
         }
-        // Only tpu7x lets containers divide a host.
-        match (shape.host.generation, share) {
-            (Generation::Tpu7x, [a, b]) if a.numa_node != b.numa_node => {
-                Err(AllocateError::AcrossNumaNodes)
-            }
-            (Generation::Tpu7x, [_] | [_, _]) => Ok(()),
+        match (shape.lets_containers_divide_a_host(), share) {
+            (true, [a, b]) if a.numa_node != b.numa_node => Err(AllocateError::AcrossNumaNodes),
+            (true, [_] | [_, _]) => Ok(()),
             _ => Err(AllocateError::PartOfHost(self.devices.len())),
         }
     }

@@ -196,6 +196,10 @@ impl Shape {
         self.topology.chips() / self.host.chips
     }
 
+    pub fn lets_containers_divide_a_host(self) -> bool {
+        self.host.generation == Generation::Tpu7x
+    }
+
     /// Returns Google's name for the slice, such as `v5litepod-16`. The number counts cores.
     pub fn accelerator_type(self) -> String {
         let generation = self.host.generation;
