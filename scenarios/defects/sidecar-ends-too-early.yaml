@@ -40,6 +40,6 @@ steps:
                     - name: ray-worker
                       image: rayproject/ray:2.61.0
                       resources: *resources
-                      readinessProbe: {exec: {command: ["true"]}, initialDelaySeconds: 45}
+                      readinessProbe: {exec: {command: ["true"]}, initialDelaySeconds: 150}
   - expect: {readyPods: 1}
-  - hold: {kind: RayJob, each: self.status.jobDeploymentStatus == 'Initializing', for: 1m}
+  - hold: {kind: RayJob, each: self.status.jobDeploymentStatus == 'Initializing', for: 3m}
