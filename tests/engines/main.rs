@@ -180,11 +180,9 @@ fn what_cannot_work_is_refused_with_a_remedy_before_a_cluster_is_made() {
 
 #[test]
 #[ignore = "needs the docker client, and podman"]
-fn the_plugins_image_runs_whatever_the_libraries_are_called_and_replaces_old_ones() {
+fn the_plugins_image_runs_whatever_the_libraries_are_called_and_is_never_in_the_engine() {
     let machine = Machine::with_podman_as_docker();
-    let old = "tar -c fleet.yaml | docker import - localhost/chipless:0123456789abcdef
-        docker tag localhost/chipless:0123456789abcdef localhost/chipless:mine";
-    machine.sh(old).exits(0);
+    machine.sh("tar -c fleet.yaml | docker import - localhost/chipless:0123456789abcdef").exits(0);
     // These are the names of the files on Fedora, and before glibc 2.34.
     for (name, file) in
         [("libgcc_s.so.1", "libgcc_s-14-20240801.so.1"), ("libc.so.6", "libc-2.31.so")]
@@ -195,8 +193,8 @@ fn the_plugins_image_runs_whatever_the_libraries_are_called_and_replaces_old_one
     machine.up_to_kind("LD_LIBRARY_PATH=$PWD");
 
     let tags = machine.sh("docker images --format '{{.Tag}}' localhost/chipless").exits(0);
-    let new: Vec<_> = tags.lines().filter(|tag| *tag != "mine").collect();
-    assert!(tags.contains("mine") && new.len() == 1 && new[0] != "0123456789abcdef", "{tags}");
+    assert_eq!(tags.trim(), "0123456789abcdef", "another run's image must stay");
+    machine.sh("docker load --input image-0.tar").exits(0);
     let read = |file: &str| -> Value {
         serde_json::from_str(&machine.sh(&format!("tar -xOf image-0.tar {file}")).exits(0)).unwrap()
     };

@@ -47,15 +47,14 @@ impl ContainerEngine {
         ExternalCommand::new("kind").env("KIND_EXPERIMENTAL_PROVIDER", self.name())
     }
 
-    /// Returns the containers' architecture, as Rust spells it. On a Mac they run in a virtual
+    /// Returns the containers' architecture, such as `amd64`. On a Mac they run in a virtual
     /// machine.
     pub(crate) async fn architecture(self) -> Result<String, Error> {
         let query = match self {
             Self::Docker => ["version", "--format", "{{.Server.Arch}}"],
             Self::Podman => ["info", "--format", "{{.Host.Arch}}"],
         };
-        let architecture = self.command().args(query).run().await?;
-        Ok(architecture.replace("amd64", "x86_64").replace("arm64", "aarch64"))
+        self.command().args(query).run().await
     }
 
     pub(crate) async fn has_image(self, image: &str) -> bool {

@@ -10,17 +10,21 @@ use chipless_core::{
 use kube::Client;
 use serde_json::json;
 
-use super::{image, install::Installer};
+use super::{archives::ImageArchives, install::Installer};
 use crate::controllers::{self, Registration, WebhookEndpoint};
 
 impl Installer<'_> {
-    /// Returns a controller's own image, or else makes one of its program.
-    pub(super) async fn image_of(&self, controller: &Controller) -> Result<String, Error> {
+    /// Adds a controller's own image, or else one of its program, and returns its name.
+    pub(super) async fn add_image_of(
+        controller: &Controller,
+        archives: &mut ImageArchives<'_>,
+    ) -> Result<String, Error> {
         if let Some(image) = &controller.image {
+            archives.add(image).await?;
             return Ok(image.clone());
         }
         let program = controllers::program_of(controller)?;
-        image::of_program(self.engine, &object_name(controller), &program).await
+        archives.add_program(&object_name(controller), &program).await
     }
 
     pub(super) async fn install_controller(

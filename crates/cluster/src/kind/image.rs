@@ -13,16 +13,68 @@ use sha2::{Digest, Sha256};
 
 use crate::{container_engine::ContainerEngine, executable};
 
-const PLUGIN: &str = "chipless";
+pub const PLUGIN: &str = "chipless";
 const TAG_LENGTH: usize = 16;
 
-/// Makes the plugin's image unless the engine has it, and returns its name.
-pub async fn of_plugin(engine: ContainerEngine) -> Result<String, Error> {
-    let program = plugin_program().trying_to("find chipless's own executable")?;
-    if cfg!(target_os = "linux") && engine.architecture().await? == env::consts::ARCH {
-        return of_program(engine, PLUGIN, &program).await;
+/// An image that the engine never stores, so that it leaves nothing behind, and no other run can
+/// replace or remove it.
+pub struct PackedImage {
+    pub name: String,
+    /// The image in the format of `docker save`.
+    pub archive: Vec<u8>,
+}
+
+impl PackedImage {
+    /// Packs a program with its libraries.
+    pub async fn of_program(name: &str, program: &Path, architecture: &str) -> Result<Self, Error> {
+        let mut files = BTreeMap::from([(name.to_owned(), program.to_owned())]);
+        let mut entrypoint = vec![format!("/{name}")];
+        if let Some(loader) = executable::loader_of(program)? {
+            files.extend(executable::libraries_of(program, &loader).await?);
+            files.insert("ld.so".into(), loader);
+            entrypoint.splice(..0, ["/ld.so", "--library-path", "/"].map(String::from));
+        }
+        Self::of_files(name, &files, &entrypoint, architecture)
+            .trying_to(format!("lay out the image of {name}"))
     }
-    let image = image_name(PLUGIN, &fs::read(&program).trying_to("read chipless's executable")?);
+
+    fn of_files(
+        name: &str,
+        files: &BTreeMap<String, PathBuf>,
+        entrypoint: &[String],
+        architecture: &str,
+    ) -> io::Result<Self> {
+        let contents = files.iter().map(|(name, file)| Ok((name.as_str(), fs::read(file)?)));
+        let layer = tar_of(contents.collect::<io::Result<_>>()?)?;
+        let digest = digest_of(&layer);
+        let name = image_name(name, &digest);
+        let config = json!({
+            "os": "linux",
+            "architecture": architecture,
+            "config": {"Entrypoint": entrypoint},
+            "rootfs": {"type": "layers", "diff_ids": [format!("sha256:{digest}")]},
+        });
+        let manifest =
+            json!([{"RepoTags": [name], "Config": "config.json", "Layers": ["layer.tar"]}]);
+        let archive = tar_of(vec![
+            ("manifest.json", manifest.to_string().into()),
+            ("config.json", config.to_string().into()),
+            ("layer.tar", layer),
+        ])?;
+        Ok(Self { name, archive })
+    }
+}
+
+/// Returns whether this build of chipless can run in containers of an architecture.
+pub fn can_run_on(architecture: &str) -> bool {
+    let as_rust_spells_it = architecture.replace("amd64", "x86_64").replace("arm64", "aarch64");
+    cfg!(target_os = "linux") && as_rust_spells_it == env::consts::ARCH
+}
+
+/// Compiles the plugin's image inside the engine unless it has it, and returns its name.
+pub async fn build_plugin(engine: ContainerEngine, program: &Path) -> Result<String, Error> {
+    let content = fs::read(program).trying_to("read chipless's executable")?;
+    let image = image_name(PLUGIN, &digest_of(&content));
     if engine.has_image(&image).await {
         return Ok(image);
     }
@@ -40,37 +92,12 @@ pub async fn of_plugin(engine: ContainerEngine) -> Result<String, Error> {
     let build = ["build", "--build-arg=PROGRAM=chipless-plugin", "--tag", &image, "--file"];
     let build = engine.command().with_long_timeout().args(build);
     build.arg(source.join("kind/Dockerfile")).arg(source).run().await?;
-    prune_all_but(engine, &image).await?;
-    Ok(image)
-}
-
-/// Makes an image of a program and its libraries unless the engine has it, and returns its name.
-pub async fn of_program(
-    engine: ContainerEngine,
-    name: &str,
-    program: &Path,
-) -> Result<String, Error> {
-    let mut files = BTreeMap::from([(name.to_owned(), program.to_owned())]);
-    let mut entrypoint = vec![format!("/{name}")];
-    if let Some(loader) = executable::loader_of(program)? {
-        files.extend(executable::libraries_of(program, &loader).await?);
-        files.insert("ld.so".into(), loader);
-        entrypoint.splice(..0, ["/ld.so", "--library-path", "/"].map(String::from));
-    }
-    let layer = archive(&files).trying_to(format!("lay out the image of {name}"))?;
-    let image = image_name(name, &layer);
-    if !engine.has_image(&image).await {
-        // An import needs no builder, and no folder that the engine can see.
-        let change = format!("--change=ENTRYPOINT {}", json!(entrypoint));
-        engine.command().args(["import", &change, "-", &image]).input(layer).run().await?;
-        prune_all_but(engine, &image).await?;
-    }
     Ok(image)
 }
 
 /// Returns the small program that is installed beside chipless. Failing that, chipless itself has
 /// the same commands.
-fn plugin_program() -> io::Result<PathBuf> {
+pub fn plugin_program() -> io::Result<PathBuf> {
     let own = env::current_exe()?;
     let small = own.with_file_name("chipless-plugin");
     // `cargo run` rebuilds only chipless, so the other might be stale.
@@ -78,10 +105,9 @@ fn plugin_program() -> io::Result<PathBuf> {
 }
 
 /// Returns a tar archive of files that any user can run. It depends only on their content.
-fn archive(files: &BTreeMap<String, PathBuf>) -> io::Result<Vec<u8>> {
+fn tar_of(files: Vec<(&str, Vec<u8>)>) -> io::Result<Vec<u8>> {
     let mut archive = tar::Builder::new(Vec::new());
-    for (name, file) in files {
-        let content = fs::read(file)?;
+    for (name, content) in files {
         let mut header = tar::Header::new_gnu();
         header.set_size(content.len() as u64);
         header.set_mode(0o755);
@@ -90,26 +116,11 @@ fn archive(files: &BTreeMap<String, PathBuf>) -> io::Result<Vec<u8>> {
     archive.into_inner()
 }
 
-/// Returns an image name whose tag changes with the content, so that no stale image is used.
-fn image_name(name: &str, content: &[u8]) -> String {
-    format!("localhost/{name}:{}", &format!("{:x}", Sha256::digest(content))[..TAG_LENGTH])
+fn digest_of(content: &[u8]) -> String {
+    format!("{:x}", Sha256::digest(content))
 }
 
-/// Removes the images that earlier builds of the same program left. A tag that a person chose does
-/// not look like a digest, and stays.
-async fn prune_all_but(engine: ContainerEngine, image: &str) -> Result<(), Error> {
-    let prefix = &image[..image.len() - TAG_LENGTH];
-    let is_ours = |other: &&str| {
-        other.strip_prefix(prefix).is_some_and(|tag| {
-            tag.len() == TAG_LENGTH && tag.bytes().all(|byte| byte.is_ascii_hexdigit())
-        })
-    };
-    let all = engine.command().args(["images", "--format={{.Repository}}:{{.Tag}}"]).run().await?;
-    for old in all.lines().filter(is_ours).filter(|other| *other != image) {
-        // The engine refuses to remove an image that a container uses.
-        if let Err(error) = engine.command().args(["rmi", old]).run().await {
-            tracing::debug!("keeping {old}: {error}");
-        }
-    }
-    Ok(())
+/// Returns an image name whose tag changes with the content, so that no stale image is used.
+fn image_name(name: &str, digest: &str) -> String {
+    format!("localhost/{name}:{}", &digest[..TAG_LENGTH])
 }

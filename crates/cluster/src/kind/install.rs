@@ -12,7 +12,7 @@ use chipless_core::{
 use chipless_incluster::{Installation, system_namespaces_left_out};
 use serde_json::json;
 
-use super::{KindOptions, NODE_IMAGE, OFFLINE_NODE_IMAGE, archives::ImageArchives, image};
+use super::{KindOptions, NODE_IMAGE, OFFLINE_NODE_IMAGE, archives::ImageArchives};
 use crate::{
     command::ExternalCommand, container_engine::ContainerEngine, controllers, controllers::RunsIn,
     kubernetes::crds, registry::ClusterEntry,
@@ -45,14 +45,12 @@ impl Installer<'_> {
         let Installation { fleet, stack, .. } = installation;
         let mut archives = ImageArchives::new(self.engine, self.entry, self.options.offline);
         let plugin_image = match &self.options.plugin_image {
-            Some(image) => image.clone(),
-            None => image::of_plugin(self.engine).await?,
+            Some(image) => archives.add(image).await.map(|()| image.clone())?,
+            None => archives.add_plugin().await?,
         };
-        archives.add(&plugin_image).await?;
         let mut others = Vec::new();
         for controller in controllers::beside_kuberay(stack, RunsIn::Pod)? {
-            let image = self.image_of(&controller).await?;
-            archives.add(&image).await?;
+            let image = Self::add_image_of(&controller, &mut archives).await?;
             others.push((controller, image));
         }
         self.add_ray_images(installation, &mut archives).await?;
