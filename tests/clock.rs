@@ -52,6 +52,27 @@ spec:
 }
 
 #[test]
+#[ignore = "needs `chipless setup`"]
+fn a_timeout_of_the_autoscaler_fires_before_a_step_that_ends_just_after_it() {
+    // Ray gives a pod an hour to start.
+    let [before, after] = ["59m50s", "60m20s"].map(|duration| {
+        format!(
+            "steps:
+  - apply: cluster.yaml
+  - settle: {{}}
+  - fault: {{kind: slow-start, by: 61m}}
+  - createActors: {{name: server, resources: {{CPU: 1}}}}
+  - expect: {{pods: 1}}
+  - hold: {{replicas: 1, for: {duration}}}
+  - delete: {{kind: RayCluster, name: demo}}"
+        )
+    });
+    let [before, after] = Sandbox::new(&cluster("cpu"), "").play_on_hollow([&before, &after]);
+    assert_passed(&before);
+    assert_failed_saying(&after, "replicas: 0");
+}
+
+#[test]
 #[ignore = "needs `chipless setup`, and go"]
 fn the_example_operator_is_tested_and_a_hold_catches_its_deletion_every_time() {
     let sandbox = reaper();

@@ -220,8 +220,10 @@ impl<'a> HollowDriver<'a> {
 
     /// Returns whether there may be more to do before `deadline`.
     fn step(&mut self, deadline: Time) -> Result<bool, Error> {
+        let now = self.now();
+        self.cache.fakes.rounds.approach(now, deadline);
         let due = self.cache.fakes.next_due().filter(|&due| due <= deadline);
-        if !self.unreported.is_empty() && due.is_none_or(|due| due > self.now()) {
+        if !self.unreported.is_empty() && due.is_none_or(|due| due > now) {
             self.report_pods()?;
             return Ok(true);
         }

@@ -121,6 +121,11 @@ impl FakeProject {
         self.carry_out_effects()
     }
 
+    /// Plans the rounds that let the autoscaler's timers fire before `deadline`.
+    pub fn approach(&mut self, deadline: Time) {
+        self.fakes.rounds.approach(self.now, deadline);
+    }
+
     pub fn next_due(&self) -> Option<Time> {
         [self.timers.next_due(), self.fakes.next_due()].into_iter().flatten().min()
     }

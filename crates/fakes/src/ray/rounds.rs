@@ -17,6 +17,8 @@ use crate::EventQueue;
 pub const TIME_BETWEEN_QUIET_ROUNDS: Duration = Duration::from_mins(1);
 /// After this many rounds that change nothing, the rest are skipped until something could.
 const QUIET_ROUNDS: u32 = 3;
+/// This many rounds before a deadline are never skipped, because Ray takes several to act on a timer.
+const ROUNDS_BEFORE_A_DEADLINE: u32 = 12;
 /// A round itself takes time, so even an interval of zero lets the clock move.
 const ROUND_DURATION: Duration = Duration::from_millis(80);
 
@@ -57,6 +59,20 @@ impl AutoscalerRounds {
                 let Some(schedule) = self.schedules.get_mut(&cluster) else { continue };
                 schedule.quiet_rounds = 0;
                 self.queue.plan(schedule.first_after(now), cluster);
+            }
+        }
+    }
+
+    /// Skips ever fewer rounds as `deadline` nears, and none at the end. A real autoscaler's timers
+    /// cannot be seen, and one that is due before a step ends must fire before it ends.
+    pub fn approach(&mut self, now: Time, deadline: Time) {
+        for cluster in &self.resting {
+            let Some(schedule) = self.schedules.get(cluster) else { continue };
+            let halfway = schedule.last + deadline.saturating_sub(schedule.last) / 2;
+            let last_rounds = deadline.saturating_sub(schedule.period * ROUNDS_BEFORE_A_DEADLINE);
+            let round = schedule.first_after(halfway.min(last_rounds).max(now));
+            if round <= deadline {
+                self.queue.plan(round, cluster.clone());
             }
         }
     }
@@ -114,5 +130,40 @@ impl RoundSchedule {
         let period = self.period.as_millis() as u64;
         let skipped = (time - self.last).as_millis() as u64 / period;
         self.last + Duration::from_millis((skipped + 1) * period)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use itertools::Itertools;
+
+    use super::*;
+
+    /// Returns the times of the rounds of an autoscaler that would rest for ever.
+    fn rounds_until(deadline: Time, interval: Duration) -> Vec<Time> {
+        let mut rounds = AutoscalerRounds::new(0);
+        rounds.start(Time::ZERO, &"demo".into());
+        let next = || {
+            let now = rounds.next_due().filter(|&due| due <= deadline)?;
+            let cluster = rounds.begin()?;
+            rounds.finish(now, &cluster, interval, true, || None);
+            rounds.approach(now, deadline);
+            Some(now)
+        };
+        std::iter::from_fn(next).collect()
+    }
+
+    #[test]
+    fn a_timer_is_late_by_half_of_the_time_left_and_is_on_time_in_the_last_rounds() {
+        let day = Time::from_hours(24);
+        for interval in [0, 5, 120].map(Duration::from_secs) {
+            let period = interval + ROUND_DURATION;
+            let rounds = rounds_until(day, interval);
+            for (&from, &to) in rounds.iter().tuple_windows() {
+                assert!(to - from <= (day - from) / 2 + period, "{from:?}");
+            }
+            assert!(rounds[rounds.len() - 12] > day - 12 * period, "{rounds:?}");
+            assert!(rounds.len() < 40, "{rounds:?}");
+        }
     }
 }

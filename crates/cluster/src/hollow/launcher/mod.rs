@@ -181,6 +181,7 @@ impl LauncherDriver {
     /// Carries out what is due next, and returns false if nothing is due by `deadline`.
     fn step(&mut self, deadline: Time) -> Result<bool, Error> {
         let alarm = self.autoscaler.as_ref().and_then(|autoscaler| autoscaler.program.alarm);
+        self.project.approach(deadline);
         let in_the_project = self.project.next_due();
         let due =
             [in_the_project, alarm].into_iter().flatten().min().filter(|&due| due <= deadline);
