@@ -177,6 +177,7 @@ async fn watch<K>(
 ) where
     K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
 {
+    wait_for_watch_cache(&api).await;
     let forward = async {
         let mut events = pin!(watcher(api, config));
         while let Some(event) =
@@ -199,6 +200,16 @@ async fn watch<K>(
         Err(error) => error,
     };
     outbox.send(Message::Failed(error));
+}
+
+/// Waits until the API server has filled its cache of a kind, as it must for a new CRD. Before
+/// that, it serves a plain list but no watch from there. Only the cache serves a list by label.
+async fn wait_for_watch_cache<K: Clone + DeserializeOwned + Debug>(api: &Api<K>) {
+    let nothing = ListParams::default().labels("chipless.test/nothing").match_any();
+    // The watch reports any other error.
+    while matches!(api.list(&nothing).await, Err(kube::Error::Api(status)) if status.code == 429) {
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
 }
 
 /// Watches RayClusters once their CRD exists. A user may install KubeRay later.

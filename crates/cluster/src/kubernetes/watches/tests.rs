@@ -16,12 +16,19 @@ fn added(name: &str, version: u32) -> Value {
 }
 
 /// Returns the names and errors that arrive if the first watch sends `event` and then `ending`.
+/// The server's cache is not ready at first, and no watch may begin until it is.
 async fn received_after(event: Value, ending: &'static str) -> Vec<String> {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
-    let client = Client::try_from(Config::new(url.parse().unwrap())).unwrap();
+    let mut config = Config::new(url.parse().unwrap());
+    // hollow's clients do not retry.
+    config.default_retry = false;
+    let client = Client::try_from(config).unwrap();
+    let not_ready = json!({"status": "Failure", "reason": "TooManyRequests", "code": 429});
     let list = json!({"metadata": {"resourceVersion": "1"}, "items": []});
     let answers = [
+        ("labelSelector=", not_ready, END),
+        ("labelSelector=", list.clone(), END),
         ("limit=", list, END),
         ("resourceVersion=1", event, ending),
         ("resourceVersion=2", added("later", 3), END),
@@ -31,7 +38,10 @@ async fn received_after(event: Value, ending: &'static str) -> Vec<String> {
             let mut lines = BufReader::new(listener.accept().await.unwrap().0).lines();
             assert!(lines.next_line().await.unwrap().unwrap().contains(asked));
             while lines.next_line().await.unwrap().is_some_and(|line| !line.is_empty()) {}
-            let head = "HTTP/1.1 200 OK\r\nconnection: close\r\ntransfer-encoding: chunked\r\n\r\n";
+            let code = body["code"].as_u64().unwrap_or(200);
+            let head = format!(
+                "HTTP/1.1 {code} \r\nconnection: close\r\ntransfer-encoding: chunked\r\n\r\n"
+            );
             let body = format!("{body}\n");
             let reply = format!("{head}{:x}\r\n{body}\r\n{ending}", body.len());
             lines.get_mut().write_all(reply.as_bytes()).await.unwrap();
