@@ -86,6 +86,27 @@ fn a_controller_of_ones_own_runs_with_its_crd_and_its_webhook() {
 }
 
 #[test]
+#[ignore = "needs kind, and docker or podman"]
+fn a_disruption_budget_does_not_hold_up_a_repair() {
+    let steps = "fleet: {pools: [{name: v4, tpu: v4, topology: 2x2x2, slices: 1}]}
+steps:
+  - apply:
+      apiVersion: policy/v1
+      kind: PodDisruptionBudget
+      metadata: {name: all}
+      spec: {minAvailable: 9, selector: {}}
+  - apply: cluster.yaml
+  - scale: {minReplicas: 1, maxReplicas: 1}
+  - expect: {readyPods: 2}
+  - fault: {kind: device-unhealthy, host: v4-0-1}
+  - repair: {}
+  - expect: {readyPods: 0, within: 1m}
+  - expect: {readyPods: 2, allocatableChips: 8}";
+    let sandbox = Sandbox::new(&common::cluster("v4-16"), steps);
+    sandbox.chipless("run scenario.yaml --backend kind").exits(0);
+}
+
+#[test]
 #[cfg(target_os = "linux")]
 fn a_program_that_needs_libraries_is_refused_before_a_cluster_is_made() {
     let program = env!("CARGO_BIN_EXE_chipless");
