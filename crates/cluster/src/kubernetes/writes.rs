@@ -1,7 +1,5 @@
 //! This module writes a scenario's changes to the API server.
 
-use std::time::Duration;
-
 use chipless_core::{
     catalogue::keys,
     driver::{Attempt, Error},
@@ -125,7 +123,7 @@ pub async fn delete_pod(
 ) -> Result<(), Error> {
     let pods = Api::<core::Pod>::namespaced(client.clone(), namespace);
     // If a disruption budget refuses the eviction, the pod is deleted, so that the drain ends.
-    if how == Deletion::Eviction && evict(&pods, name).await {
+    if how == Deletion::Eviction && pods.evict(name, &EvictParams::default()).await.is_ok() {
         return Ok(());
     }
     let params = DeleteParams {
@@ -133,15 +131,6 @@ pub async fn delete_pod(
         ..DeleteParams::default()
     };
     unless_gone(pods.delete(name, &params).await).trying_to(format!("delete pod {name}"))
-}
-
-/// A budget refuses with status 429, which kube's default client would retry for minutes.
-async fn evict(pods: &Api<core::Pod>, name: &str) -> bool {
-    let limit = Duration::from_secs(2);
-    matches!(
-        tokio::time::timeout(limit, pods.evict(name, &EvictParams::default())).await,
-        Ok(Ok(_))
-    )
 }
 
 /// Annotates a node with its disruptions, and cordons it if it is being drained.
