@@ -6,9 +6,10 @@ use chipless_core::driver::{Attempt, Error};
 use hyper::Request;
 use kube::{
     Client, Config,
-    client::Body,
+    client::{Body, retry::RetryPolicy},
     config::{KubeConfigOptions, Kubeconfig},
 };
+use tower::{BoxError, Layer, ServiceExt, retry::RetryLayer, service_fn, util::option_layer};
 
 /// At least one field is set, because chipless never uses the ambient context.
 pub struct KubeconfigRef {
@@ -56,15 +57,18 @@ impl KubeconfigRef {
 /// status 429 is the answer of a disruption budget.
 fn client_of(mut config: Config) -> kube::Result<Client> {
     let namespace = config.default_namespace.clone();
-    let retrying = Client::try_from(config.clone())?;
     config.default_retry = false;
-    let evicting = Client::try_from(config)?;
-    let send = move |request: Request<Body>| {
+    let client = Client::try_from(config)?;
+    let send_once = service_fn(move |request| {
+        let client = client.clone();
+        async move { client.send(request).await.map_err(BoxError::from) }
+    });
+    let send = service_fn(move |request: Request<Body>| {
         let is_eviction = request.uri().path().ends_with("/eviction");
-        let client = if is_eviction { evicting.clone() } else { retrying.clone() };
-        async move { client.send(request).await }
-    };
-    Ok(Client::new(tower::service_fn(send), namespace))
+        let retry = (!is_eviction).then(|| RetryLayer::new(RetryPolicy::server_retry()));
+        option_layer(retry).layer(send_once.clone()).oneshot(request)
+    });
+    Ok(Client::new(send, namespace))
 }
 
 fn unusable(why: impl std::fmt::Display) -> Error {
@@ -75,29 +79,22 @@ fn unusable(why: impl std::fmt::Display) -> Error {
 mod tests {
     use k8s_openapi::api::core::v1::Pod;
     use kube::{Api, api::EvictParams};
-    use tokio::{
-        io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
-        net::TcpListener,
-    };
 
     use super::*;
+    use crate::kubernetes::mock_server::MockServer;
 
     /// Returns the API of a server that answers 429 at first, and 404 from then on.
     async fn pods_of_a_busy_server() -> Api<Pod> {
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let url = format!("http://{}", listener.local_addr().unwrap());
+        let server = MockServer::start().await;
+        let client = client_of(server.config()).unwrap();
         tokio::spawn(async move {
             for code in [429].into_iter().chain(std::iter::repeat(404)) {
-                let mut lines = BufReader::new(listener.accept().await.unwrap().0).lines();
-                while lines.next_line().await.unwrap().is_some_and(|line| !line.is_empty()) {}
                 let reply =
                     format!("HTTP/1.1 {code} \r\nconnection: close\r\ncontent-length: 0\r\n\r\n");
-                lines.get_mut().write_all(reply.as_bytes()).await.unwrap();
-                // Closing before the request's body is read would reset the connection.
-                while let Ok(Some(_)) = lines.next_line().await {}
+                server.answer("/pods/worker", &reply).await;
             }
         });
-        Api::default_namespaced(client_of(Config::new(url.parse().unwrap())).unwrap())
+        Api::default_namespaced(client)
     }
 
     fn status_code(error: kube::Error) -> u16 {

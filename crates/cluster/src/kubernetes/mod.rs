@@ -11,6 +11,8 @@ mod evidence;
 mod fleet_match;
 mod installed_cluster;
 mod kubeconfig;
+#[cfg(test)]
+mod mock_server;
 mod namespace;
 pub mod schema;
 mod wait;

@@ -1,14 +1,10 @@
 //! These tests run a watch against a mock API server, which ends it in each way that a real one
 //! can.
 
-use kube::Config;
 use serde_json::{Value, json};
-use tokio::{
-    io::{AsyncBufReadExt, AsyncWriteExt, BufReader},
-    net::TcpListener,
-};
 
 use super::*;
+use crate::kubernetes::mock_server::MockServer;
 
 fn added(name: &str, version: u32) -> Value {
     let metadata = json!({"name": name, "resourceVersion": version.to_string()});
@@ -18,9 +14,8 @@ fn added(name: &str, version: u32) -> Value {
 /// Returns the names and errors that arrive if the first watch sends `event` and then `ending`.
 /// The server's cache is not ready at first, and no watch may begin until it is.
 async fn received_after(event: Value, ending: &'static str) -> Vec<String> {
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    let mut config = Config::new(url.parse().unwrap());
+    let server = MockServer::start().await;
+    let mut config = server.config();
     // hollow's clients do not retry.
     config.default_retry = false;
     let client = Client::try_from(config).unwrap();
@@ -35,16 +30,13 @@ async fn received_after(event: Value, ending: &'static str) -> Vec<String> {
     ];
     let serve = async {
         for (asked, body, ending) in answers {
-            let mut lines = BufReader::new(listener.accept().await.unwrap().0).lines();
-            assert!(lines.next_line().await.unwrap().unwrap().contains(asked));
-            while lines.next_line().await.unwrap().is_some_and(|line| !line.is_empty()) {}
             let code = body["code"].as_u64().unwrap_or(200);
             let head = format!(
                 "HTTP/1.1 {code} \r\nconnection: close\r\ntransfer-encoding: chunked\r\n\r\n"
             );
             let body = format!("{body}\n");
             let reply = format!("{head}{:x}\r\n{body}\r\n{ending}", body.len());
-            lines.get_mut().write_all(reply.as_bytes()).await.unwrap();
+            server.answer(asked, &reply).await;
         }
         std::future::pending::<()>().await
     };
