@@ -16,5 +16,7 @@ steps:
   - createActors: {name: left, resources: {TPU: 4, tpu-0: 1}}
   - createActors: {name: right, resources: {TPU: 4, tpu-1: 1}}
   - expect: {aliveActors: 2}
+  # A round reads the load before the maximum, so it could take a newly busy host for an idle one.
+  - settle: {}
   - scale: {minReplicas: 1, maxReplicas: 1}
   - expect: {replicas: 1, pods: 2, aliveActors: 2}
